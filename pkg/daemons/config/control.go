@@ -1,0 +1,117 @@
+package config
+
+import (
+	"cmp"
+	"io/fs"
+	"net/netip"
+	"path/filepath"
+	"slices"
+)
+
+// Control configures a server's control plane.
+type Control struct {
+	DataDir string
+
+	// BindAddress is where the API listens; the zero value means every address.
+	BindAddress netip.Addr
+	// HTTPSPort is the port written into kubeconfigs. ListenPort, the one that
+	// the apiserver binds, and AdvertisePort default to it.
+	HTTPSPort  int
+	ListenPort int
+	// AdvertiseIP and AdvertisePort are the endpoint of the kubernetes Service.
+	// A zero AdvertiseIP means the node's address.
+	AdvertiseIP   netip.Addr
+	AdvertisePort int
+	// SANs are extra names and addresses for the API's certificate.
+	SANs []string
+
+	// Token is the cluster's secret; empty means generate one at first start.
+	Token string
+
+	// Each plural holds one entry per IP family, and its singular the first.
+	ClusterIPRange  netip.Prefix
+	ClusterIPRanges []netip.Prefix
+	ServiceIPRange  netip.Prefix
+	ServiceIPRanges []netip.Prefix
+	ClusterDNS      netip.Addr
+	ClusterDNSs     []netip.Addr
+
+	ClusterDomain        string
+	ServiceNodePortRange string
+	FlannelBackend       string
+
+	KubeConfigOutput string
+	KubeConfigMode   fs.FileMode
+	KubeConfigGroup  string
+
+	// Disables names add-ons to remove; Skips names packaged ones that are not
+	// written to the manifests directory, and includes Disables.
+	Disables  []string
+	Skips     []string
+	NoCoreDNS bool
+
+	Datastore Datastore
+	// NoLeaderElect is set where the datastore allows only one server.
+	NoLeaderElect bool
+
+	ExtraAPIArgs          []string
+	ExtraControllerArgs   []string
+	ExtraSchedulerAPIArgs []string
+
+	Runtime ControlRuntime
+}
+
+// Datastore says where the cluster's state is kept.
+type Datastore struct {
+	// Dir holds the SQLite database.
+	Dir string
+}
+
+// SetDefaults fills every field that is still zero and derives the rest.
+func (c *Control) SetDefaults() {
+	c.DataDir = cmp.Or(c.DataDir, DefaultDataDir)
+	c.HTTPSPort = cmp.Or(c.HTTPSPort, 6443)
+	c.ListenPort = cmp.Or(c.ListenPort, c.HTTPSPort)
+	c.AdvertisePort = cmp.Or(c.AdvertisePort, c.HTTPSPort)
+
+	pair(&c.ClusterIPRange, &c.ClusterIPRanges, netip.MustParsePrefix("10.42.0.0/16"))
+	pair(&c.ServiceIPRange, &c.ServiceIPRanges, netip.MustParsePrefix("10.43.0.0/16"))
+	var dns []netip.Addr
+	for _, services := range c.ServiceIPRanges {
+		dns = append(dns, nthAddress(services, 10))
+	}
+	pair(&c.ClusterDNS, &c.ClusterDNSs, dns...)
+	c.ClusterDomain = cmp.Or(c.ClusterDomain, "cluster.local")
+	c.ServiceNodePortRange = cmp.Or(c.ServiceNodePortRange, "30000-32767")
+	c.FlannelBackend = cmp.Or(c.FlannelBackend, FlannelBackendVXLAN)
+
+	c.KubeConfigOutput = cmp.Or(c.KubeConfigOutput, DefaultKubeConfig)
+	c.KubeConfigMode = cmp.Or(c.KubeConfigMode, 0o600)
+
+	if c.NoCoreDNS {
+		c.Disables = union(c.Disables, "coredns")
+	}
+	c.NoCoreDNS = slices.Contains(c.Disables, "coredns")
+	c.Skips = union(c.Skips, c.Disables...)
+
+	c.Datastore.Dir = cmp.Or(c.Datastore.Dir, filepath.Join(c.ServerDir(), "db"))
+	c.NoLeaderElect = true
+	c.Runtime.setDefaults(c.ServerDir())
+}
+
+// ServerDir is the part of the data directory that only servers have.
+func (c *Control) ServerDir() string { return filepath.Join(c.DataDir, "server") }
+
+// ManifestsDir is the directory that the AddOn deployer watches.
+func (c *Control) ManifestsDir() string { return filepath.Join(c.ServerDir(), "manifests") }
+
+// APIServiceIP is the address of the kubernetes Service.
+func (c *Control) APIServiceIP() netip.Addr { return nthAddress(c.ServiceIPRange, 1) }
+
+func nthAddress(prefix netip.Prefix, n int) netip.Addr {
+	addr := prefix.Masked().Addr()
+	for range n {
+		addr = addr.Next()
+	}
+	return addr
+}

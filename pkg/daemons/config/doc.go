@@ -1,0 +1,20 @@
+// Package config holds the settings of a knarr server (Control) and of the
+// node that every server and agent runs (Node and Agent). It is plain data:
+// the structs survive a JSON round trip and hold no clients or channels.
+package config
+
+// Values of Control.FlannelBackend and Node.FlannelBackend.
+const (
+	FlannelBackendNone      = "none"
+	FlannelBackendVXLAN     = "vxlan"
+	FlannelBackendHostGW    = "host-gw"
+	FlannelBackendIPSEC     = "ipsec"
+	FlannelBackendWireguard = "wireguard"
+)
+
+// Default locations.
+const (
+	DefaultDataDir    = "/var/lib/rancher"
+	DefaultConfigFile = "/etc/rancher/knarr/config.yaml"
+	DefaultKubeConfig = "/etc/rancher/knarr/knarr.yaml"
+)

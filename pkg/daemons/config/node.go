@@ -1,0 +1,134 @@
+package config
+
+import (
+	"net/netip"
+	"path/filepath"
+)
+
+// Node configures what runs beside the kubelet: the runtime, the pod network
+// and the link to the servers.
+type Node struct {
+	DataDir string
+
+	// ServerAddress is the https URL to join, and Token the secret to join with.
+	ServerAddress string
+	Token         string
+	// CACerts is the PEM bundle that verifies the servers, once joined.
+	CACerts []byte
+
+	// FlannelBackend and NoFlannel come from the server.
+	FlannelBackend string
+	NoFlannel      bool
+	// FlannelConf is flannel's net-conf.json.
+	FlannelConf string
+
+	Containerd Containerd
+	// Images is the directory of image archives to import.
+	Images string
+
+	AgentConfig Agent
+}
+
+// Containerd locates the embedded containerd.
+type Containerd struct {
+	Address string
+	Root    string
+	State   string
+	Config  string
+	Opt     string
+}
+
+// Agent configures the kubelet and kube-proxy.
+type Agent struct {
+	// NodeName defaults to the host's name.
+	NodeName string
+	// NodeConfigPath holds what identifies this host across reinstalls.
+	NodeConfigPath string
+	// NodeIPs holds one address per IP family, and NodeIP the first. They are
+	// detected when empty.
+	NodeIP  netip.Addr
+	NodeIPs []netip.Addr
+	// ListenAddress is where the kubelet listens; zero means every address.
+	ListenAddress netip.Addr
+
+	// The cluster's ranges, DNS addresses and domain come from the server.
+	ClusterCIDR   netip.Prefix
+	ClusterCIDRs  []netip.Prefix
+	ClusterDNS    netip.Addr
+	ClusterDNSs   []netip.Addr
+	ClusterDomain string
+
+	// ResolvConf is the resolver file for pods; it is chosen when empty.
+	ResolvConf    string
+	RootDir       string
+	RuntimeSocket string
+	PauseImage    string
+
+	// CNIPlugin says that knarr writes the CNI configuration itself.
+	CNIPlugin  bool
+	CNIBinDir  string
+	CNIConfDir string
+
+	ClientCA                string
+	ServingKubeletCert      string
+	ServingKubeletKey       string
+	KubeConfigKubelet       string
+	KubeConfigKubeProxy     string
+	KubeConfigK3sController string
+
+	ExtraKubeletArgs   []string
+	ExtraKubeProxyArgs []string
+}
+
+// SetDefaults fills every field that is still zero and derives the rest. The
+// CNI fields wait for FlannelBackend, so call it again once that is known.
+func (n *Node) SetDefaults() {
+	setDefault(&n.DataDir, DefaultDataDir)
+	agent := &n.AgentConfig
+	for field, name := range map[*string]string{
+		&n.FlannelConf:                 "etc/flannel/net-conf.json",
+		&n.Images:                      "images",
+		&n.Containerd.Root:             "containerd",
+		&n.Containerd.Opt:              "containerd/opt",
+		&n.Containerd.Config:           "etc/containerd/config.toml",
+		&agent.ClientCA:                "client-ca.crt",
+		&agent.ServingKubeletCert:      "serving-kubelet.crt",
+		&agent.ServingKubeletKey:       "serving-kubelet.key",
+		&agent.KubeConfigKubelet:       "kubelet.kubeconfig",
+		&agent.KubeConfigKubeProxy:     "kubeproxy.kubeconfig",
+		&agent.KubeConfigK3sController: "k3scontroller.kubeconfig",
+	} {
+		setDefault(field, filepath.Join(n.AgentDir(), name))
+	}
+	// Monitoring agents and CI runners written for k3s and RKE2 mount this path.
+	setDefault(&n.Containerd.Address, "/run/k3s/containerd/containerd.sock")
+	setDefault(&n.Containerd.State, "/run/knarr/containerd")
+
+	setDefault(&agent.NodeConfigPath, "/etc/rancher/node")
+	setDefault(&agent.RootDir, "/var/lib/kubelet")
+	setDefault(&agent.RuntimeSocket, n.Containerd.Address)
+	setDefault(&agent.PauseImage, "localhost/knarr/pause:builtin")
+	pair(&agent.NodeIP, &agent.NodeIPs)
+	pair(&agent.ClusterCIDR, &agent.ClusterCIDRs)
+	pair(&agent.ClusterDNS, &agent.ClusterDNSs)
+	if n.FlannelBackend != "" {
+		n.setCNIDefaults()
+	}
+}
+
+func (n *Node) setCNIDefaults() {
+	agent := &n.AgentConfig
+	n.NoFlannel = n.NoFlannel || n.FlannelBackend == FlannelBackendNone
+	agent.CNIPlugin = !n.NoFlannel
+	if agent.CNIPlugin {
+		setDefault(&agent.CNIBinDir, filepath.Join(n.DataDir, "data", "cni"))
+		setDefault(&agent.CNIConfDir, filepath.Join(n.AgentDir(), "etc", "cni", "net.d"))
+		return
+	}
+	// Other networks install themselves in the standard places.
+	setDefault(&agent.CNIBinDir, "/opt/cni/bin")
+	setDefault(&agent.CNIConfDir, "/etc/cni/net.d")
+}
+
+// AgentDir is the part of the data directory that every node has.
+func (n *Node) AgentDir() string { return filepath.Join(n.DataDir, "agent") }
