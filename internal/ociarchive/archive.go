@@ -1,0 +1,130 @@
+// Package ociarchive writes image archives that containerd imports. The same
+// input always gives the same bytes.
+package ociarchive
+
+import (
+	"archive/tar"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// containerdNameAnnotation is where containerd looks for an image's full name.
+const containerdNameAnnotation = "io.containerd.image.name"
+
+// File is one entry of an image's file system, owned by root. It is a directory
+// if Mode has fs.ModeDir, a symbolic link if Link is set, and otherwise a
+// regular file. Missing parents are made with mode 0755.
+type File struct {
+	Path string
+	// Mode without permission bits means 0755 for a directory, 0644 for a file.
+	Mode fs.FileMode
+	// Source names a file on disk to copy, in place of Content.
+	Source  string
+	Content []byte
+	Link    string
+}
+
+// Image is a name and a way to run the files.
+type Image struct {
+	// Name is a full reference, such as localhost/knarr/pause:builtin.
+	Name       string
+	Entrypoint []string
+	Env        []string
+	User       string
+}
+
+// Write writes a tar archive of images for Linux on arch, a GOARCH value. They
+// share one layer, which holds files.
+func Write(w io.Writer, arch string, files []File, images ...Image) error {
+	return write(w, zstd.SpeedFastest, arch, files, images)
+}
+
+// WriteSmallest is Write with the best compression, which is far slower.
+func WriteSmallest(w io.Writer, arch string, files []File, images ...Image) error {
+	return write(w, zstd.SpeedBestCompression, arch, files, images)
+}
+
+func write(w io.Writer, level zstd.EncoderLevel, arch string, files []File, images []Image) error {
+	if len(images) == 0 {
+		return errors.New("an archive needs at least one image")
+	}
+	compressed, diffID, err := buildLayer(files, level)
+	if err != nil {
+		return err
+	}
+	content := layout{oci.ImageLayoutFile: []byte(`{"imageLayoutVersion":"` + oci.ImageLayoutVersion + `"}`)}
+	layer := content.addBlob(oci.MediaTypeImageLayerZstd, compressed)
+	index := oci.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageIndex}
+	for _, image := range images {
+		manifest, err := content.addImage(image, arch, layer, diffID)
+		if err != nil {
+			return fmt.Errorf("image %q: %w", image.Name, err)
+		}
+		index.Manifests = append(index.Manifests, manifest)
+	}
+	if content[oci.ImageIndexFile], err = json.Marshal(index); err != nil {
+		return err
+	}
+	return content.writeTar(w)
+}
+
+// layout holds the files of an OCI image layout, by path.
+type layout map[string][]byte
+
+func (l layout) addBlob(mediaType string, content []byte) oci.Descriptor {
+	sum := digest.FromBytes(content)
+	l[path.Join(oci.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded())] = content
+	return oci.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
+}
+
+func (l layout) addImage(image Image, arch string, layer oci.Descriptor, diffID digest.Digest) (oci.Descriptor, error) {
+	if image.Name == "" {
+		return oci.Descriptor{}, errors.New("the name is empty")
+	}
+	platform := oci.Platform{OS: "linux", Architecture: arch}
+	config, err := json.Marshal(oci.Image{
+		Platform: platform,
+		Config:   oci.ImageConfig{Entrypoint: image.Entrypoint, Env: image.Env, User: image.User},
+		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{diffID}},
+	})
+	if err != nil {
+		return oci.Descriptor{}, err
+	}
+	manifest, err := json.Marshal(oci.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: oci.MediaTypeImageManifest,
+		Config:    l.addBlob(oci.MediaTypeImageConfig, config),
+		Layers:    []oci.Descriptor{layer},
+	})
+	if err != nil {
+		return oci.Descriptor{}, err
+	}
+	descriptor := l.addBlob(oci.MediaTypeImageManifest, manifest)
+	descriptor.Platform = &platform
+	descriptor.Annotations = map[string]string{containerdNameAnnotation: image.Name, oci.AnnotationRefName: image.Name}
+	return descriptor, nil
+}
+
+func (l layout) writeTar(w io.Writer) error {
+	archive := tar.NewWriter(w)
+	for _, name := range slices.Sorted(maps.Keys(l)) {
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(l[name]))}); err != nil {
+			return err
+		}
+		if _, err := archive.Write(l[name]); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
