@@ -1,0 +1,19 @@
+// Addons is the program in the built-in add-on images. It acts as the add-on
+// whose name it is run under, so that all of them share one file's pages.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+func main() {
+	switch name := filepath.Base(os.Args[0]); name {
+	case "coredns":
+		runCoreDNS()
+	default:
+		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns\n", name)
+		os.Exit(2)
+	}
+}
