@@ -1,0 +1,45 @@
+# A change of these flags recompiles all of Kubernetes, so every target shares them.
+export BUILD_TAGS := netgo,osusergo,seccomp,no_btrfs,no_devmapper,no_zfs,sqlite_omit_load_extension,sqlite_dbstat,urfave_cli_no_docs,grpcnotrace
+export CGO_ENABLED := 1
+export GOFLAGS := -buildvcs=false -trimpath -tags=$(BUILD_TAGS)
+
+# $(value) keeps make from expanding a $ in the regular expression.
+override RUN := $(value RUN)
+export RUN
+
+.PHONY: build run demo test test-unit test-e2e lint clean help
+.NOTPARALLEL:
+
+build: ## Build bin/knarr
+	@scripts/setup.sh build
+	@scripts/build.sh
+
+run: build ## Run a server on this host; ARGS='...' passes flags
+	@scripts/setup.sh run
+	scripts/as-root.sh bin/knarr server $(ARGS)
+
+demo: build ## Open a shell on a throwaway cluster, in namespaces
+	@scripts/setup.sh test
+	@go build -o build/demo ./test/demo
+	@KNARR_TEST_BINARY='$(CURDIR)/bin/knarr' scripts/as-root.sh build/demo
+
+test: test-unit test-e2e ## Run all tests; RUN=regex narrows them
+
+test-unit: ## Run the unit tests
+	@scripts/setup.sh build
+	@scripts/test.sh unit
+
+test-e2e: build ## Run the end-to-end tests, as root, in namespaces
+	@scripts/setup.sh test
+	@scripts/test.sh e2e
+
+lint: ## Check formatting, go.mod, Go code, imports and shell scripts
+	@scripts/setup.sh lint
+	@scripts/lint.sh
+
+clean: ## Remove all that the build made
+	rm -rf bin build dist
+	find internal/payload/files -type f ! -name README -delete
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile

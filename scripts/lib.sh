@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Shared by the scripts that make runs, in the repository's root.
+set -euo pipefail
+: "${BUILD_TAGS:?run this script through make, which sets the Go flags}"
+
+module_version() {
+	go list -m -f '{{.Version}}' "$1"
+}
+
+# containerd_stamp prints the linker flag for the daemon, ctr and the shim.
+containerd_stamp() {
+	local module=github.com/containerd/containerd/v2
+	echo "-X $module/version.Version=$(module_version $module)"
+}
+
+# build_tool builds a package of the tools module into build/tools.
+build_tool() {
+	go build -C tools -ldflags '-s -w' -o ../build/tools/ "$1"
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"knarr/internal/ociarchive"
+	"knarr/internal/payload/manifest"
+)
+
+// builtin describes an archive of images that all run one program.
+type builtin struct {
+	program string
+	extra   []ociarchive.File
+	images  []ociarchive.Image
+}
+
+func builtins() []builtin {
+	return []builtin{{
+		program: "pause",
+		images:  []ociarchive.Image{{Name: "localhost/knarr/pause:builtin", Entrypoint: []string{"/pause"}, User: "65535:65535"}},
+	}, {
+		program: "addons",
+		extra: []ociarchive.File{
+			{Path: "coredns", Link: "addons"},
+			{Path: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
+		},
+		images: []ociarchive.Image{{Name: "localhost/knarr/coredns:builtin", Entrypoint: []string{"/coredns"}, User: "65532:65532"}},
+	}}
+}
+
+func (b builtin) write(w io.Writer, code []byte) error {
+	files := append([]ociarchive.File{{Path: b.program, Mode: 0o755, Content: code}}, b.extra...)
+	return ociarchive.WriteSmallest(w, runtime.GOARCH, files, b.images...)
+}
+
+func packImages(out *output) ([]manifest.Image, error) {
+	var images []manifest.Image
+	for _, source := range builtins() {
+		code, err := readStatic(source.program)
+		if err != nil {
+			return nil, err
+		}
+		image := manifest.Image{Name: source.program}
+		if err := out.update(image.File(), code, source.write); err != nil {
+			return nil, err
+		}
+		archive, err := os.ReadFile(filepath.Join(payloadDir, image.File()))
+		if err != nil {
+			return nil, err
+		}
+		image.SHA256 = hash(archive)
+		images = append(images, image)
+	}
+	return images, nil
+}

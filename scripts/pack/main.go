@@ -1,0 +1,62 @@
+// Pack turns the built programs into the payload that knarr embeds. It runs in
+// the repository's root, and redoes only the files whose input has changed.
+//
+// Usage: pack PACKAGE...
+//
+// The packages are the shipped Go programs, whose licences it gathers.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/payload/manifest"
+)
+
+const (
+	programDir = "build/programs"
+	stampDir   = "build/stamps"
+	payloadDir = "internal/payload/files"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "pack:", err)
+		os.Exit(1)
+	}
+}
+
+func run(packages []string) error {
+	out, err := newOutput()
+	if err != nil {
+		return err
+	}
+	var content manifest.Manifest
+	if content.Programs, err = packPrograms(out); err != nil {
+		return err
+	}
+	if content.Images, err = packImages(out); err != nil {
+		return err
+	}
+	if _, err := packProgram(out, "crictl", manifest.CrictlFile); err != nil {
+		return err
+	}
+	licenses, err := gatherLicenses(packages)
+	if err != nil {
+		return err
+	}
+	if err := out.update(manifest.LicensesFile, licenses, compress); err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.Write(filepath.Join(payloadDir, manifest.File), encoded, 0o644); err != nil {
+		return err
+	}
+	return out.removeStale("README", manifest.File)
+}

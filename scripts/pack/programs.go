@@ -1,0 +1,64 @@
+package main
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+
+	"knarr/internal/payload/manifest"
+)
+
+func packPrograms(out *output) ([]manifest.Program, error) {
+	plugins := []string{"bandwidth", "bridge", "host-local", "loopback", "portmap"}
+	var programs []manifest.Program
+	for _, name := range append([]string{"containerd-shim-runc-v2", "runc"}, plugins...) {
+		program := manifest.Program{Name: name, CNI: slices.Contains(plugins, name)}
+		var err error
+		if program.SHA256, err = packProgram(out, name, program.File()); err != nil {
+			return nil, err
+		}
+		programs = append(programs, program)
+	}
+	return programs, nil
+}
+
+func packProgram(out *output, name, file string) (sha256 string, err error) {
+	code, err := readStatic(name)
+	if err != nil {
+		return "", err
+	}
+	return hash(code), out.update(file, code, compress)
+}
+
+func compress(w io.Writer, content []byte) error {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(encoder.EncodeAll(content, nil))
+	return err
+}
+
+// readStatic refuses a program that needs the host's libraries: it would work
+// here, and fail in an image or on another distribution.
+func readStatic(name string) ([]byte, error) {
+	path := filepath.Join(programDir, name)
+	code, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := elf.NewFile(bytes.NewReader(code))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if slices.ContainsFunc(file.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP }) {
+		return nil, fmt.Errorf("%s is linked dynamically: build it with -linkmode=external", path)
+	}
+	return code, nil
+}

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Builds the programs that knarr carries into build/programs. Go relinks only
+# those that are out of date.
+source scripts/lib.sh
+
+out=build/programs
+mkdir -p $out
+
+cni=github.com/containernetworking/plugins
+cri=sigs.k8s.io/cri-tools
+shim=github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
+static='-s -w -extldflags=-static'
+
+# runc knows its own version.
+go build -o $out/ -ldflags "$static
+	-X $cni/pkg/utils/buildversion.BuildVersion=$(module_version $cni)
+	-X $cri/pkg/version.Version=$(module_version $cri)" \
+	github.com/opencontainers/runc "$cri/cmd/crictl" ./programs/addons \
+	$cni/plugins/{ipam/host-local,main/bridge,main/loopback,meta/bandwidth,meta/portmap}
+
+# One shim runs for each pod, and it speaks only ttrpc.
+go build -o $out/ -tags "$BUILD_TAGS,no_grpc" -ldflags "$static $(containerd_stamp)" $shim
+
+gcc -Os -Wall -Wextra -Werror -static -s -Wl,--gc-sections -o $out/pause programs/pause/pause.c

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that a task needs and this host lacks.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+# Each entry is PACKAGE:PROOF, where the proof is a command or a static library.
+build=(gcc:gcc libc6-dev:libc.a libseccomp-dev:libseccomp.a pkg-config:pkg-config util-linux:flock)
+run=(nftables:nft iproute2:ip mount:mount)
+tests=(iptables:iptables busybox:busybox strace:strace tcpdump:tcpdump bzip2:bzip2 curl:curl)
+case ${1:-} in
+build) needs=("${build[@]}") ;;
+run) needs=("${run[@]}") ;;
+test) needs=("${run[@]}" "${tests[@]}") ;;
+lint) needs=("${build[@]}" shellcheck:shellcheck) ;;
+*)
+	echo "usage: $0 build|run|test|lint" >&2
+	exit 2
+	;;
+esac
+
+present() {
+	case $1 in
+	*.a) [[ $(gcc -print-file-name="$1" 2>/dev/null) == /* ]] ;;
+	*) command -v "$1" >/dev/null ;;
+	esac
+}
+
+missing=()
+for need in "${needs[@]}"; do
+	present "${need#*:}" || missing+=("${need%:*}")
+done
+((${#missing[@]})) || exit 0
+
+if ! command -v apt-get >/dev/null; then
+	echo "Install your distribution's equivalents of these Debian packages: ${missing[*]}" >&2
+	exit 1
+fi
+echo "Installing ${missing[*]}"
+apt=(scripts/as-root.sh env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+# One broken third-party source fails the update, but rarely the install.
+"${apt[@]}" update || echo 'apt-get update failed; trying the package lists at hand' >&2
+"${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}"

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Runs the unit or the end-to-end tests. RUN narrows them.
+source scripts/lib.sh
+
+# `make lint` vets; doing it here too would analyse all of Kubernetes again.
+flags=(-vet=off -run "${RUN:-}")
+case ${1:-} in
+unit)
+	format=pkgname
+	flags+=(./...)
+	;;
+e2e)
+	format=testname
+	export KNARR_TEST_BINARY=$PWD/bin/knarr
+	# Any password prompt comes now, not in the middle of the output.
+	scripts/as-root.sh true
+	flags+=(-tags "$BUILD_TAGS,e2e" -exec "'$PWD/scripts/as-root.sh'" -p 1 -parallel 2 -count=1 -timeout 45m ./test/e2e/...)
+	;;
+*)
+	echo "usage: $0 unit|e2e" >&2
+	exit 2
+	;;
+esac
+
+build_tool gotest.tools/gotestsum
+events=$(mktemp)
+trap 'rm -f "$events"' EXIT
+# gotestsum ends with a list of the skipped and the failed tests.
+build/tools/gotestsum --format "$format" --format-hide-empty-pkg --jsonfile "$events" -- "${flags[@]}"
+
+# A package without tests is also a "skip", but one that names no test.
+if [[ ${CI:-} == true ]] && grep -Eq '"Action":"skip","Package":"[^"]*","Test":' "$events"; then
+	echo 'CI must run every test, but those listed above were skipped' >&2
+	exit 1
+fi
