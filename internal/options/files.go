@@ -1,0 +1,180 @@
+package options
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"knarr/internal/textfile"
+)
+
+const (
+	maxFileBytes = 1 << 20
+	maxKeys      = 1000
+)
+
+// readFiles reads the config file and then its drop-ins.
+func (l *loader) readFiles(main string, namedAt origin) {
+	dropIns, err := listDropIns(main + ".d")
+	if err != nil {
+		l.fail(problem{message: err.Error()})
+	}
+	if err := l.readFile(main); errors.Is(err, fs.ErrNotExist) {
+		if namedAt != (origin{}) && len(dropIns) == 0 {
+			l.fail(problem{at: namedAt, message: main + " does not exist, and has no drop-ins"})
+		}
+	} else if err != nil {
+		l.fail(problem{message: err.Error()})
+	}
+	for _, file := range dropIns {
+		if err := l.readFile(file); err != nil {
+			l.fail(problem{message: err.Error()})
+		}
+	}
+}
+
+func listDropIns(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var files []string
+	for _, entry := range entries {
+		file, ext := filepath.Join(dir, entry.Name()), strings.ToLower(filepath.Ext(entry.Name()))
+		// Emacs locks and macOS attribute files keep the extension of the real one.
+		litter := strings.HasPrefix(entry.Name(), ".#") || strings.HasPrefix(entry.Name(), "._")
+		if litter || (ext != ".yaml" && ext != ".yml") {
+			continue
+		}
+		if info, err := os.Stat(file); err != nil || !info.IsDir() {
+			files = append(files, file)
+		}
+	}
+	return files, err
+}
+
+// readFile returns an error only if the file cannot be read at all.
+func (l *loader) readFile(file string) error {
+	text, err := textfile.Read(file, maxFileBytes)
+	if err != nil {
+		return err
+	}
+	l.files = append(l.files, file)
+	roots, err := parseYAML(text)
+	if err != nil {
+		l.fail(syntaxProblem(file, text, err))
+		return nil
+	}
+	for i, root := range roots {
+		at := origin{file, root.Line}
+		switch {
+		case i > 0:
+			l.fail(problem{at: at, message: "a second YAML document starts here: remove the --- above, or use a drop-in"})
+			return nil
+		case root.Kind != yaml.MappingNode:
+			l.fail(problem{at: at, message: `expected lines of "key: value", with a colon and an ordinary space`})
+		case len(root.Content)/2 > maxKeys:
+			l.fail(problem{at: at, message: fmt.Sprintf("has more than the limit of %d keys", maxKeys)})
+		default:
+			l.readKeys(file, root.Content)
+		}
+	}
+	return nil
+}
+
+func (l *loader) readKeys(file string, pairs []*yaml.Node) {
+	type use struct {
+		opt     *option
+		appends bool
+	}
+	firstLine := map[use]int{}
+	for i := 0; i < len(pairs); i += 2 {
+		at := origin{file, pairs[i].Line}
+		key, appends := strings.CutSuffix(strings.TrimSpace(pairs[i].Value), "+")
+		if pairs[i].Kind != yaml.ScalarNode || key == "<<" {
+			l.fail(problem{at: at, message: "a key must be an option's name: merge keys, aliases and templates are not expanded here"})
+			continue
+		}
+		opt := l.optionForKey(key, at)
+		if opt == nil {
+			continue
+		}
+		if first, repeated := firstLine[use{opt, appends}]; repeated {
+			l.fail(about(opt.name, at, fmt.Sprintf("duplicate key, first set on line %d", first)))
+			continue
+		}
+		firstLine[use{opt, appends}] = at.line
+		if !appends {
+			delete(l.given, opt)
+		}
+		l.readValue(opt, at, pairs[i+1])
+	}
+}
+
+// optionForKey returns nil, having said why, for a key that has no effect.
+func (l *loader) optionForKey(key string, at origin) *option {
+	opt := l.table.find(normalKey(key), l.role)
+	switch {
+	case opt == nil:
+		shown, meant := l.table.unknown(key)
+		p := problem{at, shown, "unknown key " + strconv.Quote(shown) + didYouMean(meant, strconv.Quote)}
+		if meant != nil {
+			p.option = meant.name
+		}
+		if strings.ContainsFunc(key, func(char rune) bool { return char > '~' }) {
+			p.message += " (it has a character that is not ASCII)"
+		}
+		l.fail(p)
+	case opt.name == configOption:
+		l.fail(about(opt.name, at, "a config file cannot name another: use a drop-in"))
+	case !opt.appliesTo(l.role):
+		l.warn(about(opt.name, at, "ignored, as it is not an option of knarr "+l.role.String()))
+	default:
+		return opt
+	}
+	return nil
+}
+
+func (l *loader) readValue(opt *option, at origin, node *yaml.Node) {
+	if node.Alias != nil {
+		node = node.Alias
+	}
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	if len(items) > 1 && !opt.value.shape.isList() && !opt.lacking {
+		l.fail(about(opt.name, at, "takes one value, not a list"))
+		return
+	}
+	size := 0
+	for _, item := range items {
+		// A list's entries have lines of their own; a refusal is about the key.
+		if item != node && !opt.lacking {
+			at.line = item.Line
+		}
+		text, err := scalarText(item)
+		if size += len(text); size > maxFileBytes {
+			err = fmt.Errorf("its aliases expand to more than the limit of %d bytes", maxFileBytes)
+		}
+		switch {
+		case err != nil && opt.lacking:
+			l.give(opt, "?", at)
+		case err != nil:
+			l.fail(about(opt.name, at, err.Error()))
+		case text == "" && opt.secret:
+			l.warn(about(opt.name, at, "is empty; a value that starts with # needs quotes"))
+		case text != "":
+			l.give(opt, text, at)
+		}
+		if size > maxFileBytes {
+			return
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package options
+
+import (
+	"slices"
+	"strings"
+)
+
+// Options that the loader itself acts on.
+const (
+	configOption    = "config"
+	dataDirOption   = "data-dir"
+	tokenOption     = "token"
+	tokenFileOption = "token-file"
+)
+
+// A target is what the tables' entries write into.
+type target struct {
+	Config
+	role       Role
+	configFile string
+	tokenFile  string
+}
+
+type scope int
+
+const (
+	bothRoles scope = iota
+	serverOnly
+	agentOnly
+)
+
+type option struct {
+	name          string
+	aliases       []string
+	hiddenAliases []string
+	// env is the variable's name after KNARR_ or K3S_.
+	env   string
+	scope scope
+	usage string
+	// preset is the value when none is given. Most options leave that to
+	// SetDefaults; a boolean that defaults to true needs it.
+	preset string
+	// defaultText describes a default that is not a constant.
+	defaultText string
+	secret      bool
+	value       binding
+
+	topic string
+	// lacking marks a k3s option that is only here to be refused.
+	lacking bool
+}
+
+func (o *option) appliesTo(role Role) bool {
+	return o.scope == bothRoles || (o.scope == serverOnly) == (role == Server)
+}
+
+func (o *option) hasName(name string) bool {
+	return name == o.name || slices.Contains(o.aliases, name) || slices.Contains(o.hiddenAliases, name)
+}
+
+// variables lists the option's environment variables, strongest first.
+func (o *option) variables() []string {
+	if o.env == "" {
+		return nil
+	}
+	return []string{"KNARR_" + o.env, "K3S_" + o.env}
+}
+
+type table []*option
+
+// newTable returns the options of both roles, bound to t.
+func newTable(t *target) table {
+	var all table
+	for _, topic := range []struct {
+		name    string
+		options table
+	}{
+		{"General", generalOptions(t)},
+		{"Cluster", clusterOptions(t)},
+		{"API", apiOptions(t)},
+		{"Networking", networkOptions(t)},
+		{"Node", nodeOptions(t)},
+		{"Kubeconfig", kubeconfigOptions(t)},
+		{"Components", componentOptions(t)},
+	} {
+		for _, opt := range topic.options {
+			opt.topic = topic.name
+		}
+		all = append(all, topic.options...)
+	}
+	return append(all, lackingOptions()...)
+}
+
+// defaultsTable is a table whose options hold their defaults.
+func defaultsTable() table {
+	t := &target{}
+	t.setDefaults()
+	return newTable(t)
+}
+
+// find returns the option with this name or alias, preferring the role's own.
+func (t table) find(name string, role Role) *option {
+	var other *option
+	for _, opt := range t {
+		if opt.hasName(name) {
+			if opt.appliesTo(role) {
+				return opt
+			}
+			other = opt
+		}
+	}
+	return other
+}
+
+// offered returns the options that work in this role.
+func (t table) offered(role Role) table {
+	return slices.DeleteFunc(slices.Clone(t), func(opt *option) bool {
+		return opt.lacking || !opt.appliesTo(role)
+	})
+}
+
+// describeDefault is meaningful on the options of a defaultsTable.
+func (o *option) describeDefault() string {
+	switch {
+	case o.defaultText != "":
+		return o.defaultText
+	case o.preset != "":
+		return o.preset
+	}
+	return strings.Join(o.value.get(), ",")
+}
+
+func dashed(name string) string {
+	if len(name) == 1 {
+		return "-" + name
+	}
+	return "--" + name
+}

@@ -1,0 +1,94 @@
+package options
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const referenceMarker = "<!-- The rest is generated: go generate ./internal/options -->\n"
+
+// WithReference returns the manual's page with fresh tables below its marker.
+func WithReference(page string) (string, error) {
+	prose, _, found := strings.Cut(page, referenceMarker)
+	if !found {
+		return "", errors.New("the page lacks the line " + strings.TrimSpace(referenceMarker))
+	}
+	all := defaultsTable()
+	lines := slices.Concat(optionTables(all), lackingTable(all))
+	return prose + referenceMarker + strings.Join(lines, "\n") + "\n", nil
+}
+
+func optionTables(all table) []string {
+	lines := []string{"", "## Options", "", "A value that ends in `,...` is a comma-separated list, and one that ends in ` ...` can only be repeated."}
+	topic := ""
+	for _, opt := range all {
+		if opt.lacking {
+			continue
+		}
+		if opt.topic != topic {
+			topic = opt.topic
+			lines = append(lines, "", "### "+topic, "", "| Option | Value | Role | Variables | Default | Meaning |", "|---|---|---|---|---|---|")
+		}
+		value := opt.value.placeholder + [...]string{switchValue: "true|false", commaList: ",...", argumentList: " ..."}[opt.value.shape]
+		role := [...]string{bothRoles: "both", serverOnly: "server", agentOnly: "agent"}[opt.scope]
+		fallback := cmp.Or(opt.defaultText, code(opt.describeDefault()))
+		lines = append(lines, row(code(flagNames(opt)...), code(value), role, code(opt.variables()...), fallback, opt.usage))
+	}
+	return lines
+}
+
+func lackingTable(all table) []string {
+	lines := []string{
+		"", "## k3s options that knarr refuses", "",
+		"These are refused as flags, as keys, and as variables with either prefix. A boolean passes at k3s's default:",
+		"true for `tls-san-security`, false for the others.", "",
+		"| Options | Instead |", "|---|---|",
+	}
+	var advice []string
+	names := map[string][]string{}
+	for _, opt := range all {
+		if !opt.lacking {
+			continue
+		}
+		if names[opt.usage] == nil {
+			advice = append(advice, opt.usage)
+		}
+		name := code(flagNames(opt)...)
+		if opt.env != "" {
+			name += fmt.Sprintf(" (%s)", code(opt.variables()[1]))
+		}
+		if opt.scope == serverOnly && all.find(opt.name, Agent) != opt {
+			name += " on a server"
+		}
+		names[opt.usage] = append(names[opt.usage], name)
+	}
+	for _, instead := range advice {
+		lines = append(lines, row(strings.Join(names[instead], ", "), cmp.Or(instead, "no equivalent in this version")))
+	}
+	return lines
+}
+
+func flagNames(opt *option) []string {
+	names := []string{dashed(opt.name)}
+	for _, alias := range opt.aliases {
+		names = append(names, dashed(alias))
+	}
+	return names
+}
+
+func code(texts ...string) string {
+	if len(texts) == 0 || texts[0] == "" {
+		return ""
+	}
+	return "`" + strings.Join(texts, "`, `") + "`"
+}
+
+func row(cells ...string) string {
+	for i, cell := range cells {
+		cells[i] = strings.ReplaceAll(cell, "|", `\|`)
+	}
+	return "| " + strings.Join(cells, " | ") + " |"
+}

@@ -1,0 +1,28 @@
+package options
+
+func clusterOptions(t *target) table {
+	return table{
+		{
+			name: tokenOption, aliases: []string{"t"}, env: "TOKEN", secret: true,
+			usage: "Secret for joining the cluster; an agent needs it, and a new server generates one",
+			value: one(line("TOKEN"), t.token()),
+		},
+		{
+			name: tokenFileOption, env: "TOKEN_FILE",
+			usage: "File that holds the token; beats --token",
+			value: one(path("FILE"), &t.tokenFile),
+		},
+		{
+			name: "server", aliases: []string{"s"}, env: "URL", scope: agentOnly,
+			usage: "https URL of the server to join; required",
+			value: one(serverURL(), &t.Node.ServerAddress),
+		},
+	}
+}
+
+func (t *target) token() *string {
+	if t.role == Agent {
+		return &t.Node.Token
+	}
+	return &t.Control.Token
+}

@@ -1,0 +1,46 @@
+package options
+
+import "knarr/pkg/daemons/config"
+
+func networkOptions(t *target) table {
+	return table{
+		{
+			name: "bind-address", defaultText: "every address",
+			usage: "Address that the API and the kubelet listen on",
+			value: one(listenAddress(), &t.Control.BindAddress, &t.Node.AgentConfig.ListenAddress),
+		},
+		{
+			name: "cluster-cidr", scope: serverOnly,
+			usage: "Address range for pods, one for each IP family",
+			value: list(cidr(), &t.Control.ClusterIPRanges),
+		},
+		{
+			name: "service-cidr", scope: serverOnly,
+			usage: "Address range for Services, one for each IP family",
+			value: list(cidr(), &t.Control.ServiceIPRanges),
+		},
+		{
+			name: "cluster-dns", scope: serverOnly, defaultText: "address 10 of each Service range",
+			usage: "Address of the DNS Service, one for each IP family",
+			value: list(hostAddress(), &t.Control.ClusterDNSs),
+		},
+		{
+			name: "cluster-domain", scope: serverOnly,
+			usage: "DNS suffix of the cluster",
+			value: one(domainName("DOMAIN", maxDNSName), &t.Control.ClusterDomain),
+		},
+		{
+			name: "service-node-port-range", scope: serverOnly,
+			usage: "Ports for NodePort Services",
+			value: one(portRange(), &t.Control.ServiceNodePortRange),
+		},
+		{
+			name: "flannel-backend", scope: serverOnly,
+			usage: "Pod network; with none, install a CNI plugin yourself",
+			value: one(enum(
+				[]string{config.FlannelBackendVXLAN, config.FlannelBackendNone},
+				config.FlannelBackendHostGW, config.FlannelBackendIPSEC, config.FlannelBackendWireguard, "wireguard-native",
+			), &t.Control.FlannelBackend),
+		},
+	}
+}

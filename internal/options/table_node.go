@@ -1,0 +1,22 @@
+package options
+
+func nodeOptions(t *target) table {
+	agent := &t.Node.AgentConfig
+	return table{
+		{
+			name: "node-name", env: "NODE_NAME", defaultText: "the host's name",
+			usage: "Name of the Node, lower-cased",
+			value: one(domainName("NAME", maxNodeName), &agent.NodeName),
+		},
+		{
+			name: "node-ip", aliases: []string{"i"}, defaultText: "detected",
+			usage: "Address of the Node, one for each IP family",
+			value: list(hostAddress(), &agent.NodeIPs),
+		},
+		{
+			name: "resolv-conf", env: "RESOLV_CONF", defaultText: "detected",
+			usage: "Resolver file for pods",
+			value: one(path("FILE"), &agent.ResolvConf),
+		},
+	}
+}
