@@ -22,7 +22,7 @@ const outputFlag = "output"
 func Command() *cli.Command {
 	showCommand := options.ReportCommand("show", "Print each value with its origin, secrets masked", show)
 	// No -o, which is the server's --write-kubeconfig.
-	showCommand.Flags = append(showCommand.Flags, &cli.StringFlag{Name: outputFlag, Value: "text", Usage: "`FORMAT`: text or json"})
+	showCommand.Flags = append(showCommand.Flags, &cli.StringFlag{Name: outputFlag, Value: "text", Usage: "Print in this `FORMAT`, text or json"})
 	return &cli.Command{
 		Name:  "config",
 		Usage: "Check or show the configuration",

@@ -84,7 +84,7 @@ func (p *lineParser) parseWord(word string) {
 	case p.nextIsValue() || (form == argumentList && len(p.rest) > 0):
 		text = p.take()
 	case opt == nil || !opt.lacking:
-		p.fail(name, dashed(name)+" needs a value")
+		p.missingValue(name, opt)
 		return
 	default:
 		// Any value gets the refusal, which says more than "needs a value".
@@ -95,6 +95,22 @@ func (p *lineParser) parseWord(word string) {
 	} else if err := p.context.Set(own.Names()[0], text); err != nil {
 		p.fail(name, dashed(name)+" has an invalid value")
 	}
+}
+
+func (p *lineParser) missingValue(name string, opt *option) {
+	message := dashed(name) + " needs a value"
+	if opt == nil {
+		p.fail(name, message)
+		return
+	}
+	if opt.secret && len(p.rest) > 0 {
+		// An unknown flag here is more likely the secret.
+		if next, _, _ := strings.Cut(p.rest[0][2:], "="); p.table.find(next, Server) == nil && p.commandFlag(next) == nil {
+			p.take()
+			message += "; join one that starts with -- to it with ="
+		}
+	}
+	p.fail(opt.name, message)
 }
 
 func (p *lineParser) commandFlag(name string) cli.DocGenerationFlag {

@@ -51,7 +51,8 @@ func syntaxProblem(file string, text []byte, err error) problem {
 	})
 	message := reason(err)
 	switch {
-	case strings.HasPrefix(message, "unknown anchor"):
+	case strings.HasPrefix(message, "unknown anchor"),
+		strings.Contains(message, "alphabetic or numeric") && bytes.ContainsRune(lines[index], '*'):
 		// The parser quotes the anchor, which may be a secret.
 		message = "put a value that starts with * in quotes"
 	case strings.HasPrefix(message, "mapping values are not allowed"):
@@ -83,6 +84,8 @@ func lineHint(text []byte) string {
 		return "indent with spaces, not tabs"
 	case bytes.ContainsRune(text, '\u00a0'):
 		return "this line has a no-break space: retype its spaces"
+	case bytes.HasPrefix(text, []byte("```")):
+		return "remove the Markdown fence"
 	case missingSpace.Match(text):
 		return `write "key: value", with a colon and a space`
 	}

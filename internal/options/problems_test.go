@@ -1,0 +1,174 @@
+package options
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/quick"
+)
+
+func TestAllProblemsAtOnce(t *testing.T) {
+	got := scenario{
+		file:  "node-nmae: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
+		files: map[string]string{"config.yaml.d/a.yaml": "tls-san:\n  - good\n  - https://bad\nservice-cidr: 10.43.0.0/16\n"},
+		env:   map[string]string{"K3S_CLUSTER_INIT": "true"},
+		args:  words("--tokn x --node-label a=b --disabel y"),
+	}.run(t).err
+	const want = `the configuration has 9 problems:
+  unknown flag --tokn; did you mean --token?
+  unknown flag --disabel; did you mean --disable?
+  $K3S_CLUSTER_INIT: cluster-init: not available in this version of knarr; the datastore is SQLite, on one server
+  --node-label: not available in this version of knarr; use --kubelet-arg=node-labels=KEY=VALUE
+  config.yaml:1: unknown key "node-nmae"; did you mean "node-name"?
+  config.yaml:3: debug: duplicate key, first set on line 2
+  config.yaml:4: https-listen-port: "lots" is not a whole number from 1 to 65535
+  config.yaml:5: cluster-cidr 10.0.0.0/8 overlaps service-cidr 10.43.0.0/16 (cluster-cidr: config.yaml:5; service-cidr: config.yaml.d/a.yaml:4)
+  config.yaml.d/a.yaml:3: tls-san: "https://bad" is not a DNS name or an IP address, without scheme or port`
+	if got != want {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func expectOneProblem(t *testing.T, s scenario, want string) {
+	t.Helper()
+	if result := s.run(t); result.cfg != nil || !strings.Contains(result.err, want) || strings.Contains(result.err, "\n") {
+		t.Errorf("%.80q %q:\n got %s\nwant %s", s.file, s.args, result.err, want)
+	}
+}
+
+func TestProblemsInFiles(t *testing.T) {
+	big := strings.Repeat("a", maxFileBytes/2)
+	for _, test := range [][2]string{
+		{"kubeconfig-mode: 640", `did you mean "write-kubeconfig-mode"?`},
+		{"nodeName: a", `did you mean "node-name"?`},
+		{"node-labels: a=b", `the nearest is "node-label", which is not available`},
+		{"node-name: a\nNode_Name: b", "config.yaml:2: node-name: duplicate key, first set on line 1"},
+		{"config: other.yaml", "cannot name another"},
+		{"node-name: [a, b]", "takes one value, not a list"},
+		{"kubelet-arg:\n  - a=1\n  - max-pods: 200", "config.yaml:3: kubelet-arg: takes text, not a mapping"},
+		{"kubelet-arg: max-pods 200", `"max-pods..." is not a flag`},
+		{"tls-san: [[a]]", "not a list"},
+		{"tls-san: &a [*a]", "not a list"},
+		{"tls-san: 10.0.0.300", "is not a DNS name or an IP address"},
+		{"<<: {v: 1}", "merge keys"},
+		{"v: 1\n---\nv: 2", "config.yaml:3: a second YAML document"},
+		{"- v: 1", `expected lines of "key: value"`},
+		{"v: 1\nnode-name:a\n\ndebug: true", `config.yaml:2: invalid YAML: write "key: value"`},
+		{"# note\nnode-name=a\ndebug: true", `config.yaml:2: invalid YAML: write "key: value"`},
+		{"v: 1\ntls-san:\n\t- a\n", "config.yaml:3: invalid YAML: indent with spaces"},
+		{"v: 1\ntls-san:\n  - a\n - b\ndebug: true", "config.yaml:4: invalid YAML"},
+		{"v: 1\nnode-name: \"a\ndebug: true\n", "config.yaml:2: invalid YAML"},
+		{"v: 1\nnode-name:\u00a0a\ndebug: true", "config.yaml:2: invalid YAML: this line has a no-break space"},
+		{"v: 1\ntls-san: *.example.com", "config.yaml:2: invalid YAML: put a value that starts with * in quotes"},
+		{"v: 1\n# caf\xe9", "line 2 is not valid UTF-8"},
+		{"```yaml\nv: 1\n```", "config.yaml:1: invalid YAML: remove the Markdown fence"},
+		{"token: “a”", "typographic quotes"},
+		{"debug: maybe", "is not true or false"},
+		{"data-dir: ~/state", "write the full path"},
+		{"node-name: a_b", "is not a valid name"},
+		{"node-name: " + strings.Repeat("a.", 32) + "a", "at most 63"},
+		{"disable: a b", "separate names with commas"},
+		{"write-kubeconfig-mode: 420", `looks like mode 0644 in decimal: write "0644"`},
+		{"write-kubeconfig-mode: 0", "is not an octal mode"},
+		{"write-kubeconfig-mode: 4755", "is not an octal mode"},
+		{"service-node-port-range: 200-100", "is not a range of ports"},
+		{"advertise-address: 127.0.0.1", "that other hosts can reach"},
+		{"flannel-backend: wireguard-native", "not available in this version of knarr; use vxlan or none"},
+		{"server: https://a", "join this host with knarr agent"},
+		{"node-taint:\n  - a=b:NoSchedule\n  - c=d:NoSchedule", "config.yaml:1: node-taint: not available"},
+		{"tls-san-security: false", "not available"},
+		{"cluster-cidr: 10.43.0.0/16", "(cluster-cidr: config.yaml:1; service-cidr: default)"},
+		{"service-cidr: 10.99.0.0\ncluster-dns: 10.99.0.10", `"10.99.0.0" is not a range`},
+		{"token-file: /nonexistent/token", "/nonexistent/token: no such file"},
+		{"token-file: /dev/null", "/dev/null is empty"},
+		{"# " + big + big, "larger than the limit"},
+		{"kubelet-arg: [&a " + big + ", *a, *a, *a]", "aliases expand to more than the limit"},
+		{"disable: " + strings.Repeat("a,", maxListEntries+1), "limit of 1000 entries"},
+		{strings.Repeat("a: 1\n", maxKeys+1), "limit of 1000 keys"},
+		{"v: " + strings.Repeat("[", 20000), "max depth"},
+	} {
+		expectOneProblem(t, scenario{file: test[0]}, test[1])
+	}
+}
+
+func TestProblemsOnTheCommandLine(t *testing.T) {
+	for line, want := range map[string]string{
+		"start":                 "unexpected argument after --config",
+		"--debug false":         "write --debug=false",
+		"--node-name":           "--node-name needs a value",
+		"--token --debug":       "--token needs a value",
+		"—debug":                "typographic dash",
+		"--node_name a":         "did you mean --node-name?",
+		"--docker":              "--docker: not available",
+		"--no-deploy traefik":   "use --disable",
+		"-c missing.yaml":       "--config: missing.yaml does not exist",
+		"--cluster-dns 1.1.1.1": "outside service-cidr 10.43.0.0/16",
+	} {
+		expectOneProblem(t, scenario{args: words(line)}, want)
+	}
+	for line, want := range map[string]string{
+		"-t a":                           "needs a server to join",
+		"-s https://a":                   "needs the token",
+		"-s https://a --token-file none": "no such file",
+		"-t a -s http://a":               "must be an https URL",
+		"-t a -s a:6443":                 "must be an https URL",
+		"-t a -s https://a/path":         "must end after the host and port",
+		"-t a -s https://a:0":            "needs a port",
+		"-t a -s https://a --disable b":  "--disable: not a flag of knarr agent",
+	} {
+		expectOneProblem(t, scenario{role: Agent, args: words(line)}, want)
+	}
+}
+
+func TestLongListsOfProblemsAreCut(t *testing.T) {
+	got := scenario{file: "node-ip: " + strings.Repeat("x,", maxProblemsShown+7)}.run(t).err
+	if !strings.HasSuffix(got, "\n  and 7 more") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestSecretsAreNeverEchoed(t *testing.T) {
+	const secret = "hunter2hunter2"
+	var scenarios []scenario
+	for _, file := range []string{
+		"token: *%s", "token: &%s", "token: !%s", "token: #%s", "token: @%s", "token: {%s}", "token: [%s, b]", `token: "%s`,
+		`token: "%s\tb"`, "token:%s", "token=%s", "token %s: b", "token:%s: b", "%s", "tokn: %s", "token: a\ntoken: %s",
+		"token-file: %s", "agent-token: %s", "datastore-endpoint: postgres://a:%s@b", "kubelet-arg: password %s",
+		"node-name: a\n  token:%s",
+	} {
+		scenarios = append(scenarios, scenario{file: fmt.Sprintf(file, secret)})
+	}
+	for _, line := range []string{
+		"%s", "-t%s", "--token%s", "--token:%s", "---token=%s", "--token= %s", "--tokn %s", "--tokn=%s", "--tokn -%s", "--token --%s",
+		"--token-file %s", "--cluster-secret %s", "-t a -s https://a:%s@b", "-t a -s %s",
+	} {
+		scenarios = append(scenarios, scenario{role: Agent, args: words(fmt.Sprintf(line, secret))})
+	}
+	scenarios = append(scenarios,
+		scenario{args: []string{"--token " + secret}},
+		scenario{file: "token-file: t", files: map[string]string{"t": secret + "\nmore"}})
+	for _, s := range scenarios {
+		result := s.run(t)
+		if said := result.err + result.stderr; said == "" || strings.Contains(said, "hunter") {
+			t.Errorf("%q %q: said %q", s.file, s.args, said)
+		}
+	}
+}
+
+func TestAnyFileRunsOrNamesItsLine(t *testing.T) {
+	pieces := []string{
+		"token", "tls-san", "debug", "cluster-cidr", "docker", "+", ": ", ": ", "\n", "\n", "  ", "- ", "[", "]", "{", "}", ",", "&a ", "*a",
+		"!", "? ", "---", "\"", "|", "#", "\t", "a", "10.0.0.0/8", "~", "\u2028",
+	}
+	explained := func(picks []uint8) bool {
+		var file strings.Builder
+		for _, pick := range picks[:len(picks)%12] {
+			file.WriteString(pieces[int(pick)%len(pieces)])
+		}
+		result := scenario{file: file.String()}.run(t)
+		return (result.cfg != nil) != strings.Contains(result.err, "config.yaml:")
+	}
+	if err := quick.Check(explained, seeded(500)); err != nil {
+		t.Error(err)
+	}
+}
