@@ -9,7 +9,7 @@ import (
 
 func TestAllProblemsAtOnce(t *testing.T) {
 	got := scenario{
-		file:  "node-nmae: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
+		file:  "ndoe-name: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
 		files: map[string]string{"config.yaml.d/a.yaml": "tls-san:\n  - good\n  - https://bad\nservice-cidr: 10.43.0.0/16\n"},
 		env:   map[string]string{"K3S_CLUSTER_INIT": "true"},
 		args:  words("--tokn x --node-label a=b --disabel y"),
@@ -19,7 +19,7 @@ func TestAllProblemsAtOnce(t *testing.T) {
   unknown flag --disabel; did you mean --disable?
   $K3S_CLUSTER_INIT: cluster-init: not available in this version of knarr; the datastore is SQLite, on one server
   --node-label: not available in this version of knarr; use --kubelet-arg=node-labels=KEY=VALUE
-  config.yaml:1: unknown key "node-nmae"; did you mean "node-name"?
+  config.yaml:1: unknown key "ndoe-name"; did you mean "node-name"?
   config.yaml:3: debug: duplicate key, first set on line 2
   config.yaml:4: https-listen-port: "lots" is not a whole number from 1 to 65535
   config.yaml:5: cluster-cidr 10.0.0.0/8 overlaps service-cidr 10.43.0.0/16 (cluster-cidr: config.yaml:5; service-cidr: config.yaml.d/a.yaml:4)
