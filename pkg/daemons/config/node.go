@@ -54,6 +54,7 @@ type Agent struct {
 	// The cluster's ranges, DNS addresses and domain come from the server.
 	ClusterCIDR   netip.Prefix
 	ClusterCIDRs  []netip.Prefix
+	ServiceCIDRs  []netip.Prefix
 	ClusterDNS    netip.Addr
 	ClusterDNSs   []netip.Addr
 	ClusterDomain string

@@ -1,0 +1,24 @@
+// Package child is the hidden command that the supervisor starts its children with.
+package child
+
+import (
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"knarr/internal/child"
+)
+
+// Command returns the command.
+func Command() *cli.Command {
+	return &cli.Command{
+		Name:   "child",
+		Hidden: true,
+		Action: func(c *cli.Context) error {
+			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
+			defer stop()
+			return child.Run(ctx, c.Args().First(), c.App.Reader)
+		},
+	}
+}

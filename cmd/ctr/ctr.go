@@ -1,0 +1,26 @@
+// Package ctr is containerd's client, pointed at the node's containerd by default.
+package ctr
+
+import (
+	"context"
+	"os"
+
+	"github.com/containerd/containerd/v2/cmd/ctr/app"
+
+	"knarr/pkg/daemons/config"
+)
+
+// Run runs ctr.
+func Run(arguments []string) error {
+	var node config.Node
+	node.SetDefaults()
+	for name, value := range map[string]string{"CONTAINERD_ADDRESS": node.Containerd.Address, "CONTAINERD_NAMESPACE": "k8s.io"} {
+		if os.Getenv(name) != "" {
+			continue
+		}
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return app.New().Run(context.Background(), append([]string{"ctr"}, arguments...))
+}

@@ -1,0 +1,51 @@
+// Package kubectl is upstream's kubectl, pointed at the local cluster by default.
+package kubectl
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // as in upstream's main
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/component-base/cli"
+	"k8s.io/component-base/logs"
+	"k8s.io/kubectl/pkg/cmd"
+	"k8s.io/kubectl/pkg/cmd/util"
+
+	"knarr/pkg/daemons/config"
+)
+
+// Run runs kubectl, which prints its own errors and exits on them.
+func Run(arguments []string) error {
+	if err := preferLocalCluster(arguments); err != nil {
+		return err
+	}
+	// kubectl and its plugin lookup read the process's arguments.
+	os.Args = append([]string{"kubectl"}, arguments...)
+	if _, err := logs.GlogSetter(cmd.GetLogVerbosity(os.Args)); err != nil {
+		return err
+	}
+	util.CheckErr(cli.RunNoErrOutput(cmd.NewDefaultKubectlCommand()))
+	return nil
+}
+
+func preferLocalCluster(arguments []string) error {
+	chosen := slices.ContainsFunc(arguments, func(argument string) bool { return strings.HasPrefix(argument, "--kubeconfig") })
+	if chosen || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
+		return nil
+	}
+	local, err := os.Open(config.DefaultKubeConfig)
+	if err == nil {
+		local.Close()
+		return os.Setenv(clientcmd.RecommendedConfigPathEnvVar, config.DefaultKubeConfig)
+	}
+	if _, ownErr := os.Stat(clientcmd.RecommendedHomeFile); errors.Is(err, fs.ErrPermission) && ownErr != nil {
+		fmt.Fprintf(os.Stderr, "warning: you may not read %s: use sudo, or start the server with --write-kubeconfig-group and --write-kubeconfig-mode 0640\n",
+			config.DefaultKubeConfig)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+// Package child wires the processes that the supervisor starts.
+package child
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"knarr/internal/args"
+	"knarr/internal/host"
+	"knarr/internal/logging"
+	"knarr/internal/options"
+	"knarr/internal/retry"
+	"knarr/internal/supervisor"
+)
+
+// The children's names.
+const (
+	ControlPlane = "control-plane"
+	Containerd   = "containerd"
+	Node         = "node"
+)
+
+// Spec is what a child reads from its standard input. Secrets travel this way
+// and not as arguments, and every restart sees the same configuration.
+type Spec struct {
+	options.Config
+	Traits host.Traits
+	// Start is the time that stages are measured from.
+	Start time.Time
+}
+
+// process is a running child's view of itself.
+type process struct {
+	Spec
+	log    *slog.Logger
+	stages logging.Stages
+	ready  func()
+}
+
+// Run runs the named child until ctx ends. Its failure goes to the supervisor,
+// which reports it.
+func Run(ctx context.Context, name string, input io.Reader) error {
+	run, known := map[string]func(*process, context.Context) error{
+		ControlPlane: (*process).controlPlane, Containerd: (*process).containerd, Node: (*process).node,
+	}[name]
+	if !known {
+		return fmt.Errorf("there is no child named %q", name)
+	}
+	reporter, err := supervisor.NewReporter()
+	if err != nil {
+		return err
+	}
+	var spec Spec
+	if err := json.NewDecoder(input).Decode(&spec); err != nil {
+		return err
+	}
+	// Started through /proc/self/exe, the process would be listed as "exe".
+	_ = os.WriteFile("/proc/self/comm", []byte("knarr"), 0)
+
+	log := logging.New(os.Stderr, spec.Log.Debug)
+	// If the supervisor has gone, this process is about to be killed.
+	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}
+	if err = p.captureUpstreamLogs(ctx, name); err == nil {
+		err = run(p, ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		return reporter.Failed(err)
+	}
+	return nil
+}
+
+// captureUpstreamLogs treats a daemon's own v and vmodule arguments as those of
+// its process, which has one logger.
+func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
+	passedThrough := map[string][][]string{
+		ControlPlane: {p.Control.ExtraAPIArgs, p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
+		Node:         {p.Node.AgentConfig.ExtraKubeletArgs, p.Node.AgentConfig.ExtraKubeProxyArgs},
+	}
+	for _, extra := range passedThrough[name] {
+		text, _ := args.Take(extra, "v")
+		if level, err := strconv.Atoi(text); err == nil {
+			p.Log.Verbosity = max(p.Log.Verbosity, level)
+		}
+		if vmodule, _ := args.Take(extra, "vmodule"); vmodule != "" {
+			p.Log.VModule = vmodule
+		}
+	}
+	upstream := logging.NewUpstream(ctx, p.log, name, p.verbose())
+	upstream.CaptureLogrus()
+	return retry.Permanent(upstream.CaptureKlog(p.Log.Verbosity, p.Log.VModule))
+}
+
+func (p *process) verbose() bool { return p.Log.Debug || p.Log.Verbosity > 0 || p.Log.VModule != "" }

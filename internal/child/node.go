@@ -1,0 +1,150 @@
+package child
+
+import (
+	"context"
+	"fmt"
+
+	logsapi "k8s.io/component-base/logs/api/v1"
+
+	"knarr/internal/host"
+	"knarr/internal/kubeclient"
+	"knarr/internal/logging"
+	"knarr/internal/node/daemonargs"
+	"knarr/internal/node/enroll"
+	"knarr/internal/node/flannel"
+	"knarr/internal/node/resolver"
+	"knarr/internal/node/self"
+	"knarr/internal/retry"
+	"knarr/internal/upstream/kubelet"
+	"knarr/internal/upstream/kubeproxy"
+)
+
+// node ends with no grace: its components keep their state in the kernel and
+// in containerd, and must leave it as it is.
+func (p *process) node(ctx context.Context) error {
+	components := newGroup(ctx)
+	return components.finish(p.startNode(components), 0)
+}
+
+func (p *process) startNode(components *group) error {
+	ctx, agent := components.ctx, &p.Node.AgentConfig
+	if err := p.prepareNetwork(); err != nil {
+		return retry.Permanent(err)
+	}
+	if err := p.enroll(ctx); err != nil {
+		return err
+	}
+	if err := p.chooseResolver(components); err != nil {
+		return err
+	}
+	client, err := kubeclient.New(agent.KubeConfigKubelet)
+	if err != nil {
+		return err
+	}
+	own := self.Watch(ctx, p.log, client, agent.NodeName)
+	hasPodCIDR := make(chan struct{})
+	if err := p.startKubelet(components); err != nil {
+		return err
+	}
+	if !p.Node.NoFlannel {
+		components.start("flannel", func(ctx context.Context) error {
+			return flannel.Run(ctx, logging.For(p.log, "flannel"), &p.Node, p.Traits.PacketFilter, hasPodCIDR)
+		})
+	}
+
+	if err := own.AwaitRegistered(ctx); err != nil {
+		return err
+	}
+	proxy, err := kubeproxy.New(daemonargs.KubeProxy(agent, p.Traits))
+	if err != nil {
+		return err
+	}
+	components.start(kubeproxy.Name, proxy)
+
+	if p.Node.NoFlannel {
+		p.stages.Done("node %s is registered; it is Ready once a CNI configuration is in %s", agent.NodeName, agent.CNIConfDir)
+		p.ready()
+		return nil
+	}
+	if err := own.AwaitPodCIDR(ctx); err != nil {
+		return err
+	}
+	close(hasPodCIDR)
+	if err := own.AwaitReady(ctx); err != nil {
+		return err
+	}
+	p.stages.Done("node %s is Ready at %s (%s, %s)", agent.NodeName, agent.NodeIP, p.Node.FlannelBackend, p.Traits.PacketFilter)
+	p.ready()
+	return nil
+}
+
+func (p *process) prepareNetwork() error {
+	agent := p.Node.AgentConfig
+	host.LoadModules("br_netfilter", "nf_conntrack")
+	for _, nodeIP := range agent.NodeIPs {
+		if err := host.EnableForwarding(nodeIP); err != nil {
+			return err
+		}
+		for _, services := range agent.ServiceCIDRs {
+			if services.Addr().Is4() != nodeIP.Is4() {
+				continue
+			}
+			added, err := host.RouteServices(services, nodeIP)
+			if err != nil {
+				return err
+			}
+			if added {
+				p.log.Info("no default route: added a route to the Service range " + services.String())
+			}
+		}
+	}
+	return nil
+}
+
+func (p *process) enroll(ctx context.Context) error {
+	err := retry.Until(ctx, p.log, "this node's certificates", func() error {
+		client, err := enroll.Connect(ctx, &p.Node)
+		if err != nil {
+			return err
+		}
+		return client.FetchCertificates(ctx, &p.Node)
+	})
+	if err != nil {
+		return err
+	}
+	return enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress)
+}
+
+func (p *process) chooseResolver(components *group) error {
+	if p.Node.AgentConfig.ResolvConf != "" {
+		return nil
+	}
+	path, relay, err := resolver.Choose(&p.Node)
+	p.Node.AgentConfig.ResolvConf = path
+	if err == nil && relay.IsValid() {
+		p.log.Info(fmt.Sprintf("pods cannot reach this host's resolver: relaying their queries to it through %s", relay))
+		components.start("dns-relay", func(ctx context.Context) error { return resolver.Serve(ctx, relay) })
+	}
+	return err
+}
+
+func (p *process) startKubelet(components *group) error {
+	logs := logsapi.LoggingConfiguration{Format: kubelet.LogFormat, Verbosity: logsapi.VerbosityLevel(p.Log.Verbosity)}
+	warnings, err := daemonargs.WriteKubeletFiles(&p.Node, daemonargs.KubeletDefaults(&p.Node, p.Traits, logs))
+	if err != nil {
+		return retry.Permanent(err)
+	}
+	for _, warning := range warnings {
+		p.log.Warn(warning)
+	}
+	run, err := kubelet.New(daemonargs.Kubelet(&p.Node))
+	if err != nil {
+		return err
+	}
+	// The kubelet exits if its runtime is away, as it is while being restarted.
+	err = retry.Until(components.ctx, p.log, "containerd", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
+	if err == nil {
+		components.start("kubelet", run)
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+// Package credentials keeps the control plane's leaf certificates and
+// kubeconfigs, one identity for each component, in step with its CAs.
+package credentials
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/pki"
+	"knarr/pkg/daemons/config"
+)
+
+// Leaf names a certificate and key in the TLS directory.
+type Leaf string
+
+// The control plane's leaves.
+const (
+	ServingAPIServer   Leaf = "serving-kube-apiserver"
+	ServingControllers Leaf = "serving-controllers"
+	ClientAPIServer    Leaf = "client-kube-apiserver"
+	ClientAuthProxy    Leaf = "client-auth-proxy"
+	clientAdmin        Leaf = "client-admin"
+	clientSupervisor   Leaf = "client-supervisor"
+	clientController   Leaf = "client-controller"
+	clientScheduler    Leaf = "client-scheduler"
+)
+
+// AuthProxyUser is the name that aggregated APIs know the apiserver by.
+const AuthProxyUser = "system:auth-proxy"
+
+// Files locates the leaf.
+func (l Leaf) Files(control *config.Control) pki.Pair {
+	return pki.PairAt(filepath.Join(control.Runtime.TLSDir, string(l)))
+}
+
+// SignerFile locates a CA's certificate without its chain, as the
+// controller-manager needs it, and so that a shared root does not make one
+// CA's clients valid for another.
+func SignerFile(caFile string) string {
+	return caFile[:len(caFile)-len(filepath.Ext(caFile))] + ".nochain.crt"
+}
+
+// Authorities are the CAs that sign for nodes.
+type Authorities struct{ Server, Client *pki.CA }
+
+// Ensure regenerates whatever is missing, damaged, outdated or near expiry.
+func Ensure(control *config.Control) (Authorities, error) {
+	files := control.Runtime
+	server, serverErr := pki.LoadCA(files.ServerCA, files.ServerCAKey)
+	client, clientErr := pki.LoadCA(files.ClientCA, files.ClientCAKey)
+	proxy, proxyErr := pki.LoadCA(files.RequestHeaderCA, files.RequestHeaderCAKey)
+	if err := errors.Join(serverErr, clientErr, proxyErr); err != nil {
+		return Authorities{}, err
+	}
+	masters := []string{"system:masters"}
+	for _, leaf := range []struct {
+		name       Leaf
+		ca         *pki.CA
+		identity   pki.Identity
+		kubeconfig string
+	}{
+		{ServingAPIServer, server, pki.Identity{Name: "kube-apiserver", Hosts: APIHosts(control)}, ""},
+		{ServingControllers, server, pki.Identity{Name: "controllers", Hosts: loopbackHosts()}, ""},
+		{ClientAPIServer, client, pki.Identity{Name: "system:apiserver"}, ""},
+		{ClientAuthProxy, proxy, pki.Identity{Name: AuthProxyUser}, ""},
+		{clientAdmin, client, pki.Identity{Name: "system:admin", Groups: masters}, files.KubeConfigAdmin},
+		{clientSupervisor, client, pki.Identity{Name: "system:knarr-supervisor", Groups: masters}, files.KubeConfigSupervisor},
+		{clientController, client, pki.Identity{Name: "system:kube-controller-manager"}, files.KubeConfigController},
+		{clientScheduler, client, pki.Identity{Name: "system:kube-scheduler"}, files.KubeConfigScheduler},
+	} {
+		if err := leaf.ca.Ensure(leaf.identity, leaf.name.Files(control)); err != nil {
+			return Authorities{}, err
+		}
+		if leaf.kubeconfig == "" {
+			continue
+		}
+		if err := kubeconfig(control, leaf.name).Write(leaf.kubeconfig); err != nil {
+			return Authorities{}, err
+		}
+	}
+	return Authorities{Server: server, Client: client}, errors.Join(
+		atomicfile.Write(SignerFile(files.ServerCA), server.SignerPEM(), 0o644),
+		atomicfile.Write(SignerFile(files.ClientCA), client.SignerPEM(), 0o644),
+		atomicfile.Write(SignerFile(files.RequestHeaderCA), proxy.SignerPEM(), 0o644),
+		writeAdminKubeconfig(control),
+	)
+}
+
+// APIHosts lists every name and address that the API answers to.
+func APIHosts(control *config.Control) []string {
+	hosts := slices.Concat(loopbackHosts(), control.SANs, []string{
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + control.ClusterDomain,
+		control.APIServiceIP().String(), control.AdvertiseIP.String(),
+	})
+	if control.BindAddress.IsValid() && !control.BindAddress.IsUnspecified() {
+		hosts = append(hosts, control.BindAddress.String())
+	}
+	return hosts
+}
+
+func loopbackHosts() []string { return []string{"localhost", "127.0.0.1", "::1"} }

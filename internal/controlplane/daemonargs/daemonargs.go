@@ -1,0 +1,106 @@
+// Package daemonargs derives the arguments of the control plane's daemons from
+// the configuration alone.
+package daemonargs
+
+import (
+	"maps"
+	"strconv"
+
+	"knarr/internal/args"
+	"knarr/internal/controlplane/credentials"
+	"knarr/pkg/daemons/config"
+)
+
+// APIServer returns kube-apiserver's arguments for a datastore at endpoint.
+func APIServer(control *config.Control, endpoint string) []string {
+	files := control.Runtime
+	serving := credentials.ServingAPIServer.Files(control)
+	toKubelets := credentials.ClientAPIServer.Files(control)
+	toExtensions := credentials.ClientAuthProxy.Files(control)
+	issuer := "https://kubernetes.default.svc." + control.ClusterDomain
+	defaults := args.Defaults{
+		"etcd-servers": endpoint,
+
+		"advertise-address":        control.AdvertiseIP.String(),
+		"secure-port":              strconv.Itoa(control.ListenPort),
+		"tls-cert-file":            serving.Cert,
+		"tls-private-key-file":     serving.Key,
+		"service-cluster-ip-range": args.List(control.ServiceIPRanges),
+		"service-node-port-range":  control.ServiceNodePortRange,
+		// Without this, open watches hold up a shutdown for a minute.
+		"shutdown-watch-termination-grace-period": "1s",
+
+		"allow-privileged":         "true",
+		"anonymous-auth":           "false",
+		"authorization-mode":       "Node,RBAC",
+		"client-ca-file":           credentials.SignerFile(files.ClientCA),
+		"enable-admission-plugins": "NodeRestriction",
+		"profiling":                "false",
+
+		"api-audiences":                    issuer + ",knarr,k3s",
+		"service-account-issuer":           issuer,
+		"service-account-key-file":         files.ServiceKey,
+		"service-account-signing-key-file": files.ServiceKey,
+
+		"kubelet-certificate-authority":   files.ServerCA,
+		"kubelet-client-certificate":      toKubelets.Cert,
+		"kubelet-client-key":              toKubelets.Key,
+		"kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
+
+		"enable-aggregator-routing":          "true",
+		"proxy-client-cert-file":             toExtensions.Cert,
+		"proxy-client-key-file":              toExtensions.Key,
+		"requestheader-allowed-names":        credentials.AuthProxyUser,
+		"requestheader-client-ca-file":       credentials.SignerFile(files.RequestHeaderCA),
+		"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+		"requestheader-group-headers":        "X-Remote-Group",
+		"requestheader-username-headers":     "X-Remote-User",
+	}
+	if control.BindAddress.IsValid() {
+		defaults["bind-address"] = control.BindAddress.String()
+	}
+	return args.Merge(defaults, control.ExtraAPIArgs)
+}
+
+// ControllerManager returns kube-controller-manager's arguments.
+func ControllerManager(control *config.Control) []string {
+	files := control.Runtime
+	defaults := controllerDefaults(control, files.KubeConfigController)
+	maps.Copy(defaults, args.Defaults{
+		"allocate-node-cidrs":              "true",
+		"cluster-cidr":                     args.List(control.ClusterIPRanges),
+		"service-cluster-ip-range":         args.List(control.ServiceIPRanges),
+		"root-ca-file":                     files.ServerCA,
+		"service-account-private-key-file": files.ServiceKey,
+		"use-service-account-credentials":  "true",
+	})
+	for signer, ca := range map[string][2]string{
+		"kube-apiserver-client": {files.ClientCA, files.ClientCAKey},
+		"kubelet-client":        {files.ClientCA, files.ClientCAKey},
+		"kubelet-serving":       {files.ServerCA, files.ServerCAKey},
+		"legacy-unknown":        {files.ServerCA, files.ServerCAKey},
+	} {
+		defaults["cluster-signing-"+signer+"-cert-file"] = credentials.SignerFile(ca[0])
+		defaults["cluster-signing-"+signer+"-key-file"] = ca[1]
+	}
+	return args.Merge(defaults, control.ExtraControllerArgs)
+}
+
+// Scheduler returns kube-scheduler's arguments.
+func Scheduler(control *config.Control) []string {
+	return args.Merge(controllerDefaults(control, control.Runtime.KubeConfigScheduler), control.ExtraSchedulerAPIArgs)
+}
+
+func controllerDefaults(control *config.Control, kubeconfig string) args.Defaults {
+	serving := credentials.ServingControllers.Files(control)
+	return args.Defaults{
+		"kubeconfig":                kubeconfig,
+		"authentication-kubeconfig": kubeconfig,
+		"authorization-kubeconfig":  kubeconfig,
+		"bind-address":              "127.0.0.1",
+		"tls-cert-file":             serving.Cert,
+		"tls-private-key-file":      serving.Key,
+		"leader-elect":              strconv.FormatBool(!control.NoLeaderElect),
+		"profiling":                 "false",
+	}
+}

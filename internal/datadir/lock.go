@@ -1,0 +1,36 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// lock takes a record lock, which the kernel drops when the holder dies and
+// which, unlike flock, can name its holder.
+func lock(path, what string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	whole := unix.Flock_t{Type: unix.F_WRLCK}
+	err = unix.FcntlFlock(file.Fd(), unix.F_SETLK, &whole)
+	if err == nil {
+		return file, nil
+	}
+	defer file.Close()
+	if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	holder := ""
+	if unix.FcntlFlock(file.Fd(), unix.F_GETLK, &whole) == nil && whole.Pid > 0 {
+		holder = fmt.Sprintf(" (process %d)", whole.Pid)
+	}
+	return nil, fmt.Errorf("another knarr%s is using %s: stop it first", holder, what)
+}

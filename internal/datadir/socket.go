@@ -1,0 +1,23 @@
+package datadir
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+)
+
+// ListenPrivate opens a Unix socket that only root can reach, in place of one
+// that a dead process left.
+func ListenPrivate(name string) (net.Listener, error) {
+	dir := filepath.Join(RunDir, "private")
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, name)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return net.Listen("unix", path)
+}

@@ -1,0 +1,46 @@
+// Package dirwatch says when a directory's content may have changed.
+package dirwatch
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+const (
+	// settleTime gathers the events of one copy or save.
+	settleTime = 300 * time.Millisecond
+	// rescanInterval covers what inotify cannot see, such as a link's target or
+	// a directory that was replaced.
+	rescanInterval = time.Minute
+)
+
+// Run calls scan at once and after each burst of changes in dir, until ctx
+// ends. A scan that returns false is repeated after retryDelay.
+func Run(ctx context.Context, dir string, retryDelay time.Duration, scan func() (done bool)) error {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	due := time.NewTimer(0)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-watcher.Events:
+			due.Reset(settleTime)
+		case <-watcher.Errors:
+			due.Reset(settleTime)
+		case <-due.C:
+			watching := os.MkdirAll(dir, 0o700) == nil && watcher.Add(dir) == nil
+			if done := scan(); done && watching {
+				due.Reset(rescanInterval)
+			} else {
+				due.Reset(retryDelay)
+			}
+		}
+	}
+}

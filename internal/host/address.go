@@ -1,0 +1,120 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Family returns the netlink address family of addr.
+func Family(addr netip.Addr) int {
+	if addr.Is4() {
+		return netlink.FAMILY_V4
+	}
+	return netlink.FAMILY_V6
+}
+
+// IPNet converts a prefix for libraries that want the older type.
+func IPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+// NodeAddress picks this host's address in the family of the pod range: the
+// one on the default route's interface, or failing that on any real interface.
+func NodeAddress(pods netip.Prefix) (netip.Addr, error) {
+	family := Family(pods.Addr())
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	route, err := DefaultRoute(family)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	rank := func(candidate net.Interface) int {
+		switch {
+		case route != nil && candidate.Index == route.LinkIndex:
+			return 0
+		case candidate.Flags&net.FlagLoopback != 0 || isContainerBridge(candidate.Name):
+			return 2
+		}
+		return 1
+	}
+	slices.SortStableFunc(interfaces, func(a, b net.Interface) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, candidate := range interfaces {
+		if candidate.Flags&net.FlagUp == 0 {
+			continue
+		}
+		if addr, found := stableAddress(candidate.Index, pods); found {
+			return addr, nil
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("no interface has an address for pods in %s to reach this host by: "+
+		"add one (on a host with no network, to lo), or set --node-ip", pods)
+}
+
+func stableAddress(index int, pods netip.Prefix) (netip.Addr, bool) {
+	link, err := netlink.LinkByIndex(index)
+	if err != nil {
+		return netip.Addr{}, false
+	}
+	assigned, _ := netlink.AddrList(link, Family(pods.Addr()))
+	for _, candidate := range assigned {
+		addr, _ := netip.AddrFromSlice(candidate.IP)
+		addr = addr.Unmap()
+		// For IPv4 the first flag marks a secondary address, such as a floating one.
+		const unstable = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_TENTATIVE
+		if addr.IsGlobalUnicast() && !pods.Contains(addr) && candidate.Flags&unstable == 0 && candidate.Scope == unix.RT_SCOPE_UNIVERSE {
+			return addr, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+func isContainerBridge(name string) bool {
+	return slices.ContainsFunc([]string{"cni", "flannel", "docker", "br-", "virbr", "veth", "podman", "kube-"},
+		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// DefaultRoute returns the family's preferred default route, or nil.
+func DefaultRoute(family int) (*netlink.Route, error) {
+	routes, err := netlink.RouteList(nil, family)
+	if err != nil {
+		return nil, fmt.Errorf("list routes: %w", err)
+	}
+	var best *netlink.Route
+	for _, route := range routes {
+		if route.Dst != nil {
+			if ones, _ := route.Dst.Mask.Size(); ones > 0 {
+				continue
+			}
+		}
+		if len(route.MultiPath) > 0 {
+			route.LinkIndex = route.MultiPath[0].LinkIndex
+		}
+		if route.Type == unix.RTN_UNICAST && (best == nil || route.Priority < best.Priority) {
+			best = &route
+		}
+	}
+	return best, nil
+}
+
+// InterfaceOf returns the interface that holds addr.
+func InterfaceOf(addr netip.Addr) (*net.Interface, error) {
+	assigned, err := netlink.AddrList(nil, Family(addr))
+	if err != nil {
+		return nil, fmt.Errorf("list addresses: %w", err)
+	}
+	for _, candidate := range assigned {
+		if candidate.IP.Equal(addr.AsSlice()) {
+			return net.InterfaceByIndex(candidate.LinkIndex)
+		}
+	}
+	return nil, fmt.Errorf("no interface of this host has the address %s: correct --node-ip", addr)
+}

@@ -1,0 +1,42 @@
+// Package join defines what nodes and servers say to each other on port 6443.
+// Nodes of one version talk to servers of another, so fields are only added.
+package join
+
+import "net/netip"
+
+// Routes.
+const (
+	PingPath         = "/ping"
+	CACertsPath      = "/cacerts"
+	SettingsPath     = "/v1-knarr/config"
+	CertificatesPath = "/v1-knarr/certificates"
+)
+
+// MaxMessageBytes bounds each request and response body.
+const MaxMessageBytes = 256 << 10
+
+// Certificate names one of a node's certificates; the name is also its file's.
+type Certificate string
+
+// The certificates that each node holds.
+const (
+	ServingKubelet   Certificate = "serving-kubelet"
+	ClientKubelet    Certificate = "client-kubelet"
+	ClientKubeProxy  Certificate = "client-kube-proxy"
+	ClientController Certificate = "client-k3s-controller"
+)
+
+// CertificatesRequest asks for a node's certificates.
+type CertificatesRequest struct {
+	NodeName  string       `json:"nodeName"`
+	Addresses []netip.Addr `json:"addresses"`
+	// Requests holds a DER signing request for each certificate.
+	Requests map[Certificate][]byte `json:"requests"`
+}
+
+// CertificatesResponse carries PEM certificates.
+type CertificatesResponse struct {
+	Certificates map[Certificate]string `json:"certificates"`
+	ServerCA     string                 `json:"serverCA"`
+	ClientCA     string                 `json:"clientCA"`
+}

@@ -1,0 +1,38 @@
+package join
+
+import (
+	"net/netip"
+
+	"knarr/pkg/daemons/config"
+)
+
+// Settings are what every node of a cluster must agree on.
+type Settings struct {
+	ClusterCIDRs   []netip.Prefix `json:"clusterCIDRs"`
+	ServiceCIDRs   []netip.Prefix `json:"serviceCIDRs"`
+	ClusterDNS     []netip.Addr   `json:"clusterDNS"`
+	ClusterDomain  string         `json:"clusterDomain"`
+	FlannelBackend string         `json:"flannelBackend"`
+}
+
+// SettingsOf returns the settings that a server gives its nodes.
+func SettingsOf(control *config.Control) Settings {
+	return Settings{
+		ClusterCIDRs:   control.ClusterIPRanges,
+		ServiceCIDRs:   control.ServiceIPRanges,
+		ClusterDNS:     control.ClusterDNSs,
+		ClusterDomain:  control.ClusterDomain,
+		FlannelBackend: control.FlannelBackend,
+	}
+}
+
+// ApplyTo completes a node's configuration.
+func (s Settings) ApplyTo(node *config.Node) {
+	agent := &node.AgentConfig
+	agent.ClusterCIDRs = s.ClusterCIDRs
+	agent.ServiceCIDRs = s.ServiceCIDRs
+	agent.ClusterDNSs = s.ClusterDNS
+	agent.ClusterDomain = s.ClusterDomain
+	node.FlannelBackend = s.FlannelBackend
+	node.SetDefaults()
+}

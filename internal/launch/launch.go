@@ -1,0 +1,81 @@
+// Package launch is the supervisor process of a server or an agent: it checks
+// the host, completes the configuration and runs the children.
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"knarr/internal/child"
+	"knarr/internal/datadir"
+	"knarr/internal/host"
+	"knarr/internal/logging"
+	"knarr/internal/options"
+	"knarr/internal/supervisor"
+	"knarr/internal/version"
+)
+
+type launcher struct {
+	log  *slog.Logger
+	spec child.Spec
+}
+
+// start claims the parts of the data directory and runs one role.
+func start(ctx context.Context, cfg *options.Config, role string, parts []string, run func(*launcher, context.Context) error) error {
+	if os.Geteuid() != 0 {
+		return fmt.Errorf("knarr %s needs root: run it with sudo", role)
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: child.Spec{Config: *cfg, Start: time.Now()}}
+	var err error
+	if l.spec.Traits, err = host.Detect(); err != nil {
+		return err
+	}
+	release, err := datadir.Claim(cfg.Node.DataDir, parts...)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	l.log.Info(fmt.Sprintf("knarr %s %s is starting in %s", role, version.Number(), cfg.Node.DataDir))
+	warnings, notes := l.spec.Traits.Adaptations()
+	for _, warning := range warnings {
+		l.log.Warn(warning)
+	}
+	for _, note := range notes {
+		l.log.Info(note)
+	}
+	if err := run(l, ctx); err != nil && !errors.Is(err, context.Cause(ctx)) {
+		return err
+	}
+	l.log.Info("knarr has stopped; its pods keep running")
+	return nil
+}
+
+// child describes this program run again as one of the children. The stop
+// timeouts of a server's children add up to less than ten seconds.
+func (l *launcher) child(name string, stopTimeout time.Duration, after ...string) supervisor.Child {
+	return supervisor.Child{
+		Name: name,
+		// This path is the running version even after an upgrade replaced the file.
+		Path:  "/proc/self/exe",
+		Args:  []string{"knarr", "child", name},
+		Env:   childEnvironment(os.Environ()),
+		Input: func() ([]byte, error) { return json.Marshal(l.spec) },
+		After: after, StopTimeout: stopTimeout,
+	}
+}
+
+func (l *launcher) supervise(ctx context.Context, children []supervisor.Child, next string) error {
+	return supervisor.Run(ctx, l.log, children, func() {
+		logging.Stages{Log: l.log, Start: l.spec.Start}.Done("knarr is ready%s", next)
+	})
+}

@@ -1,0 +1,72 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"knarr/internal/args"
+	"knarr/internal/child"
+	"knarr/internal/controlplane/credentials"
+	"knarr/internal/join"
+	"knarr/internal/options"
+	"knarr/internal/supervisor"
+	"knarr/internal/token"
+	"knarr/pkg/daemons/config"
+)
+
+// Server runs a control plane and a node until ctx ends.
+func Server(ctx context.Context, cfg *options.Config) error {
+	return start(ctx, cfg, "server", []string{"server", "agent"}, (*launcher).server)
+}
+
+func (l *launcher) server(ctx context.Context) error {
+	control, node := &l.spec.Control, &l.spec.Node
+	if err := checkPortIsFree(control); err != nil {
+		return err
+	}
+	join.SettingsOf(control).ApplyTo(node)
+	if err := l.identifyNode(ctx); err != nil {
+		return err
+	}
+	if !control.AdvertiseIP.IsValid() {
+		control.AdvertiseIP = node.AgentConfig.NodeIP
+	}
+	control.SANs = append(append(control.SANs, node.AgentConfig.NodeName), args.Strings(node.AgentConfig.NodeIPs)...)
+	node.ServerAddress = credentials.LocalURL(control)
+
+	ownNode := l.child(child.Node, 2*time.Second, child.ControlPlane, child.Containerd)
+	ownNode.Input = l.ownNodeSpec
+	return l.supervise(ctx, []supervisor.Child{
+		l.child(child.ControlPlane, 5*time.Second),
+		l.child(child.Containerd, 2*time.Second),
+		ownNode,
+	}, "; the kubeconfig is "+control.KubeConfigOutput)
+}
+
+// ownNodeSpec has the server's node join like any other, with the token that
+// the control plane has written by then.
+func (l *launcher) ownNodeSpec() ([]byte, error) {
+	own, err := token.Read(l.spec.Control.Runtime.TokenFile)
+	if err != nil {
+		return nil, err
+	}
+	spec := l.spec
+	spec.Node.Token = own.Encode()
+	return json.Marshal(spec)
+}
+
+func checkPortIsFree(control *config.Control) error {
+	host := ""
+	if control.BindAddress.IsValid() {
+		host = control.BindAddress.String()
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(control.ListenPort)))
+	if err != nil {
+		return fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port or --bind-address", err)
+	}
+	return listener.Close()
+}

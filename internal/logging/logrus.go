@@ -1,0 +1,45 @@
+package logging
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+)
+
+// CaptureLogrus routes the output of containerd, kine and wrangler through u.
+func (u *Upstream) CaptureLogrus() {
+	logrus.SetOutput(io.Discard)
+	logrus.AddHook(logrusHook{u})
+	if !u.verbose {
+		logrus.SetLevel(logrus.ErrorLevel)
+	}
+}
+
+type logrusHook struct{ upstream *Upstream }
+
+func (logrusHook) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (h logrusHook) Fire(entry *logrus.Entry) error {
+	level := slog.LevelInfo
+	switch {
+	case entry.Level <= logrus.ErrorLevel:
+		level = slog.LevelError
+	case entry.Level == logrus.WarnLevel:
+		level = slog.LevelWarn
+	}
+	message := entry.Message
+	var details []any
+	for _, key := range slices.Sorted(maps.Keys(entry.Data)) {
+		if key == logrus.ErrorKey {
+			message += fmt.Sprint(": ", entry.Data[key])
+		} else {
+			details = append(details, key, entry.Data[key])
+		}
+	}
+	h.upstream.record(level, "", message, details)
+	return nil
+}

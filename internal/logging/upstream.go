@@ -1,0 +1,113 @@
+package logging
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// settleTime is how long components that start together may trip over each
+	// other before their errors count as real.
+	settleTime = 45 * time.Second
+	// repeatInterval is the least time between two showings of one error.
+	repeatInterval = time.Minute
+	maxRemembered  = 1000
+)
+
+// Upstream receives the log records of upstream code. Unless verbose, it
+// passes on only real errors, each at most once a minute.
+type Upstream struct {
+	log      *slog.Logger
+	process  string
+	verbose  bool
+	started  time.Time
+	stopping <-chan struct{}
+
+	mu        sync.Mutex
+	lastShown map[string]time.Time
+}
+
+// NewUpstream returns the filter for a process. Errors caused by shutting down,
+// that is after ctx has ended, are dropped.
+func NewUpstream(ctx context.Context, log *slog.Logger, process string, verbose bool) *Upstream {
+	return &Upstream{
+		log: log, process: process, verbose: verbose,
+		started: time.Now(), stopping: ctx.Done(), lastShown: map[string]time.Time{},
+	}
+}
+
+func (u *Upstream) record(level slog.Level, component, message string, details []any) {
+	if !u.verbose && (level < slog.LevelError || !u.worthShowing(message, time.Now())) {
+		return
+	}
+	if component == "" {
+		component = u.callingComponent()
+	}
+	For(u.log, component).Log(context.Background(), level, message, details...)
+}
+
+func (u *Upstream) worthShowing(message string, now time.Time) bool {
+	select {
+	case <-u.stopping:
+		return false
+	default:
+	}
+	if containsAny(message, routineErrors()) || now.Sub(u.started) < settleTime && containsAny(message, startUpErrors()) {
+		return false
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if shown, seen := u.lastShown[message]; seen && now.Sub(shown) < repeatInterval {
+		return false
+	}
+	if len(u.lastShown) >= maxRemembered {
+		clear(u.lastShown)
+	}
+	u.lastShown[message] = now
+	return true
+}
+
+// callingComponent names the component from the call stack, because much of
+// upstream logs through one global logger.
+func (u *Upstream) callingComponent() string {
+	owners := []struct{ prefix, component string }{
+		{"k8s.io/kubernetes/pkg/kubelet", "kubelet"},
+		{"k8s.io/kubernetes/cmd/kubelet", "kubelet"},
+		{"k8s.io/cri-client", "kubelet"},
+		{"k8s.io/kubernetes/pkg/proxy", "kube-proxy"},
+		{"k8s.io/kubernetes/pkg/scheduler", "kube-scheduler"},
+		{"k8s.io/kubernetes/pkg/controller/", "kube-controller-manager"},
+		{"k8s.io/kubernetes/pkg/controlplane", "kube-apiserver"},
+		{"k8s.io/apiserver/pkg/endpoints", "kube-apiserver"},
+		{"k8s.io/apiserver/pkg/storage", "kube-apiserver"},
+		{"k8s.io/kube-aggregator", "kube-apiserver"},
+		{"k8s.io/apiextensions-apiserver", "kube-apiserver"},
+		{"github.com/flannel-io/", "flannel"},
+		{"github.com/k3s-io/kine/", "datastore"},
+	}
+	callers := make([]uintptr, 48)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		for _, owner := range owners {
+			if strings.HasPrefix(frame.Function, owner.prefix) {
+				return owner.component
+			}
+		}
+	}
+	return u.process
+}
+
+func containsAny(text string, parts []string) bool {
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,74 @@
+package daemonargs
+
+import (
+	"path/filepath"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	kubelet "k8s.io/kubelet/config/v1beta1"
+
+	"knarr/internal/args"
+	"knarr/internal/host"
+	"knarr/pkg/daemons/config"
+)
+
+func dropInDir(node *config.Node) string {
+	return filepath.Join(node.AgentDir(), "etc", "kubelet.conf.d")
+}
+
+func staticPodDir(node *config.Node) string { return filepath.Join(node.AgentDir(), "pod-manifests") }
+
+// Kubelet returns the kubelet's arguments. Whatever a configuration file can
+// say is left to KubeletDefaults, so that users' drop-ins can override it.
+func Kubelet(node *config.Node) []string {
+	agent := node.AgentConfig
+	_, extra := args.Take(agent.ExtraKubeletArgs, "config")
+	_, extra = args.Take(extra, "config-dir")
+	return args.Merge(args.Defaults{
+		"config-dir":        dropInDir(node),
+		"kubeconfig":        agent.KubeConfigKubelet,
+		"hostname-override": agent.NodeName,
+		// Without it the kubelet looks its own name up, slowly where DNS is dead.
+		"node-ip":  args.List(agent.NodeIPs),
+		"root-dir": agent.RootDir,
+		"cert-dir": filepath.Join(agent.RootDir, "pki"),
+	}, extra)
+}
+
+// KubeletDefaults returns the first of the kubelet's drop-ins.
+func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.LoggingConfiguration) kubelet.KubeletConfiguration {
+	agent := node.AgentConfig
+	defaults := kubelet.KubeletConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: kubelet.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+
+		TLSCertFile:       agent.ServingKubeletCert,
+		TLSPrivateKeyFile: agent.ServingKubeletKey,
+		Authentication: kubelet.KubeletAuthentication{
+			X509:      kubelet.KubeletX509Authentication{ClientCAFile: agent.ClientCA},
+			Webhook:   kubelet.KubeletWebhookAuthentication{Enabled: new(true)},
+			Anonymous: kubelet.KubeletAnonymousAuthentication{Enabled: new(false)},
+		},
+		Authorization: kubelet.KubeletAuthorization{Mode: kubelet.KubeletAuthorizationModeWebhook},
+
+		ContainerRuntimeEndpoint: "unix://" + agent.RuntimeSocket,
+		StaticPodPath:            staticPodDir(node),
+		ClusterDNS:               args.Strings(agent.ClusterDNSs),
+		ClusterDomain:            agent.ClusterDomain,
+		ResolverConfig:           &agent.ResolvConf,
+
+		CgroupDriver:           "cgroupfs",
+		FailCgroupV1:           new(false),
+		FailSwapOn:             new(false),
+		SerializeImagePulls:    new(false),
+		EvictionHard:           map[string]string{"imagefs.available": "5%", "nodefs.available": "5%"},
+		EvictionMinimumReclaim: map[string]string{"imagefs.available": "10%", "nodefs.available": "10%"},
+		Logging:                logging,
+	}
+	if traits.Systemd {
+		defaults.CgroupDriver = "systemd"
+	}
+	if agent.ListenAddress.IsValid() {
+		defaults.Address = agent.ListenAddress.String()
+	}
+	return defaults
+}

@@ -1,0 +1,26 @@
+// Package daemonargs derives the settings of the kubelet and kube-proxy from
+// the configuration and the host's traits.
+package daemonargs
+
+import (
+	"knarr/internal/args"
+	"knarr/internal/host"
+	"knarr/pkg/daemons/config"
+)
+
+// KubeProxy returns kube-proxy's arguments.
+func KubeProxy(agent *config.Agent, traits host.Traits) []string {
+	defaults := args.Defaults{
+		"kubeconfig":           agent.KubeConfigKubeProxy,
+		"hostname-override":    agent.NodeName,
+		"cluster-cidr":         args.List(agent.ClusterCIDRs),
+		"proxy-mode":           string(traits.PacketFilter),
+		"healthz-bind-address": "127.0.0.1:10256",
+		// In nftables mode the default is the primary address only.
+		"nodeport-addresses": "all",
+	}
+	if traits.NestedNetwork {
+		defaults["conntrack-max-per-core"] = "0"
+	}
+	return args.Merge(defaults, agent.ExtraKubeProxyArgs)
+}

@@ -1,0 +1,90 @@
+package enroll
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/join"
+	"knarr/internal/pki"
+	"knarr/pkg/daemons/config"
+)
+
+type credential struct {
+	files      pki.Pair
+	kubeconfig string
+}
+
+func credentials(node *config.Node) map[join.Certificate]credential {
+	agent := node.AgentConfig
+	at := func(name join.Certificate) pki.Pair { return pki.PairAt(filepath.Join(node.AgentDir(), string(name))) }
+	return map[join.Certificate]credential{
+		join.ServingKubelet:   {files: pki.Pair{Cert: agent.ServingKubeletCert, Key: agent.ServingKubeletKey}},
+		join.ClientKubelet:    {at(join.ClientKubelet), agent.KubeConfigKubelet},
+		join.ClientKubeProxy:  {at(join.ClientKubeProxy), agent.KubeConfigKubeProxy},
+		join.ClientController: {at(join.ClientController), agent.KubeConfigK3sController},
+	}
+}
+
+func serverCAFile(node *config.Node) string { return filepath.Join(node.AgentDir(), "server-ca.crt") }
+
+// FetchCertificates has the server sign the node's keys, which never leave it.
+func (c *Client) FetchCertificates(ctx context.Context, node *config.Node) error {
+	asked := join.CertificatesRequest{
+		NodeName: node.AgentConfig.NodeName, Addresses: node.AgentConfig.NodeIPs, Requests: map[join.Certificate][]byte{},
+	}
+	for name, credential := range credentials(node) {
+		key, err := pki.EnsureKey(credential.files.Key)
+		if err != nil {
+			return err
+		}
+		if asked.Requests[name], err = pki.NewRequest(key); err != nil {
+			return err
+		}
+	}
+	body, err := json.Marshal(asked)
+	if err != nil {
+		return err
+	}
+	if body, err = c.call(ctx, http.MethodPost, join.CertificatesPath, body); err != nil {
+		return err
+	}
+	var signed join.CertificatesResponse
+	if err := json.Unmarshal(body, &signed); err != nil {
+		return err
+	}
+	return saveCertificates(node, signed)
+}
+
+func saveCertificates(node *config.Node, signed join.CertificatesResponse) error {
+	for name, credential := range credentials(node) {
+		if signed.Certificates[name] == "" {
+			return fmt.Errorf("the server sent no %s certificate", name)
+		}
+		if err := atomicfile.Write(credential.files.Cert, []byte(signed.Certificates[name]), 0o644); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		atomicfile.Write(serverCAFile(node), []byte(signed.ServerCA), 0o644),
+		atomicfile.Write(node.AgentConfig.ClientCA, []byte(signed.ClientCA), 0o644),
+	)
+}
+
+// WriteKubeconfigs points each of the node's components at the API.
+func WriteKubeconfigs(node *config.Node, server string) error {
+	for _, credential := range credentials(node) {
+		if credential.kubeconfig == "" {
+			continue
+		}
+		kubeconfig := pki.Kubeconfig{Server: server, CAFile: serverCAFile(node), Client: credential.files}
+		if err := kubeconfig.Write(credential.kubeconfig); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+// Package resolver gives pods a way to resolve outside names that uses the
+// host's own DNS servers and no others.
+package resolver
+
+import (
+	"net/netip"
+	"path/filepath"
+	"strings"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/textfile"
+	"knarr/pkg/daemons/config"
+)
+
+const (
+	hostFile     = "/etc/resolv.conf"
+	resolvedFile = "/run/systemd/resolve/resolv.conf"
+	maxFileBytes = 64 << 10
+)
+
+type resolvConf struct {
+	servers []netip.Addr
+	// otherLines are the search list and options.
+	otherLines []string
+}
+
+func readResolvConf(path string) resolvConf {
+	// A missing or unreadable file is an empty one, as it is for the C library.
+	content, _ := textfile.Read(path, maxFileBytes)
+	return parseResolvConf(string(content))
+}
+
+func parseResolvConf(content string) resolvConf {
+	var conf resolvConf
+	for line := range strings.Lines(content) {
+		fields := strings.Fields(line)
+		if len(fields) < 2 {
+			continue
+		}
+		switch fields[0] {
+		case "nameserver":
+			if addr, err := netip.ParseAddr(fields[1]); err == nil {
+				conf.servers = append(conf.servers, addr)
+			}
+		case "search", "domain", "options":
+			conf.otherLines = append(conf.otherLines, strings.Join(fields, " "))
+		}
+	}
+	return conf
+}
+
+func (c resolvConf) usableFromPods() bool {
+	for _, server := range c.servers {
+		// Clouds put their resolver on an IPv4 link-local address, which pods reach.
+		if routable := server.IsGlobalUnicast() || server.Is4() && server.IsLinkLocalUnicast(); !routable {
+			return false
+		}
+	}
+	return len(c.servers) > 0
+}
+
+// Choose returns the resolver file for pods. Where the host's servers are out
+// of a pod's reach, the file names a relay, which the caller must Serve.
+func Choose(node *config.Node) (path string, relay netip.Addr, err error) {
+	for _, path := range []string{hostFile, resolvedFile} {
+		if readResolvConf(path).usableFromPods() {
+			return path, netip.Addr{}, nil
+		}
+	}
+	relay = netip.MustParseAddr("169.254.53.53")
+	if node.AgentConfig.NodeIP.Is6() {
+		relay = netip.MustParseAddr("fd6b:6e61:7272::53")
+	}
+	lines := append(readResolvConf(hostFile).otherLines, "nameserver "+relay.String(), "")
+	path = filepath.Join(node.AgentDir(), "etc", "resolv.conf")
+	return path, relay, atomicfile.Write(path, []byte(strings.Join(lines, "\n")), 0o644)
+}

@@ -1,0 +1,84 @@
+// Package self follows this host's own Node object.
+package self
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	listers "k8s.io/client-go/listers/core/v1"
+
+	"knarr/internal/kubeclient"
+	"knarr/internal/retry"
+)
+
+// Node is a live view of the Node.
+type Node struct {
+	log    *slog.Logger
+	name   string
+	lister listers.NodeLister
+	since  time.Time
+}
+
+// Watch follows the named Node until ctx ends. Call it before the kubelet
+// starts, so that a status left by the last run is not mistaken for news.
+func Watch(ctx context.Context, log *slog.Logger, client kubernetes.Interface, name string) *Node {
+	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
+	lister := factory.Core().V1().Nodes().Lister()
+	factory.Start(ctx.Done())
+	return &Node{log: log, name: name, lister: lister, since: time.Now().Truncate(time.Second)}
+}
+
+// AwaitRegistered waits until this run's kubelet has reported.
+func (n *Node) AwaitRegistered(ctx context.Context) error {
+	return n.await(ctx, "the kubelet to register", func(node *corev1.Node) error {
+		if readiness(node).LastHeartbeatTime.Time.Before(n.since) {
+			return errors.New("it has not reported yet")
+		}
+		return nil
+	})
+}
+
+// AwaitPodCIDR waits until the Node has its share of the pod range.
+func (n *Node) AwaitPodCIDR(ctx context.Context) error {
+	return n.await(ctx, "a pod subnet", func(node *corev1.Node) error {
+		if node.Spec.PodCIDR == "" {
+			return errors.New("the controller-manager has assigned none; if this lasts, --cluster-cidr may be used up")
+		}
+		return nil
+	})
+}
+
+// AwaitReady waits until the Node is Ready.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	return n.await(ctx, "the node to be Ready", func(node *corev1.Node) error {
+		if condition := readiness(node); condition.Status != corev1.ConditionTrue {
+			return errors.New(condition.Message)
+		}
+		return nil
+	})
+}
+
+func (n *Node) await(ctx context.Context, what string, check func(*corev1.Node) error) error {
+	return retry.Until(ctx, n.log, what, func() error {
+		node, err := n.lister.Get(n.name)
+		if err != nil {
+			return fmt.Errorf("the Node %s has not been seen yet", n.name)
+		}
+		return check(node)
+	})
+}
+
+func readiness(node *corev1.Node) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{Message: "the kubelet has not reported yet"}
+}

@@ -1,0 +1,48 @@
+package pki
+
+import (
+	"io/fs"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"knarr/internal/atomicfile"
+)
+
+// Kubeconfig describes a client of the API.
+type Kubeconfig struct {
+	Server string
+	CAFile string
+	Client Pair
+}
+
+// Write saves a kubeconfig that refers to the credentials by path, so that its
+// user picks up a renewed certificate.
+func (k Kubeconfig) Write(path string) error { return save(k.config(), path, 0o600) }
+
+// WritePortable saves a kubeconfig that holds the credentials themselves.
+func (k Kubeconfig) WritePortable(path string, mode fs.FileMode) error {
+	config := k.config()
+	if err := api.FlattenConfig(config); err != nil {
+		return err
+	}
+	return save(config, path, mode)
+}
+
+func (k Kubeconfig) config() *api.Config {
+	const name = "default"
+	return &api.Config{
+		Clusters:       map[string]*api.Cluster{name: {Server: k.Server, CertificateAuthority: k.CAFile}},
+		AuthInfos:      map[string]*api.AuthInfo{name: {ClientCertificate: k.Client.Cert, ClientKey: k.Client.Key}},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}
+}
+
+func save(config *api.Config, path string, mode fs.FileMode) error {
+	content, err := clientcmd.Write(*config)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, content, mode)
+}

@@ -1,0 +1,62 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+)
+
+// ending is how one run of a child ended.
+type ending struct {
+	reason    string
+	permanent bool
+	killed    bool
+}
+
+func (s *supervised) runOnce(ctx context.Context) ending {
+	input, err := s.Input()
+	if err != nil {
+		return ending{reason: err.Error()}
+	}
+	reports, childEnd, err := os.Pipe()
+	if err != nil {
+		return ending{reason: err.Error()}
+	}
+	defer reports.Close()
+
+	cmd := exec.CommandContext(ctx, s.Path)
+	cmd.Args, cmd.Env = s.Args, s.Env
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), os.Stdout, os.Stderr
+	cmd.ExtraFiles = []*os.File{childEnd}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = s.StopTimeout
+	// Its own process group keeps Ctrl-C from reaching the child out of order.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+
+	// The parent-death signal follows the thread that forked, not the process.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err = cmd.Start()
+	childEnd.Close()
+	if err != nil {
+		return ending{reason: err.Error()}
+	}
+
+	var last report
+	for decoder := json.NewDecoder(reports); decoder.Decode(&last) == nil; {
+		if last.Ready {
+			s.markReady()
+		}
+	}
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return ending{reason: err.Error()}
+	}
+	if last.Error != "" {
+		return ending{reason: last.Error, permanent: last.Permanent}
+	}
+	return ending{reason: cmd.ProcessState.String(), killed: !cmd.ProcessState.Exited()}
+}

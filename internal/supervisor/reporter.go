@@ -1,0 +1,42 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"syscall"
+
+	"knarr/internal/retry"
+)
+
+// reportFD is the first descriptor after the standard three.
+const reportFD = 3
+
+type report struct {
+	Ready     bool
+	Error     string
+	Permanent bool
+}
+
+// Reporter is a child's line to its supervisor.
+type Reporter struct{ pipe *os.File }
+
+// NewReporter opens the line, and fails in a process that has no supervisor.
+func NewReporter() (Reporter, error) {
+	var stat syscall.Stat_t
+	if syscall.Fstat(reportFD, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFIFO {
+		return Reporter{}, errors.New("this command is internal: run `knarr server` or `knarr agent`")
+	}
+	// A shim that inherited the pipe would hide the child's death.
+	syscall.CloseOnExec(reportFD)
+	return Reporter{os.NewFile(reportFD, "supervisor")}, nil
+}
+
+// Ready says that the child has started.
+func (r Reporter) Ready() error { return json.NewEncoder(r.pipe).Encode(report{Ready: true}) }
+
+// Failed says why the child is about to exit. After an error marked by
+// retry.Permanent the supervisor gives up and exits with it.
+func (r Reporter) Failed(err error) error {
+	return json.NewEncoder(r.pipe).Encode(report{Error: err.Error(), Permanent: retry.IsPermanent(err)})
+}

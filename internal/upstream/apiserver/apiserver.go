@@ -1,0 +1,109 @@
+// Package apiserver embeds kube-apiserver.
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/server/flagz"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-base/compatibility"
+	"k8s.io/component-base/featuregate"
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // registers the metrics that upstream's main does
+	_ "k8s.io/component-base/metrics/prometheus/version"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"knarr/internal/upstream/flagset"
+)
+
+const name = "kube-apiserver"
+
+// Server is an apiserver that has been configured.
+type Server struct{ options *options.ServerRunOptions }
+
+// New parses the arguments. Feature gates belong to the process, so every
+// other daemon in it must parse its own before Run is called.
+func New(arguments []string) (*Server, error) {
+	parsed := options.NewServerRunOptions()
+	flags := parsed.Flags()
+	parsed.Flagz = flagz.NamedFlagSetsReader{FlagSets: flags}
+	_, err := flagset.Parse(name, flags.FlagSets, arguments)
+	return &Server{options: parsed}, err
+}
+
+// Extras are knarr's additions to the server.
+type Extras struct {
+	// Wrap goes around the whole handler chain, authentication included.
+	Wrap func(http.Handler) http.Handler
+	// AdvertisePort is the port of the kubernetes Service's endpoint.
+	AdvertisePort int
+}
+
+// Run serves until ctx ends.
+func (s *Server) Run(ctx context.Context, extras Extras) error {
+	completed, err := s.complete(ctx)
+	if err != nil {
+		return flagset.Invalid(name, err)
+	}
+	config, err := app.NewConfig(completed)
+	if err != nil {
+		return err
+	}
+	serving := config.KubeAPIs.ControlPlane.Generic.SecureServing
+	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}
+	chain, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	server, err := app.CreateServerChain(chain)
+	if err != nil {
+		return err
+	}
+	handler := server.GenericAPIServer.Handler
+	handler.FullHandlerChain = extras.Wrap(handler.FullHandlerChain)
+	prepared, err := server.PrepareRun()
+	if err != nil {
+		return err
+	}
+	return prepared.Run(ctx)
+}
+
+func (s *Server) complete(ctx context.Context) (options.CompletedOptions, error) {
+	globals := s.options.GenericServerRunOptions.ComponentGlobalsRegistry
+	if err := globals.Set(); err != nil {
+		return options.CompletedOptions{}, err
+	}
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	completed, err := s.options.Complete(ctx)
+	if err != nil {
+		return completed, err
+	}
+	if err := errors.Join(completed.Validate()...); err != nil {
+		return completed, err
+	}
+	if gates, mutable := globals.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate); mutable {
+		gates.AddMetrics()
+	}
+	globals.AddMetrics()
+	completed.InformerName, err = cache.NewInformerName(name)
+	return completed, err
+}
+
+// advertisingListener reports another port than it listens on: upstream has no
+// flag for the advertised port, and takes it from the listener.
+type advertisingListener struct {
+	net.Listener
+	port int
+}
+
+func (l advertisingListener) Addr() net.Addr {
+	addr := l.Listener.Addr()
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return &net.TCPAddr{IP: tcp.IP, Port: l.port}
+	}
+	return addr
+}

@@ -1,0 +1,57 @@
+// Package controllers embeds kube-controller-manager and kube-scheduler.
+package controllers
+
+import (
+	"context"
+
+	"k8s.io/client-go/tools/cache"
+	manager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	manageroptions "k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
+	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
+	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+
+	"knarr/internal/upstream/flagset"
+)
+
+// The daemons' names.
+const (
+	ManagerName   = "kube-controller-manager"
+	SchedulerName = "kube-scheduler"
+)
+
+// NewManager parses the controller-manager's arguments and returns the
+// function that runs it. It must never share a process with the kubelet: both
+// assign one global in upstream's CSI plugin.
+func NewManager(arguments []string) (run func(context.Context) error, err error) {
+	options, err := manageroptions.NewKubeControllerManagerOptions()
+	if err != nil {
+		return nil, err
+	}
+	known, disabled, aliases := manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases()
+	flags := options.Flags(known, disabled, aliases)
+	options.ParsedFlags = &flags
+	_, err = flagset.Parse(ManagerName, flags.FlagSets, arguments)
+	return func(ctx context.Context) error {
+		config, err := options.Config(ctx, known, disabled, aliases)
+		if err != nil {
+			return err
+		}
+		return manager.Run(ctx, config.Complete())
+	}, err
+}
+
+// NewScheduler is NewManager for the scheduler.
+func NewScheduler(arguments []string) (run func(context.Context) error, err error) {
+	options := scheduleroptions.NewOptions()
+	if _, err := flagset.Parse(SchedulerName, options.Flags.FlagSets, arguments); err != nil {
+		return nil, err
+	}
+	options.InformerName, err = cache.NewInformerName(SchedulerName)
+	return func(ctx context.Context) error {
+		config, instance, err := scheduler.Setup(ctx, options)
+		if err != nil {
+			return err
+		}
+		return scheduler.Run(ctx, config, instance)
+	}, err
+}

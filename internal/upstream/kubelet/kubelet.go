@@ -1,0 +1,33 @@
+// Package kubelet embeds the kubelet.
+package kubelet
+
+import (
+	"context"
+
+	"github.com/go-logr/logr"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/cmd/kubelet/app"
+)
+
+// LogFormat, as the kubelet's logging format, keeps the process's logger.
+const LogFormat = "knarr"
+
+type currentLogger struct{ logger logr.Logger }
+
+func (c currentLogger) Create(logsapi.LoggingConfiguration, logsapi.LoggingOptions) (logr.Logger, logsapi.RuntimeControl) {
+	return c.logger, logsapi.RuntimeControl{}
+}
+
+// New returns the function that runs the kubelet until SIGTERM. Call it before
+// any other daemon parses flags, which closes the list of logging formats.
+func New(arguments []string) (run func(context.Context) error, err error) {
+	if err := logsapi.RegisterLogFormat(LogFormat, currentLogger{klog.Background()}, logsapi.LoggingStableOptions); err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error {
+		// Only the command can load configuration drop-ins.
+		command := app.NewKubeletCommand(ctx)
+		return command.RunE(command, arguments)
+	}, nil
+}

@@ -1,0 +1,30 @@
+// Package kubeproxy embeds kube-proxy.
+package kubeproxy
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+	"k8s.io/kubernetes/cmd/kube-proxy/app"
+
+	"knarr/internal/upstream/flagset"
+)
+
+// Name is the daemon's name.
+const Name = "kube-proxy"
+
+// New checks the arguments and returns the function that runs kube-proxy. That
+// returns only on failure: the rules stay in place when the process ends.
+func New(arguments []string) (run func(context.Context) error, err error) {
+	options := app.NewOptions()
+	own := pflag.NewFlagSet(Name, pflag.ContinueOnError)
+	options.AddFlags(own)
+	flags, err := flagset.Parse(Name, map[string]*pflag.FlagSet{Name: own}, arguments)
+	if err != nil {
+		return nil, err
+	}
+	if err := options.Complete(flags); err != nil {
+		return nil, flagset.Invalid(Name, err)
+	}
+	return options.Run, flagset.Invalid(Name, options.Validate())
+}

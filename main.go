@@ -1,0 +1,94 @@
+// Command knarr is a Kubernetes distribution in one binary.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/urfave/cli/v2"
+
+	"knarr/cmd/agent"
+	"knarr/cmd/child"
+	"knarr/cmd/completion"
+	"knarr/cmd/config"
+	"knarr/cmd/crictl"
+	"knarr/cmd/ctr"
+	"knarr/cmd/kubectl"
+	"knarr/cmd/licenses"
+	"knarr/cmd/server"
+	"knarr/internal/proctitle"
+	"knarr/internal/version"
+)
+
+func main() {
+	if err := run(os.Args); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+// tool is a bundled program with a command line of its own.
+type tool struct {
+	name, usage string
+	run         func(arguments []string) error
+}
+
+func tools() []tool {
+	return []tool{
+		{"kubectl", "Manage the cluster", kubectl.Run},
+		{"crictl", "Inspect this node's pods and images", crictl.Run},
+		{"ctr", "Talk to this node's containerd", ctr.Run},
+	}
+}
+
+func run(arguments []string) error {
+	for _, tool := range tools() {
+		if filepath.Base(arguments[0]) == tool.name {
+			return tool.run(arguments[1:])
+		}
+		if len(arguments) > 1 && arguments[1] == tool.name {
+			return tool.run(arguments[2:])
+		}
+	}
+	if len(arguments) > 1 && (arguments[1] == "server" || arguments[1] == "agent") {
+		arguments = proctitle.HideFrom(2)
+	}
+	return app().Run(arguments)
+}
+
+func app() *cli.App {
+	var bundled []*cli.Command
+	for _, tool := range tools() {
+		bundled = append(bundled, &cli.Command{
+			Name: tool.name, Usage: tool.usage, SkipFlagParsing: true,
+			Action: func(c *cli.Context) error { return tool.run(c.Args().Slice()) },
+		})
+	}
+	knarr := &cli.App{
+		Name:            "knarr",
+		Usage:           "Kubernetes in one binary",
+		Version:         fmt.Sprintf("%s (%.8s)\ngo version %s", version.Number(), version.Commit(), runtime.Version()),
+		HideHelpCommand: true,
+		// Errors return to main, the one place that exits.
+		ExitErrHandler: func(*cli.Context, error) {},
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() && c.Args().First() != "help" {
+				return fmt.Errorf("there is no command %q: `knarr --help` lists them", c.Args().First())
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	for topic, commands := range map[string][]*cli.Command{
+		"Run":    {server.Command(), agent.Command(), child.Command()},
+		"Set up": {config.Command(), completion.Command(), licenses.Command()},
+		"Tools":  bundled,
+	} {
+		for _, command := range commands {
+			command.Category = topic
+			knarr.Commands = append(knarr.Commands, command)
+		}
+	}
+	return knarr
+}

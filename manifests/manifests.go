@@ -1,0 +1,49 @@
+// Package manifests embeds the packaged add-ons, and in system/ the objects
+// that knarr's own components need.
+package manifests
+
+import (
+	"embed"
+	"io/fs"
+	"strings"
+
+	"knarr/internal/args"
+	"knarr/pkg/daemons/config"
+)
+
+//go:embed *.yaml system/*.yaml
+var files embed.FS
+
+// Packaged returns the add-ons by file name, filled in for this cluster.
+func Packaged(control *config.Control) (map[string][]byte, error) { return render("*.yaml", control) }
+
+// System returns the manifests that are applied directly and cannot be disabled.
+func System(control *config.Control) (map[string][]byte, error) {
+	return render("system/*.yaml", control)
+}
+
+func render(pattern string, control *config.Control) (map[string][]byte, error) {
+	policy := "SingleStack"
+	if len(control.ClusterDNSs) > 1 {
+		policy = "RequireDualStack"
+	}
+	variables := strings.NewReplacer(
+		"%{CLUSTER_DNS}%", control.ClusterDNS.String(),
+		"%{CLUSTER_DNS_LIST}%", strings.Join(args.Strings(control.ClusterDNSs), `", "`),
+		"%{CLUSTER_DNS_IPFAMILYPOLICY}%", policy,
+		"%{CLUSTER_DOMAIN}%", control.ClusterDomain,
+	)
+	names, err := fs.Glob(files, pattern)
+	if err != nil {
+		return nil, err
+	}
+	rendered := map[string][]byte{}
+	for _, name := range names {
+		content, err := files.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		rendered[name] = []byte(variables.Replace(string(content)))
+	}
+	return rendered, nil
+}

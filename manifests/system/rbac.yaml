@@ -1,0 +1,26 @@
+# The apiserver's identity towards kubelets, for logs, exec and port-forward.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: knarr:apiserver-to-kubelet
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kubelet-api-admin"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:apiserver"}
+---
+# Read-only. What these controllers write, they write as their own node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: knarr:node-controllers
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: knarr:node-controllers
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "knarr:node-controllers"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "knarr:node-controllers"}

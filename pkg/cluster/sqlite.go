@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+)
+
+// sqliteOptions differ from kine's in _synchronous=FULL, without which a power
+// cut can lose acknowledged commits, and in skipping the rewrite of the whole
+// file at each start.
+const sqliteOptions = "_journal_mode=WAL&_synchronous=FULL&_busy_timeout=30000&_txlock=immediate" +
+	"&_stmt_cache_size=20&_kine_disable_startup_vacuum=1"
+
+func sqliteDSN(path, options string) string {
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
+}
+
+// checkDatabase reads the whole database without changing it. Before the
+// cluster is initialized, it may be absent or unfinished.
+func checkDatabase(path string, initialized bool) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case err == nil && info.Size() > 0:
+	case initialized:
+		return fmt.Errorf("the database %s is missing or empty", path)
+	default:
+		return nil
+	}
+	if err := checkPages(path, initialized); err != nil {
+		return fmt.Errorf("the database %s is damaged (%w)", path, err)
+	}
+	return nil
+}
+
+func checkPages(path string, initialized bool) error {
+	mode := "mode=ro"
+	if !initialized {
+		// An interrupted first start can leave a journal that must be rolled back.
+		mode = "mode=rw"
+	}
+	db, err := sql.Open("sqlite3", sqliteDSN(path, mode))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	var verdict string
+	if err := db.QueryRow("PRAGMA quick_check(1)").Scan(&verdict); err != nil {
+		return err
+	}
+	if verdict != "ok" {
+		return errors.New(verdict)
+	}
+	if !initialized {
+		return nil
+	}
+	var revision sql.NullInt64
+	return db.QueryRow("SELECT MAX(id) FROM kine").Scan(&revision)
+}
+
+func damagedDatabase(cause error, dir, marker string) error {
+	return fmt.Errorf("%w; it was left as it is. To recover, restore %s from a backup, or salvage a copy with sqlite3's .recover. "+
+		"To start an empty cluster instead, move that directory away and remove %s", cause, dir, marker)
+}
