@@ -67,8 +67,9 @@ func app() *cli.App {
 		})
 	}
 	knarr := &cli.App{
-		Name:            "knarr",
-		Usage:           "Kubernetes in one binary",
+		Name:  "knarr",
+		Usage: "Kubernetes in one binary",
+		// Printed as "knarr version ...", in k3s's two lines.
 		Version:         fmt.Sprintf("%s (%.8s)\ngo version %s", version.Number(), version.Commit(), runtime.Version()),
 		HideHelpCommand: true,
 		// Errors return to main, the one place that exits.

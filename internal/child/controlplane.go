@@ -14,6 +14,7 @@ import (
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/daemonargs"
 	"knarr/internal/controlplane/nodehosts"
+	"knarr/internal/controlplane/noderole"
 	"knarr/internal/controlplane/routes"
 	"knarr/internal/kubeclient"
 	"knarr/internal/logging"
@@ -91,6 +92,9 @@ func (p *process) startOwnControllers(components *group, api *rest.Config, clien
 	shared := informers.NewSharedInformerFactory(client, 0)
 	components.start("deploy", func(ctx context.Context) error {
 		return deploy.Run(ctx, logging.For(p.log, "deploy"), api, &p.Control)
+	})
+	components.start("node-role", func(ctx context.Context) error {
+		return noderole.Run(ctx, p.log, client, shared, p.Node.AgentConfig.NodeName)
 	})
 	if !p.Control.NoCoreDNS {
 		components.start("node-hosts", func(ctx context.Context) error { return nodehosts.Run(ctx, p.log, client, shared) })

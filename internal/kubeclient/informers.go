@@ -1,10 +1,15 @@
 package kubeclient
 
 import (
+	"context"
+	"log/slog"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/retry"
 )
 
 // OnlyNamed narrows a factory's informers to objects of one name.
@@ -14,9 +19,10 @@ func OnlyNamed(name string) informers.SharedInformerOption {
 	})
 }
 
-// Changes returns a channel that is readable after any of the informers has
-// seen a change. Changes that come faster than the reader are merged.
-func Changes(sources ...cache.SharedInformer) (<-chan struct{}, error) {
+// Reconcile calls sync once the started informers are filled and after each
+// change that they see, until ctx ends. Changes that come faster than sync are
+// merged, and a failed sync is retried as "waiting for WHAT".
+func Reconcile(ctx context.Context, log *slog.Logger, what string, sync func() error, sources ...cache.SharedInformer) error {
 	changed := make(chan struct{}, 1)
 	signal := func(any) {
 		select {
@@ -29,8 +35,20 @@ func Changes(sources ...cache.SharedInformer) (<-chan struct{}, error) {
 			AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, object any) { signal(object) },
 		})
 		if err != nil {
-			return nil, err
+			return err
+		}
+		if !cache.WaitFor(ctx, "", source.HasSyncedChecker()) {
+			return nil
 		}
 	}
-	return changed, nil
+	for {
+		if err := retry.Until(ctx, log, what, sync); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		}
+	}
 }

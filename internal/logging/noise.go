@@ -5,6 +5,8 @@ func routineErrors() []string {
 	return []string{
 		"the object has been modified; please apply your changes to the latest version",
 		"context canceled",
+		// On a restricted host, which knarr has reported already.
+		"Failed to ensure process in container with oom score",
 	}
 }
 
@@ -12,6 +14,15 @@ func routineErrors() []string {
 // if they still occur after settleTime.
 func startUpErrors() []string {
 	return []string{
+		"The manifest file is empty, ignoring",
+		`namespaces "kube-system" not found`,
+		"Failed to set rlimit on max file handles",
+		"Unable to register mirror pod because node is not registered yet",
+		"checkpoint is not found",
+		"no imagefs label for configured runtime",
+		"Error updating node status, will retry",
+		"Failed to list existing sets",
+		"Found stale data, removed previous endpoints",
 		"cni plugin not initialized",
 		"Skipping pod synchronization",
 		"Image garbage collection failed once",

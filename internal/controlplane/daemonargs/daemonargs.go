@@ -67,6 +67,10 @@ func ControllerManager(control *config.Control) []string {
 	files := control.Runtime
 	defaults := controllerDefaults(control, files.KubeConfigController)
 	maps.Copy(defaults, args.Defaults{
+		// At the default rate, making each controller's account takes five seconds.
+		"kube-api-qps":   "200",
+		"kube-api-burst": "400",
+
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     args.List(control.ClusterIPRanges),
 		"service-cluster-ip-range":         args.List(control.ServiceIPRanges),

@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/kubeclient"
-	"knarr/internal/retry"
 )
 
 const (
@@ -32,28 +31,12 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 	own := informers.NewSharedInformerFactoryWithOptions(client, 0,
 		informers.WithNamespace(metav1.NamespaceSystem), kubeclient.OnlyNamed(configMapName))
 	configMaps := own.Core().V1().ConfigMaps()
-	changed, err := kubeclient.Changes(nodes.Informer(), configMaps.Informer())
-	if err != nil {
-		return err
-	}
+	sources := []cache.SharedInformer{nodes.Informer(), configMaps.Informer()}
 	shared.Start(ctx.Done())
 	own.Start(ctx.Done())
-	if !cache.WaitForCacheSync(ctx.Done(), nodes.Informer().HasSynced, configMaps.Informer().HasSynced) {
-		return nil
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-changed:
-		}
-		err := retry.Until(ctx, log, "the update of CoreDNS's NodeHosts", func() error {
-			return update(ctx, client, nodes.Lister(), configMaps.Lister())
-		})
-		if err != nil {
-			return err
-		}
-	}
+	return kubeclient.Reconcile(ctx, log, "the update of CoreDNS's NodeHosts", func() error {
+		return update(ctx, client, nodes.Lister(), configMaps.Lister())
+	}, sources...)
 }
 
 func update(ctx context.Context, client kubernetes.Interface, nodes listers.NodeLister, configMaps listers.ConfigMapLister) error {

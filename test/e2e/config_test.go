@@ -1,0 +1,106 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"knarr/test/lab"
+)
+
+func TestCommandLine(t *testing.T) {
+	t.Parallel()
+	host := lab.New(t).Host("server")
+	assertContains(t, host.Run("knarr", "--version"), "knarr version v1.", "+knarr", "\ngo version go1.")
+	assertContains(t, host.Run("knarr", "--help"), "Run:", "Tools:", "server", "kubectl")
+	assertContains(t, host.Run("knarr", "server", "--help"), "--cluster-cidr", "KNARR_TOKEN")
+	assertContains(t, host.Run("bash", "-c",
+		`source <(knarr completion bash); COMP_LINE='knarr server --cluster-c' COMP_POINT=24 COMP_WORDS=(knarr server --cluster-c) COMP_CWORD=2
+		$(complete -p knarr | sed 's/.*-F \([^ ]*\).*/\1/'); echo "${COMPREPLY[@]}"`), "--cluster-cidr")
+	assertContains(t, host.Run("knarr", "licenses"), "k8s.io/kubernetes", "github.com/opencontainers/runc")
+	assertRefused(t, host.TryRun("ldd", "/usr/local/bin/knarr"), "not a dynamic executable")
+	assertRefused(t, host.TryRun("knarr", "sevrer"), `no command "sevrer"`)
+	assertRefused(t, host.TryRun("knarr", "server", "--no-deploy=traefik"), "no-deploy", "--disable")
+	assertRefused(t, host.TryRun("setpriv", "--reuid=65534", "knarr", "server"), "needs root")
+
+	host.WriteFile(configFile, "clutser-domain: x\ndebug: maybe\nnode-name: a\nnode-name: b\nservice-cidr: 10.42.0.0/20\n")
+	for _, command := range [][]string{{"knarr", "config", "check"}, {"knarr", "server"}} {
+		assertRefused(t, host.TryRun(command...), "config.yaml:1", "cluster-domain", "config.yaml:2", "config.yaml:4", "config.yaml:5", "overlap")
+	}
+	host.WriteFile(configFile, "token: very-private\ncluster-domain: example.test\n")
+	shown := host.Run("knarr", "config", "show", "--node-name", "given")
+	assertContains(t, shown, "example.test", "config.yaml:2", "given")
+	assertLacks(t, shown, "very-private")
+}
+
+func TestSettingsTakeEffect(t *testing.T) {
+	t.Parallel()
+	const dataDir = "/var/lib/my data?#%"
+	host := lab.New(t).Host("host", lab.Env("K3S_NODE_NAME=from-environment", "KNARR_KUBECONFIG_OUTPUT=/root/admin.yaml"))
+	host.WriteFile(configFile, `data-dir: "`+dataDir+`"
+write-kubeconfig-mode: 0640
+write-kubeconfig-group: 1234
+cluster-domain: replaced.test
+cluster-cidr: 10.60.0.0/16
+service-cidr: 10.61.0.0/16
+cluster-dns: 10.61.0.53
+service-node-port-range: 20000-20010
+https-listen-port: 7443
+tls-san: [api.example.test]
+kubelet-arg: [max-pods=42, config=/root/kubelet.yaml]
+kube-apiserver-arg: [replaced-by-the-drop-in]
+kube-controller-manager-arg: node-cidr-mask-size=25
+kube-scheduler-arg: secure-port=10359
+kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
+`)
+	host.WriteFile(configFile+".d/10-more.yaml", "cluster-domain: corp.test\nkube-apiserver-arg: [runtime-config=autoscaling/v2=false]\nkubelet-arg+: [node-labels=tier=test]\n")
+	const kubeletHeader = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+	host.WriteFile("/root/kubelet.yaml", kubeletHeader+"containerLogMaxFiles: 7\n")
+	host.WriteFile(dataDir+"/agent/etc/kubelet.conf.d/30-own.conf", kubeletHeader+"maxPods: 1\ncontainerLogMaxSize: 3Mi\nmaxPodz: 2\n")
+	host.WriteFile(dataDir+"/server/manifests/web.yaml", webManifest("web"))
+	host.PrepareNode(dataDir)
+	server := host.Start("knarr", "server", "--token", "on-the-command-line", "--debug").WaitReady()
+
+	client := host.RunPod("client")
+	awaitPage(t, client, "http://web.default.svc.corp.test", "web-")
+	assertContains(t, client.Exec("cat", "/etc/resolv.conf"), "10.61.0.53")
+	assertEqual(t, "kubeconfig", host.Run("stat", "-c", "%a %g", "/root/admin.yaml"), "640 1234")
+	host.Kubectl("--server", "https://"+host.IP+":7443", "--tls-server-name", "api.example.test", "get", "nodes")
+	assertEqual(t, "node", host.Kubectl("get", "nodes", "-l", "tier=test", "-o", "jsonpath={..metadata.name} {..podCIDR}"), "from-environment 10.60.0.0/25")
+	assertContains(t, host.Kubectl("get", "--raw", "/api/v1/nodes/from-environment/proxy/configz"),
+		`"maxPods":42`, `"containerLogMaxFiles":7`, `"containerLogMaxSize":"3Mi"`)
+	assertLacks(t, host.Kubectl("api-versions"), "autoscaling/v2")
+	assertContains(t, host.Run("ss", "-Hltn"), ":10359", ":10349")
+	assertRefused(t, host.TryKubectl("create", "service", "nodeport", "np", "--tcp=80", "--node-port=30000"), "20000-20010")
+
+	assertContains(t, server.Log(), "30-own.conf: the kubelet ignores", "kube-apiserver: ", "kubelet: ", "containerd: ", "kube-scheduler: ")
+	assertLacks(t, server.Log()+host.Run("ps", "-eo", "args"), "on-the-command-line")
+}
+
+func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
+	t.Parallel()
+	host := lab.New(t).Host("server")
+	assertRefused(t, host.TryRun("knarr", "server", "--kube-scheduler-arg=no-such-flag"), "no-such-flag", "--kube-scheduler-arg")
+	server := host.StartServer("--flannel-backend=none", "--disable=coredns", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
+	assertContains(t, server.Log(), "/etc/cni/net.d")
+	assertContains(t, host.Kubectl("get", "nodes"), "NotReady")
+	awaitKubectl(t, host, "get endpointslices kubernetes -o jsonpath={..addresses[0]}:{..port}", "192.0.2.50:443")
+
+	host.WriteFile("/etc/cni/net.d/own.conflist", `{"name": "own", "cniVersion": "1.0.0", "plugins": [
+		{"type": "bridge", "bridge": "own0", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.99.0.0/24"}}]}`)
+	assertContains(t, host.RunPod("client").IP(), "10.99.0.")
+	assertLacks(t, host.Run("ip", "link"), "flannel")
+	assertEqual(t, "add-ons", host.Kubectl("get", "deployments", "-A", "-o", "name"), "")
+}
+
+func TestAgentJoins(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	server, agent := network.Host("server"), network.Host("agent")
+	server.WriteManifest("web.yaml", webManifest("web"))
+	server.StartServer().WaitReady()
+	agent.WriteFile(configFile, "cluster-domain: shared-file.test\n")
+	process := agent.StartAgent("--server", "https://"+server.IP+":6443", "--token", server.ReadFile(lab.DataDir+"/server/agent-token")).WaitReady()
+	assertContains(t, process.Log(), "warning", "cluster-domain")
+	awaitPage(t, server.RunPod("client", lab.OnNode("agent")), "http://web", "web-")
+}
