@@ -41,14 +41,14 @@ func NodeAddress(pods netip.Prefix) (netip.Addr, error) {
 		switch {
 		case route != nil && candidate.Index == route.LinkIndex:
 			return 0
-		case candidate.Flags&net.FlagLoopback != 0 || isContainerBridge(candidate.Name):
+		case candidate.Flags&net.FlagLoopback != 0:
 			return 2
 		}
 		return 1
 	}
 	slices.SortStableFunc(interfaces, func(a, b net.Interface) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, candidate := range interfaces {
-		if candidate.Flags&net.FlagUp == 0 {
+		if candidate.Flags&net.FlagUp == 0 || rank(candidate) > 0 && isContainerBridge(candidate.Name) {
 			continue
 		}
 		if addr, found := stableAddress(candidate.Index, pods); found {

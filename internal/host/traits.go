@@ -36,7 +36,7 @@ type Traits struct {
 // Detect examines the host, and fails if it cannot run a node.
 func Detect() (Traits, error) {
 	var cgroups unix.Statfs_t
-	if err := unix.Statfs("/sys/fs/cgroup", &cgroups); err != nil {
+	if err := unix.Statfs(cgroupRoot, &cgroups); err != nil {
 		return Traits{}, fmt.Errorf("cgroups are not mounted at /sys/fs/cgroup: %w", err)
 	}
 	if _, err := exec.LookPath("mount"); err != nil {

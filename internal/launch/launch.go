@@ -44,6 +44,10 @@ func start(ctx context.Context, cfg *options.Config, role string, parts []string
 		return err
 	}
 	defer release()
+	host.ProtectFromOOM()
+	if err := host.VacateCgroupRoot(l.spec.Traits); err != nil {
+		return err
+	}
 
 	l.log.Info(fmt.Sprintf("knarr %s %s is starting in %s", role, version.Number(), cfg.Node.DataDir))
 	warnings, notes := l.spec.Traits.Adaptations()
@@ -68,7 +72,7 @@ func (l *launcher) child(name string, stopTimeout time.Duration, after ...string
 		// This path is the running version even after an upgrade replaced the file.
 		Path:  "/proc/self/exe",
 		Args:  []string{"knarr", "child", name},
-		Env:   childEnvironment(os.Environ()),
+		Env:   childEnvironment(os.Environ(), l.clusterHosts()),
 		Input: func() ([]byte, error) { return json.Marshal(l.spec) },
 		After: after, StopTimeout: stopTimeout,
 	}

@@ -5,6 +5,10 @@ func routineErrors() []string {
 	return []string{
 		"the object has been modified; please apply your changes to the latest version",
 		"context canceled",
+		"is not as new as written version",
+		// One side of an exec or log stream hung up first.
+		"Error proxying data from",
+		"Error on socket receive",
 		// On a restricted host, which knarr has reported already.
 		"Failed to ensure process in container with oom score",
 	}

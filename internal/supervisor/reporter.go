@@ -36,7 +36,7 @@ func NewReporter() (Reporter, error) {
 func (r Reporter) Ready() error { return json.NewEncoder(r.pipe).Encode(report{Ready: true}) }
 
 // Failed says why the child is about to exit. After an error marked by
-// retry.Permanent the supervisor gives up and exits with it.
+// retry.Permanent in a child that has never been ready, the supervisor exits.
 func (r Reporter) Failed(err error) error {
 	return json.NewEncoder(r.pipe).Encode(report{Error: err.Error(), Permanent: retry.IsPermanent(err)})
 }

@@ -111,11 +111,11 @@ func (s *supervised) keepAlive(running, life context.Context) error {
 		if running.Err() != nil {
 			return nil
 		}
+		// Once a child has worked, its faults must not take the others down.
 		if !end.killed && !s.hasBeenReady() {
-			failedStarts++
-		}
-		if end.permanent || failedStarts >= maxFailedStarts {
-			return fmt.Errorf("%s: %s", s.Name, end.reason)
+			if failedStarts++; end.permanent || failedStarts >= maxFailedStarts {
+				return fmt.Errorf("%s: %s", s.Name, end.reason)
+			}
 		}
 		if time.Since(started) > stableTime {
 			backOff = firstBackOff

@@ -23,8 +23,10 @@ func Open(control *config.Control) (*Cluster, error) {
 	database := filepath.Join(control.Datastore.Dir, "state.db")
 	initialized := exists(marker)
 
-	if err := checkDatabase(database, initialized); err != nil {
+	if err := checkDatabase(database, initialized); errors.As(err, new(damage)) {
 		return nil, retry.Permanent(damagedDatabase(err, control.Datastore.Dir, marker))
+	} else if err != nil {
+		return nil, err
 	}
 	if err := ensureCredentials(control, initialized || exists(database)); err != nil {
 		return nil, retry.Permanent(err)

@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"slices"
+
+	"github.com/mattn/go-sqlite3"
 )
 
 // sqliteOptions differ from kine's in _synchronous=FULL, without which a power
@@ -28,15 +31,23 @@ func checkDatabase(path string, initialized bool) error {
 		return err
 	case err == nil && info.Size() > 0:
 	case initialized:
-		return fmt.Errorf("the database %s is missing or empty", path)
+		return damage{fmt.Errorf("the database %s is missing or empty", path)}
 	default:
 		return nil
 	}
-	if err := checkPages(path, initialized); err != nil {
-		return fmt.Errorf("the database %s is damaged (%w)", path, err)
+	var failure sqlite3.Error
+	switch err := checkPages(path, initialized); {
+	case err == nil:
+		return nil
+	case errors.As(err, &failure) && !slices.Contains([]sqlite3.ErrNo{sqlite3.ErrCorrupt, sqlite3.ErrNotADB, sqlite3.ErrError}, failure.Code):
+		return fmt.Errorf("cannot read %s (%w): check that its disk is writable and has space", path, err)
+	default:
+		return damage{fmt.Errorf("the database %s is damaged (%w)", path, err)}
 	}
-	return nil
 }
+
+// damage is a fault in the database itself, as opposed to its surroundings.
+type damage struct{ error }
 
 func checkPages(path string, initialized bool) error {
 	mode := "mode=ro"

@@ -100,7 +100,7 @@ func awaitKubectl(t *testing.T, host *lab.Host, command string, wanted ...string
 // awaitPage fetches a URL from inside a pod.
 func awaitPage(t *testing.T, from *lab.Pod, url string, wanted ...string) string {
 	t.Helper()
-	return awaitOutput(t, from.For(t).TryExec, []string{"wget", "-qO-", "-T", "2", url}, wanted...)
+	return awaitOutput(t, from.For(t).TryExec, []string{"timeout", "3", "wget", "-qO-", url}, wanted...)
 }
 
 func childOf(t *testing.T, host *lab.Host, name string) lab.ProcessInfo {

@@ -49,7 +49,7 @@ func TestLifecycle(t *testing.T) {
 
 func (s *restartable) assertWorks(t *testing.T) {
 	t.Helper()
-	awaitKubectl(t, s.host, "exec survivor -- wget -qO- -T 2 http://web", "web-")
+	awaitKubectl(t, s.host, "exec survivor -- timeout 3 wget -qO- http://web", "web-")
 	assertEqual(t, "the pod's container", containerOf(t, s.survivor), s.container)
 }
 

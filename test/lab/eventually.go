@@ -8,7 +8,7 @@ import (
 
 // Patience limits every wait. It is generous because it only ever delays a
 // test that is going to fail.
-const Patience = 3 * time.Minute
+const Patience = 2 * time.Minute
 
 // Eventually polls check until it returns nil. After Patience it ends the test
 // with the last error.

@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"knarr/internal/args"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/join"
 	"knarr/internal/pki"
@@ -47,18 +47,31 @@ func (r *Routes) servingHosts(asked join.CertificatesRequest, caller role) ([]st
 	if problems := validation.IsDNS1123Subdomain(asked.NodeName); len(problems) > 0 {
 		return nil, fmt.Errorf("the node name %q is not valid (%s): set --node-name", asked.NodeName, problems[0])
 	}
-	hosts := append(args.Strings(asked.Addresses), asked.NodeName)
+	hosts := []string{canonicalHost(asked.NodeName)}
+	for _, address := range asked.Addresses {
+		if address.IsValid() {
+			hosts = append(hosts, canonicalHost(address.String()))
+		}
+	}
 	if caller == serverRole {
 		return hosts, nil
 	}
 	apiHosts := credentials.APIHosts(r.control)
 	isAPIHost := func(host string) bool {
-		return slices.ContainsFunc(apiHosts, func(api string) bool { return strings.EqualFold(api, host) })
+		return slices.ContainsFunc(apiHosts, func(api string) bool { return canonicalHost(api) == host })
 	}
-	if isAPIHost(asked.NodeName) {
+	if isAPIHost(hosts[0]) {
 		return nil, fmt.Errorf("the node name %q is a name of the server: set --node-name", asked.NodeName)
 	}
 	return slices.DeleteFunc(hosts, isAPIHost), nil
+}
+
+// canonicalHost spells a host as a certificate would hold it.
+func canonicalHost(host string) string {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.Unmap().WithZone("").String()
+	}
+	return strings.ToLower(host)
 }
 
 func (r *Routes) sign(asked join.CertificatesRequest, hosts []string) (map[join.Certificate]string, error) {

@@ -25,6 +25,9 @@ func Kubelet(node *config.Node) []string {
 	_, extra := args.Take(agent.ExtraKubeletArgs, "config")
 	_, extra = args.Take(extra, "config-dir")
 	return args.Merge(args.Defaults{
+		// With no main file the kubelet falls back to legacy defaults, among
+		// them a read-only port that needs no credentials.
+		"config":            filepath.Join(dropInDir(node), defaultsFile),
 		"config-dir":        dropInDir(node),
 		"kubeconfig":        agent.KubeConfigKubelet,
 		"hostname-override": agent.NodeName,

@@ -52,6 +52,10 @@ func Run(ctx context.Context, log *slog.Logger, node *config.Node, filter host.P
 	if err := firewall.Masquerade(ctx, filter, agent.ClusterCIDRs); err != nil {
 		return fmt.Errorf("masquerade: %w", err)
 	}
+	if firewall.DropsForwarded(ctx) {
+		log.Warn(fmt.Sprintf("this host's firewall drops forwarded packets unless a rule accepts them. If none does for pods, add: "+
+			"iptables -A FORWARD -s %[1]s -j ACCEPT; iptables -A FORWARD -d %[1]s -j ACCEPT", agent.ClusterCIDR))
+	}
 	if err := writeCNIConf(node, network, filter); err != nil {
 		return err
 	}

@@ -12,9 +12,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/errdefs"
 
 	"knarr/internal/dirwatch"
 	"knarr/internal/host"
@@ -41,6 +43,8 @@ type importer struct {
 	records     map[string]record
 	// reported holds the last complaint about each file, so that it shows once.
 	reported map[string]string
+	// rejected holds the stamps of bad archives, which are not read again.
+	rejected map[string]string
 }
 
 // Run imports what is new, calls ready, and then imports archives as they
@@ -56,7 +60,7 @@ func Run(ctx context.Context, log *slog.Logger, node *config.Node, ready func())
 		return retry.Permanent(err)
 	}
 	i := &importer{
-		log: log, store: store{client}, dir: node.Images, reported: map[string]string{},
+		log: log, store: store{client}, dir: node.Images, reported: map[string]string{}, rejected: map[string]string{},
 		// Kept with the image store, so that wiping one forgets the other.
 		recordsFile: filepath.Join(node.Containerd.Root, "knarr-imports.json"),
 	}
@@ -98,10 +102,18 @@ func (i *importer) scan(ctx context.Context, builtIn []source) (done bool) {
 	sources := slices.Concat(builtIn, found)
 	done = true
 	for _, source := range sources {
-		if err := i.importIfChanged(ctx, source); err != nil && ctx.Err() == nil {
+		if i.rejected[source.name] == source.stamp {
+			continue
+		}
+		switch err := i.importIfChanged(ctx, source); {
+		case err == nil || ctx.Err() != nil:
+		case errdefs.IsUnavailable(err) || strings.Contains(err.Error(), syscall.ENOSPC.Error()):
+			i.report(source.name, fmt.Sprintf("cannot import %s for now: %v", source.name, err))
+			done = false
+		default:
+			i.rejected[source.name] = source.stamp
 			i.report(source.name, fmt.Sprintf("cannot import %s: %v. It is tried again when it changes; "+
 				"it must be a whole archive from `docker save` or `ctr images export`", source.name, err))
-			done = false
 		}
 	}
 	err = i.updateRecords(ctx, func() {
