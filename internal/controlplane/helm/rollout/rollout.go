@@ -1,0 +1,99 @@
+// Package rollout reads from a HelmChart's status whether its release is up to
+// date. It links no Helm code, so anything may import it.
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+const (
+	// Ready is the condition that knarr adds to helm-controller's own.
+	Ready = "Ready"
+	// ManagedBy is the annotation by which a controller claims a HelmChart.
+	ManagedBy = "helmcharts.cattle.io/managed-by"
+	// Controller is knarr's value for ManagedBy, the same as k3s's.
+	Controller = "helm-controller"
+
+	unmanaged = "helmcharts.helm.cattle.io/unmanaged"
+)
+
+// Status is a HelmChart's status.
+type Status struct {
+	JobName    string      `json:"jobName"`
+	Conditions []Condition `json:"conditions"`
+	// ObservedGeneration and ObservedConfig say which HelmChart and which
+	// HelmChartConfig the conditions are about.
+	ObservedGeneration int64  `json:"observedGeneration"`
+	ObservedConfig     string `json:"observedConfig"`
+}
+
+// Condition is one of a HelmChart's conditions.
+type Condition struct {
+	Type    string                 `json:"type"`
+	Status  metav1.ConditionStatus `json:"status"`
+	Reason  string                 `json:"reason,omitempty"`
+	Message string                 `json:"message,omitempty"`
+}
+
+// ConfigVersion identifies one generation of a HelmChartConfig. The UID is in
+// it because a re-created object counts from 1 again.
+func ConfigVersion(config metav1.Object) string {
+	return fmt.Sprintf("%s/%d", config.GetUID(), config.GetGeneration())
+}
+
+// Ignored says why the controller leaves a HelmChart alone, or returns "".
+func Ignored(annotations map[string]string, hasSource bool) string {
+	_, optedOut := annotations[unmanaged]
+	manager, claimed := annotations[ManagedBy]
+	switch {
+	case optedOut:
+		return "ignored, as it has the annotation " + unmanaged
+	case claimed && manager != Controller:
+		return fmt.Sprintf("ignored, as it is managed by %q", manager)
+	case !hasSource:
+		return "ignored, as it has neither spec.chart nor spec.chartContent"
+	}
+	return ""
+}
+
+// Problem returns "" if the release has been installed or upgraded for exactly
+// these generations of a HelmChart and its HelmChartConfig, which may be nil.
+// Otherwise it says what the chart waits for.
+func Problem(chart, config *unstructured.Unstructured) string {
+	var live struct {
+		Spec struct {
+			Chart        string `json:"chart"`
+			ChartContent string `json:"chartContent"`
+		} `json:"spec"`
+		Status Status `json:"status"`
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(chart.Object, &live); err != nil {
+		return "unreadable: " + err.Error()
+	}
+	if why := Ignored(chart.GetAnnotations(), live.Spec.Chart != "" || live.Spec.ChartContent != ""); why != "" {
+		return why
+	}
+	configVersion := ""
+	if config != nil {
+		configVersion = ConfigVersion(config)
+	}
+	const unseen = "waiting for the Helm controller"
+	if live.Status.ObservedGeneration != chart.GetGeneration() || live.Status.ObservedConfig != configVersion {
+		return unseen
+	}
+	for _, condition := range live.Status.Conditions {
+		if condition.Type != Ready {
+			continue
+		}
+		if condition.Status == metav1.ConditionTrue {
+			return ""
+		}
+		return cmp.Or(condition.Message, unseen)
+	}
+	return unseen
+}

@@ -1,0 +1,46 @@
+package rollout
+
+import (
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+func object(t *testing.T, text string) *unstructured.Unstructured {
+	t.Helper()
+	if text == "" {
+		return nil
+	}
+	var parsed unstructured.Unstructured
+	if err := yaml.Unmarshal([]byte(text), &parsed.Object); err != nil {
+		t.Fatal(err)
+	}
+	return &parsed
+}
+
+func TestProblem(t *testing.T) {
+	const (
+		chart      = "metadata: {generation: 2}\nspec: {chart: web}\n"
+		ready      = "conditions: [{type: Failed, status: 'False'}, {type: Ready, status: 'True'}]}"
+		configured = chart + "status: {observedGeneration: 2, observedConfig: a/1, " + ready
+	)
+	for name, test := range map[string]struct{ chart, config, want string }{
+		"new":               {chart, "", "waiting"},
+		"installed":         {chart + "status: {observedGeneration: 2, " + ready, "", ""},
+		"edited":            {chart + "status: {observedGeneration: 1, " + ready, "", "waiting"},
+		"configured":        {configured, "metadata: {uid: a, generation: 1}", ""},
+		"config edited":     {configured, "metadata: {uid: a, generation: 2}", "waiting"},
+		"config re-created": {configured, "metadata: {uid: b, generation: 1}", "waiting"},
+		"config deleted":    {configured, "", "waiting"},
+		"failing":           {chart + "status: {observedGeneration: 2, conditions: [{type: Ready, status: 'False', message: boom}]}", "", "boom"},
+		"no source":         {"spec: {version: '1'}", "", "neither spec.chart"},
+		"another's":         {"metadata: {annotations: {" + ManagedBy + ": fleet}}", "", `"fleet"`},
+	} {
+		got := Problem(object(t, test.chart), object(t, test.config))
+		if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
