@@ -1,0 +1,34 @@
+package source
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+)
+
+const (
+	skipSuffix  = ".skip"
+	patchSuffix = ".patch"
+)
+
+// A file's extension rules out most of these anyway; directories and dangling
+// links have only this.
+var droppings = regexp.MustCompile(`(?i)^\.|^#.*#$|^lost\+found$|~$|` +
+	`\.(sw[a-px]|bak|tmp|orig|rej|rpm(new|save|orig)|pac(new|save)|(dpkg|ucf)-[a-z]+)$`)
+
+func isIgnored(name string) bool { return droppings.MatchString(name) }
+
+func isManifest(name string) bool {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".yaml", ".yml", ".json":
+		return true
+	}
+	return false
+}
+
+func isKustomization(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), name)
+}

@@ -1,0 +1,109 @@
+package source
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var quotedCharacter = regexp.MustCompile(`'.+?' `)
+
+// checkJSON runs ahead of eachJSON, as errors from tokens have no true offset.
+func checkJSON(path string, text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for number := 1; ; number++ {
+		err := decoder.Decode(new(json.RawMessage))
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			continue
+		}
+		before, problem := bytes.TrimRight(text, " \t\n"), "the text ends too soon"
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			before = text[:min(max(int(syntax.Offset)-1, 0), len(text))]
+			problem = quotedCharacter.ReplaceAllString(syntax.Error(), "")
+		}
+		at := Position{File: path, Document: number, Line: 1 + bytes.Count(before, []byte("\n"))}
+		return at.errorf("invalid JSON: %s", problem)
+	}
+}
+
+// A jsonReader builds YAML's kind of tree, so that both formats share the rest.
+// The YAML parser itself refuses streams, and some of JSON's escapes.
+type jsonReader struct {
+	decoder *json.Decoder
+	text    []byte
+	offset  int64
+	at      Position
+	parts   int
+}
+
+func eachJSON(path string, text []byte, visit func(document) error) error {
+	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, at: Position{File: path, Line: 1}}
+	r.decoder.UseNumber()
+	for r.decoder.More() {
+		r.at.Document++
+		r.parts = 0
+		root, err := r.node(0)
+		if err != nil {
+			return err
+		}
+		if err := visit(document{root: root, start: r.at.onLine(1)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *jsonReader) token() (json.Token, error) {
+	token, err := r.decoder.Token()
+	if err != nil {
+		return nil, r.at.errorf("invalid JSON")
+	}
+	offset := r.decoder.InputOffset()
+	r.at.Line += bytes.Count(r.text[r.offset:offset], []byte("\n"))
+	r.offset = offset
+	return token, nil
+}
+
+func (r *jsonReader) node(depth int) (*yaml.Node, error) {
+	if depth > maxNesting {
+		return nil, errTooDeep(r.at)
+	}
+	// A line is a key and a value.
+	if r.parts++; r.parts > 2*maxDocumentParts {
+		return nil, errTooManyParts(r.at)
+	}
+	token, err := r.token()
+	if err != nil {
+		return nil, err
+	}
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.at.Line}
+	switch token := token.(type) {
+	case nil:
+	case string:
+		node.Style, node.Value = yaml.DoubleQuotedStyle, token
+	case json.Delim:
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
+			node.Kind = yaml.MappingNode
+		}
+		for r.decoder.More() {
+			element, err := r.node(depth + 1)
+			if err != nil {
+				return nil, err
+			}
+			node.Content = append(node.Content, element)
+		}
+		_, err = r.token()
+	default:
+		node.Value = fmt.Sprint(token)
+	}
+	return node, err
+}

@@ -1,0 +1,101 @@
+package source
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// Scan reads the manifests directory once.
+func Scan(root string, disables []string) Listing {
+	candidates, unreadable := walk(root, disables, unobserved{})
+	files := make(map[string]*File, len(candidates))
+	for _, c := range candidates {
+		files[c.name], _ = c.load()
+	}
+	return Listing{Files: files, Unreadable: unreadable}
+}
+
+// Load reads one manifest or kustomization, wherever it is, with its patch. It
+// has the name that it would have at the top of the manifests directory.
+func Load(path string) *File {
+	if entries, err := list(path); err == nil {
+		path = filepath.Join(path, kustomizationAmong(entries))
+	}
+	relative := filepath.Base(path)
+	if absolute, err := filepath.Abs(path); err == nil && isKustomization(relative) {
+		relative = filepath.Join(filepath.Base(filepath.Dir(absolute)), relative)
+	}
+	file, _ := candidate{name: Name(relative), path: path}.load()
+	return file
+}
+
+func (c candidate) load() (*File, []input) {
+	file := &File{Name: c.name, Path: c.path, Skipped: c.skipped, Disabled: c.disabled}
+	if c.skipped || c.disabled {
+		return file, nil
+	}
+	var r recorder
+	file.Objects, file.Checksum, file.Err = c.build(&r)
+	var inputs []input
+	for _, reading := range r.readings {
+		inputs = append(inputs, reading.input)
+		file.consulted = append(file.consulted, reading.path)
+		if !reading.absent() && !errors.Is(reading.err, errDirectory) {
+			file.Inputs = append(file.Inputs, reading.path)
+		}
+		file.Writing = file.Writing || errors.Is(reading.err, errWriting)
+	}
+	if file.Writing {
+		file.Objects, file.Checksum, file.Err = nil, "", nil
+	}
+	return file, inputs
+}
+
+func (c candidate) build(r *recorder) (objects []Object, checksum string, err error) {
+	main, patch := r.read(c.path), r.read(c.path+patchSuffix)
+	kustomized := isKustomization(filepath.Base(c.path))
+	// A patch whose link dangles must not quietly stop applying.
+	patched := !patch.absent() || isLink(patch.path)
+	if main.err == nil && !kustomized && !patched {
+		checksum = main.digest
+	}
+	switch {
+	case errors.Is(patch.err, errWriting):
+		err = patch.err
+	case errors.Is(main.err, errDirectory):
+		err = Position{File: c.path}.errorf("this directory has no kustomization.yaml: name a file in it")
+	case kustomized && c.atRoot:
+		// It would swallow the packaged manifests.
+		err = Position{File: c.path}.errorf("a kustomization needs a directory of its own: move it and its files into a subdirectory")
+	case kustomized:
+		objects, err = kustomize(r, c.path)
+	default:
+		objects, err = parseManifest(main)
+	}
+	if err == nil && patched {
+		objects, err = applyPatch(objects, c.path, patch)
+	}
+	if err != nil {
+		return nil, checksum, err
+	}
+	if checksum == "" {
+		checksum = checksumOf(objects)
+	}
+	return objects, checksum, nil
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+func checksumOf(objects []Object) string {
+	sum := sha256.New()
+	for _, object := range objects {
+		sum.Write(object.JSON)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}

@@ -1,0 +1,70 @@
+// Package source turns a manifests directory into the objects that each Addon
+// should have. It does not talk to a cluster.
+package source
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Listing is the state of a manifests directory at one moment.
+type Listing struct {
+	// Files are keyed by Addon name.
+	Files map[string]*File
+	// Unreadable holds each path, the root included, below which nothing is
+	// known: a directory that cannot be listed, or a link that leads nowhere.
+	Unreadable map[string]error
+}
+
+// File is the source of one Addon: a manifest, or a kustomization. It never
+// changes, and listings share it for as long as its inputs do not.
+type File struct {
+	Name string
+	// Path is below the root as it was given, with links unresolved.
+	Path string
+	// Skipped and Disabled files are not read.
+	Skipped, Disabled bool
+	// Writing says that the file was not read because a program has it open
+	// for writing. Watch also sets it on a new file that it is still parsing.
+	Writing bool
+
+	// Checksum is the hex SHA-256 of a plain file's bytes. For a patched file or
+	// a kustomization, it covers the objects that result.
+	Checksum string
+	Objects  []Object
+	// Err says, with file, document and line, why there are no Objects.
+	Err error
+	// Inputs are all the files that were read.
+	Inputs []string
+
+	// consulted adds the paths that matter without having been read, such as an
+	// absent patch.
+	consulted []string
+}
+
+// Object is one Kubernetes object as a file declares it.
+type Object struct {
+	Kind            schema.GroupVersionKind
+	Namespace, Name string
+	Annotations     map[string]string
+	JSON            []byte
+	Position        Position
+}
+
+// Position is where an object starts. Documents and lines count from 1, and
+// are 0 where they are not known.
+type Position struct {
+	File           string
+	Document, Line int
+}
+
+func (p Position) String() string {
+	switch {
+	case p.Line == 0:
+		return p.File
+	case p.Document == 0:
+		return fmt.Sprintf("%s:%d", p.File, p.Line)
+	}
+	return fmt.Sprintf("%s:%d (document %d)", p.File, p.Line, p.Document)
+}

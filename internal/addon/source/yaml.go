@@ -1,0 +1,117 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxBisectBytes bounds the documents that are parsed again to place an error.
+const maxBisectBytes = 256 << 10
+
+var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+// eachYAML splits the text at its markers first, as kubectl does, so that
+// neither anchors nor errors cross from one document to the next.
+func eachYAML(path string, text []byte, visit func(document) error) error {
+	start := Position{File: path, Line: 1}
+	from, offset, number := 0, 0, 0
+	marked, hasContent := false, false
+	finish := func() error {
+		if marked || hasContent {
+			start.Document++
+		}
+		if !hasContent {
+			return nil
+		}
+		return visitYAML(text[from:offset], start, visit)
+	}
+	for line := range bytes.Lines(text) {
+		number++
+		rest := line
+		if isMarker(line) {
+			if err := finish(); err != nil {
+				return err
+			}
+			rest = line[3:]
+			from, start.Line, marked, hasContent = offset+3, number, line[0] == '-', false
+		}
+		offset += len(line)
+		if hasContent {
+			continue
+		}
+		trimmed := bytes.TrimSpace(rest)
+		isDirective := bytes.HasPrefix(line, []byte("%YAML "))
+		if hasContent = len(trimmed) > 0 && trimmed[0] != '#' && !isDirective; !hasContent {
+			from, start.Line = offset, number+1
+		}
+	}
+	return finish()
+}
+
+func isMarker(line []byte) bool {
+	return (bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))) &&
+		(len(line) == 3 || strings.IndexByte(" \t\n#", line[3]) >= 0)
+}
+
+func visitYAML(text []byte, start Position, visit func(document) error) error {
+	parts := 0
+	for _, mark := range []string{"\n", ",", "[", "{", "- "} {
+		parts += bytes.Count(text, []byte(mark))
+	}
+	if parts > maxDocumentParts {
+		return errTooManyParts(start)
+	}
+	root, err := parseYAML(text)
+	if err != nil {
+		return explainYAML(text, start, err)
+	}
+	return visit(document{root: root, start: start})
+}
+
+func parseYAML(text []byte) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var tree, more yaml.Node
+	if err := decoder.Decode(&tree); err != nil {
+		return nil, err
+	}
+	if err := decoder.Decode(&more); !errors.Is(err, io.EOF) {
+		return nil, errors.New("more text follows the end of the document: check the indentation, or put --- before it")
+	}
+	return tree.Content[0], nil
+}
+
+func explainYAML(text []byte, start Position, err error) error {
+	match := yamlError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1])
+	problem := match[2]
+	if len(text) <= maxBisectBytes {
+		// The library names the start of the enclosing block, or no line at all.
+		// The culprit ends the shortest text that fails in the same way.
+		lines := slices.Collect(bytes.Lines(text))
+		index := sort.Search(len(lines)-1, func(i int) bool {
+			_, other := parseYAML(bytes.Join(lines[:i+1], nil))
+			return other != nil && other.Error() == err.Error()
+		})
+		line = index + 1
+		if bytes.HasPrefix(bytes.TrimLeft(lines[index], " "), []byte("\t")) {
+			problem = "the line is indented with a tab: use spaces"
+		}
+	}
+	at := start.onLine(start.Line + max(line, 1) - 1)
+	switch {
+	case strings.Contains(problem, "anchor"):
+		// The library quotes the name, which may be a password that starts with *.
+		problem = "an alias names no anchor in this document: put quotes around a value that starts with *"
+	case strings.Contains(problem, "max depth"):
+		return errTooDeep(at)
+	}
+	return at.errorf("invalid YAML: %s", problem)
+}
