@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -91,6 +92,9 @@ func (c *converter) key(node *yaml.Node, depth int) (string, error) {
 	}
 	switch value := value.(type) {
 	case string:
+		if node.Style == 0 && strings.HasPrefix(value, noBreakSpace) {
+			return "", c.position(node).errorf("the line is indented with no-break spaces, as pasted text may be: use ordinary spaces")
+		}
 		return value, nil
 	case bool, int64, uint64:
 		return fmt.Sprint(value), nil

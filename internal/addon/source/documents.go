@@ -1,12 +1,15 @@
 package source
 
 import (
-	"bytes"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
+
+// jsonStart allows for a comment, so that the error can name it.
+var jsonStart = regexp.MustCompile(`^\s*(\{|//|/\*)`)
 
 // A document is the syntax tree of one YAML document or JSON value.
 type document struct {
@@ -30,7 +33,7 @@ func eachDocument(path string, text []byte, visit func(d document, value any) er
 		}
 		return visit(d, value)
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	if jsonStart.Match(text) {
 		err := checkJSON(path, text)
 		if err == nil {
 			return eachJSON(path, text, convert)

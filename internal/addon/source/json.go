@@ -28,6 +28,12 @@ func checkJSON(path string, text []byte) error {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			before = text[:min(max(int(syntax.Offset)-1, 0), len(text))]
 			problem = quotedCharacter.ReplaceAllString(syntax.Error(), "")
+			switch rest := text[len(before):]; {
+			case bytes.HasPrefix(rest, []byte("/")), bytes.HasPrefix(rest, []byte("#")):
+				problem = "JSON has no comments: remove it"
+			case bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) && bytes.IndexAny(rest, "]}") == 0:
+				problem = "remove the comma before the closing bracket"
+			}
 		}
 		at := Position{File: path, Document: number, Line: 1 + bytes.Count(before, []byte("\n"))}
 		return at.errorf("invalid JSON: %s", problem)

@@ -14,8 +14,9 @@ import (
 // Kustomize fetches these without asking its file system, and has no option
 // against it. So they are refused before it sees the file that names them.
 var (
-	remoteFile = regexp.MustCompile(`(?i)(^|=)https?:|://`)
-	repository = regexp.MustCompile(`(?i)^(git::|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
+	remoteFile     = regexp.MustCompile(`(?i)(^|=)https?:|://`)
+	repository     = regexp.MustCompile(`(?is)^(git::|https?:|ssh:|file:|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
+	urlCredentials = regexp.MustCompile(`://[^/]*@`)
 	// pathField matches the fields in which built-in plugins name files.
 	pathField = regexp.MustCompile(`(?i)^(paths?|files|envs?|targetFilePath)$`)
 )
@@ -158,8 +159,7 @@ func (b *build) vetReference(dir string, ref reference, at Position) error {
 
 func vetInline(ref reference, at Position) error {
 	// Kustomize takes the text for a path if it is not an object.
-	if trimmed := strings.ToLower(ref.target); strings.HasPrefix(trimmed, "http") || repository.MatchString(trimmed) ||
-		strings.HasPrefix(trimmed, "ssh:") || strings.HasPrefix(trimmed, "file:") {
+	if repository.MatchString(ref.target) {
 		return errRemote(at, strings.Fields(ref.target)[0])
 	}
 	check := checkSyntax
@@ -187,8 +187,9 @@ func vetPlugins(path string, text []byte) error {
 func findRemote(value any, isPath bool) string {
 	switch value := value.(type) {
 	case string:
-		if isPath && remoteFile.MatchString(value) && !strings.Contains(value, "\n") {
-			return value
+		// Later lines belong to an inline patch, which may well mention a URL.
+		if first, _, _ := strings.Cut(value, "\n"); isPath && remoteFile.MatchString(first) {
+			return first
 		}
 	case []any:
 		for _, element := range value {
@@ -205,8 +206,6 @@ func findRemote(value any, isPath bool) string {
 	}
 	return ""
 }
-
-var urlCredentials = regexp.MustCompile(`://[^/]*@`)
 
 func errRemote(at Position, url string) error {
 	return at.errorf("%s is remote, and only local files are used: download it and name the copy",

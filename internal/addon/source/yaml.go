@@ -101,8 +101,12 @@ func explainYAML(text []byte, start Position, err error) error {
 			return other != nil && other.Error() == err.Error()
 		})
 		line = index + 1
-		if bytes.HasPrefix(bytes.TrimLeft(lines[index], " "), []byte("\t")) {
-			problem = "the line is indented with a tab: use spaces"
+		// The library may only notice on the line after the mistake.
+		for i := index; i >= max(index-1, 0); i-- {
+			if mistake := commonMistake(string(lines[i])); mistake != "" {
+				line, problem = i+1, mistake
+				break
+			}
 		}
 	}
 	at := start.onLine(start.Line + max(line, 1) - 1)
@@ -114,4 +118,20 @@ func explainYAML(text []byte, start Position, err error) error {
 		return errTooDeep(at)
 	}
 	return at.errorf("invalid YAML: %s", problem)
+}
+
+const noBreakSpace = "\u00a0"
+
+func commonMistake(line string) string {
+	switch line = strings.TrimLeft(line, " "); {
+	case strings.HasPrefix(line, "\t"):
+		return "the line is indented with a tab: use spaces"
+	case strings.HasPrefix(line, "```"):
+		return "the line is a Markdown fence: remove it"
+	case strings.HasPrefix(line, "//"):
+		return "// does not start a comment: remove the line"
+	case strings.HasPrefix(line, noBreakSpace), strings.Contains(line, ":"+noBreakSpace):
+		return "the line has a no-break space, as pasted text may: use ordinary spaces"
+	}
+	return ""
 }
