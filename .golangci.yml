@@ -66,7 +66,7 @@ linters:
             - {pkg: knarr/internal/node$, desc: &control "the control plane must work without a node beside it"}
             - {pkg: knarr/internal/node/, desc: *control}
         commands-and-wiring:
-          files: [$all, "!${base-path}/main.go", "!${base-path}/cmd/**"]
+          files: [$all, "!${base-path}/main.go", "!${base-path}/cmd/**", "!${base-path}/internal/launch/**"]
           deny:
             - pkg: knarr/cmd/
               desc: commands turn flags into configuration; everything below takes the configuration

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"knarr/cmd/addon"
 	"knarr/cmd/agent"
 	"knarr/cmd/child"
 	"knarr/cmd/completion"
@@ -18,6 +19,7 @@ import (
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
 	"knarr/cmd/server"
+	"knarr/internal/command"
 	"knarr/internal/proctitle"
 	"knarr/internal/version"
 )
@@ -55,7 +57,8 @@ func run(arguments []string) error {
 	if len(arguments) > 1 && (arguments[1] == "server" || arguments[1] == "agent") {
 		arguments = proctitle.HideFrom(2)
 	}
-	return app().Run(arguments)
+	knarr := app()
+	return knarr.Run(command.FlagsFirst(knarr.Commands, arguments))
 }
 
 func app() *cli.App {
@@ -84,12 +87,13 @@ func app() *cli.App {
 	for topic, commands := range map[string][]*cli.Command{
 		"Run":    {server.Command(), agent.Command(), child.Command()},
 		"Set up": {config.Command(), completion.Command(), licenses.Command()},
+		"Manage": {addon.Command()},
 		"Tools":  bundled,
 	} {
-		for _, command := range commands {
-			command.Category = topic
-			knarr.Commands = append(knarr.Commands, command)
+		for _, member := range commands {
+			member.Category = topic
 		}
+		knarr.Commands = append(knarr.Commands, commands...)
 	}
 	return knarr
 }

@@ -1,4 +1,3 @@
-# Packaged with knarr, which rewrites this file at each start.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -91,8 +91,9 @@ func (p *process) awaitAPI(ctx context.Context, api *rest.Config, client kuberne
 func (p *process) startOwnControllers(components *group, api *rest.Config, client kubernetes.Interface) {
 	shared := informers.NewSharedInformerFactory(client, 0)
 	components.start("deploy", func(ctx context.Context) error {
-		return deploy.Run(ctx, logging.For(p.log, "deploy"), api, &p.Control)
+		return deploy.Run(ctx, logging.For(p.log, "deploy"), api, &p.Control, p.Node.AgentConfig.NodeName)
 	})
+	p.startHelm(components, api)
 	components.start("node-role", func(ctx context.Context) error {
 		return noderole.Run(ctx, p.log, client, shared, p.Node.AgentConfig.NodeName)
 	})

@@ -32,7 +32,7 @@ func Run(ctx context.Context, dir string, retryDelay time.Duration, scan func() 
 			return nil
 		case <-watcher.Events:
 			due.Reset(settleTime)
-		case <-watcher.Errors:
+		case <-watcher.Errors: //nolint:errcheck // events were lost, and the cure is a scan
 			due.Reset(settleTime)
 		case <-due.C:
 			watching := os.MkdirAll(dir, 0o700) == nil && watcher.Add(dir) == nil

@@ -8,6 +8,11 @@ func componentOptions(t *target) table {
 			value: list(matching("NAME", `[^\s;\[\]"']+`, "an add-on's name: separate names with commas"), &t.Control.Disables),
 		},
 		{
+			name: "prune-manifests", scope: serverOnly,
+			usage: "Delete the objects of a manifest that has been gone for 30 s",
+			value: toggle(&t.Control.PruneManifests),
+		},
+		{
 			name: "kube-apiserver-arg", scope: serverOnly,
 			usage: "Extra flag for the apiserver",
 			value: passThrough(&t.Control.ExtraAPIArgs),

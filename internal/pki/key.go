@@ -53,6 +53,6 @@ func EnsureKey(path string) (crypto.Signer, error) {
 }
 
 func samePublicKey(key crypto.Signer, public crypto.PublicKey) bool {
-	own, comparable := key.Public().(interface{ Equal(crypto.PublicKey) bool })
-	return comparable && own.Equal(public)
+	own, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool })
+	return ok && own.Equal(public)
 }

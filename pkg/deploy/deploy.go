@@ -1,70 +1,119 @@
-// Package deploy applies the files in a server's manifests directory.
+// Package deploy keeps a cluster in step with a server's manifests directory,
+// and reports on each file in an Addon.
 package deploy
 
 import (
 	"context"
-	"crypto/sha256"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
+	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/dirwatch"
-	"knarr/internal/kubeclient"
-	"knarr/internal/textfile"
-	"knarr/manifests"
+	"knarr/internal/addon/health"
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	"knarr/internal/addon/store"
 	"knarr/pkg/daemons/config"
 )
 
-const maxFileBytes = 64 << 20
+const (
+	// workers keeps one large or hanging file from delaying the others.
+	workers = 4
+	// resyncInterval bounds the time that a missed event can go unnoticed. A
+	// resync with nothing to do makes no request.
+	resyncInterval = 30 * time.Second
+	firstRetry     = 200 * time.Millisecond
+	slowestRetry   = 15 * time.Second
+)
 
-// Run writes the packaged add-ons into the manifests directory, then applies
-// each file there, and again whenever it changes, until ctx ends.
-func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control) error {
-	dir := control.ManifestsDir()
-	packaged, err := manifests.Packaged(control)
+type deployer struct {
+	log          *slog.Logger
+	server       string
+	disables     []string
+	pruneOrphans bool
+
+	cluster *live.Cluster
+	health  health.Checker
+	addons  store.Client
+	events  record.EventRecorder
+	watches *watches
+	queue   workqueue.TypedDelayingInterface[string]
+	board   *board
+}
+
+// Run writes the packaged add-ons into the manifests directory and applies all
+// that is there, until ctx ends. server names this server in each Addon's status.
+func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control, server string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	d, err := newDeployer(ctx, log, api, control, server)
 	if err != nil {
 		return err
 	}
-	for name, content := range packaged {
-		if slices.Contains(control.Skips, addonName(name)) {
-			continue
-		}
-		if err := atomicfile.Write(filepath.Join(dir, name), content, 0o600); err != nil {
-			return err
-		}
+	if err := d.watches.start(ctx); err != nil {
+		return err
 	}
-	applied := map[string][sha256.Size]byte{}
-	return dirwatch.Run(ctx, dir, 5*time.Second, func() bool {
-		entries, err := os.ReadDir(dir)
-		done := err == nil
-		for _, entry := range entries {
-			if !isManifest(entry.Name()) || slices.Contains(control.Disables, addonName(entry.Name())) {
-				continue
-			}
-			path := filepath.Join(dir, entry.Name())
-			content, err := textfile.Read(path, maxFileBytes)
-			if sum := sha256.Sum256(content); err == nil && applied[path] != sum {
-				if err = kubeclient.Apply(ctx, api, content); err == nil {
-					applied[path] = sum
-				}
-			}
-			if err != nil {
-				log.Error(path + ": " + err.Error())
-				done = false
-			}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer d.queue.ShutDown()
+	// Workers wait for the first listing, or every Addon would look orphaned.
+	startWorkers := sync.OnceFunc(func() {
+		for range workers {
+			running.Go(func() { d.work(ctx) })
 		}
-		return done
+	})
+	return source.Watch(ctx, control.ManifestsDir(), control.Disables, func(listing source.Listing) {
+		for _, problem := range d.board.update(listing, d.watches.addonNames()) {
+			log.Warn(problem)
+		}
+		startWorkers()
 	})
 }
 
-func addonName(file string) string { return strings.TrimSuffix(file, filepath.Ext(file)) }
+func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control, server string) (*deployer, error) {
+	d := &deployer{
+		log: log, server: server, disables: control.Disables, pruneOrphans: control.PruneManifests,
+		queue: workqueue.NewTypedDelayingQueue[string](),
+	}
+	d.board = newBoard(control.ManifestsDir(), d.queue.Add)
+	// A directory that cannot be written may still be read.
+	if err := stage(log, control); err != nil {
+		log.Error("cannot write the packaged manifests: " + err.Error())
+	}
+	client, err := kubernetes.NewForConfig(api)
+	if err != nil {
+		return nil, err
+	}
+	if d.cluster, err = live.NewCluster(api); err != nil {
+		return nil, err
+	}
+	if d.addons, err = store.New(api); err != nil {
+		return nil, err
+	}
+	d.health = health.Checker{Cluster: d.cluster, Client: client}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	d.events = broadcaster.NewRecorder(d.addons.Scheme, corev1.EventSource{Component: "deploy", Host: server})
+	d.watches, err = newWatches(d, api)
+	return d, err
+}
 
-func isManifest(name string) bool {
-	return !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+func (d *deployer) work(ctx context.Context) {
+	for {
+		name, closed := d.queue.Get()
+		if closed {
+			return
+		}
+		if again := d.reconcile(ctx, name); again > 0 {
+			d.queue.AddAfter(name, again)
+		}
+		d.queue.Done(name)
+	}
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"knarr/test/lab"
@@ -135,4 +136,15 @@ func runAll[C any](t *testing.T, cluster func(*testing.T) C, tests ...subtest[C]
 type subtest[C any] struct {
 	name string
 	run  func(*testing.T, C)
+}
+
+// runTogether runs subtests that share a cluster at the same time. They mostly
+// wait, so they do not count against -parallel.
+func runTogether[C any](t *testing.T, cluster func(*testing.T) C, tests ...subtest[C]) {
+	t.Helper()
+	var running sync.WaitGroup
+	for _, test := range tests {
+		running.Go(func() { runAll(t, cluster, test) })
+	}
+	running.Wait()
 }

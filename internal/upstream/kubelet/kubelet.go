@@ -10,7 +10,7 @@ import (
 	"k8s.io/kubernetes/cmd/kubelet/app"
 )
 
-// LogFormat, as the kubelet's logging format, keeps the process's logger.
+// LogFormat is the kubelet logging format that keeps the process's logger.
 const LogFormat = "knarr"
 
 type currentLogger struct{ logger logr.Logger }

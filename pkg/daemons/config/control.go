@@ -49,6 +49,8 @@ type Control struct {
 	Disables  []string
 	Skips     []string
 	NoCoreDNS bool
+	// PruneManifests removes the objects of a file that was deleted.
+	PruneManifests bool
 
 	Datastore Datastore
 	// NoLeaderElect is set where the datastore allows only one server.
@@ -57,6 +59,11 @@ type Control struct {
 	ExtraAPIArgs          []string
 	ExtraControllerArgs   []string
 	ExtraSchedulerAPIArgs []string
+
+	DisableHelmController bool
+	// HelmJobImage replaces the built-in image in Helm jobs.
+	HelmJobImage  string
+	ExtraHelmArgs []string
 
 	Runtime ControlRuntime
 }
@@ -104,6 +111,9 @@ func (c *Control) ServerDir() string { return filepath.Join(c.DataDir, "server")
 
 // ManifestsDir is the directory that the AddOn deployer watches.
 func (c *Control) ManifestsDir() string { return filepath.Join(c.ServerDir(), "manifests") }
+
+// StaticDir is the directory that is served to anyone at /static/.
+func (c *Control) StaticDir() string { return filepath.Join(c.ServerDir(), "static") }
 
 // APIServiceIP is the address of the kubernetes Service.
 func (c *Control) APIServiceIP() netip.Addr { return nthAddress(c.ServiceIPRange, 1) }

@@ -1,0 +1,141 @@
+// Package addon is the `knarr addon` command.
+package addon
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	"knarr/internal/addon/store"
+	"knarr/internal/command"
+	"knarr/internal/options"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+	"knarr/pkg/daemons/config"
+)
+
+// Command returns the command.
+func Command() *cli.Command {
+	flags := func(own ...cli.Flag) []cli.Flag {
+		return slices.Concat(own, []cli.Flag{command.OutputFlag(), command.KubeconfigFlag()}, options.DataDirFlags())
+	}
+	return &cli.Command{
+		Name: "addon", Usage: "Inspect the files of the manifests directory", HideHelpCommand: true,
+		Subcommands: []*cli.Command{
+			{Name: "list", Aliases: []string{"ls"}, Usage: "List the Addons", Flags: flags(), Action: connected(list)},
+			{Name: "check", Usage: "Check files without a cluster", ArgsUsage: "FILE...", Flags: []cli.Flag{command.OutputFlag()}, Action: check},
+			{Name: "diff", Usage: "Show what applying files, or the whole directory, would change", ArgsUsage: "[FILE...]", Flags: flags(), Action: connected(diff)},
+			{
+				Name: "wait", Usage: "Wait until Addons, or all of them, are Ready", ArgsUsage: "[NAME...]", Action: connected(wait),
+				Flags: flags(&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "Give up after this `DURATION`"}),
+			},
+			{
+				Name: "prune", Usage: "Delete the objects that an Addon's file no longer declares", ArgsUsage: "NAME...", Action: connected(prune),
+				Flags: flags(&cli.BoolFlag{Name: "force", Usage: "Also delete Namespaces, CRDs, volumes, claims and HelmCharts"}),
+			},
+		},
+	}
+}
+
+// session is a command's link to the cluster and to this host's directory.
+type session struct {
+	*cli.Context
+	addons  store.Client
+	cluster *live.Cluster
+	root    string
+}
+
+func connected(run func(session) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		api, err := command.API(c)
+		if err != nil {
+			return err
+		}
+		s := session{Context: c}
+		if s.addons, err = store.New(api); err != nil {
+			return err
+		}
+		if s.cluster, err = live.NewCluster(api); err != nil {
+			return err
+		}
+		dataDir, err := options.DataDir(c)
+		if err != nil {
+			return err
+		}
+		s.root = (&config.Control{DataDir: dataDir}).ManifestsDir()
+		return run(s)
+	}
+}
+
+func (s session) fetch() (map[string]*k3sv1.Addon, error) {
+	all, err := s.addons.List(s.Context.Context, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string]*k3sv1.Addon{}
+	for i, addon := range all.Items {
+		byName[addon.Name] = &all.Items[i]
+	}
+	return byName, nil
+}
+
+// nameOf accepts an Addon's name, or the path of its file.
+func (s session) nameOf(given string, addons map[string]*k3sv1.Addon) string {
+	if addons[given] != nil || filepath.Ext(given) == "" {
+		return given
+	}
+	if relative, inside := s.relative(given); inside {
+		return source.Name(relative)
+	}
+	if byPath := source.Name(filepath.Clean(given)); addons[byPath] != nil {
+		return byPath
+	}
+	return given
+}
+
+func (s session) relative(path string) (relative string, inside bool) {
+	absolute, err := filepath.Abs(path)
+	if err == nil {
+		relative, err = filepath.Rel(s.root, absolute)
+	}
+	return relative, err == nil && filepath.IsLocal(relative)
+}
+
+// wanted leaves out the files that are skipped, or that the server has disabled.
+func wanted(listing source.Listing, addons map[string]*k3sv1.Addon) map[string]*source.File {
+	files := map[string]*source.File{}
+	for name, file := range listing.Files {
+		if addon := addons[name]; !file.Skipped && (addon == nil || addon.Status.State != k3sv1.StateDisabled) {
+			files[name] = file
+		}
+	}
+	return files
+}
+
+func list(s session) error {
+	if s.Args().Present() {
+		return fmt.Errorf("list takes no names: try `knarr kubectl describe addon -n kube-system %s`", s.Args().First())
+	}
+	all, err := s.addons.List(s.Context.Context, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	return command.Print(s.Context, all.Items, func(out io.Writer) error {
+		rows := [][]string{{"NAME", "STATE", "OBJECTS", "FILE", "MESSAGE"}}
+		for _, addon := range all.Items {
+			file := addon.Spec.Source
+			if relative, inside := s.relative(file); inside {
+				file = relative
+			}
+			rows = append(rows, []string{addon.Name, string(addon.Status.State), strconv.Itoa(len(addon.Status.Objects)), file, addon.Status.Message})
+		}
+		return command.Table(out, rows)
+	})
+}

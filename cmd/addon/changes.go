@@ -1,0 +1,102 @@
+package addon
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/command"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+type action string
+
+const (
+	actionCreate  action = "create"
+	actionUpdate  action = "update"
+	actionReplace action = "replace"
+	actionDelete  action = "delete"
+	actionKeep    action = "keep"
+	actionWait    action = "wait"
+	actionFail    action = "fail"
+)
+
+// change is what happens, or would happen, to one object.
+type change struct {
+	Addon    string                 `json:"addon"`
+	Action   action                 `json:"action"`
+	Object   *k3sv1.ObjectReference `json:"object,omitempty"`
+	Message  string                 `json:"message,omitempty"`
+	Warnings []string               `json:"warnings,omitempty"`
+	Diff     string                 `json:"diff,omitempty"`
+}
+
+func printChanges(s session, changes []change) error {
+	problems := 0
+	for _, change := range changes {
+		if change.Action == actionFail {
+			problems++
+		}
+	}
+	return errors.Join(command.Print(s.Context, changes, func(out io.Writer) error {
+		if len(changes) == 0 {
+			fmt.Fprintln(out, "no changes")
+		}
+		for _, change := range changes {
+			line := change.Addon + ": " + string(change.Action)
+			if change.Object != nil {
+				line += " " + change.Object.String()
+			}
+			if change.Message != "" {
+				line += ": " + change.Message
+			}
+			fmt.Fprintln(out, strings.Join(append([]string{line}, change.Warnings...), "\n  warning: "))
+			fmt.Fprint(out, change.Diff)
+		}
+		return nil
+	}), failures(problems))
+}
+
+func unifiedDiff(current, wanted *unstructured.Unstructured) string {
+	before, after := map[string]any{}, live.Essence(wanted).Object
+	if current != nil {
+		before = live.Essence(current).Object
+	}
+	if wanted.GetAPIVersion() == "v1" && wanted.GetKind() == "Secret" {
+		maskSecret(before, after)
+	}
+	lines := func(object map[string]any) []string {
+		if len(object) == 0 {
+			return nil
+		}
+		// What was decoded from JSON can be encoded again.
+		text, _ := yaml.Marshal(object)
+		return difflib.SplitLines(strings.TrimSuffix(string(text), "\n"))
+	}
+	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(before), B: lines(after), FromFile: "cluster", ToFile: "file", Context: 3})
+	return text
+}
+
+// maskSecret shows which keys change, and none of their values.
+func maskSecret(before, after map[string]any) {
+	oldData, _ := before["data"].(map[string]any)
+	newData, _ := after["data"].(map[string]any)
+	for key, value := range newData {
+		newData[key] = "(hidden)"
+		if old, existed := oldData[key]; existed && old != value {
+			newData[key] = "(hidden, changed)"
+		}
+	}
+	for key := range oldData {
+		oldData[key] = "(hidden)"
+	}
+	unstructured.RemoveNestedField(before, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	unstructured.RemoveNestedField(after, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+}

@@ -1,0 +1,74 @@
+package addon
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/urfave/cli/v2"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"knarr/internal/addon/source"
+	"knarr/internal/command"
+)
+
+type checkResult struct {
+	File    string   `json:"file"`
+	Objects int      `json:"objects"`
+	Errors  []string `json:"errors"`
+}
+
+func check(c *cli.Context) error {
+	if !c.Args().Present() {
+		return errors.New("name the files to check")
+	}
+	var results []checkResult
+	problems := 0
+	for _, path := range c.Args().Slice() {
+		result := checkFile(source.Load(path))
+		results, problems = append(results, result), problems+len(result.Errors)
+	}
+	err := command.Print(c, results, func(out io.Writer) error {
+		for _, result := range results {
+			for _, problem := range result.Errors {
+				fmt.Fprintln(out, problem)
+			}
+			if len(result.Errors) == 0 {
+				fmt.Fprintf(out, "%s: ok, objects: %d\n", result.File, result.Objects)
+			}
+		}
+		return nil
+	})
+	return errors.Join(err, failures(problems))
+}
+
+// checkFile also holds the built-in kinds to their field names and types.
+func checkFile(file *source.File) checkResult {
+	result := checkResult{File: file.Path, Objects: len(file.Objects), Errors: []string{}}
+	if err := unusable(file); err != nil {
+		result.Errors = append(result.Errors, err.Error())
+	}
+	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
+	for _, object := range file.Objects {
+		if _, _, err := strict.Decode(object.JSON, nil, nil); err != nil && !runtime.IsNotRegisteredError(err) {
+			result.Errors = append(result.Errors, fmt.Sprintf("%s: %s %s: %v", object.Position, object.Kind.Kind, object.Name, err))
+		}
+	}
+	return result
+}
+
+func unusable(file *source.File) error {
+	if file.Writing {
+		return fmt.Errorf("%s: a program has it open for writing", file.Path)
+	}
+	return file.Err
+}
+
+func failures(n int) error {
+	if n == 0 {
+		return nil
+	}
+	return fmt.Errorf("problems found: %d", n)
+}

@@ -1,0 +1,109 @@
+package addon
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+func diff(s session) error {
+	addons, err := s.fetch()
+	if err != nil {
+		return err
+	}
+	listing := source.Scan(s.root, nil)
+	files, err := s.chosenFiles(listing, addons)
+	if err != nil {
+		return err
+	}
+	everything := map[string]*source.File{}
+	maps.Copy(everything, listing.Files)
+	maps.Copy(everything, files)
+	claims := live.ClaimsOf(everything)
+
+	var changes []change
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := unusable(files[name]); err != nil {
+			changes = append(changes, change{Addon: name, Action: actionFail, Message: err.Error()})
+			continue
+		}
+		for _, object := range files[name].Objects {
+			if found := s.preview(name, object, claims); found.Action != "" {
+				changes = append(changes, found)
+			}
+		}
+		if addon := addons[name]; addon != nil {
+			undeclared := slices.DeleteFunc(addon.Status.Objects, func(object k3sv1.ManagedObject) bool {
+				return len(claims.Of(live.KeyOf(object.ObjectReference))) > 0
+			})
+			changes = append(changes, s.removals(name, undeclared, func(live.Leftover) error { return nil })...)
+		}
+	}
+	return printChanges(s, changes)
+}
+
+// chosenFiles takes a file from elsewhere as if it were copied into the directory.
+func (s session) chosenFiles(listing source.Listing, addons map[string]*k3sv1.Addon) (map[string]*source.File, error) {
+	files := map[string]*source.File{}
+	for _, path := range s.Args().Slice() {
+		file := source.Load(path)
+		relative, inside := s.relative(file.Path)
+		if !inside {
+			relative = filepath.Base(file.Path)
+			if file.Path != filepath.Clean(path) {
+				relative = filepath.Join(filepath.Base(path), relative)
+			}
+		}
+		files[source.Name(relative)] = file
+	}
+	if s.Args().Present() {
+		return files, nil
+	}
+	return wanted(listing, addons), errors.Join(slices.Collect(maps.Values(listing.Unreadable))...)
+}
+
+func (s session) preview(addon string, object source.Object, claims live.Claims) change {
+	found := change{Addon: addon, Object: &k3sv1.ObjectReference{
+		APIVersion: object.Kind.GroupVersion().String(), Kind: object.Kind.Kind, Namespace: object.Namespace, Name: object.Name,
+	}}
+	var current, result *unstructured.Unstructured
+	ctx := live.CollectWarnings(s.Context.Context, &found.Warnings)
+	target, err := s.cluster.Locate(object.Kind, object.Namespace, object.Name)
+	if err == nil {
+		found.Object = &target.ObjectReference
+		current, err = target.Get(ctx)
+	}
+	if current != nil {
+		if owner := live.OwnerOf(current); owner != addon && slices.Contains(claims.Of(live.KeyOf(*found.Object)), owner) {
+			err = fmt.Errorf("the Addon %s declares it too and owns it", owner)
+		}
+	}
+	if err == nil {
+		result, err = target.Preview(ctx, addon, object.JSON, current)
+	}
+	if live.NeedsReplacing(current, err) && live.MayReplace(object.Annotations, current) {
+		if err = target.CheckReplacement(ctx, addon, object.JSON, current); err == nil {
+			found.Action = actionReplace
+			return found
+		}
+	}
+	switch {
+	case live.IsNoKind(err) || live.IsNoNamespace(err):
+		found.Action, found.Message = actionWait, err.Error()
+	case err != nil:
+		found.Action, found.Message = actionFail, fmt.Sprintf("%s: %v", object.Position, err)
+	case current == nil:
+		found.Action, found.Diff = actionCreate, unifiedDiff(nil, result)
+	case len(live.ChangedFields(current, result)) > 0:
+		found.Action, found.Diff = actionUpdate, unifiedDiff(current, result)
+	}
+	return found
+}

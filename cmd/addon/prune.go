@@ -1,0 +1,78 @@
+package addon
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+func prune(s session) error {
+	if !s.Args().Present() {
+		return errors.New("name the Addons to prune: `knarr addon list` shows the orphaned ones")
+	}
+	addons, err := s.fetch()
+	if err != nil {
+		return err
+	}
+	claims := live.ClaimsOf(source.Scan(s.root, nil).Files)
+	var changes []change
+	for _, given := range s.Args().Slice() {
+		addon := addons[s.nameOf(given, addons)]
+		if addon == nil {
+			changes = append(changes, change{Addon: given, Action: actionFail, Message: "there is no such Addon"})
+			continue
+		}
+		changes = append(changes, s.pruneAddon(addon, claims)...)
+	}
+	return printChanges(s, changes)
+}
+
+func (s session) pruneAddon(addon *k3sv1.Addon, claims live.Claims) []change {
+	whole := addon.Status.State == k3sv1.StateOrphaned || addon.Status.State == k3sv1.StateDisabled
+	objects := slices.DeleteFunc(slices.Clone(addon.Status.Objects), func(object k3sv1.ManagedObject) bool {
+		// An object that has moved to another file is about to be taken over.
+		moved := slices.ContainsFunc(claims.Of(live.KeyOf(object.ObjectReference)), func(other string) bool { return other != addon.Name })
+		return moved || !whole && !object.Removed
+	})
+	if !whole && len(objects) == 0 {
+		return []change{{Addon: addon.Name, Action: actionFail, Message: fmt.Sprintf("%s still declares all its objects: delete the file first", addon.Spec.Source)}}
+	}
+	changes := s.removals(addon.Name, objects, func(leftover live.Leftover) error { return leftover.Delete(s.Context.Context) })
+	if addon.Status.State != k3sv1.StateOrphaned || slices.ContainsFunc(changes, func(c change) bool { return c.Action != actionDelete }) {
+		return changes
+	}
+	if err := s.addons.Delete(s.Context.Context, addon.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		changes = append(changes, change{Addon: addon.Name, Action: actionFail, Message: err.Error()})
+	}
+	return changes
+}
+
+// removals passes the objects that may be pruned to remove.
+func (s session) removals(addon string, objects []k3sv1.ManagedObject, remove func(live.Leftover) error) []change {
+	var changes []change
+	for _, object := range objects {
+		found := change{Addon: addon, Action: actionDelete, Object: &object.ObjectReference}
+		leftover, err := s.cluster.Examine(s.Context.Context, addon, object.ObjectReference)
+		switch {
+		case err != nil:
+		case leftover.Fate == live.Released:
+			continue
+		case leftover.Fate == live.Protected && !s.Bool("force"):
+			found.Action, found.Message = actionKeep, "deleting it loses data, so that takes `knarr addon prune --force`"
+		default:
+			err = remove(leftover)
+		}
+		if err != nil {
+			found.Action, found.Message = actionFail, err.Error()
+		}
+		changes = append(changes, found)
+	}
+	return changes
+}

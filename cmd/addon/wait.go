@@ -1,0 +1,138 @@
+package addon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"knarr/internal/addon/source"
+	"knarr/internal/command"
+	"knarr/internal/retry"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+const waitInterval = 500 * time.Millisecond
+
+type progress struct {
+	Name    string      `json:"name"`
+	Ready   bool        `json:"ready"`
+	State   k3sv1.State `json:"state"`
+	Message string      `json:"message,omitempty"`
+}
+
+// wait also follows this host's directory, so that a file that has only just
+// been saved is waited for and its old status is not believed.
+func wait(s session) error {
+	ctx, cancel := context.WithTimeout(s.Context.Context, s.Duration("timeout"))
+	defer cancel()
+	s.Context.Context = ctx
+	listings := make(chan source.Listing, 1)
+	stopped := make(chan error, 1)
+	go func() {
+		stopped <- source.Watch(ctx, s.root, nil, func(listing source.Listing) {
+			select {
+			case <-listings:
+			default:
+			}
+			listings <- listing
+		})
+	}()
+	var listing source.Listing
+	select {
+	case listing = <-listings:
+	case err := <-stopped:
+		return errors.Join(err, ctx.Err())
+	}
+
+	shown := map[string]progress{}
+	var states []progress
+	var apiErr error
+	for again := true; again; again = retry.Pause(ctx, waitInterval) {
+		select {
+		case listing = <-listings:
+		default:
+		}
+		latest, err := s.survey(listing)
+		if err != nil {
+			// The server may still be starting.
+			if ctx.Err() == nil {
+				apiErr = err
+			}
+			continue
+		}
+		states, apiErr = latest, nil
+		s.showProgress(states, shown)
+		if len(pending(states)) == 0 {
+			return command.Print(s.Context, states, func(io.Writer) error { return nil })
+		}
+	}
+	timedOut := fmt.Errorf("not Ready after %s:\n%s", s.Duration("timeout"), strings.Join(pending(states), "\n"))
+	return errors.Join(command.Print(s.Context, states, func(io.Writer) error { return nil }), timedOut, apiErr)
+}
+
+func (s session) survey(listing source.Listing) ([]progress, error) {
+	addons, err := s.fetch()
+	if err != nil {
+		return nil, err
+	}
+	names := map[string]bool{}
+	for _, given := range s.Args().Slice() {
+		names[s.nameOf(given, addons)] = true
+	}
+	if !s.Args().Present() {
+		for name := range wanted(listing, addons) {
+			names[name] = true
+		}
+		for name, addon := range addons {
+			if !slices.Contains([]k3sv1.State{k3sv1.StateOrphaned, k3sv1.StateSkipped, k3sv1.StateDisabled}, addon.Status.State) {
+				names[name] = true
+			}
+		}
+	}
+	var states []progress
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		states = append(states, progressOf(name, addons[name], listing.Files[name]))
+	}
+	return states, nil
+}
+
+func progressOf(name string, addon *k3sv1.Addon, file *source.File) progress {
+	if addon == nil || addon.Status.State == "" {
+		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not reported on such a file"}
+	}
+	status := addon.Status
+	if file != nil && !slices.ContainsFunc(status.Servers, func(held k3sv1.ServerContent) bool { return held.Checksum == file.Checksum }) {
+		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not seen the latest content"}
+	}
+	return progress{name, meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady), status.State, status.Message}
+}
+
+func (s session) showProgress(states []progress, shown map[string]progress) {
+	for _, state := range states {
+		if shown[state.Name] != state {
+			shown[state.Name] = state
+			fmt.Fprintf(s.App.ErrWriter, "[%d/%d] %s\n", len(states)-len(pending(states)), len(states), state)
+		}
+	}
+}
+
+func (p progress) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", p.Name, p.State, p.Message), ": ")
+}
+
+func pending(states []progress) []string {
+	var lines []string
+	for _, state := range states {
+		if !state.Ready {
+			lines = append(lines, state.String())
+		}
+	}
+	return lines
+}

@@ -1,0 +1,81 @@
+package health
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// podCause explains the newest of a workload's pods that is in trouble.
+func (c Checker) podCause(ctx context.Context, workload *unstructured.Unstructured, selector *metav1.LabelSelector) (string, error) {
+	namespace := workload.GetNamespace()
+	pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	if err != nil {
+		return "", err
+	}
+	if len(pods.Items) == 0 {
+		return c.lastWarning(ctx, namespace, workload.GetUID())
+	}
+	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || isReady(&pod) {
+			continue
+		}
+		trouble := podTrouble(&pod)
+		if trouble == "" {
+			// Missing volumes, network errors and failed probes show only as events.
+			if trouble, err = c.lastWarning(ctx, namespace, pod.UID); trouble == "" {
+				return "", err
+			}
+		}
+		return "pod " + pod.Name + ": " + trouble, nil
+	}
+	return "", nil
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+// podTrouble words each cause the same way through its cycle of attempts, so
+// that the status does not change with every one.
+func podTrouble(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return "cannot be scheduled: " + condition.Message
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting, ended := container.State.Waiting, container.State.Terminated
+		switch last := container.LastTerminationState.Terminated; {
+		case container.Ready:
+		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
+			return fmt.Sprintf("image pull failed for %s (%s): %s", container.Image, waiting.Reason, waiting.Message)
+		case last != nil:
+			return fmt.Sprintf("container %s is in a crash loop (CrashLoopBackOff; last exit code %d, %s)", container.Name, last.ExitCode, last.Reason)
+		case ended != nil && ended.ExitCode != 0:
+			return fmt.Sprintf("container %s exited with code %d (%s)", container.Name, ended.ExitCode, ended.Reason)
+		case waiting != nil && waiting.Message != "":
+			return fmt.Sprintf("container %s: %s: %s", container.Name, waiting.Reason, waiting.Message)
+		}
+	}
+	return ""
+}
+
+func (c Checker) lastWarning(ctx context.Context, namespace string, about types.UID) (string, error) {
+	selector := fields.Set{"involvedObject.uid": string(about), "type": corev1.EventTypeWarning}
+	events, err := c.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if err != nil || len(events.Items) == 0 {
+		return "", err
+	}
+	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, nil
+}

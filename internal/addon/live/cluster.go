@@ -1,0 +1,176 @@
+// Package live reads, applies and removes single objects on behalf of an Addon.
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+// requestTimeout keeps a hanging webhook from holding a worker.
+const requestTimeout = time.Minute
+
+// Cluster finds objects in a cluster.
+type Cluster struct {
+	dynamic   dynamic.Interface
+	discovery discovery.DiscoveryInterface
+
+	mu    sync.Mutex
+	kinds map[schema.GroupVersionKind]metav1.APIResource
+}
+
+// NewCluster returns a Cluster.
+func NewCluster(api *rest.Config) (*Cluster, error) {
+	api = rest.CopyConfig(api)
+	api.Timeout, api.WarningHandlerWithContext = requestTimeout, warningCollector{}
+	client, err := dynamic.NewForConfig(api)
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := discovery.NewDiscoveryClientForConfig(api)
+	return &Cluster{dynamic: client, discovery: kinds, kinds: map[schema.GroupVersionKind]metav1.APIResource{}}, err
+}
+
+// NoKindError says that the cluster does not serve a kind.
+type NoKindError struct{ Kind schema.GroupVersionKind }
+
+func (e NoKindError) Error() string {
+	return fmt.Sprintf("the cluster does not serve the kind %s in %s yet: add its CRD or chart, or correct the kind and apiVersion",
+		e.Kind.Kind, e.Kind.GroupVersion())
+}
+
+// Target is the place of one object.
+type Target struct {
+	k3sv1.ObjectReference
+	Resource schema.GroupVersionResource
+	client   dynamic.ResourceInterface
+}
+
+// Key identifies an object whatever the version of its API.
+type Key struct {
+	Kind            schema.GroupKind
+	Namespace, Name string
+}
+
+// KeyOf returns the key of a reference.
+func KeyOf(ref k3sv1.ObjectReference) Key {
+	return Key{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), ref.Namespace, ref.Name}
+}
+
+// Locate places an object: with no namespace it is in default, and a
+// cluster-wide one has none.
+func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (Target, error) {
+	resource, err := c.resource(kind)
+	if err != nil {
+		return Target{}, err
+	}
+	namespace = cmp.Or(namespace, metav1.NamespaceDefault)
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	target := Target{Resource: kind.GroupVersion().WithResource(resource.Name)}
+	target.ObjectReference = k3sv1.ObjectReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name}
+	target.client = c.dynamic.Resource(target.Resource).Namespace(namespace)
+	return target, nil
+}
+
+// Find returns an object in whichever version is served now, or nil if it or
+// its kind is gone.
+func (c *Cluster) Find(ctx context.Context, ref k3sv1.ObjectReference) (Target, *unstructured.Unstructured, error) {
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	target, err := c.Locate(kind, ref.Namespace, ref.Name)
+	if IsNoKind(err) {
+		target, err = c.locateInAnyVersion(kind.GroupKind(), ref)
+	}
+	if IsNoKind(err) {
+		return Target{}, nil, nil
+	}
+	if err != nil {
+		return Target{}, nil, err
+	}
+	object, err := target.Get(ctx)
+	return target, object, err
+}
+
+func (c *Cluster) locateInAnyVersion(kind schema.GroupKind, ref k3sv1.ObjectReference) (Target, error) {
+	served, err := c.discovery.ServerGroups()
+	if err != nil {
+		return Target{}, err
+	}
+	if i := slices.IndexFunc(served.Groups, func(group metav1.APIGroup) bool { return group.Name == kind.Group }); i >= 0 {
+		for _, version := range served.Groups[i].Versions {
+			if target, err := c.Locate(kind.WithVersion(version.Version), ref.Namespace, ref.Name); !IsNoKind(err) {
+				return target, err
+			}
+		}
+	}
+	return Target{}, NoKindError{kind.WithVersion("")}
+}
+
+// ForgetKinds makes the next look-ups ask the cluster again.
+func (c *Cluster) ForgetKinds() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.kinds)
+}
+
+func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, error) {
+	c.mu.Lock()
+	resource, known := c.kinds[kind]
+	c.mu.Unlock()
+	if known {
+		return resource, nil
+	}
+	served, err := c.discovery.ServerResourcesForGroupVersion(kind.GroupVersion().String())
+	if apierrors.IsNotFound(err) {
+		return resource, NoKindError{kind}
+	}
+	if err != nil {
+		return resource, fmt.Errorf("look up %s: %w", kind.GroupVersion(), err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, candidate := range served.APIResources {
+		if !strings.Contains(candidate.Name, "/") {
+			c.kinds[kind.GroupVersion().WithKind(candidate.Kind)] = candidate
+		}
+	}
+	if resource, known = c.kinds[kind]; !known {
+		return resource, NoKindError{kind}
+	}
+	return resource, nil
+}
+
+// Get returns the object, or nil if there is none.
+func (t Target) Get(ctx context.Context) (*unstructured.Unstructured, error) {
+	object, err := t.client.Get(ctx, t.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// Delete deletes this very object, not a later one of the same name.
+func (t Target) Delete(ctx context.Context, object *unstructured.Unstructured) error {
+	err := t.client.Delete(ctx, t.Name, metav1.DeleteOptions{
+		Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

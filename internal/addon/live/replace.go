@@ -1,0 +1,75 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// ReplaceAnnotation, set to "true" in the file, lets an object be deleted and
+// created again when a field that cannot change has changed.
+const ReplaceAnnotation = "knarr.io/replace"
+
+// NeedsReplacing reports whether only a new object could get past this refusal
+// of an update.
+func NeedsReplacing(current *unstructured.Unstructured, refusal error) bool {
+	return current != nil && (IsImmutable(refusal) || apierrors.IsInvalid(refusal) && isFinishedJob(current))
+}
+
+// MayReplace reports whether an object with these declared annotations may
+// take the place of current.
+func MayReplace(annotations map[string]string, current *unstructured.Unstructured) bool {
+	return annotations[ReplaceAnnotation] == "true" || isFinishedJob(current)
+}
+
+func isFinishedJob(object *unstructured.Unstructured) bool {
+	return object.GetAPIVersion() == "batch/v1" && object.GetKind() == "Job" &&
+		slices.ContainsFunc(Conditions(object), func(condition metav1.Condition) bool {
+			return (condition.Type == "Complete" || condition.Type == "Failed") && condition.Status == metav1.ConditionTrue
+		})
+}
+
+// Conditions returns an object's status conditions, if they have the usual form.
+func Conditions(object *unstructured.Unstructured) []metav1.Condition {
+	var typed struct {
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) != nil {
+		return nil
+	}
+	return typed.Status.Conditions
+}
+
+// CheckReplacement reports whether the declared object could be created once
+// current is gone. The API validates and admits before it looks at the name.
+func (t Target) CheckReplacement(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured) error {
+	_, err := t.Preview(ctx, addon, declared, nil)
+	if err == nil || apierrors.IsAlreadyExists(err) || t.Kind == "Service" && blockedOnlyBy(current, err) {
+		return nil
+	}
+	return err
+}
+
+// blockedOnlyBy reports whether a new Service was refused for asking for an
+// address or port that the old one holds.
+func blockedOnlyBy(service *unstructured.Unstructured, err error) bool {
+	if !strings.Contains(err.Error(), "already allocated") {
+		return false
+	}
+	held, _, _ := unstructured.NestedStringSlice(service.Object, "spec", "clusterIPs")
+	ports, _, _ := unstructured.NestedSlice(service.Object, "spec", "ports")
+	for _, port := range ports {
+		if fields, ok := port.(map[string]any); ok && fields["nodePort"] != nil {
+			held = append(held, fmt.Sprint(fields["nodePort"]))
+		}
+	}
+	return slices.ContainsFunc(held, func(value string) bool { return strings.Contains(err.Error(), " "+value+":") })
+}

@@ -1,0 +1,184 @@
+package deploy
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+)
+
+// board is what the workers share: the directory as last seen, and what each
+// Addon needs to know about the others.
+type board struct {
+	root string
+	wake func(addon string)
+
+	mu      sync.Mutex
+	listing source.Listing
+	// parsed holds the last content of each active file that could be read. It
+	// keeps its claims while the file is broken or being written.
+	parsed map[string]*source.File
+	claims live.Claims
+	// rootLost is set from when the directory is missed until it is seen again,
+	// and vanished holds the Addons whose files went with it.
+	rootLost bool
+	vanished map[string]bool
+	ready    map[string]bool
+	// waiting holds the Addons that any change elsewhere may unblock.
+	waiting  map[string]bool
+	memories map[string]*memory
+}
+
+func newBoard(root string, wake func(string)) *board {
+	entries, _ := os.ReadDir(root)
+	return &board{
+		root: root, wake: wake, rootLost: len(entries) == 0,
+		parsed: map[string]*source.File{}, vanished: map[string]bool{},
+		ready: map[string]bool{}, waiting: map[string]bool{}, memories: map[string]*memory{},
+	}
+}
+
+// update takes a new listing and wakes the Addons that it affects. It returns
+// the paths that have become unreadable.
+func (b *board) update(listing source.Listing, existingAddons []string) (problems []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old := b.listing
+	b.listing = listing
+	for path, err := range listing.Unreadable {
+		if old.Unreadable[path] == nil {
+			problems = append(problems, fmt.Sprintf("nothing at or below %s is applied or pruned: %v", path, err))
+		}
+	}
+	for name, file := range listing.Files {
+		delete(b.vanished, name)
+		if !file.Writing && file.Err == nil {
+			b.parsed[name] = file
+		}
+		if file != old.Files[name] {
+			// What depends on it must wait for the new content.
+			delete(b.ready, name)
+			b.wake(name)
+		}
+	}
+	for _, name := range slices.AppendSeq(existingAddons, maps.Keys(old.Files)) {
+		if listing.Files[name] != nil {
+			continue
+		}
+		b.vanished[name] = b.vanished[name] || b.rootLost
+		if file := b.parsed[name]; file != nil && b.unreadableAbove(file.Path) == nil {
+			delete(b.parsed, name)
+		}
+		b.wake(name)
+	}
+	b.rootLost = listing.Unreadable[b.root] != nil
+	b.claims = live.ClaimsOf(b.parsed)
+	b.wakeWaitingLocked()
+	return problems
+}
+
+// view is what the directory says about one Addon.
+type view struct {
+	// file is nil if there is none, and parsed is its last readable content.
+	file, parsed *source.File
+	// unreadable says why it is not known whether the file exists.
+	unreadable error
+	vanished   bool
+	// anyWriting says that some file's content is not known yet.
+	anyWriting bool
+}
+
+func (b *board) view(name, lastPath string) view {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	seen := view{file: b.listing.Files[name], parsed: b.parsed[name], vanished: b.vanished[name]}
+	if seen.file == nil {
+		seen.unreadable = b.unreadableAbove(lastPath)
+		seen.anyWriting = slices.ContainsFunc(slices.Collect(maps.Values(b.listing.Files)), func(file *source.File) bool { return file.Writing })
+	}
+	return seen
+}
+
+func (b *board) unreadableAbove(file string) error {
+	for path, err := range b.listing.Unreadable {
+		if path == b.root || path == file || strings.HasPrefix(file, path+string(filepath.Separator)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// claimants returns the Addons other than self whose files declare an object.
+func (b *board) claimants(key live.Key, self string) []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.DeleteFunc(b.claims.Of(key), func(addon string) bool { return addon == self })
+}
+
+func (b *board) pathOf(name string) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if file := b.parsed[name]; file != nil {
+		return file.Path
+	}
+	return name
+}
+
+// memory returns what is remembered of an Addon. The queue gives each name to
+// one worker at a time, so the result needs no lock.
+func (b *board) memory(name string) *memory {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.memories[name] == nil {
+		b.memories[name] = &memory{}
+	}
+	return b.memories[name]
+}
+
+func (b *board) forget(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.memories, name)
+	delete(b.ready, name)
+	delete(b.waiting, name)
+	delete(b.vanished, name)
+}
+
+// publish records the outcome of a pass over an Addon.
+func (b *board) publish(name string, ready, waiting bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.waiting, name)
+	if ready && !b.ready[name] {
+		b.wakeWaitingLocked()
+	}
+	b.ready[name] = ready
+	if waiting {
+		b.waiting[name] = true
+	}
+}
+
+func (b *board) hasHadTurn(name string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, published := b.ready[name]
+	return published
+}
+
+func (b *board) wakeWaiting() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.wakeWaitingLocked()
+}
+
+func (b *board) wakeWaitingLocked() {
+	for name := range b.waiting {
+		b.wake(name)
+	}
+}

@@ -1,0 +1,77 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"knarr/internal/addon/health"
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+// manyObjects take long enough that the old status must not stand meanwhile.
+const manyObjects = 20
+
+// chooseContent makes the file's content the active one, or notes why not.
+func (p *pass) chooseContent(ctx context.Context) error {
+	file := p.file
+	switch {
+	case file.Writing:
+		p.faults = append(p.faults, &fault{reasonWaitingForWriter, source.Position{File: file.Path}, "a program has it open for writing"})
+		return nil
+	case file.Err != nil:
+		p.faults = append(p.faults, fileFault(file.Path, file.Err))
+		return nil
+	case p.active != nil && p.active.Checksum == file.Checksum:
+		return nil
+	}
+
+	// After a restart, content that was applied whole is only watched, so that
+	// edits to its objects show as drift and are not overwritten.
+	resumed := p.active == nil && p.addon.Spec.Checksum == file.Checksum &&
+		slices.Contains(p.addon.Status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: file.Checksum})
+	if resumed {
+		p.activate(true)
+		return nil
+	}
+	if hold := p.board.holdOn(p.name); hold != nil {
+		p.faults = append(p.faults, hold)
+		return nil
+	}
+	p.activate(false)
+	p.events.Eventf(p.addon, corev1.EventTypeNormal, "ApplyingManifest", "Applying manifest at %q", file.Path)
+	if len(p.objects) < manyObjects {
+		return nil
+	}
+	p.faults = []*fault{{reasonWaitingForApply, source.Position{File: file.Path}, "it is being applied"}}
+	defer func() { p.faults = nil }()
+	return p.report(ctx)
+}
+
+func (p *pass) activate(applied bool) {
+	p.active, p.objects, p.unsettledSince = p.file, nil, time.Time{}
+	for i := range p.file.Objects {
+		p.objects = append(p.objects, &managedObject{declared: &p.file.Objects[i], applied: applied})
+	}
+	slices.SortStableFunc(p.objects, func(a, b *managedObject) int { return cmp.Compare(rank(a.declared), rank(b.declared)) })
+}
+
+// rank puts what others need first, and last what could get in their way.
+func rank(object *source.Object) int {
+	switch object.Kind.GroupKind().String() {
+	case "Namespace":
+		return 0
+	case "CustomResourceDefinition.apiextensions.k8s.io":
+		return 1
+	case "ServiceAccount", "Secret", "ConfigMap", "PriorityClass.scheduling.k8s.io", health.HelmChartConfig:
+		return 2
+	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io",
+		"APIService.apiregistration.k8s.io":
+		return 4
+	}
+	return 3
+}

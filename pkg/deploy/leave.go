@@ -1,0 +1,90 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+// reasonDirectoryLost marks an orphan that --prune-manifests must spare: the
+// whole directory went missing, so nobody chose to delete this file.
+const reasonDirectoryLost = "DirectoryLost"
+
+// leave is the pass for an Addon whose file is skipped, disabled or gone.
+func (p *pass) leave(ctx context.Context) error {
+	p.active, p.objects, p.inventory = nil, nil, nil
+	p.board.publish(p.name, false, false)
+	path := p.addon.Spec.Source
+	var (
+		state        k3sv1.State
+		why, message string
+		remove       bool
+	)
+	switch {
+	case p.isDisabled():
+		state, message, remove = k3sv1.StateDisabled, "it is disabled", true
+		if p.addon.Status.State != state {
+			p.events.Eventf(p.addon, corev1.EventTypeNormal, "DeletingManifest", "Deleting manifest at %q", path)
+		}
+		p.dueIn(resyncInterval)
+	case p.file != nil:
+		state, message = k3sv1.StateSkipped, "a .skip file hides "+path+", so its objects are left as they are"
+	default:
+		state, message = k3sv1.StateOrphaned, fmt.Sprintf("%s is gone and its objects remain: `knarr addon prune %s` removes them", path, p.name)
+		why, remove = p.judgeOrphan()
+	}
+	if state != k3sv1.StateOrphaned {
+		p.quiet = quietPeriod{}
+	}
+
+	kept := p.sweep(ctx, p.addon.Status.Objects, remove)
+	if len(kept) == 0 && p.file == nil {
+		return p.addons.Delete(ctx, p.name, *metav1.NewRVDeletionPrecondition(p.addon.ResourceVersion))
+	}
+	updated := p.addon.DeepCopy()
+	status := &updated.Status
+	status.State, status.Message, status.Error, status.Objects = state, summary(append([]string{message}, p.notes...), 2), nil, kept
+	p.recordServer(status)
+	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionUnknown, string(state), message)
+	setCondition(status, k3sv1.ConditionReady, metav1.ConditionUnknown, string(state), message)
+	meta.RemoveStatusCondition(&status.Conditions, k3sv1.ConditionDrifted)
+	if state == k3sv1.StateOrphaned {
+		setCondition(status, k3sv1.ConditionOrphaned, metav1.ConditionTrue, why, message)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, k3sv1.ConditionOrphaned)
+	}
+	return p.save(ctx, updated)
+}
+
+// isDisabled also covers a packaged file, which disabling has removed.
+func (p *pass) isDisabled() bool {
+	if p.file != nil {
+		return p.file.Disabled
+	}
+	relative, err := filepath.Rel(p.board.root, p.addon.Spec.Source)
+	return err == nil && source.Disabled(relative, p.disables)
+}
+
+func (p *pass) judgeOrphan() (why string, remove bool) {
+	earlier := meta.FindStatusCondition(p.addon.Status.Conditions, k3sv1.ConditionOrphaned)
+	if p.vanished || earlier != nil && earlier.Reason == reasonDirectoryLost {
+		return reasonDirectoryLost, false
+	}
+	if p.pruneOrphans {
+		// A file that is being written may be this one under its new name.
+		remove = p.quiet.hasLasted("gone", p.anyWriting)
+		if wait := pruneDelay - time.Since(p.quiet.since); wait > 0 {
+			p.dueIn(wait)
+		}
+		p.dueIn(resyncInterval)
+	}
+	return "FileDeleted", remove
+}

@@ -1,0 +1,220 @@
+package deploy
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"knarr/internal/addon/health"
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+const (
+	driftAnnotation = "knarr.io/drift"
+	// repairInterval keeps a dispute with another controller slow.
+	repairInterval = 10 * time.Second
+)
+
+// managedObject is one declared object and what is known of it in the cluster.
+type managedObject struct {
+	declared *source.Object
+	entry    k3sv1.ManagedObject
+	// applied says that this content has been accepted once, and owned that the
+	// object belongs in the Addon's list.
+	applied, owned bool
+	// settledAt is the resource version at which nothing was left to do.
+	settledAt  string
+	drift      string
+	repairedAt time.Time
+}
+
+func (p *pass) syncObject(ctx context.Context, object *managedObject) {
+	if err := p.converge(ctx, object); err != nil {
+		object.settledAt = ""
+		p.faults = append(p.faults, objectFault(object.declared, err))
+	}
+	if object.drift != "" {
+		p.drifted = append(p.drifted, object.entry.String()+" differs from the file in "+object.drift)
+	}
+}
+
+func (p *pass) converge(ctx context.Context, object *managedObject) error {
+	declared := object.declared
+	target, err := p.cluster.Locate(declared.Kind, declared.Namespace, declared.Name)
+	if err != nil {
+		return err
+	}
+	object.entry.ObjectReference = target.ObjectReference
+	if version := p.watches.version(ctx, target); version != "" && version == object.settledAt {
+		return nil
+	}
+	object.settledAt, object.drift = "", ""
+	current, err := target.Get(ctx)
+	if err != nil {
+		return err
+	}
+	if current == nil && p.ranAlready(object) {
+		object.applied, object.owned = true, true
+		return nil
+	}
+	if current, err = p.enforce(ctx, object, target, current); err != nil {
+		return err
+	}
+	object.applied, object.owned = true, true
+	if _, expires, _ := unstructured.NestedInt64(current.Object, "spec", "ttlSecondsAfterFinished"); expires && target.Kind == "Job" {
+		object.entry.RanOnce = contentID(declared)
+	}
+
+	problem, err := p.health.Problem(ctx, current)
+	if err != nil {
+		problem = err.Error()
+	}
+	if problem != "" {
+		p.notReady = append(p.notReady, target.String()+": "+problem)
+	} else if !object.wantsRepair(current) && declared.Kind.GroupKind().String() != health.HelmChartConfig {
+		// A HelmChartConfig's readiness changes with its chart, not with itself.
+		object.settledAt = current.GetResourceVersion()
+	}
+	return nil
+}
+
+// enforce returns the object after whatever write it needs.
+func (p *pass) enforce(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if err := p.mayWrite(target, current); err != nil {
+		return nil, err
+	}
+	if !object.applied {
+		return p.write(ctx, object, target, current)
+	}
+	if current != nil && live.OwnerOf(current) == p.name {
+		if err := p.findDrift(ctx, object, target, current); err != nil || !object.wantsRepair(current) {
+			return current, err
+		}
+	}
+	if wait := repairInterval - time.Since(object.repairedAt); wait > 0 {
+		p.dueIn(wait)
+		if current == nil {
+			return nil, because(reasonWaitingForObject, "it was deleted again, and will be restored shortly")
+		}
+		return current, nil
+	}
+	repaired, err := p.write(ctx, object, target, current)
+	if err == nil {
+		object.repairedAt, object.drift = time.Now(), ""
+		p.events.Eventf(p.addon, corev1.EventTypeNormal, "RestoredObject", "Restored %s from %s", target, object.declared.Position)
+	}
+	return repaired, err
+}
+
+// mayWrite gives an object that two files declare to the one that has it.
+func (p *pass) mayWrite(target live.Target, current *unstructured.Unstructured) error {
+	if current == nil {
+		// The first install should have the user's values: a CNI may not get a second.
+		if target.Resource.GroupResource().String() == "helmcharts.helm.cattle.io" {
+			for _, other := range p.board.claimants(configKey(target.Namespace, target.Name), p.name) {
+				if !p.board.hasHadTurn(other) {
+					return because(reasonWaitingForObject, "its HelmChartConfig in "+p.board.pathOf(other)+" goes first")
+				}
+			}
+		}
+		return nil
+	}
+	if current.GetDeletionTimestamp() != nil {
+		return because(reasonWaitingForObject, "it is being deleted, and will be created again once it has gone")
+	}
+	if owner := live.OwnerOf(current); slices.Contains(p.board.claimants(live.KeyOf(target.ObjectReference), p.name), owner) {
+		return because(reasonConflict, fmt.Sprintf("%s (Addon %s) declares it too and owns it: remove it from one of the files", p.board.pathOf(owner), owner))
+	}
+	return nil
+}
+
+func (p *pass) write(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	var warnings []string
+	written, err := target.Apply(live.CollectWarnings(ctx, &warnings), p.name, object.declared.JSON, current)
+	if live.NeedsReplacing(current, err) {
+		return p.replace(ctx, object, target, current, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		text := fmt.Sprintf("%s: %s: %s", object.declared.Position, target, warning)
+		p.log.Warn(text)
+		p.events.Event(p.addon, corev1.EventTypeWarning, "ManifestWarning", text)
+	}
+	if current != nil && live.OwnerOf(current) != "" && live.OwnerOf(current) != p.name {
+		p.queue.Add(live.OwnerOf(current))
+	}
+	return written, nil
+}
+
+// replace deletes and re-creates an object whose update was refused, where
+// that is allowed and the new one is valid.
+func (p *pass) replace(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured, refusal error) (*unstructured.Unstructured, error) {
+	if !live.MayReplace(object.declared.Annotations, current) {
+		return nil, because(reasonImmutable, fmt.Sprintf("a field that cannot change has changed. Undo that, or annotate it %s: \"true\" to have it deleted and created again (%v)",
+			live.ReplaceAnnotation, refusal))
+	}
+	if err := target.CheckReplacement(ctx, p.name, object.declared.JSON, current); err != nil {
+		return nil, fmt.Errorf("its replacement is not valid, so it was kept: %w", err)
+	}
+	if err := target.Delete(ctx, current); err != nil {
+		return nil, err
+	}
+	p.events.Eventf(p.addon, corev1.EventTypeNormal, "ReplacedObject", "Deleted %s to create it again", target)
+	created, err := target.Apply(ctx, p.name, object.declared.JSON, nil)
+	if apierrors.IsAlreadyExists(err) {
+		return nil, because(reasonWaitingForObject, "it is being replaced")
+	}
+	return created, err
+}
+
+// findDrift asks the API what applying would change. Comparing locally would
+// mistake defaults and respelt values for edits.
+func (p *pass) findDrift(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) error {
+	wanted, err := target.Preview(ctx, p.name, object.declared.JSON, current)
+	switch {
+	case live.IsImmutable(err):
+		object.drift = "a field that cannot change"
+	case err != nil:
+		return err
+	case wanted.GetResourceVersion() != current.GetResourceVersion():
+		// It changed meanwhile, which brings another pass.
+	default:
+		object.drift = strings.Join(live.ChangedFields(current, wanted), ", ")
+	}
+	return nil
+}
+
+func (o *managedObject) wantsRepair(current *unstructured.Unstructured) bool {
+	return o.drift != "" && (o.declared.Annotations[driftAnnotation] == "repair" || current.GetAnnotations()[driftAnnotation] == "repair")
+}
+
+// ranAlready reports whether a missing object is a Job that deleted itself.
+func (p *pass) ranAlready(object *managedObject) bool {
+	if object.entry.Kind != "Job" {
+		return false
+	}
+	ran := k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: contentID(object.declared)}
+	if !slices.Contains(p.inventory, ran) {
+		return false
+	}
+	object.entry = ran
+	return true
+}
+
+func contentID(object *source.Object) string { return fmt.Sprintf("%.8x", sha256.Sum256(object.JSON)) }
+
+func configKey(namespace, name string) live.Key {
+	return live.Key{Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: namespace, Name: name}
+}

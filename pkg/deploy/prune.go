@@ -1,0 +1,108 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"knarr/internal/addon/live"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+const (
+	// pruneDelay is how long a file must be closed and unchanged, or gone,
+	// before anything is deleted on its word.
+	pruneDelay = 30 * time.Second
+	// quietCheck is how often a file is examined during that time.
+	quietCheck = time.Second
+)
+
+// quietPeriod measures for how long something has looked the same.
+type quietPeriod struct {
+	stamp string
+	since time.Time
+}
+
+func (q *quietPeriod) hasLasted(stamp string, disturbed bool) bool {
+	if disturbed || q.stamp != stamp || q.since.IsZero() {
+		*q = quietPeriod{stamp, time.Now()}
+	}
+	return time.Since(q.since) >= pruneDelay
+}
+
+// updateInventory lists the declared objects, and prunes the others once the
+// whole file has been applied and left alone.
+func (p *pass) updateInventory(ctx context.Context, declared map[live.Key]k3sv1.ManagedObject) {
+	inventory := slices.Collect(maps.Values(declared))
+	var rest []k3sv1.ManagedObject
+	for _, entry := range p.inventory {
+		if _, kept := declared[live.KeyOf(entry.ObjectReference)]; !kept {
+			rest = append(rest, entry)
+		}
+	}
+	if len(rest) == 0 || len(p.faults) > 0 {
+		p.quiet = quietPeriod{}
+	} else {
+		rest = p.pruneRemoved(ctx, rest)
+	}
+	p.inventory = append(inventory, rest...)
+	slices.SortFunc(p.inventory, func(a, b k3sv1.ManagedObject) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
+	})
+}
+
+func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) []k3sv1.ManagedObject {
+	for i := range removed {
+		removed[i].Removed = true
+	}
+	stamp, open := p.file.Stamp()
+	if !p.quiet.hasLasted(p.file.Checksum+stamp, open) {
+		p.dueIn(quietCheck)
+		p.notes = append(p.notes, fmt.Sprintf("%s no longer in the file: pruning waits until it has been unchanged for %s", count(len(removed), "object is", "objects are"), pruneDelay))
+		return removed
+	}
+	return p.sweep(ctx, removed, true)
+}
+
+// sweep goes through objects that the Addon no longer declares, deletes those
+// that may go if asked to, and returns those that are still its own.
+func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove bool) (kept []k3sv1.ManagedObject) {
+	for _, entry := range objects {
+		leftover, err := p.cluster.Examine(ctx, p.name, entry.ObjectReference)
+		switch heirs := p.board.claimants(live.KeyOf(entry.ObjectReference), p.name); {
+		case err != nil:
+		case leftover.Fate == live.Released:
+			continue
+		case len(heirs) > 0:
+			// It has moved to another file, which takes it over.
+			p.queue.Add(heirs[0])
+		case !remove:
+		case leftover.Fate == live.Protected:
+			p.notes = append(p.notes, fmt.Sprintf("%s is kept because deleting it loses data: delete it yourself, or annotate it %s=true", entry, live.PruneAnnotation))
+		default:
+			if err = leftover.Delete(ctx); err == nil {
+				p.log.Info(fmt.Sprintf("pruned %s of the Addon %s", entry, p.name))
+				p.events.Eventf(p.addon, corev1.EventTypeNormal, "PrunedObject", "Deleted %s", entry)
+				continue
+			}
+		}
+		if err != nil {
+			p.notes = append(p.notes, fmt.Sprintf("cannot prune %s: %v", entry, err))
+			p.dueIn(slowestRetry)
+		}
+		kept = append(kept, entry)
+	}
+	return kept
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}

@@ -1,0 +1,146 @@
+package deploy
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+// memory is what lasts from one pass over an Addon to the next.
+type memory struct {
+	// active is the content that is being kept in the cluster. It stays while
+	// the file is broken, half written or held.
+	active  *source.File
+	objects []*managedObject
+	// inventory is the status's object list, which may not have been saved yet.
+	inventory []k3sv1.ManagedObject
+	// version is the Addon's resource version when last read or written.
+	version string
+	quiet   quietPeriod
+	// unsettledSince paces retries: the longer a problem lasts, the slower.
+	unsettledSince time.Time
+}
+
+// pass is one look at one Addon.
+type pass struct {
+	*deployer
+	*memory
+	view
+	name  string
+	addon *k3sv1.Addon
+
+	faults   []*fault
+	notReady []string
+	drifted  []string
+	notes    []string
+	// again is when the next pass is due, if ever.
+	again time.Duration
+}
+
+// reconcile makes one pass and returns when the next is due.
+func (d *deployer) reconcile(ctx context.Context, name string) time.Duration {
+	p := &pass{deployer: d, memory: d.board.memory(name), name: name}
+	err := p.run(ctx)
+	if err != nil && ctx.Err() == nil {
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
+			d.log.Error("Addon " + name + ": " + err.Error())
+		}
+		p.retrySoon()
+	}
+	return p.again
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if err := p.loadAddon(ctx); err != nil {
+		return err
+	}
+	lastPath := ""
+	if p.addon != nil {
+		lastPath = p.addon.Spec.Source
+	}
+	p.view = p.board.view(p.name, lastPath)
+	if p.addon == nil && p.file != nil && !p.file.Skipped {
+		created, err := p.addons.Create(ctx, &k3sv1.Addon{
+			ObjectMeta: metav1.ObjectMeta{Name: p.name}, Spec: k3sv1.AddonSpec{Source: p.file.Path},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		p.addon, p.version = created, created.ResourceVersion
+	}
+	switch {
+	case p.file != nil && !p.file.Skipped && !p.file.Disabled:
+		return p.keepApplied(ctx)
+	case p.addon == nil:
+		p.board.forget(p.name)
+		return nil
+	case p.unreadable != nil:
+		p.faults = []*fault{{reason: reasonRead, position: source.Position{File: lastPath}, message: p.unreadable.Error()}}
+		p.inventory, p.quiet = p.addon.Status.Objects, quietPeriod{}
+		return p.report(ctx)
+	}
+	return p.leave(ctx)
+}
+
+// loadAddon trusts the informer's copy only if it is the one last seen.
+func (p *pass) loadAddon(ctx context.Context) error {
+	cached := p.watches.addon(p.name)
+	if cached == nil && p.version == "" || cached != nil && cached.ResourceVersion == p.version {
+		p.addon = cached
+		return nil
+	}
+	addon, err := p.addons.Get(ctx, p.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		p.version = ""
+		return nil
+	}
+	if err == nil {
+		p.addon, p.version = addon, addon.ResourceVersion
+	}
+	return err
+}
+
+// keepApplied is the pass for a file that is present and wanted.
+func (p *pass) keepApplied(ctx context.Context) error {
+	p.dueIn(resyncInterval)
+	if p.inventory == nil {
+		p.inventory = p.addon.Status.Objects
+	}
+	if err := p.chooseContent(ctx); err != nil {
+		return err
+	}
+	declared := map[live.Key]k3sv1.ManagedObject{}
+	for _, object := range p.objects {
+		p.syncObject(ctx, object)
+		if object.owned {
+			declared[live.KeyOf(object.entry.ObjectReference)] = object.entry
+		}
+	}
+	p.updateInventory(ctx, declared)
+
+	if len(p.faults) == 0 && len(p.notReady) == 0 {
+		p.unsettledSince = time.Time{}
+	} else {
+		p.retrySoon()
+	}
+	return p.report(ctx)
+}
+
+func (p *pass) dueIn(delay time.Duration) {
+	if p.again == 0 || delay < p.again {
+		p.again = max(delay, time.Millisecond)
+	}
+}
+
+func (p *pass) retrySoon() {
+	if p.unsettledSince.IsZero() {
+		p.unsettledSince = time.Now()
+	}
+	p.dueIn(min(max(time.Since(p.unsettledSince)/4, firstRetry), slowestRetry))
+}

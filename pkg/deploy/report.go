@@ -1,0 +1,172 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+const (
+	kindsAnnotation = "addon.k3s.cattle.io/gvks"
+	// The API's refusals can quote whole objects.
+	maxMessageRunes = 1000
+	maxListed       = 3
+)
+
+// report saves the outcome of a pass over a wanted file, and announces changes.
+func (p *pass) report(ctx context.Context) error {
+	// A failure matters more than a wait.
+	if i := slices.IndexFunc(p.faults, func(f *fault) bool { return !f.reason.isWaiting() }); i > 0 {
+		p.faults[0], p.faults[i] = p.faults[i], p.faults[0]
+	}
+	updated := p.addon.DeepCopy()
+	status := &updated.Status
+	status.Objects, status.Error = p.inventory, nil
+	p.recordServer(status)
+	meta.RemoveStatusCondition(&status.Conditions, k3sv1.ConditionOrphaned)
+	if len(p.drifted) > 0 {
+		setCondition(status, k3sv1.ConditionDrifted, metav1.ConditionTrue, "Edited", summary(p.drifted, maxListed))
+	} else {
+		setCondition(status, k3sv1.ConditionDrifted, metav1.ConditionFalse, "AsDeclared", "")
+	}
+	if p.file != nil {
+		updated.Spec.Source = p.file.Path
+	}
+	if len(p.faults) > 0 {
+		p.describeFaults(status)
+	} else {
+		updated.Spec.Checksum = p.active.Checksum
+		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kindsAnnotation, kindsOf(p.inventory))
+		p.describeRollout(status)
+	}
+
+	before := p.addon
+	if err := p.save(ctx, updated); err != nil {
+		return err
+	}
+	blocked := len(p.faults) > 0 && (p.faults[0].reason.isWaiting() || p.faults[0].reason == reasonConflict || p.faults[0].reason == reasonCycle)
+	if len(p.faults) == 0 || p.faults[0].reason != reasonWaitingForApply {
+		p.board.publish(p.name, meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady), blocked)
+	}
+	p.announce(before)
+	return nil
+}
+
+func (p *pass) describeFaults(status *k3sv1.AddonStatus) {
+	first := p.faults[0]
+	var messages []string
+	for _, fault := range p.faults {
+		messages = append(messages, fault.Error())
+	}
+	status.State, status.Message = k3sv1.StateWaiting, summary(messages, 1)
+	if !first.reason.isWaiting() {
+		status.State = k3sv1.StateFailed
+		status.Error = &k3sv1.FileError{File: first.position.File, Document: first.position.Document, Line: first.position.Line, Message: clip(first.message)}
+	}
+	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionFalse, string(first.reason), summary(messages, maxListed))
+	setCondition(status, k3sv1.ConditionReady, metav1.ConditionFalse, "NotApplied", status.Message)
+}
+
+func (p *pass) describeRollout(status *k3sv1.AddonStatus) {
+	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionTrue, "Applied", "")
+	if len(p.notReady) > 0 {
+		status.State, status.Message = k3sv1.StateProgressing, summary(p.notReady, 1)
+		setCondition(status, k3sv1.ConditionReady, metav1.ConditionFalse, "Progressing", summary(p.notReady, maxListed))
+		return
+	}
+	setCondition(status, k3sv1.ConditionReady, metav1.ConditionTrue, "RolledOut", "")
+	status.State, status.Message = k3sv1.StateReady, summary(slices.Concat(p.drifted, p.notes), maxListed)
+	if len(p.drifted) > 0 {
+		status.State = k3sv1.StateDrifted
+	}
+}
+
+// recordServer sets this server's entry and leaves the others'.
+func (p *pass) recordServer(status *k3sv1.AddonStatus) {
+	if p.unreadable != nil {
+		return
+	}
+	status.Servers = slices.DeleteFunc(status.Servers, func(entry k3sv1.ServerContent) bool { return entry.Name == p.server })
+	if p.file != nil {
+		status.Servers = append(status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: p.file.Checksum})
+		slices.SortFunc(status.Servers, func(a, b k3sv1.ServerContent) int { return cmp.Compare(a.Name, b.Name) })
+	}
+}
+
+// save writes whichever parts of the Addon have changed.
+func (p *pass) save(ctx context.Context, updated *k3sv1.Addon) error {
+	if updated.Spec != p.addon.Spec || !maps.Equal(updated.Annotations, p.addon.Annotations) {
+		saved, err := p.addons.Update(ctx, updated, metav1.UpdateOptions{})
+		if err != nil {
+			return err
+		}
+		updated.ObjectMeta, p.version = saved.ObjectMeta, saved.ResourceVersion
+	}
+	for i := range updated.Status.Conditions {
+		updated.Status.Conditions[i].ObservedGeneration = updated.Generation
+	}
+	if !equality.Semantic.DeepEqual(updated.Status, p.addon.Status) {
+		saved, err := p.addons.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+		if err != nil {
+			return err
+		}
+		p.version = saved.ResourceVersion
+	}
+	p.addon = updated
+	return nil
+}
+
+func (p *pass) announce(before *k3sv1.Addon) {
+	switch now := p.addon; {
+	case now.Status.Error != nil && now.Status.Message != before.Status.Message:
+		p.log.Error(now.Status.Message)
+		p.events.Event(now, corev1.EventTypeWarning, p.faults[0].reason.event(), now.Status.Message)
+	case now.Spec.Checksum != before.Spec.Checksum:
+		p.log.Debug("applied " + now.Spec.Source)
+		p.events.Eventf(now, corev1.EventTypeNormal, "AppliedManifest", "Applied manifest at %q", now.Spec.Source)
+	}
+}
+
+func setCondition(status *k3sv1.AddonStatus, kind string, value metav1.ConditionStatus, why, message string) {
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kind, Status: value, Reason: why, Message: message})
+}
+
+func kindsOf(objects []k3sv1.ManagedObject) string {
+	kinds := map[string]bool{}
+	for _, object := range objects {
+		kinds[schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).String()] = true
+	}
+	return strings.Join(slices.Sorted(maps.Keys(kinds)), ";")
+}
+
+// summary joins the first few messages and counts the rest.
+func summary(messages []string, most int) string {
+	var shown []string
+	for _, message := range messages[:min(most, len(messages))] {
+		shown = append(shown, clip(message))
+	}
+	if more := len(messages) - len(shown); more > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(shown, "; ")
+}
+
+// clip drops the middle of a long message, since the cause comes at its end.
+func clip(message string) string {
+	runes := []rune(message)
+	if len(runes) <= maxMessageRunes {
+		return message
+	}
+	return string(runes[:maxMessageRunes/2]) + " ... " + string(runes[len(runes)-maxMessageRunes/2:])
+}

@@ -1,0 +1,47 @@
+package deploy
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"knarr/internal/addon/source"
+	"knarr/internal/atomicfile"
+	"knarr/internal/textfile"
+	"knarr/manifests"
+	"knarr/pkg/daemons/config"
+)
+
+const (
+	// packagedMark starts each file that knarr may rewrite or remove.
+	packagedMark     = "# Packaged with knarr"
+	maxPackagedBytes = 1 << 20
+)
+
+// stage writes the packaged manifests and removes the disabled ones. A user's
+// file of the same name is left alone.
+func stage(log *slog.Logger, control *config.Control) error {
+	packaged, err := manifests.Packaged(control)
+	if err != nil {
+		return err
+	}
+	problems := []error{os.MkdirAll(control.ManifestsDir(), 0o700)}
+	for name, content := range packaged {
+		path := filepath.Join(control.ManifestsDir(), name)
+		existing, err := textfile.Read(path, maxPackagedBytes)
+		absent := errors.Is(err, fs.ErrNotExist)
+		switch {
+		case !absent && !bytes.HasPrefix(existing, []byte(packagedMark)):
+			log.Info(path + " is your own file, so it stands in for the packaged one")
+		case !source.Disabled(name, control.Skips):
+			header := packagedMark + " and rewritten at each start. To change it, write " + name + ".patch.\n"
+			problems = append(problems, atomicfile.Write(path, append([]byte(header), content...), 0o600))
+		case !absent && source.Disabled(name, control.Disables):
+			problems = append(problems, os.Remove(path))
+		}
+	}
+	return errors.Join(problems...)
+}
