@@ -15,3 +15,8 @@ func (e *Error) Unwrap() error { return e.Cause }
 func (p Position) errorf(format string, args ...any) error {
 	return &Error{p, fmt.Errorf(format, args...)}
 }
+
+func (p Position) onLine(line int) Position {
+	p.Line = line
+	return p
+}
