@@ -82,6 +82,7 @@ func newTable(t *target) table {
 		{"Node", nodeOptions(t)},
 		{"Kubeconfig", kubeconfigOptions(t)},
 		{"Components", componentOptions(t)},
+		{"Helm", helmOptions(t)},
 	} {
 		for _, opt := range topic.options {
 			opt.topic = topic.name

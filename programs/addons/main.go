@@ -6,14 +6,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"knarr/programs/addons/helmjob"
 )
 
 func main() {
 	switch name := filepath.Base(os.Args[0]); name {
 	case "coredns":
 		runCoreDNS()
+	case "helm":
+		if err := helmjob.Run(os.Args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, "Error:", err)
+			os.Exit(1)
+		}
 	default:
-		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns\n", name)
+		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns or helm\n", name)
 		os.Exit(2)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/join"
@@ -47,11 +48,15 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 	mux.HandleFunc("GET "+join.SettingsPath, r.withToken(r.settings))
 	mux.HandleFunc("POST "+join.CertificatesPath, r.withToken(r.certificates))
 	ours := []string{join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath}
+	files := static(r.control.StaticDir())
 	// API paths bypass the mux, which would clean and redirect them.
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if slices.Contains(ours, request.URL.Path) {
+		switch {
+		case slices.Contains(ours, request.URL.Path):
 			mux.ServeHTTP(w, request)
-		} else {
+		case strings.HasPrefix(request.URL.Path, staticPrefix):
+			files(w, request)
+		default:
 			api.ServeHTTP(w, request)
 		}
 	})

@@ -1,0 +1,92 @@
+package helm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
+	"github.com/k3s-io/helm-controller/pkg/crds"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+const failurePolicyHelp = "What to do with a release whose install or upgrade failed: " +
+	"`retry` tries again and removes nothing, `abort` leaves it failed, `reinstall` uninstalls it and installs it afresh. "
+
+// installCRDs succeeds once both kinds are served.
+func installCRDs(ctx context.Context, api *rest.Config) error {
+	client, err := clientset.NewForConfig(api)
+	if err != nil {
+		return err
+	}
+	definitions, err := crds.List()
+	if err != nil {
+		return err
+	}
+	var pending error
+	for _, definition := range definitions {
+		if version := &definition.Spec.Versions[0]; definition.Name == chart.CRDName {
+			adaptChart(version)
+		} else {
+			adaptConfig(version)
+		}
+		body, err := json.Marshal(definition)
+		if err != nil {
+			return err
+		}
+		live, err := client.ApiextensionsV1().CustomResourceDefinitions().
+			Patch(ctx, definition.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "knarr", Force: new(true)})
+		if err != nil {
+			return err
+		}
+		if !apihelpers.IsCRDConditionTrue(live, apiextv1.Established) {
+			pending = fmt.Errorf("%s is not established yet", live.Name)
+		}
+	}
+	return pending
+}
+
+func adaptChart(version *apiextv1.CustomResourceDefinitionVersion) {
+	root := version.Schema.OpenAPIV3Schema.Properties
+	spec := root["spec"].Properties
+	// Upstream's default, reinstall, answers a failed upgrade by deleting the release.
+	policy := spec["failurePolicy"]
+	policy.Default = &apiextv1.JSON{Raw: []byte(`"retry"`)}
+	policy.Description = failurePolicyHelp + "The default is `retry`."
+	spec["failurePolicy"] = policy
+
+	// One stored value that the controller's Go types cannot hold would stop it
+	// from listing any HelmChart.
+	timeout := spec["timeout"]
+	timeout.XValidations = apiextv1.ValidationRules{{Rule: "duration(self) > duration('0s')", Message: "must be a duration such as 90s or 10m"}}
+	spec["timeout"] = timeout
+	set := spec["set"].AdditionalProperties.Schema
+	set.Minimum, set.Maximum = new(float64(math.MinInt32)), new(float64(math.MaxInt32))
+
+	status := root["status"].Properties
+	status["observedGeneration"] = apiextv1.JSONSchemaProps{Type: "integer", Format: "int64", Description: "The generation that the conditions describe."}
+	status["observedConfig"] = apiextv1.JSONSchemaProps{Type: "string", Description: "The UID and generation of the HelmChartConfig that the conditions describe."}
+	conditions := status["conditions"]
+	conditions.Description = "`JobCreated`: a Job exists. `Failed`: it cannot be made or has no retries left. `Ready`: the release is up to date."
+	status["conditions"] = conditions
+	version.AdditionalPrinterColumns = slices.Concat(version.AdditionalPrinterColumns, []apiextv1.CustomResourceColumnDefinition{
+		{Name: "Ready", Type: "string", JSONPath: `.status.conditions[?(@.type=='Ready')].status`},
+		{Name: "Message", Type: "string", JSONPath: `.status.conditions[?(@.type=='Ready')].message`, Priority: 10},
+	})
+}
+
+func adaptConfig(version *apiextv1.CustomResourceDefinitionVersion) {
+	spec := version.Schema.OpenAPIV3Schema.Properties["spec"].Properties
+	// With any default, a config that only sets values would override the chart's policy.
+	policy := spec["failurePolicy"]
+	policy.Default = nil
+	policy.Description = failurePolicyHelp + "If unset, the HelmChart's applies."
+	spec["failurePolicy"] = policy
+}

@@ -1,0 +1,113 @@
+// Package helm runs helm-controller, which turns each HelmChart into a Job, and
+// reports how that Job is doing.
+package helm
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+
+	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
+	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
+	"github.com/k3s-io/helm-controller/pkg/generated/controllers/helm.cattle.io"
+	"github.com/rancher/wrangler/v3/pkg/apply"
+	"github.com/rancher/wrangler/v3/pkg/generated/controllers/batch"
+	"github.com/rancher/wrangler/v3/pkg/generated/controllers/core"
+	"github.com/rancher/wrangler/v3/pkg/generated/controllers/rbac"
+	"github.com/rancher/wrangler/v3/pkg/schemes"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"knarr/internal/controlplane/helm/jobconfig"
+	"knarr/internal/controlplane/helm/rollout"
+	"knarr/internal/kubeclient"
+	"knarr/internal/retry"
+	"knarr/pkg/daemons/config"
+)
+
+// workers is how many objects of a kind are handled at once. None of them
+// waits for a Job.
+const workers = 2
+
+// Run installs the CRDs and manages HelmCharts until ctx ends.
+func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control) error {
+	jobs, err := jobconfig.Parse(control.HelmJobImage, control.ExtraHelmArgs)
+	if err != nil {
+		return err
+	}
+	// helm-controller takes these only as package variables.
+	chart.DefaultJobImage, chart.JobTolerations, chart.JobResources = jobs.Image, jobs.Tolerations, jobs.Resources
+
+	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, api) }); err != nil {
+		return err
+	}
+	if err := awaitFirstChart(ctx, log, api); err != nil {
+		return err
+	}
+	if err := start(ctx, log, api, control.ListenPort); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// awaitFirstChart spares a cluster without charts the controller's caches.
+func awaitFirstChart(ctx context.Context, log *slog.Logger, api *rest.Config) error {
+	client, err := metadata.NewForConfig(api)
+	if err != nil {
+		return err
+	}
+	waiting, found := context.WithCancel(ctx)
+	defer found()
+	resource := helmv1.SchemeGroupVersion.WithResource(helmv1.HelmChartResourceName)
+	charts := metadatainformer.NewFilteredMetadataInformer(client, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
+	go charts.RunWithContext(waiting)
+	err = kubeclient.Reconcile(waiting, log, "a HelmChart", func() error {
+		if len(charts.GetStore().ListKeys()) > 0 {
+			found()
+		}
+		return nil
+	}, charts)
+	if err != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+func start(ctx context.Context, log *slog.Logger, api *rest.Config, apiPort int) error {
+	client, err := kubernetes.NewForConfig(api)
+	if err != nil {
+		return err
+	}
+	applier, err := apply.NewForConfig(api)
+	if err != nil {
+		return err
+	}
+	factory, err := newFactory(api)
+	if err != nil {
+		return err
+	}
+	helms, batches, cores := helm.New(factory).V1(), batch.New(factory).V1(), core.New(factory).V1()
+	if err := slimCaches(cores); err != nil {
+		return err
+	}
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events(metav1.NamespaceAll)})
+
+	w := &watcher{log: log, charts: helms.HelmChart(), configs: helms.HelmChartConfig(), jobs: batches.Job(), core: cores}
+	if err := w.watch(); err != nil {
+		return err
+	}
+	// Bootstrap jobs run on a server's own network, hence the port that it binds.
+	chart.Register(ctx, metav1.NamespaceAll, rollout.Controller, "cluster-admin", strconv.Itoa(apiPort),
+		applier.WithSetOwnerReference(false, false).WithContext(ctx),
+		events.NewRecorder(schemes.All, corev1.EventSource{Component: rollout.Controller}),
+		batches, cores, watchedGroup{helms, w}, rbac.New(factory).V1())
+	return factory.Start(ctx, workers)
+}

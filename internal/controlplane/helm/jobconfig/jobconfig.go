@@ -1,0 +1,42 @@
+// Package jobconfig reads the options that apply to every Helm job.
+package jobconfig
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"knarr/internal/args"
+)
+
+// BuiltinImage is the job image that every node has.
+const BuiltinImage = "localhost/knarr/helm:builtin"
+
+// Config is what the server's options say about the jobs.
+type Config struct {
+	Image       string
+	Tolerations []corev1.Toleration
+	Resources   *corev1.ResourceRequirements
+}
+
+// Parse reads --helm-job-image and the entries of --helm-controller-arg, which win.
+func Parse(image string, extra []string) (Config, error) {
+	override, extra := args.Take(extra, "default-job-image")
+	tolerations, extra := args.Take(extra, "job-tolerations")
+	resources, extra := args.Take(extra, "job-resources")
+	if len(extra) > 0 {
+		name, _, _ := strings.Cut(extra[0], "=")
+		return Config{}, fmt.Errorf("%q is not supported: use default-job-image, job-tolerations or job-resources", name)
+	}
+	config := Config{Image: cmp.Or(override, image, BuiltinImage)}
+	if err := yaml.UnmarshalStrict([]byte(tolerations), &config.Tolerations); err != nil {
+		return Config{}, fmt.Errorf("job-tolerations is not a JSON list of tolerations: %w", err)
+	}
+	if err := yaml.UnmarshalStrict([]byte(resources), &config.Resources); err != nil {
+		return Config{}, fmt.Errorf("job-resources is not a JSON object of requests and limits: %w", err)
+	}
+	return config, nil
+}

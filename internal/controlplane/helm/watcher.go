@@ -1,0 +1,156 @@
+package helm
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
+	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
+	helmcontrollers "github.com/k3s-io/helm-controller/pkg/generated/controllers/helm.cattle.io/v1"
+	batchcontrollers "github.com/rancher/wrangler/v3/pkg/generated/controllers/batch/v1"
+	corecontrollers "github.com/rancher/wrangler/v3/pkg/generated/controllers/core/v1"
+	"github.com/rancher/wrangler/v3/pkg/generic"
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/controlplane/helm/rollout"
+)
+
+// recheckDelay spaces the looks at a chart while it waits for something that
+// no watch reports.
+const recheckDelay = 5 * time.Second
+
+// watcher runs helm-controller's handlers and writes each HelmChart's status.
+type watcher struct {
+	log     *slog.Logger
+	charts  helmcontrollers.HelmChartController
+	configs helmcontrollers.HelmChartConfigController
+	jobs    batchcontrollers.JobController
+	core    corecontrollers.Interface
+}
+
+// watch adds the events that the controller misses, or acts on a second late.
+func (w *watcher) watch() error {
+	labelled := func(object metav1.Object) string { return object.GetLabels()[chart.LabelChartName] }
+	return errors.Join(
+		w.wakeOn(w.core.Pod().Informer(), labelled),
+		w.wakeOn(w.jobs.Informer(), labelled),
+		w.wakeOn(w.configs.Informer(), metav1.Object.GetName))
+}
+
+func (w *watcher) wakeOn(source cache.SharedIndexInformer, chartName func(metav1.Object) string) error {
+	wake := func(event any) {
+		if missed, ok := event.(cache.DeletedFinalStateUnknown); ok {
+			event = missed.Obj
+		}
+		if object, ok := event.(metav1.Object); ok {
+			w.charts.Enqueue(object.GetNamespace(), chartName(object))
+		}
+	}
+	_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(_, object any) { wake(object) },
+	})
+	return err
+}
+
+func ignored(c *helmv1.HelmChart) bool {
+	return rollout.Ignored(c.Annotations, c.Spec.Chart != "" || c.Spec.ChartContent != "") != ""
+}
+
+// onChange wraps the handler that makes the install Job.
+func (w *watcher) onChange(c *helmv1.HelmChart, handle chartHandler) (*helmv1.HelmChart, error) {
+	if c.DeletionTimestamp != nil {
+		return c, nil
+	}
+	if _, claimed := c.Annotations[rollout.ManagedBy]; !claimed {
+		// The controller's own claim would store the escaped copy below.
+		patch := `{"metadata":{"annotations":{"` + rollout.ManagedBy + `":"` + rollout.Controller + `"}}}`
+		return orGone(w.charts.Patch(c.Namespace, c.Name, types.MergePatchType, []byte(patch)))
+	}
+	config, job := w.configVersion(c), w.job(c)
+	_, result := handle(withLiteralValues(c))
+	if config != w.configVersion(c) || job != w.job(c) {
+		// It is unknown which of the two the handler saw, and the event brings another turn.
+		return c, nil
+	}
+	return w.report(c, config, job, result)
+}
+
+// onRemove wraps the handler that adds the finalizer and makes the uninstall Job.
+func (w *watcher) onRemove(c *helmv1.HelmChart, handle chartHandler) (*helmv1.HelmChart, error) {
+	if c.DeletionTimestamp == nil {
+		// A conflict means that a newer version is on its way.
+		if _, err := handle(c); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return c, err
+		}
+		return c, nil
+	}
+	// The controller leaves the install Job running, and its next retry would
+	// put back what is being uninstalled.
+	if install, absent := w.jobs.Cache().Get(c.Namespace, installJobPrefix+c.Name); absent == nil && !finished(install) {
+		if err := w.deleteJob(install); err != nil {
+			return c, err
+		}
+	}
+	job := w.job(c)
+	finalized, result := handle(c)
+	if result == nil || apierrors.IsConflict(result) || apierrors.IsNotFound(result) {
+		// Seeing the finalizer gone keeps the queue from uninstalling a stale copy again.
+		return finalized, nil
+	}
+	return w.report(c, "", job, result)
+}
+
+// report turns a handler's result into the chart's status.
+func (w *watcher) report(c *helmv1.HelmChart, config string, job *batchv1.Job, result error) (*helmv1.HelmChart, error) {
+	state, err := w.assess(c, job, result)
+	if err != nil {
+		return c, err
+	}
+	if state.recheck {
+		w.charts.EnqueueAfter(c.Namespace, c.Name, recheckDelay)
+	}
+	latest, err := orGone(w.writeStatus(c, config, job != nil, state))
+	if state.reason == reasonNoJob {
+		// Returning it retries with a growing delay.
+		err = errors.Join(err, result)
+	}
+	return latest, err
+}
+
+func (w *watcher) configVersion(c *helmv1.HelmChart) string {
+	config, absent := w.configs.Cache().Get(c.Namespace, c.Name)
+	if absent != nil {
+		return ""
+	}
+	return rollout.ConfigVersion(config)
+}
+
+// withLiteralValues escapes spec.set, which becomes the container's arguments:
+// the kubelet would expand $(NAME) in them and turn $$ into $.
+func withLiteralValues(c *helmv1.HelmChart) *helmv1.HelmChart {
+	c = c.DeepCopy()
+	for key, value := range c.Spec.Set {
+		if value.Type == intstr.String {
+			c.Spec.Set[key] = intstr.FromString(strings.ReplaceAll(value.StrVal, "$", "$$"))
+		}
+	}
+	return c
+}
+
+// orGone ends the work on a chart that was deleted meanwhile.
+func orGone(c *helmv1.HelmChart, err error) (*helmv1.HelmChart, error) {
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, generic.ErrSkip
+	case err != nil:
+		return nil, err
+	}
+	return c, nil
+}

@@ -1,0 +1,36 @@
+package options
+
+import "knarr/internal/controlplane/helm/jobconfig"
+
+func helmOptions(t *target) table {
+	return table{
+		{
+			name: "disable-helm-controller", scope: serverOnly,
+			usage: "Do not act on HelmChart objects",
+			value: toggle(&t.Control.DisableHelmController),
+		},
+		{
+			name: "helm-job-image", scope: serverOnly,
+			usage: "Image for Helm jobs, in place of the built-in one",
+			value: one(matching("IMAGE", `\S+`, "an image's name"), &t.Control.HelmJobImage),
+		},
+		{
+			name: "helm-controller-arg", scope: serverOnly,
+			usage: "Setting for Helm jobs: default-job-image, job-tolerations or job-resources",
+			value: helmArguments(&t.Control.ExtraHelmArgs),
+		},
+	}
+}
+
+// helmArguments checks each entry at once, as no flag parser sees it later.
+func helmArguments(field *[]string) binding {
+	arguments := passThrough(field)
+	add := arguments.set
+	arguments.set = func(text string) error {
+		if _, err := jobconfig.Parse("", []string{text}); err != nil {
+			return err
+		}
+		return add(text)
+	}
+	return arguments
+}

@@ -1,0 +1,39 @@
+package helmjob
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+
+	"helm.sh/helm/v4/pkg/action"
+	anychart "helm.sh/helm/v4/pkg/chart"
+	"helm.sh/helm/v4/pkg/chart/common"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+)
+
+// load unpacks the chart and merges the values. Helm changes both as it
+// renders, so each action needs its own.
+func (j *job) load() (*chart.Chart, common.Values, error) {
+	loaded, err := loader.LoadArchive(bytes.NewReader(j.archive))
+	if err != nil {
+		return nil, nil, fmt.Errorf("load the chart: %w", err)
+	}
+	if loaded.Metadata.Type == "library" {
+		return nil, nil, fmt.Errorf("%s is a library chart, which cannot be installed", loaded.Name())
+	}
+	accessor, err := anychart.NewAccessor(loaded)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := action.CheckDependencies(loaded, accessor.MetaDependencies()); err != nil {
+		return nil, nil, err
+	}
+	// The controller names the files so that they sort by precedence.
+	options := j.values
+	if options.ValueFiles, err = filepath.Glob(valuesFiles); err != nil {
+		return nil, nil, err
+	}
+	merged, err := options.MergeValues(nil)
+	return loaded, merged, err
+}

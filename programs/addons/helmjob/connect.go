@@ -1,0 +1,44 @@
+package helmjob
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/kube"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+)
+
+// maxHistory is the helm command's default.
+const maxHistory = 10
+
+// connect configures Helm with the pod's service account.
+func connect(r *request) (*action.Configuration, error) {
+	// The helm command's name, so that the two never conflict over a field.
+	kube.ManagedFieldsManager = "helm"
+	flags := genericclioptions.NewConfigFlags(true)
+	flags.Namespace = &r.namespace
+	flags.CacheDir = new(filepath.Join(os.TempDir(), "discovery"))
+	flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
+		config.Proxy = r.proxy
+		config.QPS = -1
+		return config
+	}
+	helm := action.NewConfiguration()
+	if err := helm.Init(flags, r.namespace, r.driver); err != nil {
+		return nil, err
+	}
+	helm.Releases.MaxHistory = maxHistory
+	return helm, nil
+}
+
+// proxy follows the environment, except that the API is always reached directly.
+func (r *request) proxy(request *http.Request) (*url.URL, error) {
+	if request.URL.Host == r.api {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(request)
+}
