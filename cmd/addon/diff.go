@@ -1,7 +1,6 @@
 package addon
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -20,16 +19,19 @@ func diff(s session) error {
 		return err
 	}
 	listing := source.Scan(s.root, nil)
-	files, err := s.chosenFiles(listing, addons)
-	if err != nil {
-		return err
+	files := s.namedFiles()
+	var changes []change
+	if !s.Args().Present() {
+		files = wanted(listing, addons)
+		for _, path := range slices.Sorted(maps.Keys(listing.Unreadable)) {
+			changes = append(changes, change{Addon: path, Action: actionFail, Message: listing.Unreadable[path].Error()})
+		}
 	}
 	everything := map[string]*source.File{}
 	maps.Copy(everything, listing.Files)
 	maps.Copy(everything, files)
 	claims := live.ClaimsOf(everything)
 
-	var changes []change
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := unusable(files[name]); err != nil {
 			changes = append(changes, change{Addon: name, Action: actionFail, Message: err.Error()})
@@ -50,8 +52,8 @@ func diff(s session) error {
 	return printChanges(s, changes)
 }
 
-// chosenFiles takes a file from elsewhere as if it were copied into the directory.
-func (s session) chosenFiles(listing source.Listing, addons map[string]*k3sv1.Addon) (map[string]*source.File, error) {
+// namedFiles takes a file from elsewhere as if it were copied into the directory.
+func (s session) namedFiles() map[string]*source.File {
 	files := map[string]*source.File{}
 	for _, path := range s.Args().Slice() {
 		file := source.Load(path)
@@ -64,10 +66,7 @@ func (s session) chosenFiles(listing source.Listing, addons map[string]*k3sv1.Ad
 		}
 		files[source.Name(relative)] = file
 	}
-	if s.Args().Present() {
-		return files, nil
-	}
-	return wanted(listing, addons), errors.Join(slices.Collect(maps.Values(listing.Unreadable))...)
+	return files
 }
 
 func (s session) preview(addon string, object source.Object, claims live.Claims) change {

@@ -21,12 +21,17 @@ func prune(s session) error {
 	if err != nil {
 		return err
 	}
-	claims := live.ClaimsOf(source.Scan(s.root, nil).Files)
+	listing := source.Scan(s.root, nil)
+	claims := live.ClaimsOf(wanted(listing, addons))
 	var changes []change
 	for _, given := range s.Args().Slice() {
 		addon := addons[s.nameOf(given, addons)]
 		if addon == nil {
 			changes = append(changes, change{Addon: given, Action: actionFail, Message: "there is no such Addon"})
+			continue
+		}
+		if file := listing.Files[addon.Name]; file != nil && unusable(file) != nil && addon.Status.State != k3sv1.StateDisabled {
+			changes = append(changes, change{Addon: given, Action: actionFail, Message: unusable(file).Error()})
 			continue
 		}
 		changes = append(changes, s.pruneAddon(addon, claims)...)
@@ -37,9 +42,8 @@ func prune(s session) error {
 func (s session) pruneAddon(addon *k3sv1.Addon, claims live.Claims) []change {
 	whole := addon.Status.State == k3sv1.StateOrphaned || addon.Status.State == k3sv1.StateDisabled
 	objects := slices.DeleteFunc(slices.Clone(addon.Status.Objects), func(object k3sv1.ManagedObject) bool {
-		// An object that has moved to another file is about to be taken over.
-		moved := slices.ContainsFunc(claims.Of(live.KeyOf(object.ObjectReference)), func(other string) bool { return other != addon.Name })
-		return moved || !whole && !object.Removed
+		// An object that a file declares is about to be taken over, or taken back.
+		return len(claims.Of(live.KeyOf(object.ObjectReference))) > 0 || !whole && !object.Removed
 	})
 	if !whole && len(objects) == 0 {
 		return []change{{Addon: addon.Name, Action: actionFail, Message: fmt.Sprintf("%s still declares all its objects: delete the file first", addon.Spec.Source)}}

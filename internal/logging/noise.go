@@ -5,6 +5,8 @@ func routineErrors() []string {
 	return []string{
 		"the object has been modified; please apply your changes to the latest version",
 		"context canceled",
+		// The pod has no cgroup yet, or none any more.
+		"failed to read memory cgroup",
 		"is not as new as written version",
 		// One side of an exec or log stream hung up first.
 		"Error proxying data from",

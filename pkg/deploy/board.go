@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
@@ -28,8 +31,11 @@ type board struct {
 	// rootLost is set from when the directory is missed until it is seen again,
 	// and vanished holds the Addons whose files went with it.
 	rootLost bool
-	vanished map[string]bool
-	ready    map[string]bool
+	// rootDevice changes when a disk under the directory is unmounted.
+	rootDevice uint64
+	vanished   map[string]bool
+	// outcomes hold the last pass over each file as it is now.
+	outcomes map[string]outcome
 	// waiting holds the Addons that any change elsewhere may unblock.
 	waiting  map[string]bool
 	memories map[string]*memory
@@ -38,9 +44,9 @@ type board struct {
 func newBoard(root string, wake func(string)) *board {
 	entries, _ := os.ReadDir(root)
 	return &board{
-		root: root, wake: wake, rootLost: len(entries) == 0,
+		root: root, wake: wake, rootDevice: deviceOf(root), rootLost: len(entries) == 0,
 		parsed: map[string]*source.File{}, vanished: map[string]bool{},
-		ready: map[string]bool{}, waiting: map[string]bool{}, memories: map[string]*memory{},
+		outcomes: map[string]outcome{}, waiting: map[string]bool{}, memories: map[string]*memory{},
 	}
 }
 
@@ -51,6 +57,8 @@ func (b *board) update(listing source.Listing, existingAddons []string) (problem
 	defer b.mu.Unlock()
 	old := b.listing
 	b.listing = listing
+	device := deviceOf(b.root)
+	b.rootLost, b.rootDevice = b.rootLost || device != b.rootDevice, device
 	for path, err := range listing.Unreadable {
 		if old.Unreadable[path] == nil {
 			problems = append(problems, fmt.Sprintf("nothing at or below %s is applied or pruned: %v", path, err))
@@ -63,7 +71,7 @@ func (b *board) update(listing source.Listing, existingAddons []string) (problem
 		}
 		if file != old.Files[name] {
 			// What depends on it must wait for the new content.
-			delete(b.ready, name)
+			delete(b.outcomes, name)
 			b.wake(name)
 		}
 	}
@@ -83,24 +91,29 @@ func (b *board) update(listing source.Listing, existingAddons []string) (problem
 	return problems
 }
 
+func deviceOf(path string) uint64 {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return 0
+	}
+	return stat.Dev
+}
+
 // view is what the directory says about one Addon.
 type view struct {
-	// file is nil if there is none, and parsed is its last readable content.
-	file, parsed *source.File
+	// file is nil if there is none.
+	file *source.File
 	// unreadable says why it is not known whether the file exists.
 	unreadable error
 	vanished   bool
-	// anyWriting says that some file's content is not known yet.
-	anyWriting bool
 }
 
 func (b *board) view(name, lastPath string) view {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	seen := view{file: b.listing.Files[name], parsed: b.parsed[name], vanished: b.vanished[name]}
+	seen := view{file: b.listing.Files[name], vanished: b.vanished[name]}
 	if seen.file == nil {
 		seen.unreadable = b.unreadableAbove(lastPath)
-		seen.anyWriting = slices.ContainsFunc(slices.Collect(maps.Values(b.listing.Files)), func(file *source.File) bool { return file.Writing })
 	}
 	return seen
 }
@@ -124,7 +137,7 @@ func (b *board) claimants(key live.Key, self string) []string {
 func (b *board) pathOf(name string) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if file := b.parsed[name]; file != nil {
+	if file := cmp.Or(b.listing.Files[name], b.parsed[name]); file != nil {
 		return file.Path
 	}
 	return name
@@ -145,30 +158,38 @@ func (b *board) forget(name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.memories, name)
-	delete(b.ready, name)
+	delete(b.outcomes, name)
 	delete(b.waiting, name)
 	delete(b.vanished, name)
 }
 
-// publish records the outcome of a pass over an Addon.
-func (b *board) publish(name string, ready, waiting bool) {
+// outcome is what other Addons need to know of a pass.
+type outcome struct{ ready, failed bool }
+
+// publish records a pass over file, unless that has changed meanwhile.
+func (b *board) publish(name string, file *source.File, result outcome, waiting bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if file != b.listing.Files[name] {
+		return
+	}
 	delete(b.waiting, name)
-	if ready && !b.ready[name] {
+	if old, known := b.outcomes[name]; !known || old != result {
 		b.wakeWaitingLocked()
 	}
-	b.ready[name] = ready
+	b.outcomes[name] = result
 	if waiting {
 		b.waiting[name] = true
 	}
 }
 
-func (b *board) hasHadTurn(name string) bool {
+// unparsed returns the wanted files whose present content is not known.
+func (b *board) unparsed() map[string]*source.File {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, published := b.ready[name]
-	return published
+	files := maps.Clone(b.listing.Files)
+	maps.DeleteFunc(files, func(_ string, file *source.File) bool { return !file.Writing && file.Err == nil })
+	return files
 }
 
 func (b *board) wakeWaiting() {

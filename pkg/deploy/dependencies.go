@@ -58,12 +58,19 @@ func (b *board) holdOn(name string) *fault {
 			state = "has no file"
 		case file.Skipped || file.Disabled:
 			state = "is skipped or disabled"
-		case b.ready[needed.addon]:
+		case b.outcomes[needed.addon].ready:
 			continue
 		}
 		return &fault{reason: reasonWaitingForAddon, position: needed.position, message: fmt.Sprintf("it depends on the Addon %s, which %s", needed.addon, state)}
 	}
 	return nil
+}
+
+// worthWaitingFor reports whether other can be expected to get on while self waits.
+func (b *board) worthWaitingFor(other, self string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.outcomes[other].failed && b.pathTo(self, other, map[string]bool{}) == nil
 }
 
 // pathTo returns a chain of dependencies that leads from an Addon to goal.

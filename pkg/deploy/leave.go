@@ -21,7 +21,7 @@ const reasonDirectoryLost = "DirectoryLost"
 // leave is the pass for an Addon whose file is skipped, disabled or gone.
 func (p *pass) leave(ctx context.Context) error {
 	p.active, p.objects, p.inventory = nil, nil, nil
-	p.board.publish(p.name, false, false)
+	p.board.publish(p.name, p.file, outcome{}, false)
 	path := p.addon.Spec.Source
 	var (
 		state        k3sv1.State
@@ -79,8 +79,7 @@ func (p *pass) judgeOrphan() (why string, remove bool) {
 		return reasonDirectoryLost, false
 	}
 	if p.pruneOrphans {
-		// A file that is being written may be this one under its new name.
-		remove = p.quiet.hasLasted("gone", p.anyWriting)
+		remove = p.quiet.hasLasted("gone", false)
 		if wait := pruneDelay - time.Since(p.quiet.since); wait > 0 {
 			p.dueIn(wait)
 		}

@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +35,8 @@ type managedObject struct {
 	settledAt  string
 	drift      string
 	repairedAt time.Time
+	// expiresAfter is the earliest that a Job can delete itself.
+	expiresAfter time.Time
 }
 
 func (p *pass) syncObject(ctx context.Context, object *managedObject) {
@@ -71,9 +72,7 @@ func (p *pass) converge(ctx context.Context, object *managedObject) error {
 		return err
 	}
 	object.applied, object.owned = true, true
-	if _, expires, _ := unstructured.NestedInt64(current.Object, "spec", "ttlSecondsAfterFinished"); expires && target.Kind == "Job" {
-		object.entry.RanOnce = contentID(declared)
-	}
+	object.noteRun(current)
 
 	problem, err := p.health.Problem(ctx, current)
 	if err != nil {
@@ -90,7 +89,7 @@ func (p *pass) converge(ctx context.Context, object *managedObject) error {
 
 // enforce returns the object after whatever write it needs.
 func (p *pass) enforce(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if err := p.mayWrite(target, current); err != nil {
+	if err := p.mayWrite(ctx, target, current); err != nil {
 		return nil, err
 	}
 	if !object.applied {
@@ -117,23 +116,42 @@ func (p *pass) enforce(ctx context.Context, object *managedObject, target live.T
 }
 
 // mayWrite gives an object that two files declare to the one that has it.
-func (p *pass) mayWrite(target live.Target, current *unstructured.Unstructured) error {
+func (p *pass) mayWrite(ctx context.Context, target live.Target, current *unstructured.Unstructured) error {
 	if current == nil {
-		// The first install should have the user's values: a CNI may not get a second.
-		if target.Resource.GroupResource().String() == "helmcharts.helm.cattle.io" {
-			for _, other := range p.board.claimants(configKey(target.Namespace, target.Name), p.name) {
-				if !p.board.hasHadTurn(other) {
-					return because(reasonWaitingForObject, "its HelmChartConfig in "+p.board.pathOf(other)+" goes first")
-				}
-			}
-		}
-		return nil
+		return p.awaitChartConfig(ctx, target)
 	}
 	if current.GetDeletionTimestamp() != nil {
 		return because(reasonWaitingForObject, "it is being deleted, and will be created again once it has gone")
 	}
-	if owner := live.OwnerOf(current); slices.Contains(p.board.claimants(live.KeyOf(target.ObjectReference), p.name), owner) {
+	owner := live.OwnerOf(current)
+	if owner == p.name || owner == "" {
+		return nil
+	}
+	if p.board.unparsed()[owner] != nil {
+		return because(reasonWaitingForObject, p.board.pathOf(owner)+" owns it and cannot be read at present")
+	}
+	if slices.Contains(p.board.claimants(live.KeyOf(target.ObjectReference), p.name), owner) {
 		return because(reasonConflict, fmt.Sprintf("%s (Addon %s) declares it too and owns it: remove it from one of the files", p.board.pathOf(owner), owner))
+	}
+	return nil
+}
+
+// awaitChartConfig holds a new HelmChart until its HelmChartConfig exists. The
+// first install should have the user's values: a CNI may not get a second.
+func (p *pass) awaitChartConfig(ctx context.Context, target live.Target) error {
+	if live.KeyOf(target.ObjectReference).Kind.String() != health.HelmChart {
+		return nil
+	}
+	config := target.ObjectReference
+	config.Kind = "HelmChartConfig"
+	for _, other := range p.board.claimants(live.KeyOf(config), p.name) {
+		_, found, err := p.cluster.Find(ctx, config)
+		if err != nil {
+			return err
+		}
+		if found == nil && p.board.worthWaitingFor(other, p.name) {
+			return because(reasonWaitingForObject, "its HelmChartConfig in "+p.board.pathOf(other)+" goes first")
+		}
 	}
 	return nil
 }
@@ -199,21 +217,6 @@ func (p *pass) findDrift(ctx context.Context, object *managedObject, target live
 func (o *managedObject) wantsRepair(current *unstructured.Unstructured) bool {
 	return o.drift != "" && (o.declared.Annotations[driftAnnotation] == "repair" || current.GetAnnotations()[driftAnnotation] == "repair")
 }
-
-// ranAlready reports whether a missing object is a Job that deleted itself.
-func (p *pass) ranAlready(object *managedObject) bool {
-	if object.entry.Kind != "Job" {
-		return false
-	}
-	ran := k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: contentID(object.declared)}
-	if !slices.Contains(p.inventory, ran) {
-		return false
-	}
-	object.entry = ran
-	return true
-}
-
-func contentID(object *source.Object) string { return fmt.Sprintf("%.8x", sha256.Sum256(object.JSON)) }
 
 func configKey(namespace, name string) live.Key {
 	return live.Key{Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: namespace, Name: name}

@@ -1,16 +1,20 @@
 package deploy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"knarr/internal/addon/live"
+	"knarr/internal/textfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -20,6 +24,8 @@ const (
 	pruneDelay = 30 * time.Second
 	// quietCheck is how often a file is examined during that time.
 	quietCheck = time.Second
+
+	maxSearchedBytes = 64 << 20
 )
 
 // quietPeriod measures for how long something has looked the same.
@@ -47,6 +53,10 @@ func (p *pass) updateInventory(ctx context.Context, declared map[live.Key]k3sv1.
 	}
 	if len(rest) == 0 || len(p.faults) > 0 {
 		p.quiet = quietPeriod{}
+		// Until the file has been applied whole, nothing counts as removed.
+		for i := range rest {
+			rest[i].Removed = false
+		}
 	} else {
 		rest = p.pruneRemoved(ctx, rest)
 	}
@@ -82,6 +92,8 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 			// It has moved to another file, which takes it over.
 			p.queue.Add(heirs[0])
 		case !remove:
+		case p.possibleHeir(entry) != "":
+			p.notes = append(p.notes, fmt.Sprintf("%s is kept until %s can be read, in case it has moved there", entry, p.possibleHeir(entry)))
 		case leftover.Fate == live.Protected:
 			p.notes = append(p.notes, fmt.Sprintf("%s is kept because deleting it loses data: delete it yourself, or annotate it %s=true", entry, live.PruneAnnotation))
 		default:
@@ -98,6 +110,23 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 		kept = append(kept, entry)
 	}
 	return kept
+}
+
+// possibleHeir returns a file that cannot be parsed but may hold the object: one
+// that mentions its name, or a kustomization above the object's old file.
+func (p *pass) possibleHeir(entry k3sv1.ManagedObject) string {
+	for _, file := range p.board.unparsed() {
+		isKustomization := strings.HasPrefix(strings.ToLower(filepath.Base(file.Path)), "kustomization")
+		if isKustomization && strings.HasPrefix(p.addon.Spec.Source, filepath.Dir(file.Path)+string(filepath.Separator)) {
+			return file.Path
+		}
+		for _, input := range append([]string{file.Path}, file.Inputs...) {
+			if text, _ := textfile.Read(input, maxSearchedBytes); bytes.Contains(text, []byte(entry.Name)) {
+				return file.Path
+			}
+		}
+	}
+	return ""
 }
 
 func count(n int, one, many string) string {

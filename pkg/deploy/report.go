@@ -56,9 +56,8 @@ func (p *pass) report(ctx context.Context) error {
 		return err
 	}
 	blocked := len(p.faults) > 0 && (p.faults[0].reason.isWaiting() || p.faults[0].reason == reasonConflict || p.faults[0].reason == reasonCycle)
-	if len(p.faults) == 0 || p.faults[0].reason != reasonWaitingForApply {
-		p.board.publish(p.name, meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady), blocked)
-	}
+	ready := meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady)
+	p.board.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, blocked)
 	p.announce(before)
 	return nil
 }

@@ -31,8 +31,9 @@ func stage(log *slog.Logger, control *config.Control) error {
 	problems := []error{os.MkdirAll(control.ManifestsDir(), 0o700)}
 	for name, content := range packaged {
 		path := filepath.Join(control.ManifestsDir(), name)
-		existing, err := textfile.Read(path, maxPackagedBytes)
+		_, err := os.Lstat(path)
 		absent := errors.Is(err, fs.ErrNotExist)
+		existing, _ := textfile.Read(path, maxPackagedBytes)
 		switch {
 		case !absent && !bytes.HasPrefix(existing, []byte(packagedMark)):
 			log.Info(path + " is your own file, so it stands in for the packaged one")

@@ -147,6 +147,12 @@ func testAddonFailures(t *testing.T, d deployer) {
 	d.await("failing", k3sv1.StateFailed, "failing.yaml:6 (document 2)", "Not_Valid")
 	d.WriteManifest("failing.yaml", good+"dtaa: {}\n")
 	d.await("failing", k3sv1.StateReady)
+
+	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: mistyped}\nstringData: {password: hunter-1, port: %s}\n"
+	d.WriteManifest("mistyped.yaml", fmt.Sprintf(secret, "'1'"))
+	d.await("mistyped", k3sv1.StateReady)
+	d.WriteManifest("mistyped.yaml", fmt.Sprintf(secret, "2"))
+	assertLacks(t, d.await("mistyped", k3sv1.StateFailed, "stringData").Status.Message, "hunter", "aHVudGVy")
 	d.awaitEvents("failing", "ParseManifestFailed", "ValidateManifestFailed", "ManifestWarning")
 }
 

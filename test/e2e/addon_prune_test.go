@@ -78,13 +78,14 @@ func testAddonOrphans(t *testing.T, d deployer) {
 }
 
 func testAddonRenames(_ *testing.T, d deployer) {
-	d.WriteManifest("old-name.yaml", documents(configMapYAML("renamed", "x"), configMapYAML("moved", "x")))
-	renamed, moved := d.awaitValue("renamed", "x"), d.awaitValue("moved", "x")
+	d.WriteManifest("old-name.yaml", documents(configMapYAML("renamed", "x"), configMapYAML("moved", "x"), configMapYAML("fumbled", "x")))
+	renamed, moved, fumbled := d.awaitValue("renamed", "x"), d.awaitValue("moved", "x"), d.awaitValue("fumbled", "x")
 	d.Run("mv", manifestPath("old-name.yaml"), manifestPath("new-name.yaml"))
 	d.await("new-name", k3sv1.StateReady)
 	d.awaitNoAddon("old-name")
 
-	// The new file is held, so the move is still incomplete when pruning is due.
+	d.WriteManifest("typo.yaml", configMapYAML("fumbled", "x")+"a: b: c\n")
+	// The new files are broken and held, so the move is still incomplete when pruning is due.
 	d.WriteManifest("heir.yaml", configMapYAML("moved", "x", "knarr.io/depends-on: heir-gate"))
 	d.WriteManifest("new-name.yaml", configMapYAML("renamed", "x"))
 	d.await("new-name", k3sv1.StateReady, "pruning waits")
@@ -93,6 +94,7 @@ func testAddonRenames(_ *testing.T, d deployer) {
 	d.await("heir", k3sv1.StateReady)
 	d.assertUntouched(renamed)
 	d.assertUntouched(moved)
+	d.assertUntouched(fumbled)
 }
 
 func TestAddonsAcrossRestarts(t *testing.T) {

@@ -32,6 +32,9 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 	case "Deployment.apps":
 		return checkWorkload(ctx, c, object, deployment)
 	case "DaemonSet.apps":
+		if problem, err := c.awaitFirstNode(ctx, object); problem != "" || err != nil {
+			return problem, err
+		}
 		return checkWorkload(ctx, c, object, daemonSet)
 	case "StatefulSet.apps":
 		return checkWorkload(ctx, c, object, statefulSet)

@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -62,6 +63,24 @@ func daemonSet(d *appsv1.DaemonSet) (string, *metav1.LabelSelector) {
 		updated = status.DesiredNumberScheduled
 	}
 	return progress(status.DesiredNumberScheduled, updated, status.NumberAvailable), d.Spec.Selector
+}
+
+// awaitFirstNode keeps a DaemonSet from counting as rolled out only because the
+// cluster has just started and wants none of its pods yet.
+func (c Checker) awaitFirstNode(ctx context.Context, daemonSet *unstructured.Unstructured) (string, error) {
+	if wanted, _, _ := unstructured.NestedInt64(daemonSet.Object, "status", "desiredNumberScheduled"); wanted > 0 {
+		return "", nil
+	}
+	nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	if err != nil {
+		return "", err
+	}
+	for _, node := range nodes.Items {
+		if !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }) {
+			return "", nil
+		}
+	}
+	return "no node is ready for its pods yet", nil
 }
 
 func statefulSet(s *appsv1.StatefulSet) (string, *metav1.LabelSelector) {

@@ -34,7 +34,8 @@ func (t Target) send(ctx context.Context, addon string, declared []byte, current
 	case planned.create != nil:
 		return t.client.Create(ctx, planned.create, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
 	case planned.patch != nil:
-		return t.client.Patch(ctx, t.Name, planned.patchType, planned.patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
+		patched, err := t.client.Patch(ctx, t.Name, planned.patchType, planned.patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
+		return patched, withoutQuotedObject(err)
 	}
 	return current, nil
 }

@@ -3,6 +3,7 @@ package live
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,17 @@ func IsImmutable(err error) bool {
 	return apierrors.IsInvalid(err) && slices.ContainsFunc(
 		[]string{"immutable", "may not change", "may not be changed", "cannot change", "updates to statefulset spec", "are forbidden", "pod updates may not"},
 		func(wording string) bool { return strings.Contains(err.Error(), wording) })
+}
+
+// withoutQuotedObject cuts the whole object, which may be a Secret, out of the
+// API's refusal of a patch.
+func withoutQuotedObject(err error) error {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) {
+		quoted := regexp.MustCompile(`patch: Invalid value: "(?:[^"\\]|\\.)*"`)
+		status.ErrStatus.Message = quoted.ReplaceAllString(status.ErrStatus.Message, "patch")
+	}
+	return err
 }
 
 type warningsKey struct{}

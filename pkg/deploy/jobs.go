@@ -1,0 +1,53 @@
+package deploy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"knarr/internal/addon/live"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+// A Job with ttlSecondsAfterFinished deletes itself, and restoring it would
+// run it for ever. The Addon's status remembers such runs.
+
+const failedSuffix = "-failed"
+
+func (o *managedObject) runID() string { return fmt.Sprintf("%.8x", sha256.Sum256(o.declared.JSON)) }
+
+func (o *managedObject) noteRun(current *unstructured.Unstructured) {
+	ttl, expires, _ := unstructured.NestedInt64(current.Object, "spec", "ttlSecondsAfterFinished")
+	if !expires || o.entry.Kind != "Job" {
+		return
+	}
+	o.entry.RanOnce, o.expiresAfter = o.runID(), time.Time{}
+	switch conditions := live.Conditions(current); {
+	case meta.IsStatusConditionTrue(conditions, "Failed"):
+		o.entry.RanOnce += failedSuffix
+	case !meta.IsStatusConditionTrue(conditions, "Complete"):
+		// Completion times are rounded down to the second.
+		o.expiresAfter = time.Now().Add(time.Duration(ttl-1) * time.Second)
+	}
+}
+
+// ranAlready reports whether a missing object is a Job that deleted itself.
+func (p *pass) ranAlready(object *managedObject) bool {
+	if object.entry.Kind != "Job" || time.Now().Before(object.expiresAfter) {
+		return false
+	}
+	for _, run := range []string{object.runID(), object.runID() + failedSuffix} {
+		if slices.Contains(p.inventory, k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: run}) {
+			object.entry.RanOnce = run
+			if run != object.runID() {
+				p.notReady = append(p.notReady, object.entry.String()+": it failed and has expired: change it to run it again")
+			}
+			return true
+		}
+	}
+	return false
+}
