@@ -1,0 +1,12 @@
+# Each entry becomes a key of the ConfigMap, as JSON.
+show: {origin: chart}
+# An image makes a Deployment, whose selector cannot be changed.
+image: ""
+selector: first
+# failure stops the rendering with this message.
+failure: ""
+# badHook fails an install or upgrade after the objects have been applied.
+badHook: false
+# hang names a hook that never ends. With hangOnce, the next attempt leaves it out.
+hang: ""
+hangOnce: false
