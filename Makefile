@@ -1,5 +1,5 @@
 # A change of these flags recompiles all of Kubernetes, so every target shares them.
-export BUILD_TAGS := netgo,osusergo,seccomp,no_btrfs,no_devmapper,no_zfs,sqlite_omit_load_extension,sqlite_dbstat,urfave_cli_no_docs,grpcnotrace
+export BUILD_TAGS := netgo,osusergo,seccomp,no_btrfs,no_devmapper,no_zfs,sqlite_omit_load_extension,sqlite_dbstat,urfave_cli_no_docs,grpcnotrace,kustomize_disable_go_plugin_support
 export CGO_ENABLED := 1
 export GOFLAGS := -buildvcs=false -trimpath -tags=$(BUILD_TAGS)
 

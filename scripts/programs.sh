@@ -18,8 +18,7 @@ go build -o $out/ -ldflags "$static
 	github.com/opencontainers/runc "$cri/cmd/crictl" \
 	$cni/plugins/{ipam/host-local,main/bridge,main/loopback,meta/bandwidth,meta/portmap}
 
-# Helm links kustomize, whose Go plugins would keep the linker from dropping unused code.
-go build -o $out/ -tags "$BUILD_TAGS,kustomize_disable_go_plugin_support" -ldflags "$static" ./programs/addons
+go build -o $out/ -ldflags "$static" ./programs/addons
 
 # One shim runs for each pod, and it speaks only ttrpc.
 go build -o $out/ -tags "$BUILD_TAGS,no_grpc" -ldflags "$static $(containerd_stamp)" $shim

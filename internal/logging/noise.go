@@ -5,6 +5,8 @@ func routineErrors() []string {
 	return []string{
 		"the object has been modified; please apply your changes to the latest version",
 		"context canceled",
+		// A container that the kubelet asks about has just been removed.
+		"an error occurred when try to find container",
 		// The pod has no cgroup yet, or none any more.
 		"failed to read memory cgroup",
 		"is not as new as written version",

@@ -152,7 +152,7 @@ func testAddonFailures(t *testing.T, d deployer) {
 	d.WriteManifest("mistyped.yaml", fmt.Sprintf(secret, "'1'"))
 	d.await("mistyped", k3sv1.StateReady)
 	d.WriteManifest("mistyped.yaml", fmt.Sprintf(secret, "2"))
-	assertLacks(t, d.await("mistyped", k3sv1.StateFailed, "stringData").Status.Message, "hunter", "aHVudGVy")
+	assertLacks(t, d.await("mistyped", k3sv1.StateFailed, "to string").Status.Message, "hunter", "aHVudGVy")
 	d.awaitEvents("failing", "ParseManifestFailed", "ValidateManifestFailed", "ManifestWarning")
 }
 
