@@ -8,10 +8,8 @@ import (
 
 	"knarr/internal/host"
 	"knarr/internal/kubeclient"
-	"knarr/internal/logging"
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/enroll"
-	"knarr/internal/node/flannel"
 	"knarr/internal/node/resolver"
 	"knarr/internal/node/self"
 	"knarr/internal/retry"
@@ -46,11 +44,7 @@ func (p *process) startNode(components *group) error {
 	if err := p.startKubelet(components); err != nil {
 		return err
 	}
-	if !p.Node.NoFlannel {
-		components.start("flannel", func(ctx context.Context) error {
-			return flannel.Run(ctx, logging.For(p.log, "flannel"), &p.Node, p.Traits.PacketFilter, hasPodCIDR)
-		})
-	}
+	p.startPodNetwork(components, hasPodCIDR)
 
 	if err := own.AwaitRegistered(ctx); err != nil {
 		return err
@@ -75,29 +69,6 @@ func (p *process) startNode(components *group) error {
 	}
 	p.stages.Done("node %s is Ready at %s (%s, %s)", agent.NodeName, agent.NodeIP, p.Node.FlannelBackend, p.Traits.PacketFilter)
 	p.ready()
-	return nil
-}
-
-func (p *process) prepareNetwork() error {
-	agent := p.Node.AgentConfig
-	host.LoadModules("br_netfilter", "nf_conntrack")
-	for _, nodeIP := range agent.NodeIPs {
-		if err := host.EnableForwarding(nodeIP); err != nil {
-			return err
-		}
-		for _, services := range agent.ServiceCIDRs {
-			if services.Addr().Is4() != nodeIP.Is4() {
-				continue
-			}
-			added, err := host.RouteServices(services, nodeIP)
-			if err != nil {
-				return err
-			}
-			if added {
-				p.log.Info("no default route: added a route to the Service range " + services.String())
-			}
-		}
-	}
 	return nil
 }
 

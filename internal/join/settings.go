@@ -8,11 +8,15 @@ import (
 
 // Settings are what every node of a cluster must agree on.
 type Settings struct {
-	ClusterCIDRs   []netip.Prefix `json:"clusterCIDRs"`
-	ServiceCIDRs   []netip.Prefix `json:"serviceCIDRs"`
-	ClusterDNS     []netip.Addr   `json:"clusterDNS"`
-	ClusterDomain  string         `json:"clusterDomain"`
-	FlannelBackend string         `json:"flannelBackend"`
+	ClusterCIDRs   []netip.Prefix        `json:"clusterCIDRs"`
+	ServiceCIDRs   []netip.Prefix        `json:"serviceCIDRs"`
+	ClusterDNS     []netip.Addr          `json:"clusterDNS"`
+	ClusterDomain  string                `json:"clusterDomain"`
+	FlannelBackend string                `json:"flannelBackend"`
+	Flannel        config.FlannelOptions `json:"flannel"`
+	IPSECPSK       string                `json:"ipsecPSK,omitempty"`
+	DisableCCM     bool                  `json:"disableCloudController,omitempty"`
+	DisableNPC     bool                  `json:"disableNetworkPolicy,omitempty"`
 }
 
 // SettingsOf returns the settings that a server gives its nodes.
@@ -23,6 +27,10 @@ func SettingsOf(control *config.Control) Settings {
 		ClusterDNS:     control.ClusterDNSs,
 		ClusterDomain:  control.ClusterDomain,
 		FlannelBackend: control.FlannelBackend,
+		Flannel:        control.Flannel,
+		IPSECPSK:       control.IPSECPSK,
+		DisableCCM:     control.DisableCCM,
+		DisableNPC:     control.DisableNPC,
 	}
 }
 
@@ -33,6 +41,7 @@ func (s Settings) ApplyTo(node *config.Node) {
 	agent.ServiceCIDRs = s.ServiceCIDRs
 	agent.ClusterDNSs = s.ClusterDNS
 	agent.ClusterDomain = s.ClusterDomain
-	node.FlannelBackend = s.FlannelBackend
+	agent.IPSECPSK, agent.DisableCCM, agent.DisableNPC = s.IPSECPSK, s.DisableCCM, s.DisableNPC
+	node.FlannelBackend, node.Flannel = s.FlannelBackend, s.Flannel
 	node.SetDefaults()
 }

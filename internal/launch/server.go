@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
@@ -47,8 +48,8 @@ func (l *launcher) server(ctx context.Context) error {
 	}, "; the kubeconfig is "+control.KubeConfigOutput)
 }
 
-// ownNodeSpec has the server's node join like any other, with the token that
-// the control plane has written by then.
+// ownNodeSpec has the server's node join like any other, with the token and
+// key that the control plane has written by then.
 func (l *launcher) ownNodeSpec() ([]byte, error) {
 	own, err := token.Read(l.spec.Control.Runtime.TokenFile)
 	if err != nil {
@@ -56,6 +57,13 @@ func (l *launcher) ownNodeSpec() ([]byte, error) {
 	}
 	spec := l.spec
 	spec.Node.Token = own.Encode()
+	if spec.Control.FlannelBackend == config.FlannelBackendIPSEC {
+		key, err := os.ReadFile(spec.Control.Runtime.IPSECKey)
+		if err != nil {
+			return nil, err
+		}
+		spec.Node.AgentConfig.IPSECPSK = string(key)
+	}
 	return json.Marshal(spec)
 }
 

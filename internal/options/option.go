@@ -79,6 +79,8 @@ func newTable(t *target) table {
 		{"Cluster", clusterOptions(t)},
 		{"API", apiOptions(t)},
 		{"Networking", networkOptions(t)},
+		{"Pod network", podNetworkOptions(t)},
+		{"Network policy", policyOptions(t)},
 		{"Node", nodeOptions(t)},
 		{"Kubeconfig", kubeconfigOptions(t)},
 		{"Components", componentOptions(t)},

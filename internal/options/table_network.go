@@ -1,7 +1,5 @@
 package options
 
-import "knarr/pkg/daemons/config"
-
 func networkOptions(t *target) table {
 	return table{
 		{
@@ -33,14 +31,6 @@ func networkOptions(t *target) table {
 			name: "service-node-port-range", scope: serverOnly,
 			usage: "Ports for NodePort Services",
 			value: one(portRange(), &t.Control.ServiceNodePortRange),
-		},
-		{
-			name: "flannel-backend", scope: serverOnly,
-			usage: "Pod network; with none, install a CNI plugin yourself",
-			value: one(enum(
-				[]string{config.FlannelBackendVXLAN, config.FlannelBackendNone},
-				config.FlannelBackendHostGW, config.FlannelBackendIPSEC, config.FlannelBackendWireguard, "wireguard-native",
-			), &t.Control.FlannelBackend),
 		},
 	}
 }

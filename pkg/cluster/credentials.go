@@ -2,10 +2,16 @@ package cluster
 
 import (
 	"crypto"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/pki"
+	"knarr/internal/textfile"
 	"knarr/pkg/daemons/config"
 )
 
@@ -21,7 +27,25 @@ func ensureCredentials(control *config.Control, established bool) error {
 		return fmt.Errorf("%w. knarr never replaces a CA or the service account key, since nodes, users and pods rely on them: "+
 			"restore the file from a backup of %s", err, files.TLSDir)
 	}
-	return ensureTokens(control, serverCA.PEM, established)
+	return errors.Join(ensureTokens(control, serverCA.PEM, established), ensureIPSECKey(control))
+}
+
+// ensureIPSECKey may replace a lost key, since nodes fetch it whenever it changes.
+func ensureIPSECKey(control *config.Control) error {
+	const keyBytes = 48
+	if control.FlannelBackend != config.FlannelBackendIPSEC {
+		return nil
+	}
+	if control.IPSECPSK == "" {
+		stored, _ := textfile.Read(control.Runtime.IPSECKey, 4096)
+		control.IPSECPSK = strings.TrimSpace(string(stored))
+		if len(control.IPSECPSK) < 2*keyBytes {
+			key := make([]byte, keyBytes)
+			rand.Read(key)
+			control.IPSECPSK = hex.EncodeToString(key)
+		}
+	}
+	return atomicfile.Write(control.Runtime.IPSECKey, []byte(control.IPSECPSK), 0o600)
 }
 
 func ensureKeys(files config.ControlRuntimeBootstrap, established bool) (serverCA *pki.CA, err error) {

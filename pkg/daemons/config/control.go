@@ -27,6 +27,8 @@ type Control struct {
 
 	// Token is the cluster's secret; empty means generate one at first start.
 	Token string
+	// AgentToken joins agents only; empty means derive one from Token.
+	AgentToken string
 
 	// Each plural holds one entry per IP family, and its singular the first.
 	ClusterIPRange  netip.Prefix
@@ -39,6 +41,13 @@ type Control struct {
 	ClusterDomain        string
 	ServiceNodePortRange string
 	FlannelBackend       string
+	Flannel              FlannelOptions
+	// IPSECPSK is the ipsec backend's key; empty means generate one.
+	IPSECPSK string
+	// DisableNPC turns off NetworkPolicy, and DisableCCM the controller that sets
+	// nodes' addresses and provider IDs.
+	DisableNPC bool
+	DisableCCM bool
 
 	KubeConfigOutput string
 	KubeConfigMode   fs.FileMode
@@ -91,6 +100,9 @@ func (c *Control) SetDefaults() {
 	c.ClusterDomain = cmp.Or(c.ClusterDomain, "cluster.local")
 	c.ServiceNodePortRange = cmp.Or(c.ServiceNodePortRange, "30000-32767")
 	c.FlannelBackend = cmp.Or(c.FlannelBackend, FlannelBackendVXLAN)
+	if c.FlannelBackend == "wireguard-native" {
+		c.FlannelBackend = FlannelBackendWireguard
+	}
 
 	c.KubeConfigOutput = cmp.Or(c.KubeConfigOutput, DefaultKubeConfig)
 	c.KubeConfigMode = cmp.Or(c.KubeConfigMode, 0o600)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"path/filepath"
 )
@@ -16,11 +17,24 @@ type Node struct {
 	// CACerts is the PEM bundle that verifies the servers, once joined.
 	CACerts []byte
 
-	// FlannelBackend and NoFlannel come from the server.
+	// LBServerPort is where an agent balances over the servers, on loopback.
+	LBServerPort int
+
+	// FlannelBackend, NoFlannel and Flannel come from the server.
 	FlannelBackend string
 	NoFlannel      bool
-	// FlannelConf is flannel's net-conf.json.
-	FlannelConf string
+	Flannel        FlannelOptions
+	// FlannelConf is flannel's net-conf.json. With FlannelConfOverride it is the
+	// user's, and is read and not written.
+	FlannelConf         string
+	FlannelConfOverride bool
+	// FlannelCNIConf is the user's CNI configuration list, if any.
+	FlannelCNIConf string
+	// FlannelIface is an interface's name, or a range that holds its address.
+	FlannelIface string
+	// FlannelMTU is the pods' MTU; zero means detect it.
+	FlannelMTU               int
+	FlannelNoChecksumOffload bool
 
 	Containerd Containerd
 	// Images is the directory of image archives to import.
@@ -42,12 +56,20 @@ type Containerd struct {
 type Agent struct {
 	// NodeName defaults to the host's name.
 	NodeName string
+	// WithNodeID appends a random suffix, kept in NodeConfigPath, to the name.
+	WithNodeID bool
 	// NodeConfigPath holds what identifies this host across reinstalls.
 	NodeConfigPath string
 	// NodeIPs holds one address per IP family, and NodeIP the first. They are
 	// detected when empty.
 	NodeIP  netip.Addr
 	NodeIPs []netip.Addr
+	// NodeExternalIPs are where others reach the node, and NodeExternalIP the first.
+	NodeExternalIP  netip.Addr
+	NodeExternalIPs []netip.Addr
+	// NodeLabels and NodeTaints are set when the Node is registered.
+	NodeLabels []string
+	NodeTaints []string
 	// ListenAddress is where the kubelet listens; zero means every address.
 	ListenAddress netip.Addr
 
@@ -58,6 +80,15 @@ type Agent struct {
 	ClusterDNS    netip.Addr
 	ClusterDNSs   []netip.Addr
 	ClusterDomain string
+	// So do these.
+	IPSECPSK   string
+	DisableCCM bool
+	DisableNPC bool
+
+	// StrongSwanDir holds the ipsec backend's configuration and sockets.
+	StrongSwanDir string
+	// NetworkPolicyAuditLog is the file for denials; empty means none.
+	NetworkPolicyAuditLog string
 
 	// ResolvConf is the resolver file for pods; it is chosen when empty.
 	ResolvConf    string
@@ -86,8 +117,12 @@ type Agent struct {
 func (n *Node) SetDefaults() {
 	setDefault(&n.DataDir, DefaultDataDir)
 	agent := &n.AgentConfig
+	n.LBServerPort = cmp.Or(n.LBServerPort, 6444)
+	generatedConf := filepath.Join(n.AgentDir(), "etc", "flannel", "net-conf.json")
+	setDefault(&n.FlannelConf, generatedConf)
+	n.FlannelConfOverride = n.FlannelConfOverride || n.FlannelConf != generatedConf
 	for field, name := range map[*string]string{
-		&n.FlannelConf:                 "etc/flannel/net-conf.json",
+		&agent.StrongSwanDir:           "strongswan",
 		&n.Images:                      "images",
 		&n.Containerd.Root:             "containerd",
 		&n.Containerd.Opt:              "containerd/opt",
@@ -110,6 +145,7 @@ func (n *Node) SetDefaults() {
 	setDefault(&agent.RuntimeSocket, n.Containerd.Address)
 	setDefault(&agent.PauseImage, "localhost/knarr/pause:builtin")
 	pair(&agent.NodeIP, &agent.NodeIPs)
+	pair(&agent.NodeExternalIP, &agent.NodeExternalIPs)
 	pair(&agent.ClusterCIDR, &agent.ClusterCIDRs)
 	pair(&agent.ClusterDNS, &agent.ClusterDNSs)
 	if n.FlannelBackend != "" {

@@ -13,6 +13,8 @@ type ControlRuntimeBootstrap struct {
 	RequestHeaderCAKey string
 	// ServiceKey signs service account tokens.
 	ServiceKey string
+	// IPSECKey holds the ipsec backend's pre-shared key.
+	IPSECKey string
 }
 
 // ControlRuntime locates a server's credentials. Those outside the bootstrap
@@ -46,6 +48,7 @@ func (r *ControlRuntime) setDefaults(serverDir string) {
 		setDefault(field, filepath.Join(r.TLSDir, name))
 	}
 	for field, name := range map[*string]string{
+		&r.IPSECKey:             "cred/ipsec.psk",
 		&r.TokenFile:            "token",
 		&r.AgentTokenFile:       "agent-token",
 		&r.KubeConfigAdmin:      "cred/admin.kubeconfig",
