@@ -3,6 +3,7 @@ package lab
 import (
 	"errors"
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -14,7 +15,7 @@ const Patience = 2 * time.Minute
 // with the last error.
 func Eventually(t T, what string, check func() error) {
 	t.Helper()
-	must(t, "wait for "+what, poll(Patience, check))
+	must(t, "wait for "+what, poll(patience(), check))
 }
 
 // hopeless marks an error that more waiting will not cure.
@@ -32,4 +33,12 @@ func poll(limit time.Duration, check func() error) error {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// patience lets KNARR_TEST_PATIENCE shorten waits while debugging a failure.
+func patience() time.Duration {
+	if limit, err := time.ParseDuration(os.Getenv("KNARR_TEST_PATIENCE")); err == nil {
+		return limit
+	}
+	return Patience
 }

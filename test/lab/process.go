@@ -83,7 +83,7 @@ func (p *Process) Log() string {
 func (p *Process) WaitForLog(text string) string {
 	p.t.Helper()
 	var found string
-	err := poll(Patience, func() error {
+	err := poll(patience(), func() error {
 		exited := p.Exited() // before reading, or its last words could be missed
 		log := p.Log()
 		for line := range strings.Lines(log) {
