@@ -19,6 +19,7 @@ import (
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
 	"knarr/cmd/server"
+	"knarr/cmd/token"
 	"knarr/internal/command"
 	"knarr/internal/proctitle"
 	"knarr/internal/version"
@@ -87,7 +88,7 @@ func app() *cli.App {
 	for topic, commands := range map[string][]*cli.Command{
 		"Run":    {server.Command(), agent.Command(), child.Command()},
 		"Set up": {config.Command(), completion.Command(), licenses.Command()},
-		"Manage": {addon.Command()},
+		"Manage": {addon.Command(), token.Command()},
 		"Tools":  bundled,
 	} {
 		for _, member := range commands {

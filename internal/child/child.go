@@ -13,6 +13,7 @@ import (
 
 	"knarr/internal/args"
 	"knarr/internal/host"
+	"knarr/internal/join"
 	"knarr/internal/logging"
 	"knarr/internal/options"
 	"knarr/internal/retry"
@@ -31,6 +32,8 @@ const (
 type Spec struct {
 	options.Config
 	Traits host.Traits
+	// Joined holds the settings that an agent took from a server; nil on a server.
+	Joined *join.Settings
 	// Start is the time that stages are measured from.
 	Start time.Time
 }

@@ -11,9 +11,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"knarr/internal/controlplane/cloud"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/daemonargs"
+	"knarr/internal/controlplane/egress"
 	"knarr/internal/controlplane/nodehosts"
+	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/controlplane/noderole"
 	"knarr/internal/controlplane/routes"
 	"knarr/internal/kubeclient"
@@ -46,16 +49,25 @@ func (p *process) startControlPlane(components *group, store *cluster.Cluster) e
 	if err != nil {
 		return err
 	}
-	ours, routesErr := routes.New(control, authorities)
-	server, serverErr := apiserver.New(daemonargs.APIServer(control, store.Endpoint()))
-	manager, managerErr := controllers.NewManager(daemonargs.ControllerManager(control))
-	scheduler, schedulerErr := controllers.NewScheduler(daemonargs.Scheduler(control))
-	api, apiErr := kubeclient.Config(control.Runtime.KubeConfigSupervisor)
-	if err := errors.Join(routesErr, serverErr, managerErr, schedulerErr, apiErr); err != nil {
+	api, err := kubeclient.Config(control.Runtime.KubeConfigSupervisor)
+	if err != nil {
 		return err
 	}
 	client, err := kubernetes.NewForConfig(api)
 	if err != nil {
+		return err
+	}
+	shared := informers.NewSharedInformerFactory(client, 0)
+	router, err := egress.NewRouter(shared.Core().V1().Nodes(), &p.Node.AgentConfig)
+	if err != nil {
+		return err
+	}
+	egressErr := egress.Start(components.ctx, daemonargs.EgressConfig(control), router)
+	ours, routesErr := routes.New(control, authorities, client, router)
+	server, serverErr := apiserver.New(daemonargs.APIServer(control, store.Endpoint()))
+	manager, managerErr := controllers.NewManager(daemonargs.ControllerManager(control))
+	scheduler, schedulerErr := controllers.NewScheduler(daemonargs.Scheduler(control))
+	if err := errors.Join(egressErr, routesErr, serverErr, managerErr, schedulerErr); err != nil {
 		return err
 	}
 
@@ -69,7 +81,7 @@ func (p *process) startControlPlane(components *group, store *cluster.Cluster) e
 
 	components.start(controllers.ManagerName, manager)
 	components.start(controllers.SchedulerName, scheduler)
-	p.startOwnControllers(components, api, client)
+	p.startOwnControllers(components, api, client, shared)
 	p.ready()
 	return nil
 }
@@ -88,8 +100,7 @@ func (p *process) awaitAPI(ctx context.Context, api *rest.Config, client kuberne
 	})
 }
 
-func (p *process) startOwnControllers(components *group, api *rest.Config, client kubernetes.Interface) {
-	shared := informers.NewSharedInformerFactory(client, 0)
+func (p *process) startOwnControllers(components *group, api *rest.Config, client kubernetes.Interface, shared informers.SharedInformerFactory) {
 	components.start("deploy", func(ctx context.Context) error {
 		return deploy.Run(ctx, logging.For(p.log, "deploy"), api, &p.Control, p.Node.AgentConfig.NodeName)
 	})
@@ -97,6 +108,10 @@ func (p *process) startOwnControllers(components *group, api *rest.Config, clien
 	components.start("node-role", func(ctx context.Context) error {
 		return noderole.Run(ctx, p.log, client, shared, p.Node.AgentConfig.NodeName)
 	})
+	components.start("node-names", func(ctx context.Context) error { return nodenames.New(client).Run(ctx, p.log, shared) })
+	if !p.Control.DisableCCM {
+		components.start("cloud", func(ctx context.Context) error { return cloud.Run(ctx, p.log, client, shared) })
+	}
 	if !p.Control.NoCoreDNS {
 		components.start("node-hosts", func(ctx context.Context) error { return nodehosts.Run(ctx, p.log, client, shared) })
 	}

@@ -9,7 +9,6 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/kubeclient"
 	"knarr/internal/node/daemonargs"
-	"knarr/internal/node/enroll"
 	"knarr/internal/node/resolver"
 	"knarr/internal/node/self"
 	"knarr/internal/retry"
@@ -29,7 +28,7 @@ func (p *process) startNode(components *group) error {
 	if err := p.prepareNetwork(); err != nil {
 		return retry.Permanent(err)
 	}
-	if err := p.enroll(ctx); err != nil {
+	if err := p.join(components); err != nil {
 		return err
 	}
 	if err := p.chooseResolver(components); err != nil {
@@ -47,6 +46,9 @@ func (p *process) startNode(components *group) error {
 	p.startPodNetwork(components, hasPodCIDR)
 
 	if err := own.AwaitRegistered(ctx); err != nil {
+		return err
+	}
+	if err := own.PublishExternalIPs(ctx, agent.NodeExternalIPs); err != nil {
 		return err
 	}
 	proxy, err := kubeproxy.New(daemonargs.KubeProxy(agent, p.Traits))
@@ -70,20 +72,6 @@ func (p *process) startNode(components *group) error {
 	p.stages.Done("node %s is Ready at %s (%s, %s)", agent.NodeName, agent.NodeIP, p.Node.FlannelBackend, p.Traits.PacketFilter)
 	p.ready()
 	return nil
-}
-
-func (p *process) enroll(ctx context.Context) error {
-	err := retry.Until(ctx, p.log, "this node's certificates", func() error {
-		client, err := enroll.Connect(ctx, &p.Node)
-		if err != nil {
-			return err
-		}
-		return client.FetchCertificates(ctx, &p.Node)
-	})
-	if err != nil {
-		return err
-	}
-	return enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress)
 }
 
 func (p *process) chooseResolver(components *group) error {

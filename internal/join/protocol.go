@@ -10,7 +10,17 @@ const (
 	CACertsPath      = "/cacerts"
 	SettingsPath     = "/v1-knarr/config"
 	CertificatesPath = "/v1-knarr/certificates"
+	ConnectPath      = "/v1-knarr/connect"
 )
+
+// Headers with which a node says who it is.
+const (
+	NodeNameHeader     = "Knarr-Node-Name"
+	NodePasswordHeader = "Knarr-Node-Password"
+)
+
+// ExternalIPAnnotation, on a Node, lists its external addresses.
+const ExternalIPAnnotation = "k3s.io/external-ip"
 
 // MaxMessageBytes bounds each request and response body.
 const MaxMessageBytes = 256 << 10
@@ -28,7 +38,6 @@ const (
 
 // CertificatesRequest asks for a node's certificates.
 type CertificatesRequest struct {
-	NodeName  string       `json:"nodeName"`
 	Addresses []netip.Addr `json:"addresses"`
 	// Requests holds a DER signing request for each certificate.
 	Requests map[Certificate][]byte `json:"requests"`

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"knarr/internal/child"
+	"knarr/internal/join"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/retry"
@@ -17,26 +18,37 @@ func Agent(ctx context.Context, cfg *options.Config) error {
 }
 
 func (l *launcher) agent(ctx context.Context) error {
-	node := &l.spec.Node
-	err := retry.Until(ctx, l.log, "the server", func() error {
-		client, err := enroll.Connect(ctx, node)
-		if err != nil {
-			return err
-		}
-		settings, err := client.Settings(ctx)
-		if err == nil {
-			settings.ApplyTo(node)
-		}
-		return err
-	})
+	settings, err := l.clusterSettings(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.identifyNode(ctx); err != nil {
+	l.spec.Joined = &settings
+	settings.ApplyTo(&l.spec.Node)
+	if err := l.findAddresses(ctx); err != nil {
 		return err
 	}
 	return l.supervise(ctx, []supervisor.Child{
 		l.child(child.Containerd, 2*time.Second),
 		l.child(child.Node, 2*time.Second, child.Containerd),
 	}, "")
+}
+
+func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings, err error) {
+	client, err := enroll.NewClient(l.log, &l.spec.Node)
+	if err != nil {
+		return settings, err
+	}
+	err = retry.Until(ctx, l.log, "the server", func() error {
+		if settings, err = client.FetchSettings(ctx); err == nil || retry.IsPermanent(err) {
+			return err
+		}
+		remembered, found := client.RememberedSettings()
+		if !found {
+			return err
+		}
+		l.log.Warn("no server answers, so starting with the settings of the last run: " + err.Error())
+		settings = remembered
+		return nil
+	})
+	return settings, err
 }

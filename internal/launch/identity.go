@@ -8,30 +8,46 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"knarr/internal/node/enroll"
 	"knarr/internal/retry"
+	"knarr/pkg/daemons/config"
 )
 
-// identifyNode settles the node's name, and its address in each of the
-// cluster's IP families.
-func (l *launcher) identifyNode(ctx context.Context) error {
-	agent := &l.spec.Node.AgentConfig
+// settleName is done once: a host that is renamed while running stays its node.
+func settleName(node *config.Node) error {
+	agent := &node.AgentConfig
 	if agent.NodeName == "" {
 		hostname, err := os.Hostname()
 		if err != nil {
 			return err
 		}
 		agent.NodeName = strings.ToLower(hostname)
-		if problems := validation.IsDNS1123Subdomain(agent.NodeName); len(problems) > 0 {
-			return fmt.Errorf("the host name %q is not a valid node name (letters, digits, - and . only): set --node-name", hostname)
-		}
 	}
+	if agent.WithNodeID {
+		id, err := enroll.NodeID(node)
+		if err != nil {
+			return err
+		}
+		agent.NodeName += "-" + strings.ToLower(id)
+	}
+	if len(validation.IsDNS1123Subdomain(agent.NodeName)) > 0 {
+		return fmt.Errorf("%q is not a valid node name (letters, digits, - and . only): set --node-name", agent.NodeName)
+	}
+	return nil
+}
+
+// findAddresses settles the node's address in each of the cluster's IP families.
+func (l *launcher) findAddresses(ctx context.Context) error {
 	if err := checkNetwork(&l.spec.Node); err != nil {
 		return err
 	}
+	if agent := l.spec.Node.AgentConfig; agent.DisableCCM && len(agent.NodeExternalIPs) > 0 {
+		l.log.Warn("the cloud controller is disabled, so --node-external-ip is not among the Node's addresses; only certificates and the pod network use it")
+	}
+	l.given = l.spec.Node
 	// At boot the network may still be coming up.
-	given := l.spec.Node
 	err := retry.Until(ctx, l.log, "this host's address", func() (err error) {
-		agent.NodeIPs, err = nodeAddresses(&given)
+		l.spec.Node.AgentConfig.NodeIPs, err = nodeAddresses(&l.given)
 		return err
 	})
 	l.spec.Node.SetDefaults()

@@ -20,11 +20,14 @@ import (
 	"knarr/internal/options"
 	"knarr/internal/supervisor"
 	"knarr/internal/version"
+	"knarr/pkg/daemons/config"
 )
 
 type launcher struct {
 	log  *slog.Logger
 	spec child.Spec
+	// given is the node before its addresses were detected.
+	given config.Node
 }
 
 // start claims the parts of the data directory and runs one role.
@@ -57,11 +60,29 @@ func start(ctx context.Context, cfg *options.Config, role string, parts []string
 	for _, note := range notes {
 		l.log.Info(note)
 	}
-	if err := run(l, ctx); err != nil && !errors.Is(err, context.Cause(ctx)) {
+	if err := l.runUntilStopped(ctx, run); err != nil && ctx.Err() == nil {
 		return err
 	}
 	l.log.Info("knarr has stopped; its pods keep running")
 	return nil
+}
+
+// runUntilStopped starts afresh from the user's configuration whenever what was
+// added to it, the host's addresses or the cluster's settings, is outdated.
+func (l *launcher) runUntilStopped(ctx context.Context, run func(*launcher, context.Context) error) error {
+	if err := settleName(&l.spec.Node); err != nil {
+		return err
+	}
+	configured := l.spec
+	for {
+		var outdated supervisor.Outdated
+		if err := run(l, ctx); !errors.As(err, &outdated) {
+			return err
+		}
+		l.log.Info(outdated.Reason + ": starting again, with pods still running")
+		l.spec = configured
+		l.spec.Start = time.Now()
+	}
 }
 
 // child describes this program run again as one of the children. The stop
@@ -79,6 +100,10 @@ func (l *launcher) child(name string, stopTimeout time.Duration, after ...string
 }
 
 func (l *launcher) supervise(ctx context.Context, children []supervisor.Child, next string) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	given, current := l.given, l.spec.Node.AgentConfig.NodeIPs
+	go func() { stop(awaitNewAddress(ctx, &given, current)) }()
 	return supervisor.Run(ctx, l.log, children, func() {
 		logging.Stages{Log: l.log, Start: l.spec.Start}.Done("knarr is ready%s", next)
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,13 +31,16 @@ func (l *launcher) server(ctx context.Context) error {
 		return err
 	}
 	join.SettingsOf(control).ApplyTo(node)
-	if err := l.identifyNode(ctx); err != nil {
+	if err := l.findAddresses(ctx); err != nil {
 		return err
 	}
-	if !control.AdvertiseIP.IsValid() {
-		control.AdvertiseIP = node.AgentConfig.NodeIP
+	agent := node.AgentConfig
+	for _, addr := range slices.Concat(agent.NodeExternalIPs, agent.NodeIPs) {
+		if !control.AdvertiseIP.IsValid() && addr.Is4() == agent.NodeIP.Is4() {
+			control.AdvertiseIP = addr
+		}
 	}
-	control.SANs = append(append(control.SANs, node.AgentConfig.NodeName), args.Strings(node.AgentConfig.NodeIPs)...)
+	control.SANs = slices.Concat(control.SANs, []string{agent.NodeName}, args.Strings(agent.NodeIPs), args.Strings(agent.NodeExternalIPs))
 	node.ServerAddress = credentials.LocalURL(control)
 
 	ownNode := l.child(child.Node, 2*time.Second, child.ControlPlane, child.Containerd)

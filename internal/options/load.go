@@ -52,6 +52,7 @@ func load(role Role, flags []givenFlag, earlier problems) *loader {
 		}
 	}
 	l.readSecretFile(l.option(tokenOption), l.option(tokenFileOption))
+	l.readSecretFile(l.option(agentTokenOption), l.option(agentTokenFileOption))
 	l.setDefaults()
 	l.validate()
 	return l

@@ -11,14 +11,18 @@ const (
 	dataDirOption   = "data-dir"
 	tokenOption     = "token"
 	tokenFileOption = "token-file"
+
+	agentTokenOption     = "agent-token"
+	agentTokenFileOption = "agent-token-file"
 )
 
 // A target is what the tables' entries write into.
 type target struct {
 	Config
-	role       Role
-	configFile string
-	tokenFile  string
+	role           Role
+	configFile     string
+	tokenFile      string
+	agentTokenFile string
 }
 
 type scope int

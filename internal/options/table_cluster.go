@@ -13,6 +13,21 @@ func clusterOptions(t *target) table {
 			value: one(path("FILE"), &t.tokenFile),
 		},
 		{
+			name: agentTokenOption, env: "AGENT_TOKEN", scope: serverOnly, secret: true, defaultText: "derived from the token",
+			usage: "Secret that joins agents only",
+			value: one(line("TOKEN"), &t.Control.AgentToken),
+		},
+		{
+			name: agentTokenFileOption, env: "AGENT_TOKEN_FILE", scope: serverOnly,
+			usage: "File that holds the agent token; beats --agent-token",
+			value: one(path("FILE"), &t.agentTokenFile),
+		},
+		{
+			name: "lb-server-port", env: "LB_SERVER_PORT", scope: agentOnly,
+			usage: "Loopback port on which the agent balances over the servers",
+			value: one(port(), &t.Node.LBServerPort),
+		},
+		{
 			name: "server", aliases: []string{"s"}, env: "URL", scope: agentOnly,
 			usage: "https URL of the server to join; required",
 			value: one(serverURL(), &t.Node.ServerAddress),

@@ -13,6 +13,11 @@ func componentOptions(t *target) table {
 			value: toggle(&t.Control.PruneManifests),
 		},
 		{
+			name: "disable-cloud-controller", scope: serverOnly,
+			usage: "Leave nodes' addresses and provider IDs to the kubelet, or to your own cloud controller",
+			value: toggle(&t.Control.DisableCCM),
+		},
+		{
 			name: "kube-apiserver-arg", scope: serverOnly,
 			usage: "Extra flag for the apiserver",
 			value: passThrough(&t.Control.ExtraAPIArgs),

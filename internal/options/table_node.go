@@ -14,6 +14,26 @@ func nodeOptions(t *target) table {
 			value: list(hostAddress(), &agent.NodeIPs),
 		},
 		{
+			name:  "node-external-ip",
+			usage: "Address at which others reach the Node, one for each IP family",
+			value: list(hostAddress(), &agent.NodeExternalIPs),
+		},
+		{
+			name:  "with-node-id",
+			usage: "Append a random, lasting suffix to the Node's name",
+			value: toggle(&agent.WithNodeID),
+		},
+		{
+			name:  "node-label",
+			usage: "Label for the Node, set when it registers",
+			value: list(textKind("KEY=VALUE", parseNodeLabel), &agent.NodeLabels),
+		},
+		{
+			name:  "node-taint",
+			usage: "Taint for the Node, set when it registers",
+			value: list(textKind("KEY=VALUE:EFFECT", parseNodeTaint), &agent.NodeTaints),
+		},
+		{
 			name: "resolv-conf", env: "RESOLV_CONF", defaultText: "detected",
 			usage: "Resolver file for pods",
 			value: one(path("FILE"), &agent.ResolvConf),

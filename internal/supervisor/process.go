@@ -14,6 +14,7 @@ import (
 type ending struct {
 	reason    string
 	permanent bool
+	outdated  bool
 	killed    bool
 }
 
@@ -56,7 +57,7 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 		return ending{reason: err.Error()}
 	}
 	if last.Error != "" {
-		return ending{reason: last.Error, permanent: last.Permanent}
+		return ending{reason: last.Error, permanent: last.Permanent, outdated: last.Outdated}
 	}
 	return ending{reason: cmd.ProcessState.String(), killed: !cmd.ProcessState.Exited()}
 }

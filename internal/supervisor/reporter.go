@@ -16,7 +16,14 @@ type report struct {
 	Ready     bool
 	Error     string
 	Permanent bool
+	Outdated  bool
 }
+
+// Outdated, as a child's failure, says that all the children need a new
+// configuration. Run stops them and returns it.
+type Outdated struct{ Reason string }
+
+func (o Outdated) Error() string { return o.Reason }
 
 // Reporter is a child's line to its supervisor.
 type Reporter struct{ pipe *os.File }
@@ -38,5 +45,10 @@ func (r Reporter) Ready() error { return json.NewEncoder(r.pipe).Encode(report{R
 // Failed says why the child is about to exit. After an error marked by
 // retry.Permanent in a child that has never been ready, the supervisor exits.
 func (r Reporter) Failed(err error) error {
-	return json.NewEncoder(r.pipe).Encode(report{Error: err.Error(), Permanent: retry.IsPermanent(err)})
+	failure := report{Error: err.Error(), Permanent: retry.IsPermanent(err)}
+	var outdated Outdated
+	if errors.As(err, &outdated) {
+		failure = report{Error: outdated.Reason, Outdated: true}
+	}
+	return json.NewEncoder(r.pipe).Encode(failure)
 }

@@ -47,8 +47,8 @@ type supervised struct {
 	stopped   chan struct{}
 }
 
-// Run supervises children until ctx ends or one cannot start, and returns when
-// all are gone. It calls onReady once, when every child has been ready.
+// Run supervises children until ctx ends or one cannot start, and returns the
+// cause when all are gone. It calls onReady once, when every child has been ready.
 func Run(ctx context.Context, log *slog.Logger, children []Child, onReady func()) error {
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -84,9 +84,6 @@ func Run(ctx context.Context, log *slog.Logger, children []Child, onReady func()
 		s.stop()
 		<-s.stopped
 	}
-	if ctx.Err() != nil {
-		return nil
-	}
 	return context.Cause(running)
 }
 
@@ -110,6 +107,9 @@ func (s *supervised) keepAlive(running, life context.Context) error {
 		end := s.runOnce(life)
 		if running.Err() != nil {
 			return nil
+		}
+		if end.outdated {
+			return Outdated{end.reason}
 		}
 		// Once a child has worked, its faults must not take the others down.
 		if !end.killed && !s.hasBeenReady() {

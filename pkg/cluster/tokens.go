@@ -20,9 +20,13 @@ func ensureTokens(control *config.Control, serverCA []byte, established bool) er
 	if err != nil {
 		return err
 	}
+	forAgents, err := agentSecret(control, secret)
+	if err != nil {
+		return err
+	}
 	return errors.Join(
 		writeToken(files.TokenFile, token.Token{CAHash: hash, User: token.ServerUser, Secret: secret}),
-		writeToken(files.AgentTokenFile, token.Token{CAHash: hash, User: token.AgentUser, Secret: agentSecret(secret)}),
+		writeToken(files.AgentTokenFile, token.Token{CAHash: hash, User: token.AgentUser, Secret: forAgents}),
 		atomicfile.Symlink(files.TokenFile, filepath.Join(control.ServerDir(), "node-token")),
 	)
 }
@@ -55,12 +59,19 @@ func serverSecret(control *config.Control, caHash string, established bool) (str
 	return given.Secret, nil
 }
 
-// agentSecret derives a secret that joins agents only and does not reveal the
-// server's.
-func agentSecret(serverSecret string) string {
-	mac := hmac.New(sha256.New, []byte(serverSecret))
-	mac.Write([]byte("knarr agent token"))
-	return hex.EncodeToString(mac.Sum(nil)[:16])
+// agentSecret returns the secret that joins agents only. The derived one does
+// not reveal the server's.
+func agentSecret(control *config.Control, serverSecret string) (string, error) {
+	if control.AgentToken == "" {
+		mac := hmac.New(sha256.New, []byte(serverSecret))
+		mac.Write([]byte("knarr agent token"))
+		return hex.EncodeToString(mac.Sum(nil)[:16]), nil
+	}
+	given, err := token.Parse(control.AgentToken)
+	if err == nil && given.Secret == serverSecret {
+		err = errors.New("the agent token is the same as the server's, so it would give agents a server's rights: change it, or leave it out")
+	}
+	return given.Secret, err
 }
 
 func writeToken(path string, value token.Token) error {

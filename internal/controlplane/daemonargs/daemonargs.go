@@ -4,12 +4,18 @@ package daemonargs
 
 import (
 	"maps"
+	"path/filepath"
 	"strconv"
 
 	"knarr/internal/args"
 	"knarr/internal/controlplane/credentials"
 	"knarr/pkg/daemons/config"
 )
+
+// EgressConfig locates the apiserver's egress selector configuration.
+func EgressConfig(control *config.Control) string {
+	return filepath.Join(control.ServerDir(), "etc", "egress-selector-config.yaml")
+}
 
 // APIServer returns kube-apiserver's arguments for a datastore at endpoint.
 func APIServer(control *config.Control, endpoint string) []string {
@@ -42,10 +48,12 @@ func APIServer(control *config.Control, endpoint string) []string {
 		"service-account-key-file":         files.ServiceKey,
 		"service-account-signing-key-file": files.ServiceKey,
 
-		"kubelet-certificate-authority":   files.ServerCA,
-		"kubelet-client-certificate":      toKubelets.Cert,
-		"kubelet-client-key":              toKubelets.Key,
-		"kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
+		"kubelet-certificate-authority": files.ServerCA,
+		"kubelet-client-certificate":    toKubelets.Cert,
+		"kubelet-client-key":            toKubelets.Key,
+		// A node's name picks its tunnel; addresses behind NAT need not be unique.
+		"kubelet-preferred-address-types": "Hostname,InternalIP,ExternalIP",
+		"egress-selector-config-file":     EgressConfig(control),
 
 		"enable-aggregator-routing":          "true",
 		"proxy-client-cert-file":             toExtensions.Cert,
@@ -55,6 +63,10 @@ func APIServer(control *config.Control, endpoint string) []string {
 		"requestheader-extra-headers-prefix": "X-Remote-Extra-",
 		"requestheader-group-headers":        "X-Remote-Group",
 		"requestheader-username-headers":     "X-Remote-User",
+	}
+	if control.DisableCCM {
+		// Another cloud's host names need not be in the kubelets' certificates.
+		defaults["kubelet-preferred-address-types"] = "InternalIP,ExternalIP,Hostname"
 	}
 	if control.BindAddress.IsValid() {
 		defaults["bind-address"] = control.BindAddress.String()
@@ -71,6 +83,7 @@ func ControllerManager(control *config.Control) []string {
 		"kube-api-qps":   "200",
 		"kube-api-burst": "400",
 
+		"controllers":                      "*,tokencleaner",
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     args.List(control.ClusterIPRanges),
 		"service-cluster-ip-range":         args.List(control.ServiceIPRanges),

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -11,12 +12,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"knarr/internal/controlplane/credentials"
+	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/join"
 	"knarr/internal/pki"
 )
 
-// nodeControllersGroup may read what flannel needs; see manifests/system.
-const nodeControllersGroup = "knarr:node-controllers"
+const (
+	nodesGroup = "system:nodes"
+	// nodeControllersGroup may read what the pod network needs; see manifests/system.
+	nodeControllersGroup = "knarr:node-controllers"
+)
+
+func nodeUser(name string) string { return "system:node:" + name }
 
 func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, caller role) {
 	var asked join.CertificatesRequest
@@ -24,14 +31,18 @@ func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, call
 		http.Error(w, "unreadable request: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	hosts, err := r.servingHosts(asked, caller)
+	name := request.Header.Get(join.NodeNameHeader)
+	hosts, err := r.servingHosts(name, asked.Addresses, caller)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
-	signed, err := r.sign(asked, hosts)
+	signed, err := r.sign(name, asked, hosts)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	if !r.claim(w, request, caller) {
 		return
 	}
 	reply(w, join.CertificatesResponse{
@@ -41,19 +52,45 @@ func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, call
 	})
 }
 
+// claim ties the name to the caller, or answers why not.
+func (r *Routes) claim(w http.ResponseWriter, request *http.Request, caller role) bool {
+	name, password := request.Header.Get(join.NodeNameHeader), request.Header.Get(join.NodePasswordHeader)
+	if password == "" {
+		http.Error(w, "the request has no node password", http.StatusBadRequest)
+		return false
+	}
+	// The server's own node must get in, even if a restored database or a broken
+	// webhook, whose pod may need that node, stands in the way.
+	own := r.isOwnNode(name, caller)
+	switch err := r.names.Claim(request.Context(), name, password, own); {
+	case err == nil || own:
+		return true
+	case errors.Is(err, nodenames.ErrTaken):
+		http.Error(w, fmt.Sprintf("the node name %s belongs to another host. Use --node-name or --with-node-id, "+
+			"or if this host replaces that one, run `kubectl delete node %[1]s`", name), http.StatusForbidden)
+	default:
+		unavailable(w, err)
+	}
+	return false
+}
+
+func (r *Routes) isOwnNode(name string, caller role) bool {
+	return caller == serverRole && name == r.ownNode
+}
+
 // servingHosts decides what a kubelet may answer to. One CA signs for kubelets
 // and the API, so an agent must not get any of the API's names.
-func (r *Routes) servingHosts(asked join.CertificatesRequest, caller role) ([]string, error) {
-	if problems := validation.IsDNS1123Subdomain(asked.NodeName); len(problems) > 0 {
-		return nil, fmt.Errorf("the node name %q is not valid (%s): set --node-name", asked.NodeName, problems[0])
+func (r *Routes) servingHosts(name string, addresses []netip.Addr, caller role) ([]string, error) {
+	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+		return nil, fmt.Errorf("the node name %q is not valid (%s): set --node-name", name, problems[0])
 	}
-	hosts := []string{canonicalHost(asked.NodeName)}
-	for _, address := range asked.Addresses {
+	hosts := []string{canonicalHost(name)}
+	for _, address := range addresses {
 		if address.IsValid() {
 			hosts = append(hosts, canonicalHost(address.String()))
 		}
 	}
-	if caller == serverRole {
+	if r.isOwnNode(name, caller) {
 		return hosts, nil
 	}
 	apiHosts := credentials.APIHosts(r.control)
@@ -61,7 +98,7 @@ func (r *Routes) servingHosts(asked join.CertificatesRequest, caller role) ([]st
 		return slices.ContainsFunc(apiHosts, func(api string) bool { return canonicalHost(api) == host })
 	}
 	if isAPIHost(hosts[0]) {
-		return nil, fmt.Errorf("the node name %q is a name of the server: set --node-name", asked.NodeName)
+		return nil, fmt.Errorf("the node name %q belongs to the server: use --node-name or --with-node-id", name)
 	}
 	return slices.DeleteFunc(hosts, isAPIHost), nil
 }
@@ -74,14 +111,14 @@ func canonicalHost(host string) string {
 	return strings.ToLower(host)
 }
 
-func (r *Routes) sign(asked join.CertificatesRequest, hosts []string) (map[join.Certificate]string, error) {
-	user := "system:node:" + asked.NodeName
+func (r *Routes) sign(node string, asked join.CertificatesRequest, hosts []string) (map[join.Certificate]string, error) {
+	user := nodeUser(node)
 	// The controllers act as the node, so NodeRestriction limits their writes.
 	identities := map[join.Certificate]pki.Identity{
-		join.ServingKubelet:   {Name: asked.NodeName, Hosts: hosts},
-		join.ClientKubelet:    {Name: user, Groups: []string{"system:nodes"}},
+		join.ServingKubelet:   {Name: node, Hosts: hosts},
+		join.ClientKubelet:    {Name: user, Groups: []string{nodesGroup}},
 		join.ClientKubeProxy:  {Name: "system:kube-proxy"},
-		join.ClientController: {Name: user, Groups: []string{"system:nodes", nodeControllersGroup}},
+		join.ClientController: {Name: user, Groups: []string{nodesGroup, nodeControllersGroup}},
 	}
 	signed := map[join.Certificate]string{}
 	for name, request := range asked.Requests {

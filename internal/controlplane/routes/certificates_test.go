@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"knarr/internal/join"
 	"knarr/pkg/daemons/config"
 )
 
@@ -13,15 +12,15 @@ func TestAnAgentGetsNoneOfTheAPIsNames(t *testing.T) {
 	control := &config.Control{AdvertiseIP: netip.MustParseAddr("192.0.2.1"), SANs: []string{"API.example.test"}}
 	control.SetDefaults()
 	routes := &Routes{control: control}
-	asked := join.CertificatesRequest{NodeName: "worker"}
+	var addresses []netip.Addr
 	for _, address := range []string{"192.0.2.1", "::ffff:10.43.0.1", "::1%lo", "127.0.0.1", "192.0.2.2"} {
-		asked.Addresses = append(asked.Addresses, netip.MustParseAddr(address))
+		addresses = append(addresses, netip.MustParseAddr(address))
 	}
-	if hosts, err := routes.servingHosts(asked, agentRole); err != nil || !slices.Equal(hosts, []string{"worker", "192.0.2.2"}) {
+	if hosts, err := routes.servingHosts("worker", addresses, agentRole); err != nil || !slices.Equal(hosts, []string{"worker", "192.0.2.2"}) {
 		t.Errorf("got %v, %v", hosts, err)
 	}
 	for _, name := range []string{"kubernetes", "api.example.test", "10.43.0.1", "Not_A_Name"} {
-		if hosts, err := routes.servingHosts(join.CertificatesRequest{NodeName: name}, agentRole); err == nil {
+		if hosts, err := routes.servingHosts(name, nil, agentRole); err == nil {
 			t.Errorf("%s got a certificate for %v", name, hosts)
 		}
 	}

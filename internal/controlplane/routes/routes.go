@@ -2,26 +2,21 @@
 package routes
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/bootstraptoken"
 	"knarr/internal/controlplane/credentials"
+	"knarr/internal/controlplane/egress"
+	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/join"
 	"knarr/internal/token"
 	"knarr/pkg/daemons/config"
-)
-
-type role int
-
-const (
-	stranger role = iota
-	agentRole
-	serverRole
 )
 
 // Routes answers joining nodes.
@@ -30,14 +25,21 @@ type Routes struct {
 	authorities  credentials.Authorities
 	serverSecret string
 	agentSecret  string
+	tokens       bootstraptoken.Store
+	names        nodenames.Registry
+	attempts     *attempts
+	router       *egress.Router
+	ownNode      string
 }
 
 // New reads the cluster's tokens.
-func New(control *config.Control, authorities credentials.Authorities) (*Routes, error) {
+func New(control *config.Control, authorities credentials.Authorities, client kubernetes.Interface, router *egress.Router) (*Routes, error) {
 	server, serverErr := token.Read(control.Runtime.TokenFile)
 	agent, agentErr := token.Read(control.Runtime.AgentTokenFile)
-	return &Routes{control: control, authorities: authorities, serverSecret: server.Secret, agentSecret: agent.Secret},
-		errors.Join(serverErr, agentErr)
+	return &Routes{
+		control: control, authorities: authorities, serverSecret: server.Secret, agentSecret: agent.Secret,
+		tokens: bootstraptoken.NewStore(client), names: nodenames.New(client), attempts: newAttempts(), router: router, ownNode: router.OwnNode(),
+	}, errors.Join(serverErr, agentErr)
 }
 
 // Wrap puts the routes in front of the apiserver's handler.
@@ -45,9 +47,10 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+join.PingPath, text([]byte("pong")))
 	mux.HandleFunc("GET "+join.CACertsPath, text(r.authorities.Server.PEM))
-	mux.HandleFunc("GET "+join.SettingsPath, r.withToken(r.settings))
-	mux.HandleFunc("POST "+join.CertificatesPath, r.withToken(r.certificates))
-	ours := []string{join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath}
+	mux.HandleFunc("GET "+join.SettingsPath, r.authenticated(r.settings))
+	mux.HandleFunc("POST "+join.CertificatesPath, r.authenticated(r.certificates))
+	mux.HandleFunc("GET "+join.ConnectPath, r.connect)
+	ours := []string{join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath}
 	files := static(r.control.StaticDir())
 	// API paths bypass the mux, which would clean and redirect them.
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -60,35 +63,6 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 			api.ServeHTTP(w, request)
 		}
 	})
-}
-
-func (r *Routes) withToken(handle func(http.ResponseWriter, *http.Request, role)) http.HandlerFunc {
-	return func(w http.ResponseWriter, request *http.Request) {
-		caller := r.roleOf(request)
-		if caller == stranger {
-			http.Error(w, "the token is not valid for this cluster", http.StatusUnauthorized)
-			return
-		}
-		request.Body = http.MaxBytesReader(w, request.Body, join.MaxMessageBytes)
-		handle(w, request, caller)
-	}
-}
-
-func (r *Routes) roleOf(request *http.Request) role {
-	_, secret, _ := request.BasicAuth()
-	switch {
-	case sameSecret(secret, r.serverSecret):
-		return serverRole
-	case sameSecret(secret, r.agentSecret):
-		return agentRole
-	default:
-		return stranger
-	}
-}
-
-func sameSecret(a, b string) bool {
-	sumA, sumB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return subtle.ConstantTimeCompare(sumA[:], sumB[:]) == 1
 }
 
 func (r *Routes) settings(w http.ResponseWriter, _ *http.Request, _ role) {

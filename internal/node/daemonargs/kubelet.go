@@ -2,6 +2,7 @@ package daemonargs
 
 import (
 	"path/filepath"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	logsapi "k8s.io/component-base/logs/api/v1"
@@ -24,7 +25,7 @@ func Kubelet(node *config.Node) []string {
 	agent := node.AgentConfig
 	_, extra := args.Take(agent.ExtraKubeletArgs, "config")
 	_, extra = args.Take(extra, "config-dir")
-	return args.Merge(args.Defaults{
+	defaults := args.Defaults{
 		// With no main file the kubelet falls back to legacy defaults, among
 		// them a read-only port that needs no credentials.
 		"config":            filepath.Join(dropInDir(node), defaultsFile),
@@ -35,7 +36,18 @@ func Kubelet(node *config.Node) []string {
 		"node-ip":  args.List(agent.NodeIPs),
 		"root-dir": agent.RootDir,
 		"cert-dir": filepath.Join(agent.RootDir, "pki"),
-	}, extra)
+	}
+	if !agent.DisableCCM {
+		defaults["cloud-provider"] = "external"
+	}
+	if len(agent.NodeLabels) > 0 {
+		// Unlike a default, this stays beside the user's own node-labels argument.
+		extra = append(extra, "node-labels+="+strings.Join(agent.NodeLabels, ","))
+	}
+	if len(agent.NodeTaints) > 0 {
+		defaults["register-with-taints"] = strings.Join(agent.NodeTaints, ",")
+	}
+	return args.Merge(defaults, extra)
 }
 
 // KubeletDefaults returns the first of the kubelet's drop-ins.

@@ -1,12 +1,16 @@
 package enroll
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
+	"slices"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/join"
@@ -33,9 +37,10 @@ func credentials(node *config.Node) map[join.Certificate]credential {
 func serverCAFile(node *config.Node) string { return filepath.Join(node.AgentDir(), "server-ca.crt") }
 
 // FetchCertificates has the server sign the node's keys, which never leave it.
-func (c *Client) FetchCertificates(ctx context.Context, node *config.Node) error {
+func (c *Client) FetchCertificates(ctx context.Context) error {
+	node := c.node
 	asked := join.CertificatesRequest{
-		NodeName: node.AgentConfig.NodeName, Addresses: node.AgentConfig.NodeIPs, Requests: map[join.Certificate][]byte{},
+		Addresses: slices.Concat(node.AgentConfig.NodeIPs, node.AgentConfig.NodeExternalIPs), Requests: map[join.Certificate][]byte{},
 	}
 	for name, credential := range credentials(node) {
 		key, err := pki.EnsureKey(credential.files.Key)
@@ -50,7 +55,7 @@ func (c *Client) FetchCertificates(ctx context.Context, node *config.Node) error
 	if err != nil {
 		return err
 	}
-	if body, err = c.call(ctx, http.MethodPost, join.CertificatesPath, body); err != nil {
+	if body, err = c.ask(ctx, http.MethodPost, join.CertificatesPath, body); err != nil {
 		return err
 	}
 	var signed join.CertificatesResponse
@@ -58,6 +63,19 @@ func (c *Client) FetchCertificates(ctx context.Context, node *config.Node) error
 		return err
 	}
 	return saveCertificates(node, signed)
+}
+
+// HasCertificates reports whether the node has joined this cluster under this
+// name, and still has all that it was given.
+func (c *Client) HasCertificates() bool {
+	for name, credential := range credentials(c.node) {
+		pair, err := tls.LoadX509KeyPair(credential.files.Cert, credential.files.Key)
+		if err != nil || name == join.ServingKubelet && pair.Leaf.Subject.CommonName != c.node.AgentConfig.NodeName {
+			return false
+		}
+	}
+	stored, err := os.ReadFile(serverCAFile(c.node))
+	return err == nil && bytes.Equal(stored, c.knownCA())
 }
 
 func saveCertificates(node *config.Node, signed join.CertificatesResponse) error {

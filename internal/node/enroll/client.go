@@ -1,4 +1,4 @@
-// Package enroll is the node's side of joining: it verifies the server, then
+// Package enroll is the node's side of joining: it verifies a server, then
 // fetches the cluster's settings and the node's certificates.
 package enroll
 
@@ -6,12 +6,14 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
-	"strings"
+	"slices"
+	"sync"
 	"time"
 
 	"knarr/internal/join"
@@ -20,85 +22,119 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-const requestTimeout = 15 * time.Second
+const (
+	dialTimeout    = 3 * time.Second
+	requestTimeout = 15 * time.Second
+)
 
-// Client talks to a server that it has verified.
+// Client speaks for a node.
 type Client struct {
-	server string
-	token  token.Token
-	http   *http.Client
+	log      *slog.Logger
+	node     *config.Node
+	token    token.Token
+	password string
+
+	warnOfSkew sync.Once
 }
 
-// Connect returns a client for the node's server. It sets node.CACerts, unless
-// already known, to the server's CA once that matches the token's hash.
-func Connect(ctx context.Context, node *config.Node) (*Client, error) {
+// NewClient returns a client for a node whose name is settled.
+func NewClient(log *slog.Logger, node *config.Node) (*Client, error) {
 	parsed, err := token.Parse(node.Token)
 	if err != nil {
 		return nil, retry.Permanent(err)
 	}
-	client := &Client{server: strings.TrimRight(node.ServerAddress, "/"), token: parsed}
-	bundle := node.CACerts
-	if len(bundle) == 0 {
-		// Nothing secret is sent here, and the hash verifies what comes back.
-		unverified := &Client{server: client.server, http: httpClient(&tls.Config{InsecureSkipVerify: true})}
-		if bundle, err = unverified.call(ctx, http.MethodGet, join.CACertsPath, nil); err != nil {
-			return nil, err
+	password, err := hostSecret(node, "password", token.NewSecret)
+	return &Client{log: log, node: node, token: parsed, password: password}, retry.Permanent(err)
+}
+
+// ask sends a request to the first server that answers, once it has been verified.
+func (c *Client) ask(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	var firstErr error
+	for i, server := range Servers(c.node) {
+		trust, err := c.verify(ctx, server)
+		if err == nil {
+			var answer []byte
+			if answer, err = c.send(ctx, trust, method, server, path, body); err == nil || retry.IsPermanent(err) {
+				return answer, err
+			}
+		}
+		// Something else may live at a remembered address by now.
+		if i == 0 {
+			firstErr = err
 		}
 	}
-	if hash := token.HashCA(bundle); parsed.CAHash != "" && hash != parsed.CAHash {
-		return nil, retry.Permanent(fmt.Errorf("the CA of %s (hash %.12s) is not the one in the token (%.12s): "+
-			"check --server, or take the token from that server's server/agent-token", client.server, hash, parsed.CAHash))
-	}
-	roots, err := token.Pinned(bundle)
-	if err != nil {
-		return nil, fmt.Errorf("%s did not answer with a CA certificate: is it a knarr server? %w", client.server, err)
-	}
-	node.CACerts = bundle
-	client.http = httpClient(&tls.Config{RootCAs: roots})
-	return client, nil
+	return nil, firstErr
 }
 
-// Settings fetches the cluster-wide settings.
-func (c *Client) Settings(ctx context.Context) (join.Settings, error) {
-	var settings join.Settings
-	body, err := c.call(ctx, http.MethodGet, join.SettingsPath, nil)
-	if err != nil {
-		return settings, err
-	}
-	return settings, json.Unmarshal(body, &settings)
-}
-
-// httpClient uses no proxy and follows no redirect: the token goes to the
-// verified server and nowhere else.
-func httpClient(trust *tls.Config) *http.Client {
-	return &http.Client{
-		Timeout:       requestTimeout,
-		Transport:     &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
-func (c *Client) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, retry.Permanent(err)
-	}
-	if c.token.Secret != "" {
-		request.SetBasicAuth(c.token.User, c.token.Secret)
-	}
-	response, err := c.http.Do(request)
+func (c *Client) send(ctx context.Context, trust *tls.Config, method, server, path string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := c.newRequest(ctx, method, server, path, body)
 	if err != nil {
 		return nil, err
 	}
+	request.SetBasicAuth(c.token.User, c.token.Secret)
+	response, err := roundTrip(trust, request)
+	if err != nil {
+		return nil, err
+	}
+	return readAnswer(server, response)
+}
+
+func (c *Client) newRequest(ctx context.Context, method, server, path string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+server+path, bytes.NewReader(body))
+	if err == nil {
+		request.Header.Set(join.NodeNameHeader, c.node.AgentConfig.NodeName)
+		request.Header.Set(join.NodePasswordHeader, c.password)
+	}
+	return request, err
+}
+
+// roundTrip uses no proxy and follows no redirect: secrets go to the verified
+// server and nowhere else.
+func roundTrip(trust *tls.Config, request *http.Request) (*http.Response, error) {
+	transport := &http.Transport{
+		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig: trust, TLSHandshakeTimeout: requestTimeout, ResponseHeaderTimeout: requestTimeout, DisableKeepAlives: true,
+	}
+	response, err := transport.RoundTrip(request)
+	return response, explainTLS(request.URL.Host, err)
+}
+
+func readAnswer(server string, response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, join.MaxMessageBytes))
 	if err != nil || response.StatusCode == http.StatusOK {
 		return answer, err
 	}
-	refusal := fmt.Sprintf("%s refused: %.500s", c.server, bytes.TrimSpace(answer))
-	switch response.StatusCode {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusBadRequest:
+	refusal := fmt.Sprintf("%s refused: %.500s", server, bytes.TrimSpace(answer))
+	if slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, response.StatusCode) {
 		return nil, retry.Permanent(errors.New(refusal))
 	}
 	return nil, fmt.Errorf("%s (%s)", refusal, response.Status)
+}
+
+// Upgrade opens the node's tunnel to one server.
+func (c *Client) Upgrade(ctx context.Context, server, protocol string) (io.ReadWriteCloser, error) {
+	trust, err := c.trusting(c.knownCA())
+	if err != nil {
+		return nil, err
+	}
+	request, err := c.newRequest(ctx, http.MethodGet, server, join.ConnectPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Connection", "Upgrade")
+	request.Header.Set("Upgrade", protocol)
+	response, err := roundTrip(trust, request)
+	if err != nil {
+		return nil, err
+	}
+	if conn, switched := response.Body.(io.ReadWriteCloser); switched && response.StatusCode == http.StatusSwitchingProtocols {
+		return conn, nil
+	}
+	if _, err = readAnswer(server, response); err == nil {
+		err = fmt.Errorf("%s did not open a tunnel", server)
+	}
+	return nil, err
 }

@@ -6,13 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
 
+	"knarr/internal/args"
+	"knarr/internal/join"
 	"knarr/internal/kubeclient"
 	"knarr/internal/retry"
 )
@@ -20,6 +25,7 @@ import (
 // Node is a live view of the Node.
 type Node struct {
 	log    *slog.Logger
+	client kubernetes.Interface
 	name   string
 	lister listers.NodeLister
 	since  time.Time
@@ -31,7 +37,7 @@ func Watch(ctx context.Context, log *slog.Logger, client kubernetes.Interface, n
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
 	lister := factory.Core().V1().Nodes().Lister()
 	factory.Start(ctx.Done())
-	return &Node{log: log, name: name, lister: lister, since: time.Now().Truncate(time.Second)}
+	return &Node{log: log, client: client, name: name, lister: lister, since: time.Now().Truncate(time.Second)}
 }
 
 // AwaitRegistered waits until this run's kubelet has reported.
@@ -41,6 +47,19 @@ func (n *Node) AwaitRegistered(ctx context.Context) error {
 			return errors.New("it has not reported yet")
 		}
 		return nil
+	})
+}
+
+// PublishExternalIPs tells the cloud controller the node's external addresses.
+func (n *Node) PublishExternalIPs(ctx context.Context, addresses []netip.Addr) error {
+	list := args.List(addresses)
+	return n.await(ctx, "the node's external addresses to be saved", func(node *corev1.Node) error {
+		if node.Annotations[join.ExternalIPAnnotation] == list {
+			return nil
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, join.ExternalIPAnnotation, list)
+		_, err := n.client.CoreV1().Nodes().Patch(ctx, n.name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
 	})
 }
 

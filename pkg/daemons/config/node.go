@@ -169,3 +169,8 @@ func (n *Node) setCNIDefaults() {
 
 // AgentDir is the part of the data directory that every node has.
 func (n *Node) AgentDir() string { return filepath.Join(n.DataDir, "agent") }
+
+// KubeletAddress is where programs on the node reach its kubelet.
+func (a *Agent) KubeletAddress() netip.Addr {
+	return cmp.Or(a.ListenAddress, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+}

@@ -1,0 +1,128 @@
+// Package token is the `knarr token` command.
+package token
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/bootstraptoken"
+	"knarr/internal/command"
+	"knarr/internal/join"
+	"knarr/internal/token"
+)
+
+// Command returns the command.
+func Command() *cli.Command {
+	return &cli.Command{
+		Name: "token", Usage: "Manage expiring tokens for agents", HideHelpCommand: true,
+		Subcommands: []*cli.Command{
+			{
+				Name: "create", Usage: "Store a token and print it", ArgsUsage: "[TOKEN]", Action: connected(create),
+				Flags: []cli.Flag{
+					&cli.DurationFlag{Name: "ttl", Value: 24 * time.Hour, Usage: "Expire after this `DURATION`; 0 means never"},
+					&cli.StringFlag{Name: "description", Usage: "`TEXT` that says what it is for"},
+					command.KubeconfigFlag(), lacking("groups"), lacking("usages"),
+				},
+			},
+			{Name: "generate", Usage: "Print a random token without storing it", Action: generate},
+			{
+				Name: "list", Aliases: []string{"ls"}, Usage: "List the tokens, without their secrets", Action: connected(list),
+				Flags: []cli.Flag{command.OutputFlag(), command.KubeconfigFlag()},
+			},
+			{
+				Name: "delete", Usage: "Delete tokens; nodes that joined with them stay", ArgsUsage: "ID|TOKEN...", Action: connected(remove),
+				Flags: []cli.Flag{command.KubeconfigFlag()},
+			},
+		},
+	}
+}
+
+func lacking(name string) cli.Flag {
+	return &cli.StringFlag{Name: name, Hidden: true, Action: func(*cli.Context, string) error {
+		return fmt.Errorf("knarr has no --%s: a token only joins agents and gives no access to the API, so leave it out", name)
+	}}
+}
+
+func connected(run func(*cli.Context, kubernetes.Interface) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		api, err := command.API(c)
+		if err != nil {
+			return err
+		}
+		client, err := kubernetes.NewForConfig(api)
+		if err != nil {
+			return err
+		}
+		return run(c, client)
+	}
+}
+
+func generate(c *cli.Context) error {
+	secret, err := bootstraptoken.Generate()
+	if err == nil {
+		fmt.Fprintln(c.App.Writer, secret)
+	}
+	return err
+}
+
+func create(c *cli.Context, client kubernetes.Interface) error {
+	if c.Duration("ttl") < 0 || c.NArg() > 1 {
+		return errors.New("create takes at most one token, and a --ttl of 0 or more")
+	}
+	ca, err := client.Discovery().RESTClient().Get().AbsPath(join.CACertsPath).DoRaw(c.Context)
+	if err != nil {
+		return err
+	}
+	secret := c.Args().First()
+	if secret == "" {
+		if secret, err = bootstraptoken.Generate(); err != nil {
+			return err
+		}
+	}
+	if err := bootstraptoken.NewStore(client).Create(c.Context, secret, c.Duration("ttl"), c.String("description")); err != nil {
+		return err
+	}
+	fmt.Fprintln(c.App.Writer, token.Token{CAHash: token.HashCA(ca), Secret: secret}.Encode())
+	return nil
+}
+
+func list(c *cli.Context, client kubernetes.Interface) error {
+	tokens, err := bootstraptoken.NewStore(client).List(c.Context)
+	if err != nil {
+		return err
+	}
+	return command.Print(c, tokens, func(out io.Writer) error {
+		rows := [][]string{{"ID", "EXPIRES", "DESCRIPTION"}}
+		for _, info := range tokens {
+			expires := "never"
+			if !info.Expires.IsZero() {
+				expires = info.Expires.Format(time.RFC3339)
+			}
+			rows = append(rows, []string{info.ID, expires, info.Description})
+		}
+		return command.Table(out, rows)
+	})
+}
+
+func remove(c *cli.Context, client kubernetes.Interface) error {
+	if !c.Args().Present() {
+		return errors.New("name the tokens to delete: `knarr token list` shows their IDs")
+	}
+	for _, given := range c.Args().Slice() {
+		parsed, err := token.Parse(given)
+		if err != nil {
+			return err
+		}
+		id, err := bootstraptoken.NewStore(client).Delete(c.Context, parsed.Secret)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(c.App.Writer, "deleted", id)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package bootstraptoken keeps expiring join tokens in kubeadm's form of Secret.
+package bootstraptoken
+
+import (
+	"context"
+	"crypto/subtle"
+	"errors"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/cluster-bootstrap/token/api"
+	"k8s.io/cluster-bootstrap/token/util"
+	"k8s.io/cluster-bootstrap/util/secrets"
+)
+
+// Info describes a token without its secret.
+type Info struct {
+	ID          string    `json:"id"`
+	Expires     time.Time `json:"expires,omitzero"`
+	Description string    `json:"description,omitempty"`
+}
+
+// Store holds a cluster's tokens.
+type Store struct{ secrets typedcorev1.SecretInterface }
+
+// NewStore returns the store.
+func NewStore(client kubernetes.Interface) Store {
+	return Store{client.CoreV1().Secrets(metav1.NamespaceSystem)}
+}
+
+// Generate returns a random token.
+func Generate() (string, error) { return util.GenerateBootstrapToken() }
+
+// Create stores a token. With a zero lifetime it never expires.
+func (s Store) Create(ctx context.Context, token string, lifetime time.Duration, description string) error {
+	if !util.IsValidBootstrapToken(token) {
+		return errors.New("a token is 6 and then 16 lower-case letters and digits, joined by a dot: `knarr token generate` makes one")
+	}
+	id, secret, _ := strings.Cut(token, ".")
+	data := map[string]string{
+		api.BootstrapTokenIDKey: id, api.BootstrapTokenSecretKey: secret,
+		api.BootstrapTokenDescriptionKey: description, api.BootstrapTokenUsageAuthentication: "true",
+	}
+	if lifetime > 0 {
+		data[api.BootstrapTokenExpirationKey] = time.Now().Add(lifetime).UTC().Format(time.RFC3339)
+	}
+	_, err := s.secrets.Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: util.BootstrapTokenSecretName(id)}, Type: api.SecretTypeBootstrapToken, StringData: data,
+	}, metav1.CreateOptions{})
+	return err
+}
+
+// List describes every token.
+func (s Store) List(ctx context.Context) ([]Info, error) {
+	all, err := s.secrets.List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(api.SecretTypeBootstrapToken)})
+	if err != nil {
+		return nil, err
+	}
+	var infos []Info
+	for _, secret := range all.Items {
+		expires, _ := time.Parse(time.RFC3339, secrets.GetData(&secret, api.BootstrapTokenExpirationKey))
+		infos = append(infos, Info{secrets.GetData(&secret, api.BootstrapTokenIDKey), expires, secrets.GetData(&secret, api.BootstrapTokenDescriptionKey)})
+	}
+	return infos, nil
+}
+
+// Delete removes a token, given whole or by its ID, and returns the ID.
+func (s Store) Delete(ctx context.Context, token string) (string, error) {
+	id, _, _ := strings.Cut(token, ".")
+	if !util.IsValidBootstrapTokenID(id) {
+		return "", errors.New("that is not a token or its ID: `knarr token list` shows the IDs")
+	}
+	return id, s.secrets.Delete(ctx, util.BootstrapTokenSecretName(id), metav1.DeleteOptions{})
+}
+
+// Valid reports whether a token exists, may be used to join and has not expired.
+func (s Store) Valid(ctx context.Context, token string) (bool, error) {
+	if !util.IsValidBootstrapToken(token) {
+		return false, nil
+	}
+	id, given, _ := strings.Cut(token, ".")
+	secret, err := s.secrets.Get(ctx, util.BootstrapTokenSecretName(id), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return secret.Type == api.SecretTypeBootstrapToken && secret.DeletionTimestamp == nil &&
+		subtle.ConstantTimeCompare(secret.Data[api.BootstrapTokenSecretKey], []byte(given)) == 1 &&
+		secrets.GetData(secret, api.BootstrapTokenUsageAuthentication) == "true" && !secrets.HasExpired(secret, time.Now()), nil
+}

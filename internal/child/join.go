@@ -1,0 +1,89 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"knarr/internal/kubeclient"
+	"knarr/internal/node/enroll"
+	"knarr/internal/node/uplink"
+	"knarr/internal/retry"
+	"knarr/internal/supervisor"
+)
+
+// join gives the node its credentials and its way to the API.
+func (p *process) join(components *group) error {
+	client, err := enroll.NewClient(p.log, &p.Node)
+	if err != nil {
+		return err
+	}
+	fetch := func(ctx context.Context) error {
+		return retry.Until(ctx, p.log, "this node's certificates", func() error { return client.FetchCertificates(ctx) })
+	}
+	if p.Joined == nil {
+		// A server's node has the API beside it.
+		return errors.Join(fetch(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
+	}
+
+	// With the servers away, the certificates of the last run have to do.
+	err = client.FetchCertificates(components.ctx)
+	postponed := err != nil && !retry.IsPermanent(err) && client.HasCertificates()
+	if err != nil && !postponed {
+		if err := fetch(components.ctx); err != nil {
+			return err
+		}
+	}
+	link, err := p.startUplink(components, client)
+	if err != nil {
+		return err
+	}
+	components.start("join", func(ctx context.Context) error {
+		if postponed {
+			if err := fetch(ctx); err != nil {
+				return err
+			}
+		}
+		return p.followSettings(ctx, client, link)
+	})
+	return nil
+}
+
+func (p *process) startUplink(components *group, client *enroll.Client) (*uplink.Uplink, error) {
+	link := uplink.New(p.log, &p.Node, client)
+	listener, err := link.Listen()
+	if err != nil {
+		return nil, err
+	}
+	components.start("balancer", func(ctx context.Context) error { return link.Balance(ctx, listener) })
+	if err := enroll.WriteKubeconfigs(&p.Node, "https://"+listener.Addr().String()); err != nil {
+		return nil, err
+	}
+	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigK3sController)
+	if err == nil {
+		components.start("uplink", func(ctx context.Context) error { return link.Run(ctx, api) })
+	}
+	return link, err
+}
+
+// followSettings asks after each new tunnel, since settings change only when a
+// server restarts.
+func (p *process) followSettings(ctx context.Context, client *enroll.Client, link *uplink.Uplink) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-link.Connected:
+		}
+		err := retry.Until(ctx, p.log, "the cluster's settings", func() error {
+			settings, err := client.FetchSettings(ctx)
+			if err == nil && !reflect.DeepEqual(settings, *p.Joined) {
+				return retry.Permanent(supervisor.Outdated{Reason: "the cluster's settings have changed"})
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+}

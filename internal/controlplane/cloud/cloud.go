@@ -1,0 +1,84 @@
+// Package cloud does a cloud controller's work for hosts that are in no cloud:
+// it gives each Node its addresses and provider ID, and lets pods onto it.
+package cloud
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"knarr/internal/join"
+	"knarr/internal/kubeclient"
+)
+
+const providerName = "knarr"
+
+// Run looks after every Node whose kubelet expects a cloud controller.
+func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory) error {
+	nodes := shared.Core().V1().Nodes()
+	changes := nodes.Informer()
+	shared.Start(ctx.Done())
+	return kubeclient.Reconcile(ctx, log, "the update of nodes' addresses", func() error {
+		all, err := nodes.Lister().List(labels.Everything())
+		for _, node := range all {
+			if node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr] != "" {
+				err = errors.Join(err, update(ctx, client.CoreV1().Nodes(), node))
+			}
+		}
+		return err
+	}, changes)
+}
+
+func update(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
+	if addresses := addressesOf(node); !slices.Equal(addresses, node.Status.Addresses) {
+		list, err := json.Marshal(addresses)
+		if err != nil {
+			return err
+		}
+		patch := slices.Concat([]byte(`{"status":{"addresses":`), list, []byte(`}}`))
+		if node, err = nodes.Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+			return err
+		}
+	}
+	uninitialized := func(taint corev1.Taint) bool { return taint.Key == cloudapi.TaintExternalCloudProvider }
+	if node.Spec.ProviderID != "" && !slices.ContainsFunc(node.Spec.Taints, uninitialized) {
+		return nil
+	}
+	node = node.DeepCopy()
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, uninitialized)
+	if node.Spec.ProviderID == "" {
+		node.Spec.ProviderID = providerName + "://" + node.Name
+	}
+	if node.Labels[corev1.LabelInstanceTypeStable] == "" {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelInstanceTypeStable, providerName)
+	}
+	_, err := nodes.Update(ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
+func addressesOf(node *corev1.Node) []corev1.NodeAddress {
+	var addresses []corev1.NodeAddress
+	add := func(kind corev1.NodeAddressType, list string) {
+		for text := range strings.SplitSeq(list, ",") {
+			if addr, err := netip.ParseAddr(text); err == nil {
+				addresses = append(addresses, corev1.NodeAddress{Type: kind, Address: addr.WithZone("").String()})
+			}
+		}
+	}
+	add(corev1.NodeInternalIP, node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr])
+	add(corev1.NodeExternalIP, node.Annotations[join.ExternalIPAnnotation])
+	return append(slices.Compact(addresses), corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name})
+}

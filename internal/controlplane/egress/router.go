@@ -1,0 +1,140 @@
+// Package egress carries the apiserver's own connections: to kubelets, to
+// webhooks and to aggregated APIs. Those to another node go through its tunnel.
+package egress
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/tunnel"
+	"knarr/pkg/daemons/config"
+)
+
+// maxSessions allows a node one tunnel for each address that it knows this
+// server by, and some that have died unnoticed.
+const maxSessions = 8
+
+// Router knows the way to each node.
+type Router struct {
+	nodes listers.NodeLister
+	own   *config.Agent
+
+	mu       sync.Mutex
+	sessions map[string][]tunnel.Session
+}
+
+// NewRouter returns a router on the server whose node is own.
+func NewRouter(nodes coreinformers.NodeInformer, own *config.Agent) (*Router, error) {
+	r := &Router{nodes: nodes.Lister(), own: own, sessions: map[string][]tunnel.Session{}}
+	// A deleted Node's name may go to another host.
+	_, err := nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(node any) {
+		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(node)
+		for _, session := range r.sessionsOf(name) {
+			session.Close()
+		}
+	}})
+	return r, err
+}
+
+// OwnNode is the name of this server's node.
+func (r *Router) OwnNode() string { return r.own.NodeName }
+
+// Attach uses a node's tunnel for as long as it lasts.
+func (r *Router) Attach(node string, session tunnel.Session) {
+	r.mu.Lock()
+	r.sessions[node] = append(r.sessions[node], session)
+	if len(r.sessions[node]) > maxSessions {
+		go r.sessions[node][0].Close()
+	}
+	r.mu.Unlock()
+	go func() {
+		<-session.Done()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.sessions[node] = slices.DeleteFunc(r.sessions[node], func(s tunnel.Session) bool { return s == session }); len(r.sessions[node]) == 0 {
+			delete(r.sessions, node)
+		}
+	}()
+}
+
+func (r *Router) sessionsOf(node string) []tunnel.Session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.sessions[node])
+}
+
+// Dial connects to a node's kubelet by the node's name, or to any address.
+func (r *Router) Dial(ctx context.Context, target string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(target)
+	if err != nil {
+		return nil, err
+	}
+	node, err := r.nodes.Get(host)
+	remote := target
+	if byName := err == nil; byName {
+		remote, target = ":"+port, net.JoinHostPort(r.kubeletAddress(node), port)
+	} else {
+		node = r.nodeAt(host)
+	}
+	if node == nil || node.Name == r.own.NodeName {
+		return dialDirectly(ctx, target)
+	}
+	if sessions := r.sessionsOf(node.Name); len(sessions) > 0 {
+		return sessions[len(sessions)-1].Dial(remote)
+	}
+	conn, err := dialDirectly(ctx, target)
+	if err != nil {
+		return nil, fmt.Errorf("the node %s has no tunnel to this server (is its agent running?) and cannot be reached directly: %w", node.Name, err)
+	}
+	return conn, nil
+}
+
+func (r *Router) kubeletAddress(node *corev1.Node) string {
+	if node.Name == r.own.NodeName {
+		return r.own.KubeletAddress().String()
+	}
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			return address.Address
+		}
+	}
+	return node.Name
+}
+
+// nodeAt finds the node that holds a pod's or a host's address. Nodes report
+// their own addresses, so those count for least, and never for this host's.
+func (r *Router) nodeAt(host string) *corev1.Node {
+	addr, err := netip.ParseAddr(host)
+	if err != nil || addr.IsLoopback() || slices.Contains(r.own.NodeIPs, addr) {
+		return nil
+	}
+	// Listing a cache cannot fail.
+	all, _ := r.nodes.List(labels.Everything())
+	var holder *corev1.Node
+	for _, node := range all {
+		for _, cidr := range node.Spec.PodCIDRs {
+			if pods, err := netip.ParsePrefix(cidr); err == nil && pods.Contains(addr) {
+				return node
+			}
+		}
+		claims := slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool { return address.Address == host })
+		if claims && (holder == nil || node.CreationTimestamp.Before(&holder.CreationTimestamp)) {
+			holder = node
+		}
+	}
+	return holder
+}
+
+func dialDirectly(ctx context.Context, target string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: tunnel.DialTimeout}).DialContext(ctx, "tcp", target)
+}

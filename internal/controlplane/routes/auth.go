@@ -1,0 +1,91 @@
+package routes
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/x509"
+	"net/http"
+	"slices"
+
+	"knarr/internal/join"
+)
+
+type role int
+
+const (
+	stranger role = iota
+	// agentRole has an agent token, and may take any free node name.
+	agentRole
+	// nodeRole has proved to be the node that the request names.
+	nodeRole
+	serverRole
+)
+
+// authenticated admits callers with a token or a node's identity.
+func (r *Routes) authenticated(handle func(http.ResponseWriter, *http.Request, role)) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		request.Body = http.MaxBytesReader(w, request.Body, join.MaxMessageBytes)
+		// A node that has joined needs no token, so its own may expire, and a
+		// neighbour behind the same NAT cannot lock it out by guessing.
+		isNode, err := r.isNode(request)
+		// Only the server's token speaks for the server's own node.
+		isNode = isNode && request.Header.Get(join.NodeNameHeader) != r.ownNode
+		caller := nodeRole
+		if err == nil && !isNode {
+			succeeded, allowed := r.attempts.begin(request.RemoteAddr)
+			if !allowed {
+				http.Error(w, "too many failed attempts from this address", http.StatusTooManyRequests)
+				return
+			}
+			if caller, err = r.roleByToken(request); caller != stranger || err != nil {
+				succeeded()
+			}
+		}
+		switch {
+		case err != nil:
+			unavailable(w, err)
+		case caller == stranger:
+			http.Error(w, "the token is wrong, has expired or was deleted: use the one in the server's server/agent-token, or `knarr token create`",
+				http.StatusUnauthorized)
+		default:
+			handle(w, request, caller)
+		}
+	}
+}
+
+func (r *Routes) roleByToken(request *http.Request) (role, error) {
+	_, secret, _ := request.BasicAuth()
+	switch {
+	case sameSecret(secret, r.serverSecret):
+		return serverRole, nil
+	case sameSecret(secret, r.agentSecret):
+		return agentRole, nil
+	}
+	if valid, err := r.tokens.Valid(request.Context(), secret); !valid {
+		return stranger, err
+	}
+	return agentRole, nil
+}
+
+// isNode wants the password as well as the certificate, which cannot be revoked
+// and so outlives a deleted Node.
+func (r *Routes) isNode(request *http.Request) (bool, error) {
+	if request.TLS == nil || len(request.TLS.PeerCertificates) == 0 {
+		return false, nil
+	}
+	name, cert := request.Header.Get(join.NodeNameHeader), request.TLS.PeerCertificates[0]
+	_, err := cert.Verify(x509.VerifyOptions{Roots: r.authorities.Client.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	if genuine := err == nil && cert.Subject.CommonName == nodeUser(name) && slices.Contains(cert.Subject.Organization, nodesGroup); !genuine {
+		return false, nil
+	}
+	return r.names.Holds(request.Context(), name, request.Header.Get(join.NodePasswordHeader))
+}
+
+func sameSecret(a, b string) bool {
+	sumA, sumB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(sumA[:], sumB[:]) == 1
+}
+
+func unavailable(w http.ResponseWriter, err error) {
+	http.Error(w, "the server cannot answer yet: "+err.Error(), http.StatusServiceUnavailable)
+}

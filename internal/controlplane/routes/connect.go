@@ -1,0 +1,39 @@
+package routes
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"knarr/internal/join"
+	"knarr/internal/tunnel"
+)
+
+// connect turns a node's request into its tunnel. No token will do for that.
+func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
+	switch isNode, err := r.isNode(request); {
+	case err != nil:
+		unavailable(w, err)
+		return
+	case !isNode:
+		http.Error(w, "this host is not that node; if its Node was deleted, restart knarr to join again", http.StatusUnauthorized)
+		return
+	case request.Header.Get("Upgrade") != tunnel.Protocol:
+		http.Error(w, "this server's tunnel speaks "+tunnel.Protocol, http.StatusBadRequest)
+		return
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		http.Error(w, "the tunnel needs HTTP/1.1", http.StatusBadRequest)
+		return
+	}
+	_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", tunnel.Protocol)
+	if errors.Join(err, conn.SetDeadline(time.Time{})) == nil {
+		if session, err := tunnel.NewSession(conn); err == nil {
+			r.router.Attach(request.Header.Get(join.NodeNameHeader), session)
+			return
+		}
+	}
+	conn.Close()
+}

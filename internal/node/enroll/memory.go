@@ -1,0 +1,69 @@
+package enroll
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/join"
+	"knarr/pkg/daemons/config"
+)
+
+// An agent remembers the cluster's settings and servers, so that it can start
+// while they are away. A damaged file is as good as none.
+
+func settingsFile(node *config.Node) string {
+	return filepath.Join(node.AgentDir(), "etc", "cluster-settings.json")
+}
+
+func serversFile(node *config.Node) string {
+	return filepath.Join(node.AgentDir(), "etc", "servers.json")
+}
+
+// FetchSettings asks a server for the cluster-wide settings, and remembers them.
+func (c *Client) FetchSettings(ctx context.Context) (join.Settings, error) {
+	var settings join.Settings
+	body, err := c.ask(ctx, http.MethodGet, join.SettingsPath, nil)
+	if err != nil {
+		return settings, err
+	}
+	if err := json.Unmarshal(body, &settings); err != nil {
+		return settings, err
+	}
+	return settings, atomicfile.Write(settingsFile(c.node), body, 0o600)
+}
+
+// RememberedSettings returns the settings of the cluster that the node has joined.
+func (c *Client) RememberedSettings() (settings join.Settings, found bool) {
+	content, _ := os.ReadFile(settingsFile(c.node))
+	found = json.Unmarshal(content, &settings) == nil && len(settings.ClusterCIDRs) > 0 && c.HasCertificates()
+	return settings, found
+}
+
+// Servers returns host:port of the server given to join, then of those remembered.
+func Servers(node *config.Node) []string {
+	var servers, remembered []string
+	if given, err := url.Parse(node.ServerAddress); err == nil {
+		servers = append(servers, net.JoinHostPort(given.Hostname(), cmp.Or(given.Port(), "443")))
+	}
+	if content, _ := os.ReadFile(serversFile(node)); json.Unmarshal(content, &remembered) != nil {
+		return servers
+	}
+	return append(servers, slices.DeleteFunc(remembered, func(server string) bool { return slices.Contains(servers, server) })...)
+}
+
+// RememberServers replaces the remembered servers.
+func RememberServers(node *config.Node, servers []string) error {
+	content, err := json.Marshal(servers)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(serversFile(node), content, 0o600)
+}

@@ -1,0 +1,107 @@
+package enroll
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"knarr/internal/join"
+	"knarr/internal/retry"
+	"knarr/internal/token"
+)
+
+// maxSkew is the most that clocks may differ before it is worth a warning.
+const maxSkew = 5 * time.Minute
+
+// knownCA returns the CA that this node has verified before, unless the token
+// names another.
+func (c *Client) knownCA() []byte {
+	bundle := c.node.CACerts
+	if len(bundle) == 0 {
+		bundle, _ = os.ReadFile(serverCAFile(c.node))
+	}
+	if _, err := token.Pinned(bundle); err != nil || c.token.CAHash != "" && token.HashCA(bundle) != c.token.CAHash {
+		return nil
+	}
+	return bundle
+}
+
+// verify returns the TLS settings for a server whose CA is the expected one.
+func (c *Client) verify(ctx context.Context, server string) (*tls.Config, error) {
+	bundle, err := c.fetchCA(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	trust, err := c.trusting(bundle)
+	if err != nil {
+		return nil, fmt.Errorf("%s did not answer with a CA certificate: is it a knarr server?", server)
+	}
+	hash, known := token.HashCA(bundle), c.knownCA()
+	switch {
+	case c.token.CAHash != "" && hash != c.token.CAHash:
+		return nil, retry.Permanent(fmt.Errorf("the CA hash in the token (%.12s...) is not that of %s (%.12s...): "+
+			"check --server, or take the token from that server's server/agent-token", c.token.CAHash, server, hash))
+	case known != nil && hash != token.HashCA(known):
+		return nil, retry.Permanent(fmt.Errorf("%s has another CA than the cluster that this node joined: to join it anyway, use its full K10 token", server))
+	case known == nil && c.token.CAHash == "":
+		c.log.Warn(fmt.Sprintf("the token is a short one, so the CA of %s (%.12s...) is trusted unverified: use the full K10 token to rule out an impostor", server, hash))
+	}
+	if known == nil {
+		c.node.CACerts = bundle
+	}
+	return trust, nil
+}
+
+// fetchCA sends nothing secret, and what comes back is verified by its hash.
+func (c *Client) fetchCA(ctx context.Context, server string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server+join.CACertsPath, nil)
+	if err != nil {
+		return nil, retry.Permanent(err)
+	}
+	response, err := roundTrip(&tls.Config{InsecureSkipVerify: true}, request)
+	if err != nil {
+		return nil, err
+	}
+	if theirs, err := http.ParseTime(response.Header.Get("Date")); err == nil && time.Since(theirs).Abs() > maxSkew {
+		c.warnOfSkew.Do(func() {
+			c.log.Warn(fmt.Sprintf("clock skew: this host's clock differs from that of %s by %s: set both, with NTP for instance",
+				server, time.Since(theirs).Abs().Round(time.Minute)))
+		})
+	}
+	bundle, err := readAnswer(server, response)
+	if err != nil {
+		// Whoever refused is not known to be the server, so it is worth asking again.
+		return nil, errors.New(err.Error())
+	}
+	return bundle, nil
+}
+
+// trusting also offers the node's certificate, if it has one.
+func (c *Client) trusting(bundle []byte) (*tls.Config, error) {
+	roots, err := token.Pinned(bundle)
+	own := credentials(c.node)[join.ClientKubelet].files
+	return &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		cert, _ := tls.LoadX509KeyPair(own.Cert, own.Key)
+		return &cert, nil
+	}}, err
+}
+
+func explainTLS(server string, err error) error {
+	var invalid x509.CertificateInvalidError
+	var wrongName x509.HostnameError
+	switch {
+	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
+		return fmt.Errorf("clock skew: this host's time is %s, but the certificate of %s is valid from %s to %s: set the clock, or if it is right, the server's",
+			time.Now().UTC().Format(time.RFC3339), server, invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+	case errors.As(err, &wrongName):
+		return fmt.Errorf("the certificate of %s lacks that name: start the server with --tls-san %s", server, wrongName.Host)
+	}
+	return err
+}

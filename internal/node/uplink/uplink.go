@@ -1,0 +1,160 @@
+// Package uplink links an agent to its servers: it keeps a tunnel to each, and
+// spreads the node's API connections over those that are up.
+package uplink
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/kubeclient"
+	"knarr/internal/node/enroll"
+	"knarr/internal/retry"
+	"knarr/internal/tunnel"
+	"knarr/pkg/daemons/config"
+)
+
+const (
+	firstRetry   = 200 * time.Millisecond
+	slowestRetry = 3 * time.Second
+	// refusedRetry is for a server that has said no.
+	refusedRetry   = 30 * time.Second
+	remindInterval = time.Minute
+	apiService     = "kubernetes"
+)
+
+// Uplink holds the links.
+type Uplink struct {
+	log    *slog.Logger
+	node   *config.Node
+	client *enroll.Client
+	// Connected is readable after a tunnel has come up.
+	Connected chan struct{}
+
+	mu        sync.Mutex
+	links     map[string]*link
+	lastAlarm time.Time
+}
+
+type link struct {
+	stop context.CancelFunc
+	// session lasts as long as the present tunnel; it is nil while there is none.
+	session context.Context
+}
+
+// New returns an Uplink that is not running yet.
+func New(log *slog.Logger, node *config.Node, client *enroll.Client) *Uplink {
+	return &Uplink{log: log, node: node, client: client, Connected: make(chan struct{}, 1), links: map[string]*link{}}
+}
+
+// Run keeps the tunnels up, following the endpoints of the kubernetes Service,
+// until ctx ends.
+func (u *Uplink) Run(ctx context.Context, api kubernetes.Interface) error {
+	u.relink(ctx)
+	factory := informers.NewSharedInformerFactoryWithOptions(api, 0, informers.WithNamespace(metav1.NamespaceDefault), kubeclient.OnlyNamed(apiService))
+	endpoints := factory.Discovery().V1().EndpointSlices()
+	changes := endpoints.Informer()
+	factory.Start(ctx.Done())
+	return kubeclient.Reconcile(ctx, u.log, "the list of servers to be saved", func() error {
+		slice, _ := endpoints.Lister().EndpointSlices(metav1.NamespaceDefault).Get(apiService)
+		// The last server to stop empties the list, and will be back.
+		if servers := serversIn(slice); len(servers) > 0 {
+			if err := enroll.RememberServers(u.node, servers); err != nil {
+				return err
+			}
+			u.relink(ctx)
+		}
+		return nil
+	}, changes)
+}
+
+func serversIn(slice *discoveryv1.EndpointSlice) []string {
+	if slice == nil || len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
+		return nil
+	}
+	var servers []string
+	for _, endpoint := range slice.Endpoints {
+		for _, address := range endpoint.Addresses {
+			servers = append(servers, net.JoinHostPort(address, strconv.Itoa(int(*slice.Ports[0].Port))))
+		}
+	}
+	slices.Sort(servers)
+	return servers
+}
+
+func (u *Uplink) relink(ctx context.Context) {
+	servers := enroll.Servers(u.node)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for server, link := range u.links {
+		if !slices.Contains(servers, server) {
+			link.stop()
+			delete(u.links, server)
+		}
+	}
+	for _, server := range servers {
+		if u.links[server] == nil {
+			life, stop := context.WithCancel(ctx)
+			u.links[server] = &link{stop: stop}
+			go u.maintain(life, server, u.links[server])
+		}
+	}
+}
+
+func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
+	for delay := firstRetry; ctx.Err() == nil; delay = min(2*delay, slowestRetry) {
+		conn, err := u.client.Upgrade(ctx, server, tunnel.Protocol)
+		if err == nil {
+			session, end := context.WithCancel(ctx)
+			u.setSession(l, session)
+			err = tunnel.Serve(ctx, conn, u.node.AgentConfig.KubeletAddress().String())
+			u.setSession(l, nil)
+			end()
+			delay = firstRetry
+		} else if ctx.Err() == nil {
+			u.alarm(err)
+		}
+		if retry.IsPermanent(err) {
+			delay = refusedRetry
+		}
+		retry.Pause(ctx, delay)
+	}
+}
+
+func (u *Uplink) setSession(l *link, session context.Context) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if l.session = session; session == nil {
+		return
+	}
+	if !u.lastAlarm.IsZero() {
+		u.lastAlarm = time.Time{}
+		u.log.Info("a server is back")
+	}
+	select {
+	case u.Connected <- struct{}{}:
+	default:
+	}
+}
+
+// alarm stays quiet while any server is up: from behind NAT, some addresses
+// never are.
+func (u *Uplink) alarm(reason error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	anyUp := slices.ContainsFunc(slices.Collect(maps.Values(u.links)), func(l *link) bool { return l.session != nil })
+	if !anyUp && time.Since(u.lastAlarm) > remindInterval {
+		u.lastAlarm = time.Now()
+		u.log.Warn("waiting for a server; pods and rules stay as they are: " + reason.Error())
+	}
+}
