@@ -13,6 +13,9 @@ const (
 	ConnectPath      = "/v1-knarr/connect"
 )
 
+// APIName is in the API's certificate, and in no node's.
+const APIName = "kubernetes.default.svc"
+
 // Headers with which a node says who it is.
 const (
 	NodeNameHeader     = "Knarr-Node-Name"

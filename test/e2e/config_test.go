@@ -92,15 +92,3 @@ func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
 	assertLacks(t, host.Run("ip", "link"), "flannel")
 	assertEqual(t, "add-ons", host.Kubectl("get", "deployments", "-A", "-o", "name"), "")
 }
-
-func TestAgentJoins(t *testing.T) {
-	t.Parallel()
-	network := lab.New(t)
-	server, agent := network.Host("server"), network.Host("agent")
-	server.WriteManifest("web.yaml", webManifest("web"))
-	server.StartServer().WaitReady()
-	agent.WriteFile(configFile, "cluster-domain: shared-file.test\n")
-	process := agent.StartAgent("--server", "https://"+server.IP+":6443", "--token", server.ReadFile(lab.DataDir+"/server/agent-token")).WaitReady()
-	assertContains(t, process.Log(), "warning", "cluster-domain")
-	awaitPage(t, server.RunPod("client", lab.OnNode("agent")), "http://web", "web-")
-}

@@ -4,17 +4,8 @@ package e2e
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"fmt"
-	"io"
-	"log"
-	"net"
 	"net/http"
 	"testing"
 	"time"
@@ -36,7 +27,7 @@ const (
 
 // chartServers offer the probe chart on the lab's gateway. One self-signed
 // certificate is their CA, their own and the client's.
-type chartServers struct{ cert, key string }
+type chartServers struct{ selfSigned }
 
 func startChartServers(t *testing.T, gateway *lab.Network) chartServers {
 	t.Helper()
@@ -82,40 +73,10 @@ func startChartServers(t *testing.T, gateway *lab.Network) chartServers {
 		open(w, request)
 	})
 
-	servers, pair := newChartCertificate(t)
-	clients := x509.NewCertPool()
-	clients.AddCert(pair.Leaf)
-	serveTLS := func(address string, handler http.Handler, auth tls.ClientAuthType) {
-		server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
-		listener := tls.NewListener(gateway.Listen("tcp", address), &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: auth, ClientCAs: clients})
-		// It ends when the lab closes the listener.
-		go func() { _ = server.Serve(listener) }()
-	}
-	serveTLS(lab.GatewayIP+":8443", guarded, tls.NoClientCert)
-	serveTLS(lab.GatewayIP+":8444", open, tls.RequireAndVerifyClientCert)
+	identity := newSelfSigned(t, time.Now(), lab.GatewayIP)
+	identity.serve(gateway, lab.GatewayIP+":8443", guarded, tls.NoClientCert)
+	identity.serve(gateway, lab.GatewayIP+":8444", open, tls.RequireAndVerifyClientCert)
 	gateway.Serve(lab.GatewayIP+":8081", guarded)
 	gateway.Serve(chartRegistry, guarded)
-	return servers
-}
-
-func newChartCertificate(t *testing.T) (chartServers, tls.Certificate) {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		t.Fatal(err)
-	}
-	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.ParseIP(lab.GatewayIP)},
-	}
-	template.Subject.CommonName = "charts"
-	certDER, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
-	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
-	pair, pairErr := tls.X509KeyPair(certPEM, keyPEM)
-	if err := errors.Join(certErr, keyErr, pairErr); err != nil {
-		t.Fatal(err)
-	}
-	return chartServers{string(certPEM), string(keyPEM)}, pair
+	return chartServers{identity}
 }

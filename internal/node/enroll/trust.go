@@ -83,25 +83,38 @@ func (c *Client) fetchCA(ctx context.Context, server string) ([]byte, error) {
 	return bundle, nil
 }
 
-// trusting also offers the node's certificate, if it has one.
+// trusting accepts only the API's certificate, at whatever address: the same CA
+// signs kubelets' certificates, for addresses that their nodes choose. It also
+// offers the node's certificate, if it has one.
 func (c *Client) trusting(bundle []byte) (*tls.Config, error) {
 	roots, err := token.Pinned(bundle)
 	own := credentials(c.node)[join.ClientKubelet].files
-	return &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		cert, _ := tls.LoadX509KeyPair(own.Cert, own.Key)
-		return &cert, nil
-	}}, err
+	return &tls.Config{
+		// Setting ServerName instead would mislead a load balancer that routes by it.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			options := x509.VerifyOptions{DNSName: join.APIName, Roots: roots, Intermediates: x509.NewCertPool()}
+			for _, cert := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(cert)
+			}
+			_, err := state.PeerCertificates[0].Verify(options)
+			return err
+		},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			cert, _ := tls.LoadX509KeyPair(own.Cert, own.Key)
+			return &cert, nil
+		},
+	}, err
 }
 
 func explainTLS(server string, err error) error {
 	var invalid x509.CertificateInvalidError
-	var wrongName x509.HostnameError
 	switch {
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
 		return fmt.Errorf("clock skew: this host's time is %s, but the certificate of %s is valid from %s to %s: set the clock, or if it is right, the server's",
 			time.Now().UTC().Format(time.RFC3339), server, invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
-	case errors.As(err, &wrongName):
-		return fmt.Errorf("the certificate of %s lacks that name: start the server with --tls-san %s", server, wrongName.Host)
+	case errors.As(err, new(x509.HostnameError)):
+		return fmt.Errorf("%s has a certificate of the cluster, but not the API's: check --server", server)
 	}
 	return err
 }
