@@ -7,7 +7,7 @@ export GOFLAGS := -buildvcs=false -trimpath -tags=$(BUILD_TAGS)
 override RUN := $(value RUN)
 export RUN
 
-.PHONY: build run demo test test-unit test-e2e lint clean help
+.PHONY: build run demo test test-unit test-e2e test-vm lint clean help
 .NOTPARALLEL:
 
 build: ## Build bin/knarr
@@ -32,6 +32,10 @@ test-unit: ## Run the unit tests
 test-e2e: build ## Run the end-to-end tests, as root, in namespaces
 	@scripts/setup.sh test
 	@scripts/test.sh e2e
+
+test-vm: build ## Run the tests that need a virtual machine; not part of test
+	@scripts/setup.sh vm
+	@scripts/test.sh vm
 
 lint: ## Check formatting, go.mod, Go code, imports and shell scripts
 	@scripts/setup.sh lint

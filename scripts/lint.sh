@@ -25,11 +25,11 @@ check gofmt formatted
 check shellcheck shellcheck --external-sources .ci/run "${shell_scripts[@]}"
 check go.mod go mod tidy -diff
 check tools/go.mod go mod tidy -C tools -diff
-# A -tags flag replaces the one in GOFLAGS. With only e2e in it, the build cache
+# A -tags flag replaces the one in GOFLAGS. With only ours in it, the build cache
 # would be of no use.
-check vet go vet -tags "$BUILD_TAGS,e2e" ./...
+check vet go vet -tags "$BUILD_TAGS,e2e,vm" ./...
 build_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-check golangci-lint build/tools/golangci-lint run --build-tags "$BUILD_TAGS,e2e" ./...
+check golangci-lint build/tools/golangci-lint run --build-tags "$BUILD_TAGS,e2e,vm" ./...
 
 if ((${#failed[@]})); then
 	echo "Failed: ${failed[*]}" >&2

@@ -3,17 +3,20 @@
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
-# Each entry is PACKAGE:PROOF, where the proof is a command or a static library.
+# Each entry is PACKAGE:PROOF, where the proof is a command, a file or a static library.
 build=(gcc:gcc libc6-dev:libc.a libseccomp-dev:libseccomp.a pkg-config:pkg-config util-linux:flock)
 run=(nftables:nft iproute2:ip mount:mount)
 tests=(iptables:iptables busybox:busybox strace:strace tcpdump:tcpdump bzip2:bzip2 curl:curl)
+vm=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img mmdebstrap:mmdebstrap e2fsprogs:mkfs.ext4 busybox:busybox
+	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg)
 case ${1:-} in
 build) needs=("${build[@]}") ;;
 run) needs=("${run[@]}") ;;
 test) needs=("${run[@]}" "${tests[@]}") ;;
+vm) needs=("${vm[@]}") ;;
 lint) needs=("${build[@]}" shellcheck:shellcheck) ;;
 *)
-	echo "usage: $0 build|run|test|lint" >&2
+	echo "usage: $0 build|run|test|vm|lint" >&2
 	exit 2
 	;;
 esac
@@ -21,6 +24,7 @@ esac
 present() {
 	case $1 in
 	*.a) [[ $(gcc -print-file-name="$1" 2>/dev/null) == /* ]] ;;
+	/*) [[ -e $1 ]] ;;
 	*) command -v "$1" >/dev/null ;;
 	esac
 }

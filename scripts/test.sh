@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the unit or the end-to-end tests. RUN narrows them.
+# Runs the unit, the end-to-end or the virtual machine's tests. RUN narrows them.
 source scripts/lib.sh
 
 # `make lint` vets; doing it here too would analyse all of Kubernetes again.
@@ -16,8 +16,15 @@ e2e)
 	scripts/as-root.sh true
 	flags+=(-tags "$BUILD_TAGS,e2e" -exec "'$PWD/scripts/as-root.sh'" -p 1 -parallel 2 -count=1 -timeout 45m ./test/e2e/...)
 	;;
+vm)
+	# A test takes minutes, so show its steps.
+	format=standard-verbose
+	KNARR_TEST_VM_IMAGE=$(scripts/vm-image.sh)
+	export KNARR_TEST_VM_IMAGE KNARR_TEST_BINARY=$PWD/bin/knarr
+	flags+=(-tags "$BUILD_TAGS,vm" -count=1 -timeout 2h ./test/vm/...)
+	;;
 *)
-	echo "usage: $0 unit|e2e" >&2
+	echo "usage: $0 unit|e2e|vm" >&2
 	exit 2
 	;;
 esac

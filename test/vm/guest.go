@@ -1,0 +1,116 @@
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/rpc"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"knarr/internal/atomicfile"
+)
+
+// The image runs the test binary itself at guestPath, and there it serves calls
+// on a serial port. So commands work whatever a test does to the network.
+const (
+	guestPath = "/run/vm-guest/guest"
+	portName  = "knarr.guest"
+)
+
+// Init must come first in TestMain. Where the program serves as a machine's
+// guest, Init does not return.
+func Init() {
+	if len(os.Args) != 1 || os.Args[0] != guestPath {
+		return
+	}
+	port, err := os.OpenFile("/dev/virtio-ports/"+portName, os.O_RDWR, 0)
+	server := rpc.NewServer()
+	if err = errors.Join(err, server.RegisterName("guest", &guest{})); err == nil {
+		server.ServeConn(port)
+		err = errors.New("the port closed")
+	}
+	fmt.Fprintln(os.Stderr, err)
+	os.Exit(1)
+}
+
+// output is a piece of what a command prints. The last piece has Exited set.
+type output = struct {
+	Stdout, Stderr []byte
+	Exited         bool
+	Code           int
+}
+
+// chunk is a piece of a file.
+type chunk = struct {
+	Path   string
+	Mode   fs.FileMode
+	Offset int64
+	Data   []byte
+}
+
+// guest has the methods that net/rpc serves.
+type guest struct {
+	mu      sync.Mutex
+	outputs []chan output
+}
+
+// Start starts a command and gives the id for Next.
+func (g *guest) Start(args []string, id *int) error {
+	pieces := make(chan output, 64)
+	// The shell gives a missing program its usual exit code.
+	cmd := exec.Command("/bin/sh", append([]string{"-c", `exec "$@"`, "sh"}, args...)...)
+	cmd.Dir = "/root"
+	cmd.Stdout = writerFunc(func(data []byte) { pieces <- output{Stdout: data} })
+	cmd.Stderr = writerFunc(func(data []byte) { pieces <- output{Stderr: data} })
+	// A daemon that the command leaves behind may hold the pipes open.
+	cmd.WaitDelay = 2 * time.Second
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() {
+		_ = cmd.Wait() // the exit code says it all
+		code := cmd.ProcessState.ExitCode()
+		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			code = 128 + int(status.Signal())
+		}
+		pieces <- output{Exited: true, Code: code}
+	}()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	*id, g.outputs = len(g.outputs), append(g.outputs, pieces)
+	return nil
+}
+
+// Next waits for more of a command's output.
+func (g *guest) Next(id int, piece *output) error {
+	g.mu.Lock()
+	pieces := g.outputs[id]
+	g.mu.Unlock()
+	*piece = <-pieces
+	return nil
+}
+
+// Write replaces a file with its first chunk, or adds a later one.
+func (*guest) Write(c chunk, _ *struct{}) error {
+	if c.Offset == 0 {
+		return atomicfile.Write(c.Path, c.Data, c.Mode)
+	}
+	f, err := os.OpenFile(c.Path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(c.Data, c.Offset)
+	return errors.Join(err, f.Close())
+}
+
+// writerFunc hands on a copy of each write.
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(data []byte) (int, error) {
+	f(append([]byte(nil), data...))
+	return len(data), nil
+}
