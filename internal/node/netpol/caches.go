@@ -1,0 +1,166 @@
+package netpol
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	networkinginformers "k8s.io/client-go/informers/networking/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/retry"
+)
+
+// livePods are those with an address of their own. A finished pod's status
+// still shows an address that may be another's by now.
+const livePods = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed"
+
+// objects are what the API says.
+type objects struct {
+	policies   []*networkingv1.NetworkPolicy
+	pods       []*corev1.Pod
+	namespaces []*corev1.Namespace
+}
+
+// watchPolicies returns once the policies are known.
+func watchPolicies(ctx context.Context, log *slog.Logger, client kubernetes.Interface, changed func()) (cache.SharedInformer, error) {
+	policies := networkinginformers.NewNetworkPolicyInformer(client, "", 0, nil)
+	if err := awaitAccess(ctx, log, client); err != nil {
+		return nil, err
+	}
+	if err := follow(ctx, policies, changed); err != nil {
+		return nil, err
+	}
+	if !cache.WaitFor(ctx, "", policies.HasSyncedChecker()) {
+		return nil, context.Cause(ctx)
+	}
+	return policies, nil
+}
+
+// workloads follows what policies refer to.
+type workloads struct {
+	pods, namespaces cache.SharedInformer
+	stop             context.CancelFunc
+}
+
+func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed func()) (*workloads, error) {
+	w := &workloads{
+		pods:       coreinformers.NewFilteredPodInformer(client, "", 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = livePods }),
+		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
+	}
+	ctx, w.stop = context.WithCancel(ctx)
+	err := errors.Join(watchAttachments(ctx, attachmentsDir, changed), follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
+	if err != nil {
+		w.stop()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *workloads) synced() bool { return w.pods.HasSynced() && w.namespaces.HasSynced() }
+
+func (w *workloads) objects(policies cache.SharedInformer) objects {
+	return objects{
+		pods:       list[*corev1.Pod](w.pods),
+		namespaces: list[*corev1.Namespace](w.namespaces),
+		// Read last, so that they are no older than the pods.
+		policies: list[*networkingv1.NetworkPolicy](policies),
+	}
+}
+
+func list[T metav1.Object](informer cache.SharedInformer) []T {
+	var typed []T
+	for _, object := range informer.GetStore().List() {
+		typed = append(typed, object.(T))
+	}
+	return typed
+}
+
+// follow runs an informer that keeps, and reports changes of, only what matters.
+func follow(ctx context.Context, informer cache.SharedInformer, changed func()) error {
+	if err := informer.SetTransform(strip); err != nil {
+		return err
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { changed() },
+		DeleteFunc: func(any) { changed() },
+		UpdateFunc: func(before, after any) {
+			if !reflect.DeepEqual(essence(before, ""), essence(after, "")) {
+				changed()
+			}
+		},
+	})
+	if err == nil {
+		go informer.RunWithContext(ctx)
+	}
+	return err
+}
+
+func strip(object any) (any, error) {
+	if meta, ok := object.(metav1.Object); ok {
+		return essence(object, meta.GetResourceVersion()), nil
+	}
+	return object, nil
+}
+
+// essence copies the fields that rules depend on.
+func essence(object any, version string) any {
+	meta := func(m metav1.ObjectMeta) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, UID: m.UID, Labels: m.Labels, ResourceVersion: version}
+	}
+	switch object := object.(type) {
+	case *networkingv1.NetworkPolicy:
+		return &networkingv1.NetworkPolicy{ObjectMeta: meta(object.ObjectMeta), Spec: object.Spec}
+	case *corev1.Namespace:
+		return &corev1.Namespace{ObjectMeta: meta(object.ObjectMeta)}
+	case *corev1.Pod:
+		kept := &corev1.Pod{ObjectMeta: meta(object.ObjectMeta)}
+		// The runtime knows a static pod by the kubelet's UID, not its mirror's.
+		if uid, mirror := object.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
+			kept.UID = types.UID(uid)
+		}
+		kept.Status.PodIPs = object.Status.PodIPs
+		if ports := namedPorts(object); len(ports) > 0 {
+			kept.Spec.Containers = []corev1.Container{{Ports: ports}}
+		}
+		return kept
+	}
+	return object
+}
+
+// namedPorts includes those of sidecars.
+func namedPorts(pod *corev1.Pod) []corev1.ContainerPort {
+	var named []corev1.ContainerPort
+	add := func(container *corev1.Container) {
+		for _, port := range container.Ports {
+			if port.Name != "" {
+				named = append(named, port)
+			}
+		}
+	}
+	for i := range pod.Spec.Containers {
+		add(&pod.Spec.Containers[i])
+	}
+	for i := range pod.Spec.InitContainers {
+		if container := &pod.Spec.InitContainers[i]; container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			add(container)
+		}
+	}
+	return named
+}
+
+// awaitAccess notices the API sooner than an informer's back-off would, and
+// says why it waits.
+func awaitAccess(ctx context.Context, log *slog.Logger, client kubernetes.Interface) error {
+	return retry.Until(ctx, log, "the cluster's network policies", func() error {
+		_, err := client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{Limit: 1})
+		return err
+	})
+}
