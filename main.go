@@ -11,6 +11,7 @@ import (
 
 	"knarr/cmd/addon"
 	"knarr/cmd/agent"
+	"knarr/cmd/check"
 	"knarr/cmd/child"
 	"knarr/cmd/completion"
 	"knarr/cmd/config"
@@ -88,7 +89,7 @@ func app() *cli.App {
 	for topic, commands := range map[string][]*cli.Command{
 		"Run":    {server.Command(), agent.Command(), child.Command()},
 		"Set up": {config.Command(), completion.Command(), licenses.Command()},
-		"Manage": {addon.Command(), token.Command()},
+		"Manage": {addon.Command(), check.Command(), token.Command()},
 		"Tools":  bundled,
 	} {
 		for _, member := range commands {

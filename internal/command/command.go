@@ -45,13 +45,18 @@ func OutputFlag() cli.Flag {
 
 // Print writes a list as JSON, or has text write it.
 func Print[T any](c *cli.Context, items []T, text func(io.Writer) error) error {
+	return PrintValue(c, append([]T{}, items...), text)
+}
+
+// PrintValue is Print for a single value.
+func PrintValue[T any](c *cli.Context, value T, text func(io.Writer) error) error {
 	if c.String("output") != "json" {
 		return text(c.App.Writer)
 	}
 	encoder := json.NewEncoder(c.App.Writer)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(append([]T{}, items...))
+	return encoder.Encode(value)
 }
 
 // Table writes aligned rows; the first is the heading.

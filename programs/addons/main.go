@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"knarr/programs/addons/helmjob"
+	"knarr/programs/addons/netprobe"
 )
 
 func main() {
@@ -15,12 +16,18 @@ func main() {
 	case "coredns":
 		runCoreDNS()
 	case "helm":
-		if err := helmjob.Run(os.Args[1:]); err != nil {
-			fmt.Fprintln(os.Stderr, "Error:", err)
-			os.Exit(1)
-		}
+		exitOn(helmjob.Run(os.Args[1:]))
+	case "netprobe":
+		exitOn(netprobe.Run(os.Args[1:]))
 	default:
-		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns or helm\n", name)
+		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns, helm or netprobe\n", name)
 		os.Exit(2)
+	}
+}
+
+func exitOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
 	}
 }

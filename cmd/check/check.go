@@ -1,0 +1,22 @@
+// Package check is the `knarr check` group of commands.
+package check
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+)
+
+// Command returns the command.
+func Command() *cli.Command {
+	return &cli.Command{
+		Name: "check", Usage: "Find faults and name their likely cause", HideHelpCommand: true,
+		Subcommands: []*cli.Command{networkCommand()},
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("there is no check %q: `knarr check --help` lists them", c.Args().First())
+			}
+			return cli.ShowSubcommandHelp(c)
+		},
+	}
+}
