@@ -40,6 +40,9 @@ func (p *process) startNode(components *group) error {
 	}
 	own := self.Watch(ctx, p.log, client, agent.NodeName)
 	hasPodCIDR := make(chan struct{})
+	if err := p.startPolicy(components); err != nil {
+		return err
+	}
 	if err := p.startKubelet(components); err != nil {
 		return err
 	}
