@@ -9,6 +9,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/kubeclient"
 	"knarr/internal/node/daemonargs"
+	"knarr/internal/node/flannel"
 	"knarr/internal/node/resolver"
 	"knarr/internal/node/self"
 	"knarr/internal/retry"
@@ -25,7 +26,7 @@ func (p *process) node(ctx context.Context) error {
 
 func (p *process) startNode(components *group) error {
 	ctx, agent := components.ctx, &p.Node.AgentConfig
-	if err := p.prepareNetwork(); err != nil {
+	if err := p.prepareHostNetwork(); err != nil {
 		return retry.Permanent(err)
 	}
 	if err := p.join(components); err != nil {
@@ -39,14 +40,17 @@ func (p *process) startNode(components *group) error {
 		return err
 	}
 	own := self.Watch(ctx, p.log, client, agent.NodeName)
-	hasPodCIDR := make(chan struct{})
+	network, err := p.startPodNetwork(components)
+	if err != nil {
+		return err
+	}
+	p.keepServices(components)
 	if err := p.startPolicy(components); err != nil {
 		return err
 	}
 	if err := p.startKubelet(components); err != nil {
 		return err
 	}
-	p.startPodNetwork(components, hasPodCIDR)
 
 	if err := own.AwaitRegistered(ctx); err != nil {
 		return err
@@ -61,18 +65,22 @@ func (p *process) startNode(components *group) error {
 	components.start(kubeproxy.Name, proxy)
 
 	if p.Node.NoFlannel {
+		if err := flannel.Withdraw(ctx, p.log, client, agent.NodeName); err != nil {
+			return err
+		}
 		p.stages.Done("node %s is registered; it is Ready once a CNI configuration is in %s", agent.NodeName, agent.CNIConfDir)
 		p.ready()
 		return nil
 	}
-	if err := own.AwaitPodCIDR(ctx); err != nil {
-		return err
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-network.up:
 	}
-	close(hasPodCIDR)
 	if err := own.AwaitReady(ctx); err != nil {
 		return err
 	}
-	p.stages.Done("node %s is Ready at %s (%s, %s)", agent.NodeName, agent.NodeIP, p.Node.FlannelBackend, p.Traits.PacketFilter)
+	p.stages.Done("node %s is Ready at %s (%s, %s)", agent.NodeName, agent.NodeIP, network.backend, p.Traits.PacketFilter)
 	p.ready()
 	return nil
 }

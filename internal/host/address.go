@@ -25,6 +25,29 @@ func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }
 
+// Addr converts from the older type; nil gives the zero value.
+func Addr(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}
+
+// Prefix converts from the older type; nil gives the zero value.
+func Prefix(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(Addr(network.IP), bits)
+}
+
+// InFamily returns the first of addrs in the family of like, or the zero value.
+func InFamily(addrs []netip.Addr, like netip.Prefix) netip.Addr {
+	if i := slices.IndexFunc(addrs, func(addr netip.Addr) bool { return addr.Is4() == like.Addr().Is4() }); i >= 0 {
+		return addrs[i]
+	}
+	return netip.Addr{}
+}
+
 // NodeAddress picks this host's address in the family of the pod range: the
 // one on the default route's interface, or failing that on any real interface.
 func NodeAddress(pods netip.Prefix) (netip.Addr, error) {
@@ -66,8 +89,7 @@ func stableAddress(index int, pods netip.Prefix) (netip.Addr, bool) {
 	}
 	assigned, _ := netlink.AddrList(link, Family(pods.Addr()))
 	for _, candidate := range assigned {
-		addr, _ := netip.AddrFromSlice(candidate.IP)
-		addr = addr.Unmap()
+		addr := Addr(candidate.IP)
 		// For IPv4 the first flag marks a secondary address, such as a floating one.
 		const unstable = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_TENTATIVE
 		if addr.IsGlobalUnicast() && !pods.Contains(addr) && candidate.Flags&unstable == 0 && candidate.Scope == unix.RT_SCOPE_UNIVERSE {

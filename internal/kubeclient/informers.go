@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/retry"
+	"knarr/internal/wakeup"
 )
 
 // OnlyNamed narrows a factory's informers to objects of one name.
@@ -23,13 +24,8 @@ func OnlyNamed(name string) informers.SharedInformerOption {
 // change that they see, until ctx ends. Changes that come faster than sync are
 // merged, and a failed sync is retried as "waiting for WHAT".
 func Reconcile(ctx context.Context, log *slog.Logger, what string, sync func() error, sources ...cache.SharedInformer) error {
-	changed := make(chan struct{}, 1)
-	signal := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
+	changed := wakeup.New()
+	signal := func(any) { changed.Raise() }
 	for _, source := range sources {
 		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, object any) { signal(object) },
@@ -45,10 +41,8 @@ func Reconcile(ctx context.Context, log *slog.Logger, what string, sync func() e
 		if err := retry.Until(ctx, log, what, sync); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !changed.Await(ctx) {
 			return nil
-		case <-changed:
 		}
 	}
 }

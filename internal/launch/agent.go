@@ -24,7 +24,7 @@ func (l *launcher) agent(ctx context.Context) error {
 	}
 	l.spec.Joined = &settings
 	settings.ApplyTo(&l.spec.Node)
-	if err := l.findAddresses(ctx); err != nil {
+	if err := l.settleNetwork(ctx); err != nil {
 		return err
 	}
 	return l.supervise(ctx, []supervisor.Child{

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"knarr/internal/node/enroll"
+	"knarr/internal/node/flannel"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
 )
@@ -36,8 +37,9 @@ func settleName(node *config.Node) error {
 	return nil
 }
 
-// findAddresses settles the node's address in each of the cluster's IP families.
-func (l *launcher) findAddresses(ctx context.Context) error {
+// settleNetwork finds the node's address in each of the cluster's IP families,
+// and checks that the host can carry the pod network.
+func (l *launcher) settleNetwork(ctx context.Context) error {
 	if err := checkNetwork(&l.spec.Node); err != nil {
 		return err
 	}
@@ -50,6 +52,9 @@ func (l *launcher) findAddresses(ctx context.Context) error {
 		l.spec.Node.AgentConfig.NodeIPs, err = nodeAddresses(&l.given)
 		return err
 	})
+	if err != nil {
+		return err
+	}
 	l.spec.Node.SetDefaults()
-	return err
+	return flannel.Check(ctx, l.log, &l.spec.Node, l.spec.Traits.PacketFilter)
 }

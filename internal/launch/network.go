@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -23,21 +24,30 @@ func checkNetwork(node *config.Node) error {
 // nodeAddresses returns the node's present address in each of the cluster's IP
 // families. node holds only those that the user gave.
 func nodeAddresses(node *config.Node) ([]netip.Addr, error) {
-	given := node.AgentConfig.NodeIPs
 	var addresses []netip.Addr
 	for _, pods := range node.AgentConfig.ClusterCIDRs {
-		if i := slices.IndexFunc(given, func(addr netip.Addr) bool { return addr.Is4() == pods.Addr().Is4() }); i >= 0 {
-			if _, err := host.InterfaceOf(given[i]); err != nil {
-				return nil, err
-			}
-			addresses = append(addresses, given[i])
-			continue
-		}
-		detected, err := host.NodeAddress(pods)
+		addr, err := nodeAddress(node, pods)
 		if err != nil {
 			return nil, err
 		}
-		addresses = append(addresses, detected)
+		addresses = append(addresses, addr)
 	}
 	return addresses, nil
+}
+
+func nodeAddress(node *config.Node, pods netip.Prefix) (netip.Addr, error) {
+	given := host.InFamily(node.AgentConfig.NodeIPs, pods)
+	if given.IsValid() {
+		if _, err := host.InterfaceOf(given); err != nil {
+			return given, err
+		}
+	}
+	if node.FlannelIface != "" {
+		onInterface, err := host.AddressOn(node.FlannelIface, pods, given)
+		return cmp.Or(given, onInterface), err
+	}
+	if given.IsValid() {
+		return given, nil
+	}
+	return host.NodeAddress(pods)
 }

@@ -31,7 +31,7 @@ func (l *launcher) server(ctx context.Context) error {
 		return err
 	}
 	join.SettingsOf(control).ApplyTo(node)
-	if err := l.findAddresses(ctx); err != nil {
+	if err := l.settleNetwork(ctx); err != nil {
 		return err
 	}
 	agent := node.AgentConfig

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/retry"
+	"knarr/internal/wakeup"
 )
 
 // Enforcer keeps the node's table in step with the cluster.
@@ -24,7 +25,7 @@ type Enforcer struct {
 	// enforced is the view behind the rules in force, or nil.
 	enforced atomic.Pointer[view]
 
-	changed  signal
+	changed  wakeup.Signal
 	policies cache.SharedInformer
 	// workloads is nil while no policy exists.
 	workloads *workloads
@@ -34,7 +35,7 @@ type Enforcer struct {
 // without any, new pods are held back until Run has read the policies. An empty
 // auditPath means no audit log.
 func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, auditPath string) (*Enforcer, error) {
-	e := &Enforcer{log: log, client: client, changed: newSignal()}
+	e := &Enforcer{log: log, client: client, changed: wakeup.New()}
 	var err error
 	if auditPath != "" {
 		if e.audit, err = openAuditLog(auditPath); err != nil {
@@ -54,7 +55,7 @@ func (e *Enforcer) Run(ctx context.Context) error {
 		go e.audit.record(ctx, e.log, e.enforced.Load)
 	}
 	var err error
-	if e.policies, err = watchPolicies(ctx, e.log, e.client, e.changed.raise); err != nil {
+	if e.policies, err = watchPolicies(ctx, e.log, e.client, e.changed.Raise); err != nil {
 		return err
 	}
 	for {
@@ -68,7 +69,7 @@ func (e *Enforcer) Run(ctx context.Context) error {
 		}
 		// A busy cluster may take half a core, not all of it.
 		retry.Pause(ctx, min(took, time.Second))
-		if !e.changed.await(ctx) {
+		if !e.changed.Await(ctx) {
 			return nil
 		}
 	}
@@ -89,7 +90,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if e.workloads, err = watchWorkloads(ctx, e.client, e.changed.raise); err != nil {
+		if e.workloads, err = watchWorkloads(ctx, e.client, e.changed.Raise); err != nil {
 			return err
 		}
 	}

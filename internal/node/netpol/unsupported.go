@@ -9,6 +9,8 @@ import (
 	"os/exec"
 
 	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/wakeup"
 )
 
 const cure = "install the nftables package and restart knarr, or start the servers with --disable-network-policy"
@@ -29,12 +31,12 @@ func Supported(ctx context.Context) error {
 // at once, and logs an error whenever there are policies or they change.
 func Complain(ctx context.Context, log *slog.Logger, client kubernetes.Interface, reason error) error {
 	log.Warn(fmt.Sprintf("NetworkPolicy is NOT enforced on this node, because %v: %s", reason, cure))
-	changed := newSignal()
-	policies, err := watchPolicies(ctx, log, client, changed.raise)
+	changed := wakeup.New()
+	policies, err := watchPolicies(ctx, log, client, changed.Raise)
 	if err != nil {
 		return err
 	}
-	for changed.await(ctx) {
+	for changed.Await(ctx) {
 		if count := len(policies.GetStore().ListKeys()); count > 0 {
 			log.Error(fmt.Sprintf("this node's pods are open to all, although the cluster has network policies (%d), because %v: %s", count, reason, cure))
 		}

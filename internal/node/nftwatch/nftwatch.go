@@ -9,26 +9,16 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/mdlayher/netlink"
-	"golang.org/x/sys/unix"
-
-	"knarr/internal/retry"
-)
-
-const (
-	// eventBuffer must hold the events of a whole transaction, which come at
-	// once. The kernel takes the memory only while they wait.
-	eventBuffer = 64 << 20
-	// genericHeader is the size of the struct nfgenmsg before the attributes.
-	genericHeader = 4
+	"knarr/internal/wakeup"
 )
 
 // Table is one table of the inet family.
 type Table struct {
 	name    string
-	damaged chan struct{}
+	damaged wakeup.Signal
+	// touched says that the transaction being read concerns this table.
+	touched bool
 
 	mu sync.Mutex
 	// expected counts our own transactions whose events are still to come.
@@ -37,16 +27,8 @@ type Table struct {
 
 // Watch follows the named table until ctx ends.
 func Watch(ctx context.Context, name string) (*Table, error) {
-	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{Groups: 1 << (unix.NFNLGRP_NFTABLES - 1)})
-	if err != nil {
-		return nil, fmt.Errorf("listen to nftables: %w", err)
-	}
-	// With a smaller buffer, an overflow costs only a needless repair.
-	_ = conn.SetReadBuffer(eventBuffer)
-	context.AfterFunc(ctx, func() { conn.Close() })
-	t := &Table{name: name, damaged: make(chan struct{}, 1)}
-	go t.follow(ctx, conn)
-	return t, nil
+	t := &Table{name: name, damaged: wakeup.New()}
+	return t, listen(ctx, t.handle, t.forget)
 }
 
 // Damaged receives after something else has changed or deleted the table.
@@ -94,53 +76,22 @@ func (t *Table) expect(change int) bool {
 	return possible
 }
 
-// follow counts transactions instead of asking who made them. If a stranger's
+// handle counts transactions instead of asking who made them. If a stranger's
 // is taken for ours, ours is then taken for a stranger's, so none is missed.
-func (t *Table) follow(ctx context.Context, conn *netlink.Conn) {
-	touched := false
-	for {
-		events, err := conn.Receive()
-		if err != nil {
-			// Events were lost. The pause keeps a repair that overflows the
-			// buffer itself from spinning.
-			if !retry.Pause(ctx, time.Second) {
-				return
-			}
-			t.mu.Lock()
-			t.expected, touched = 0, false
-			t.mu.Unlock()
-			t.report()
-		}
-		for _, event := range events {
-			if event.Header.Type&0xff != unix.NFT_MSG_NEWGEN {
-				touched = touched || t.concerns(event.Data)
-				continue
-			}
-			if touched && !t.expect(-1) {
-				t.report()
-			}
-			touched = false
-		}
+func (t *Table) handle(e Event) {
+	if !e.endsTransaction {
+		t.touched = t.touched || e.inet && e.Table == t.name
+		return
 	}
+	if t.touched && !t.expect(-1) {
+		t.damaged.Raise()
+	}
+	t.touched = false
 }
 
-// concerns relies on every kind of object having its table as attribute 1.
-func (t *Table) concerns(event []byte) bool {
-	if len(event) < genericHeader || event[0] != unix.NFPROTO_INET {
-		return false
-	}
-	attributes, err := netlink.NewAttributeDecoder(event[genericHeader:])
-	for err == nil && attributes.Next() {
-		if attributes.Type() == unix.NFTA_TABLE_NAME {
-			return attributes.String() == t.name
-		}
-	}
-	return false
-}
-
-func (t *Table) report() {
-	select {
-	case t.damaged <- struct{}{}:
-	default:
-	}
+func (t *Table) forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.expected, t.touched = 0, false
+	t.damaged.Raise()
 }

@@ -63,16 +63,6 @@ func (n *Node) PublishExternalIPs(ctx context.Context, addresses []netip.Addr) e
 	})
 }
 
-// AwaitPodCIDR waits until the Node has its share of the pod range.
-func (n *Node) AwaitPodCIDR(ctx context.Context) error {
-	return n.await(ctx, "a pod subnet", func(node *corev1.Node) error {
-		if node.Spec.PodCIDR == "" {
-			return errors.New("the controller-manager has assigned none; if this lasts, --cluster-cidr may be used up")
-		}
-		return nil
-	})
-}
-
 // AwaitReady waits until the Node is Ready.
 func (n *Node) AwaitReady(ctx context.Context) error {
 	return n.await(ctx, "the node to be Ready", func(node *corev1.Node) error {

@@ -28,6 +28,7 @@ func Validate(control *Control, node *Node, report func(message string, options 
 		return
 	}
 	v.ranges(control)
+	v.flannel(control, node)
 	v.podRangeSizes(control)
 	if v.onePerFamily("cluster-dns", control.ClusterDNSs) && !control.NoCoreDNS {
 		v.dns(control)

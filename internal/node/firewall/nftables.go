@@ -1,0 +1,49 @@
+package firewall
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	tableName = "knarr-pods"
+	// masqueradeMark is how kube-proxy flags a packet for its own masquerading.
+	masqueradeMark = 0x4000
+)
+
+// nftBody lets kube-proxy, at priority srcnat, masquerade first: it clears its
+// mark then, which would otherwise be passed on to the tunnel's own packet.
+func nftBody(families []Family) string {
+	var early, nat, guard []string
+	for _, f := range families {
+		ip := f.pick("ip", "ip6")
+		for _, rule := range f.natRules() {
+			nat = append(nat, rule.nft(ip))
+		}
+		remote := fmt.Sprintf("%[1]s daddr %s %[1]s daddr != %[3]s", ip, f.Cluster, f.Local)
+		if f.EncryptedBy != "" {
+			guard = append(guard, fmt.Sprintf("%s oifname != %q drop", remote, f.EncryptedBy))
+		}
+		if f.IPSec {
+			// The tunnel covers pod ranges only, and masquerading would take the uplink's address.
+			snat := fmt.Sprintf("meta mark set meta mark & %#x snat %s to %s fully-random", ^uint32(masqueradeMark), ip, f.Local.Addr().Next())
+			early = append(early,
+				fmt.Sprintf("%s %s saddr != %s %s", remote, ip, f.Local, snat),
+				fmt.Sprintf("%s meta mark & %#x != 0 %s", remote, masqueradeMark, snat))
+			guard = append(guard, remote+" rt ipsec missing drop")
+		}
+	}
+	return nftChain("into-ipsec", "nat", -1, early) + nftChain("masquerading", "nat", 1, nat) + nftChain("no-plain-text", "filter", 10, guard)
+}
+
+func nftChain(name, kind string, afterNAT int, rules []string) string {
+	const sourceNAT = 100
+	if len(rules) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("chain %s {\ntype %s hook postrouting priority %d\n%s\n}\n", name, kind, sourceNAT+afterNAT, strings.Join(rules, "\n"))
+}
+
+func (r natRule) nft(ip string) string {
+	return r.render(ip+" saddr %s ", ip+" saddr != %s ", ip+" daddr %s ", "masquerade fully-random", "return")
+}

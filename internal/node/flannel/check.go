@@ -1,0 +1,114 @@
+package flannel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+
+	"knarr/internal/host"
+	"knarr/internal/retry"
+	"knarr/pkg/daemons/config"
+)
+
+// Check says why this host cannot carry the node's pod network, if it cannot. It
+// changes nothing.
+func Check(ctx context.Context, log *slog.Logger, node *config.Node, filter host.PacketFilter) error {
+	if node.NoFlannel {
+		if node.FlannelConfOverride || node.FlannelCNIConf != "" || node.FlannelMTU != 0 || node.FlannelNoChecksumOffload {
+			log.Warn("--flannel-conf, --flannel-cni-conf, --flannel-mtu and --flannel-no-checksum-offload have no effect: the cluster's backend is none")
+		}
+		return nil
+	}
+	checked := *node
+	if checked.AgentConfig.IPSECPSK == "" && node.FlannelBackend == ipsec {
+		// A server makes the key after this check.
+		checked.AgentConfig.IPSECPSK = "pending"
+	}
+	p, err := newPlan(&checked, filter)
+	if err != nil {
+		return err
+	}
+	for _, warning := range p.warnings {
+		log.Warn(warning)
+	}
+	if _, err := p.findUplink(); err != nil {
+		return err
+	}
+	if p.is(ipsec) {
+		return errors.Join(p.checkKernel(), p.checkStrongSwan(ctx, log))
+	}
+	return p.checkKernel()
+}
+
+func (p *plan) checkStrongSwan(ctx context.Context, log *slog.Logger) error {
+	if p.filter != host.NFTables {
+		return errors.New("the ipsec backend needs nft to keep plain text in: install the nftables package")
+	}
+	if _, err := findCharon(); err != nil {
+		return err
+	}
+	if err := checkCharonPlugins(); err != nil {
+		return err
+	}
+	if charonIsConfined() {
+		log.Info("AppArmor confines charon, so it reads the host's strongswan.conf and not the one in --strongswan-dir")
+	}
+	// The charon of the last run may still be ending.
+	deadline := time.Now().Add(5 * time.Second)
+	err := checkIKEPortIsFree()
+	for err != nil && time.Now().Before(deadline) && retry.Pause(ctx, 50*time.Millisecond) {
+		err = checkIKEPortIsFree()
+	}
+	return err
+}
+
+// checkKernel tries each feature, since a module may be built in or not yet loaded.
+func (p *plan) checkKernel() error {
+	// Should the way back fail, the thread stays locked to this goroutine.
+	runtime.LockOSThread()
+	own, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	scratch, err := netns.New()
+	if err != nil {
+		return fmt.Errorf("pods need network namespaces: %w", err)
+	}
+	missing := p.tryKernel()
+	if err := errors.Join(netns.Set(own), scratch.Close()); err != nil {
+		return err
+	}
+	runtime.UnlockOSThread()
+	return missing
+}
+
+func (p *plan) tryKernel() error {
+	attrs := func(name string) netlink.LinkAttrs { return netlink.LinkAttrs{Name: name, TxQLen: -1} }
+	module, err := "bridge", netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs("bridge")})
+	switch {
+	case err != nil:
+		return fmt.Errorf("pods need the kernel module bridge, which is missing (%w): install your kernel's extra modules", err)
+	case p.is(vxlan):
+		module, err = "vxlan", netlink.LinkAdd(&netlink.Vxlan{LinkAttrs: attrs("tunnel"), VxlanId: 1})
+	case p.is(wireguard):
+		module, err = "wireguard", netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: attrs("tunnel")})
+	case p.is(ipsec):
+		module, err = "esp4, with xfrm_user and gcm", netlink.XfrmStateAdd(&netlink.XfrmState{
+			Src: net.IPv4(192, 0, 2, 1), Dst: net.IPv4(192, 0, 2, 2), Spi: 256, Proto: netlink.XFRM_PROTO_ESP, Mode: netlink.XFRM_MODE_TUNNEL,
+			Aead: &netlink.XfrmStateAlgo{Name: "rfc4106(gcm(aes))", Key: make([]byte, 20), ICVLen: 128},
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("the %s backend needs the kernel module %s, which is missing (%w): install your kernel's extra modules, "+
+			"or give the servers another --flannel-backend", p.conf.Backend.Type, module, err)
+	}
+	return nil
+}

@@ -1,0 +1,42 @@
+package flannel
+
+import (
+	"errors"
+	"net/netip"
+	"path/filepath"
+
+	"github.com/flannel-io/flannel/pkg/lease"
+	"github.com/flannel-io/flannel/pkg/subnet"
+	corev1 "k8s.io/api/core/v1"
+
+	"knarr/internal/node/firewall"
+)
+
+func (p *plan) writeFiles(subnets []netip.Prefix, up uplink) error {
+	conf, err := p.flannelConfig(up)
+	if err != nil {
+		return err
+	}
+	var own lease.Lease
+	for _, pods := range subnets {
+		setSubnet(&own, pods)
+	}
+	return errors.Join(
+		subnet.WriteSubnetFile(subnetFile, conf, !p.node.Flannel.NoMasquerade, own.Subnet, own.IPv6Subnet, up.podMTU),
+		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, confListName), p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)))
+}
+
+func (p *plan) rules(subnets []netip.Prefix, others []*corev1.Node) []firewall.Family {
+	var families []firewall.Family
+	for i, pods := range p.ranges {
+		family := firewall.Family{Cluster: pods, Local: subnets[i], Masquerade: p.masquerades(pods), Except: p.node.Flannel.MasqueradeExcept, IPSec: p.is(ipsec)}
+		if !p.is(hostGW) {
+			family.Nodes = hostAddresses(others, pods)
+		}
+		if p.is(wireguard) {
+			family.EncryptedBy = p.conf.device(pods)
+		}
+		families = append(families, family)
+	}
+	return families
+}

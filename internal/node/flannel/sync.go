@@ -1,0 +1,130 @@
+package flannel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// sync compares the kernel with the Nodes, and changes only what differs.
+func (n *Network) sync(ctx context.Context, store cache.Store) error {
+	own, others := n.split(store)
+	subnets, err := n.ownSubnets(own)
+	if err != nil {
+		return err
+	}
+	up, err := n.findUplink()
+	if err == nil && up.device.Flags&net.FlagUp == 0 {
+		err = errors.New(up.device.Name + " is down")
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(n.firewall.Set(ctx, n.rules(subnets, others)), n.bridge.ensure(subnets, up.podMTU)); err != nil {
+		return err
+	}
+	if err := addRoutes(n.rangeRoutes(up, subnets)); err != nil {
+		return err
+	}
+	peers := n.peersAmong(others)
+	paths, err := n.sweepPaths(peers, subnets, up)
+	if err != nil {
+		return err
+	}
+	if err := n.ensureSession(ctx, up, subnets, paths); err != nil {
+		return err
+	}
+	n.session.follow(peers, paths.installed)
+	// A request that hangs must not hold up repairs.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	return errors.Join(annotate(ctx, n.client, own, n.annotations(own, up, n.session.leases.attrs)), declareAvailable(ctx, n.client, own))
+}
+
+func (n *Network) split(store cache.Store) (own *corev1.Node, others []*corev1.Node) {
+	for _, object := range store.List() {
+		if node := object.(*corev1.Node); node.Name == n.node.AgentConfig.NodeName {
+			own = node
+		} else {
+			others = append(others, node)
+		}
+	}
+	return own, others
+}
+
+func (n *Network) ownSubnets(own *corev1.Node) ([]netip.Prefix, error) {
+	switch {
+	case own == nil:
+		return nil, fmt.Errorf("there is no Node %s; if it was deleted, restart knarr to register it again", n.node.AgentConfig.NodeName)
+	case len(own.Spec.PodCIDRs) == 0:
+		return nil, errors.New("the controller-manager has assigned this node no pod subnet; if this lasts, --cluster-cidr may be used up")
+	}
+	subnets := n.subnetsOf(own)
+	if subnets == nil {
+		return nil, fmt.Errorf("this node's pod subnets %s are from another --cluster-cidr than %s: restore it, or delete the Node and restart knarr", own.Spec.PodCIDRs, n.ranges)
+	}
+	return subnets, nil
+}
+
+func (n *Network) peersAmong(others []*corev1.Node) []peer {
+	var peers []peer
+	warnings := map[string]bool{}
+	for _, node := range others {
+		found, usable := n.peerOf(node)
+		switch backend := node.Annotations[backendAnnotation]; {
+		case backend != "" && backend != n.Backend():
+			warnings[fmt.Sprintf("the pods of node %s are out of reach while its backend is %q and this node's is %s", node.Name, backend, n.Backend())] = true
+		case !usable:
+		case n.is(hostGW) && slices.ContainsFunc(found.ends, func(e end) bool { return !isOnLink(e.public) }):
+			warnings[fmt.Sprintf("the pods of node %s are out of reach: host-gw needs all nodes in one subnet; use vxlan with --flannel-direct-routing", node.Name)] = true
+		default:
+			peers = append(peers, found)
+		}
+	}
+	for warning := range warnings {
+		if !n.warned[warning] {
+			n.log.Warn(warning)
+		}
+	}
+	n.warned = warnings
+	return peers
+}
+
+func (n *Network) ensureSession(ctx context.Context, up uplink, subnets []netip.Prefix, found *paths) error {
+	if s := n.session; s != nil {
+		damage := context.Cause(s.ctx)
+		if damage == nil {
+			damage = n.checkDevices(s.devices, subnets, found.routes)
+		}
+		if basis := sessionBasis(up, subnets); basis != s.basis {
+			damage = errors.New("it now runs over " + basis)
+		}
+		if damage == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		n.log.Warn("setting up the pod network again: " + damage.Error())
+		s.stop(damage)
+		n.session = nil
+	}
+	if err := n.replaceEarlier(); err != nil {
+		return err
+	}
+	started, err := n.startSession(ctx, up, subnets, n.changed.Raise)
+	if err != nil {
+		return err
+	}
+	// The CNI configuration makes the node Ready, so it comes last.
+	if err := n.writeFiles(subnets, up); err != nil {
+		started.stop(err)
+		return err
+	}
+	n.session = started
+	return nil
+}

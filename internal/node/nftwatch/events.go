@@ -1,0 +1,83 @@
+package nftwatch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"knarr/internal/retry"
+	"knarr/internal/wakeup"
+)
+
+const (
+	// eventBuffer must hold the events of a whole transaction, which come at
+	// once. The kernel takes the memory only while they wait.
+	eventBuffer = 64 << 20
+	// genericHeader is the size of the struct nfgenmsg before the attributes.
+	genericHeader = 4
+)
+
+// Event is one change of the kernel's rule set.
+type Event struct {
+	Table        string
+	DeletesTable bool
+
+	inet            bool
+	endsTransaction bool
+}
+
+// Notify returns a channel that receives after wanted events, and after events
+// were lost, until ctx ends.
+func Notify(ctx context.Context, wanted func(Event) bool) (<-chan struct{}, error) {
+	happened := wakeup.New()
+	return happened, listen(ctx, func(e Event) {
+		if wanted(e) {
+			happened.Raise()
+		}
+	}, happened.Raise)
+}
+
+func listen(ctx context.Context, handle func(Event), lost func()) error {
+	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{Groups: 1 << (unix.NFNLGRP_NFTABLES - 1)})
+	if err != nil {
+		return fmt.Errorf("listen to nftables: %w", err)
+	}
+	// With a smaller buffer, an overflow costs only a needless repair.
+	_ = conn.SetReadBuffer(eventBuffer)
+	context.AfterFunc(ctx, func() { conn.Close() })
+	go func() {
+		for {
+			messages, err := conn.Receive()
+			if err != nil {
+				// The pause keeps a repair that overflows the buffer itself from spinning.
+				if !retry.Pause(ctx, time.Second) {
+					return
+				}
+				lost()
+			}
+			for _, message := range messages {
+				handle(decode(message))
+			}
+		}
+	}()
+	return nil
+}
+
+// decode relies on every kind of object having its table as attribute 1.
+func decode(message netlink.Message) Event {
+	kind := message.Header.Type & 0xff
+	if kind == unix.NFT_MSG_NEWGEN || len(message.Data) < genericHeader {
+		return Event{endsTransaction: true}
+	}
+	e := Event{DeletesTable: kind == unix.NFT_MSG_DELTABLE, inet: message.Data[0] == unix.NFPROTO_INET}
+	attributes, err := netlink.NewAttributeDecoder(message.Data[genericHeader:])
+	for err == nil && e.Table == "" && attributes.Next() {
+		if attributes.Type() == unix.NFTA_TABLE_NAME {
+			e.Table = attributes.String()
+		}
+	}
+	return e
+}
