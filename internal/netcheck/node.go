@@ -64,6 +64,9 @@ func describe(object corev1.Node) *node {
 		kubeletPort: uint16(object.Status.DaemonEndpoints.KubeletEndpoint.Port), fault: readiness(object),
 	}
 	n.ports = strings.ReplaceAll(cmp.Or(object.Annotations[portsAnnotation], defaultPorts(n.backend)), ",", ", ")
+	if n.ports == "none" {
+		n.ports = ""
+	}
 	for family, keys := range map[Family][2]string{ipv4: {"public-ip", "backend-data"}, ipv6: {"public-ipv6", "backend-v6-data"}} {
 		var end tunnelEnd
 		// What is missing or unreadable only makes the diagnosis less exact.

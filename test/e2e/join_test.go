@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -26,7 +28,9 @@ type joined struct {
 // processes are those running now; subtests restart them.
 type processes struct{ server, agent *lab.Process }
 
-func serverURL(server *lab.Host) string { return "https://" + server.IP + ":6443" }
+func serverURL(server *lab.Host) string {
+	return "https://" + net.JoinHostPort(cmp.Or(server.IP, server.IPv6), "6443")
+}
 
 func agentToken(server *lab.Host) string {
 	return strings.TrimSpace(server.ReadFile(lab.DataDir + "/server/agent-token"))

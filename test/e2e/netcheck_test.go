@@ -20,7 +20,7 @@ func startChecked(t *testing.T) func(*testing.T) checked {
 	t.Parallel()
 	network := lab.New(t)
 	server, agent := network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack())
-	server.StartServer("--cluster-cidr=10.42.0.0/16,fd42::/56", "--service-cidr=10.43.0.0/16,fd43::/112").WaitReady()
+	server.StartServer(dualStackRanges()...).WaitReady()
 	agent.StartAgent("--server", serverURL(server), "--token", agentToken(server), "--node-taint=reserved:NoExecute").WaitReady()
 	awaitPage(t, server.RunPod("client", lab.OnNode("server")), "http://kube-dns.kube-system:9153/metrics", "coredns")
 	return func(t *testing.T) checked { return checked{server.For(t), agent.For(t)} }

@@ -35,7 +35,8 @@ func poll(limit time.Duration, check func() error) error {
 	}
 }
 
-// patience lets KNARR_TEST_PATIENCE shorten waits while debugging a failure.
+// patience lets KNARR_TEST_PATIENCE shorten waits for debugging, or lengthen them
+// for an emulated machine.
 func patience() time.Duration {
 	if limit, err := time.ParseDuration(os.Getenv("KNARR_TEST_PATIENCE")); err == nil {
 		return limit

@@ -62,9 +62,9 @@ func (h *Host) CreatePod(name string, options ...PodOption) *Pod {
 		option(wanted)
 	}
 	p := &Pod{server: h, client: h.Client()}
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	defer cancel()
-	must(h.t, "create pod "+name, poll(Patience, func() (err error) {
+	must(h.t, "create pod "+name, poll(patience(), func() (err error) {
 		p.Pod, err = p.client.CoreV1().Pods(wanted.Namespace).Create(ctx, wanted, metav1.CreateOptions{})
 		// A new namespace gets its service account a moment later.
 		if err == nil || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "service account") {
@@ -82,7 +82,7 @@ func (p *Pod) For(t T) *Pod {
 
 // Refresh reads the pod again.
 func (p *Pod) Refresh() error {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	defer cancel()
 	current, err := p.client.CoreV1().Pods(p.Namespace).Get(ctx, p.Name, metav1.GetOptions{})
 	if err == nil {
@@ -140,7 +140,7 @@ func (p *Pod) URL(path string) string {
 // Delete deletes the pod.
 func (p *Pod) Delete() {
 	p.server.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	defer cancel()
 	must(p.server.t, "delete pod "+p.Name, p.client.CoreV1().Pods(p.Namespace).Delete(ctx, p.Name, metav1.DeleteOptions{}))
 }

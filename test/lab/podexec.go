@@ -26,7 +26,7 @@ func (p *Pod) TryExec(args ...string) Result {
 	var stdout, stderr strings.Builder
 	executor, err := p.executor(args)
 	if err == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), Patience)
+		ctx, cancel := context.WithTimeout(context.Background(), patience())
 		defer cancel()
 		err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: &stdout, Stderr: &stderr})
 	}

@@ -120,8 +120,8 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
-		p.t.Fatalf("%s is still running after %s:\n%s", p.name, Patience, tail(p.Log()))
+	case <-time.After(patience()):
+		p.t.Fatalf("%s is still running after %s:\n%s", p.name, patience(), tail(p.Log()))
 	}
 	return exitCode(p.cmd.ProcessState)
 }

@@ -68,7 +68,7 @@ func (h *Host) RunCommand(c Command) Result {
 		return newResult(h.Name, c.Args, "", "", -1, err)
 	}
 
-	limit := cmp.Or(c.Timeout, Patience)
+	limit := cmp.Or(c.Timeout, patience())
 	// The kill fails only if the group has just gone.
 	timer := time.AfterFunc(limit, func() { _ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL) })
 	err := cmd.Wait()

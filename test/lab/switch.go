@@ -146,3 +146,29 @@ func addDefaultRoute(own, gateway string) error {
 	}
 	return nil
 }
+
+// AddAddress gives the gateway another address, to stand for more of the world.
+func (l *Lab) AddAddress(address string) {
+	l.t.Helper()
+	must(l.t, "add an address to the gateway", l.Gateway.Do(func() error { return raise(bridgeName, address) }))
+}
+
+// RouteToPod lets the gateway reach a pod's addresses through its node.
+func (l *Lab) RouteToPod(pod *Pod, node *Host) {
+	l.t.Helper()
+	for _, address := range pod.IPs() {
+		l.Route(address, node)
+	}
+}
+
+// Route lets the gateway reach an address through a host.
+func (l *Lab) Route(address string, through *Host) {
+	l.t.Helper()
+	to, via := net.ParseIP(address), through.IP
+	if to.To4() == nil {
+		via = through.IPv6
+	}
+	must(l.t, "route "+address, l.Gateway.Do(func() error {
+		return netlink.RouteReplace(&netlink.Route{Dst: netlink.NewIPNet(to), Gw: net.ParseIP(via)})
+	}))
+}

@@ -77,8 +77,17 @@ func checkIKEPortIsFree() error {
 
 // charonIsConfined reports whether AppArmor keeps charon from reading StrongSwanDir.
 func charonIsConfined() bool {
-	profiles, _ := os.ReadFile("/sys/kernel/security/apparmor/profiles")
-	return strings.Contains(string(profiles), "/charon (enforce)")
+	path, err := findCharon()
+	if err != nil {
+		return false
+	}
+	if profiles, err := os.ReadFile("/sys/kernel/security/apparmor/profiles"); err == nil {
+		return strings.Contains(string(profiles), path+" (enforce)")
+	}
+	// A container does not see the list.
+	enabled, _ := os.ReadFile("/sys/module/apparmor/parameters/enabled")
+	_, err = os.Stat("/etc/apparmor.d/" + strings.ReplaceAll(path[1:], "/", "."))
+	return err == nil && strings.HasPrefix(string(enabled), "Y")
 }
 
 func charonConfFile(node *config.Node) string {

@@ -1,0 +1,158 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"knarr/test/lab"
+	"knarr/test/netpaths"
+)
+
+func TestPodNetwork(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	server, agent := network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack())
+	c := startTwoNodes(network, server, agent, dualStackRanges())
+	serveClientAddress(network)
+	network.RouteToPod(c.Near, server)
+	runAll(t, func(*testing.T) *twoNodes { return c }, []subtest[*twoNodes]{
+		{"vxlan carries every path in both families", testVXLAN},
+		{"what is deleted comes back", testRepair},
+		{"a firewall reload", testFirewallReload},
+		{"a FORWARD chain that drops", testForwardDrop},
+		{"packets flow while knarr is stopped", testFlowWhileStopped},
+		{"host-gw replaces vxlan", testHostGW},
+		{"direct routing and masquerade options", testDirectRouting},
+		{"none leaves nothing", testBackendNone},
+	}...)
+}
+
+func testVXLAN(t *testing.T, c *twoNodes) {
+	c.Check(t, netpaths.Readable)
+	assertEqual(t, "the pods' MTU", c.PodMTU(t), 1430)
+	assertContains(t, c.Server.Kubectl("get", "node", "agent", "-o", "jsonpath={.status.addresses}"), c.Agent.IP, c.Agent.IPv6)
+	assertContains(t, c.Agent.ReadFile("/run/flannel/subnet.env"), "FLANNEL_SUBNET=10.42.1.1/24", "FLANNEL_MTU=1430")
+	awaitPage(t, c.Far, "http://kube-dns.kube-system:9153/metrics", "coredns")
+	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
+	awaitSeenAs(t, c.InNear, lab.GatewayIPv6, c.Near.IPs()[1])
+	assertLacks(t, c.agent.Log(), "setting up the pod network again", "restored it")
+}
+
+func awaitPodToPod(t *testing.T, c *twoNodes) {
+	t.Helper()
+	for _, far := range c.Far.IPs() {
+		netpaths.Await(t, c.InNear, far, netpaths.EchoPort)
+		netpaths.Await(t, c.Server.Network, far, netpaths.EchoPort)
+	}
+}
+
+// bounceUplink puts back what a network manager would: the host's own settings.
+func bounceUplink(host *lab.Host) string {
+	return "ip link set eth0 down && ip link set eth0 up && ip address add " + host.IPv6 + "/64 dev eth0 nodad && " +
+		"ip route add default via " + lab.GatewayIP + " && ip -6 route add default via " + lab.GatewayIPv6
+}
+
+func testRepair(t *testing.T, c *twoNodes) {
+	for _, damage := range []string{
+		"ip link delete flannel.1", "ip link delete flannel-v6.1", "ip link set flannel.1 down", "ip link set flannel-v6.1 down",
+		"ip route delete 10.42.0.0/24", "ip -6 route delete fd42::/64", "ip address flush dev flannel.1",
+		"ip neighbour delete 10.42.0.0 dev flannel.1", "bridge fdb delete $(bridge fdb show dev flannel.1 | cut -d' ' -f1) dev flannel.1",
+		"ip link delete cni0", "ip link set cni0 down", "ip address flush dev cni0 scope global", "ip route delete 10.42.1.0/24",
+		bounceUplink(c.Agent),
+	} {
+		t.Log(damage)
+		c.Agent.For(t).Run("sh", "-c", damage)
+		awaitPodToPod(t, c)
+	}
+	c.Check(t, netpaths.Readable)
+}
+
+func testFirewallReload(t *testing.T, c *twoNodes) {
+	c.Server.Run("nft", "flush", "ruleset")
+	c.Agent.Run("nft", "flush", "ruleset")
+	c.Check(t, netpaths.Readable)
+	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
+	assertContains(t, c.agent.Log(), "restored it", "host ports", "rules of Services")
+}
+
+func testForwardDrop(t *testing.T, c *twoNodes) {
+	for range 2 {
+		c.Agent.Run("sh", "-c", "for p in iptables ip6tables; do $p -P FORWARD DROP && $p -F || exit; done")
+		awaitPodToPod(t, c)
+	}
+	assertEqual(t, "jumps to knarr's chain", strings.Count(c.Agent.Run("iptables", "-S", "FORWARD"), "KNARR-FORWARD"), 1)
+}
+
+func testFlowWhileStopped(t *testing.T, c *twoNodes) {
+	c.agent.Stop()
+	c.Check(t, netpaths.Readable)
+	c.Agent.Run("nft", "flush", "ruleset")
+	c.agent = joinAgent(c.Server, c.Agent).WaitReady()
+	c.Check(t, netpaths.Readable)
+}
+
+func testHostGW(t *testing.T, c *twoNodes) {
+	c.restartServer(append(dualStackRanges(), "--flannel-backend=host-gw")...)
+	awaitCommand(t, c.Agent, "ip link; ip route; ip -6 route", []string{"10.42.0.0/24 via " + c.Server.IP, "fd42::/64 via " + c.Server.IPv6}, "flannel")
+	awaitCommand(t, c.Server, "ip link; ip route", []string{"10.42.1.0/24 via " + c.Agent.IP}, "flannel")
+	c.Check(t, netpaths.Readable)
+	assertLacks(t, c.Server.Kubectl("get", "nodes", "-o", "jsonpath={..annotations}"), "VtepMAC", "8472")
+	for _, damage := range []string{"ip route delete 10.42.0.0/24", bounceUplink(c.Agent)} {
+		c.Agent.Run("sh", "-c", damage)
+		awaitPodToPod(t, c)
+	}
+	assertEqual(t, "a new pod's MTU", c.Server.RunPod("later", lab.OnNode("agent")).Exec("cat", "/sys/class/net/eth0/mtu"), "1500")
+}
+
+func testDirectRouting(t *testing.T, c *twoNodes) {
+	const kept = "203.0.113.7"
+	c.Lab.AddAddress(kept)
+	c.restartServer(append(dualStackRanges(), "--flannel-direct-routing", "--flannel-ipv6-masq", "--flannel-masq-except=203.0.113.0/24")...)
+	awaitCommand(t, c.Agent, "ip link; ip route", []string{"flannel.1", "10.42.0.0/24 via " + c.Server.IP + " dev eth0"})
+	c.Check(t, netpaths.Readable)
+	awaitSeenAs(t, c.InNear, kept, c.Near.IP())
+	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
+	awaitSeenAs(t, c.InNear, lab.GatewayIPv6, c.Server.IPv6)
+
+	c.restartServer(append(dualStackRanges(), "--flannel-no-masq")...)
+	awaitCommand(t, c.Agent, "ip route", []string{"10.42.0.0/24 via 10.42.0.0 dev flannel.1"})
+	c.Check(t, netpaths.Readable)
+	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Near.IP())
+}
+
+func testBackendNone(t *testing.T, c *twoNodes) {
+	c.Agent.Run("iptables", "-P", "FORWARD", "DROP")
+	awaitCommand(t, c.Agent, "iptables -S", []string{"KNARR-FORWARD"})
+	c.restartServer(append(dualStackRanges(), "--flannel-backend=none")...)
+	for _, host := range []*lab.Host{c.Server, c.Agent} {
+		awaitCommand(t, host, "ip link; ip route; ip -6 route; nft list tables; iptables -S; find /run/flannel "+lab.DataDir+"/agent/etc -type f", nil,
+			"flannel", "cni0", "10.42.", "fd42:", "knarr-pods", "KNARR")
+	}
+	awaitCommand(t, c.Server, "knarr kubectl get nodes -o jsonpath={..annotations}", []string{"volumes.kubernetes.io"}, "flannel", "tunnel-ports")
+}
+
+func TestPodNetworkWithOnlyIPv6(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	server, agent := network.Host("server", lab.IPv6Only()), network.Host("agent", lab.IPv6Only())
+	c := startTwoNodes(network, server, agent, []string{"--cluster-cidr=fd42::/56", "--service-cidr=fd43::/112"})
+	c.Check(t, netpaths.Readable)
+	awaitPage(t, c.Far, "http://kube-dns.kube-system:9153/metrics", "coredns")
+}
+
+func TestPodNetworkWithOnlyIPTables(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	server, agent := network.Host("server", lab.Hide("nft")), network.Host("agent", lab.Hide("nft"))
+	c := startTwoNodes(network, server, agent, []string{"--flannel-backend=host-gw"})
+	c.Check(t, netpaths.Readable)
+	assertContains(t, c.agent.Log(), "NetworkPolicy is NOT enforced")
+
+	serveClientAddress(network)
+	awaitCommand(t, agent, "cat /run/knarr/host-ports.iptables", []string{"7001"})
+	agent.Run("iptables", "-t", "nat", "-F")
+	awaitSeenAs(t, c.InFar, lab.GatewayIP, agent.IP)
+	netpaths.Await(t, network.Gateway, agent.IP, 7001)
+}
