@@ -44,6 +44,14 @@ func TestNodeBehindNATAndProxy(t *testing.T) {
 		{"images come through the proxy", testImageThroughProxy},
 		{"charts come through the proxy", testChartThroughProxy},
 	}...)
+	t.Run("another node behind another NAT has the same address", func(t *testing.T) {
+		twin, _ := network.HostBehindNAT("twin")
+		assertEqual(t, "the address", twin.IP, hidden.IP)
+		joinAgent(server, twin).WaitReady()
+		server.RunPod("other", lab.OnNode("twin"))
+		awaitKubectl(t, server, "exec other -- hostname", "other")
+		awaitKubectl(t, server, "exec web -- hostname", "web")
+	})
 	for _, host := range proxy.hostsAsked() {
 		assertContains(t, host, outsideHost)
 	}
@@ -56,6 +64,9 @@ func testStreamsThroughTunnel(t *testing.T, o office) {
 	counted := o.server.Run("sh", "-c", fmt.Sprintf("head -c %d /dev/zero | knarr kubectl exec -i web -- cat | wc -c", size))
 	assertEqual(t, "bytes there and back", counted, fmt.Sprint(size))
 	awaitKubectl(t, o.server, "get --raw /api/v1/namespaces/default/pods/web:8080/proxy/", "web")
+	for _, node := range []string{"server", "hidden"} {
+		awaitKubectl(t, o.server, "get --raw /api/v1/nodes/"+node+"/proxy/healthz", "ok")
+	}
 
 	o.server.Start("knarr", "kubectl", "port-forward", "web", "9000:8080").WaitForLog("Forwarding from")
 	page, err := o.server.Get("http://127.0.0.1:9000/")

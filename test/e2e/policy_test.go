@@ -227,7 +227,7 @@ func testPolicyOutlastsRestarts(t *testing.T, c *policed) {
 	c.agent.Stop()
 	c.server.Stop()
 	c.agent = joinAgent(c.Server, c.Agent, "--network-policy-audit-log="+auditLog)
-	c.agent.WaitForLog("waiting for the cluster's network policies")
+	c.agent.WaitForLog("waiting for the kubelet to register")
 	c.server = c.Server.StartServer(dualStackRanges()...).WaitReady()
 	c.agent.WaitReady()
 	c.Agent.Signal(childOf(t, c.Agent, "node").PID, syscall.SIGKILL)

@@ -33,17 +33,21 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 	shared.Start(ctx.Done())
 	return kubeclient.Reconcile(ctx, log, "the update of nodes' addresses", func() error {
 		all, err := nodes.Lister().List(labels.Everything())
+		holders := map[string]int{}
 		for _, node := range all {
-			if node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr] != "" {
-				err = errors.Join(err, update(ctx, client.CoreV1().Nodes(), node))
+			holders[firstAddress(node)]++
+		}
+		for _, node := range all {
+			if address := firstAddress(node); address != "" {
+				err = errors.Join(err, update(ctx, client.CoreV1().Nodes(), node, addressesOf(node, holders[address] > 1)))
 			}
 		}
 		return err
 	}, changes)
 }
 
-func update(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
-	if addresses := addressesOf(node); !slices.Equal(addresses, node.Status.Addresses) {
+func update(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node, addresses []corev1.NodeAddress) error {
+	if !slices.Equal(addresses, node.Status.Addresses) {
 		list, err := json.Marshal(addresses)
 		if err != nil {
 			return err
@@ -69,7 +73,15 @@ func update(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.N
 	return err
 }
 
-func addressesOf(node *corev1.Node) []corev1.NodeAddress {
+func firstAddress(node *corev1.Node) string {
+	first, _, _ := strings.Cut(node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr], ",")
+	return first
+}
+
+// addressesOf gives a node that shares its address, as hosts behind different NATs
+// may, an InternalDNS name, by which the apiserver then picks the right tunnel.
+// Others get none, since the apiserver's node proxy insists on resolving a name.
+func addressesOf(node *corev1.Node, shared bool) []corev1.NodeAddress {
 	var addresses []corev1.NodeAddress
 	add := func(kind corev1.NodeAddressType, list string) {
 		for text := range strings.SplitSeq(list, ",") {
@@ -80,5 +92,8 @@ func addressesOf(node *corev1.Node) []corev1.NodeAddress {
 	}
 	add(corev1.NodeInternalIP, node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr])
 	add(corev1.NodeExternalIP, node.Annotations[join.ExternalIPAnnotation])
+	if shared {
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalDNS, Address: node.Name})
+	}
 	return append(slices.Compact(addresses), corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name})
 }

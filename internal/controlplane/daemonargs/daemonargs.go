@@ -51,8 +51,8 @@ func APIServer(control *config.Control, endpoint string) []string {
 		"kubelet-certificate-authority": files.ServerCA,
 		"kubelet-client-certificate":    toKubelets.Cert,
 		"kubelet-client-key":            toKubelets.Key,
-		// A node's name picks its tunnel; addresses behind NAT need not be unique.
-		"kubelet-preferred-address-types": "Hostname,InternalIP,ExternalIP",
+		// Only a node whose address is not unique has an InternalDNS name.
+		"kubelet-preferred-address-types": "InternalDNS,InternalIP,ExternalIP,Hostname",
 		"egress-selector-config-file":     EgressConfig(control),
 
 		"enable-aggregator-routing":          "true",

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,11 +81,14 @@ func (r *Router) Dial(ctx context.Context, target string) (net.Conn, error) {
 		return nil, err
 	}
 	node, err := r.nodes.Get(host)
-	remote := target
-	if byName := err == nil; byName {
-		remote, target = ":"+port, net.JoinHostPort(r.kubeletAddress(node), port)
-	} else {
+	byName := err == nil
+	if !byName {
 		node = r.nodeAt(host)
+	}
+	remote := target
+	if byName || isKubelet(node, host, port) {
+		// The node knows best where its kubelet listens.
+		remote, target = ":"+port, net.JoinHostPort(r.kubeletAddress(node), port)
 	}
 	if node == nil || node.Name == r.own.NodeName {
 		return dialDirectly(ctx, target)
@@ -97,6 +101,14 @@ func (r *Router) Dial(ctx context.Context, target string) (net.Conn, error) {
 		return nil, fmt.Errorf("the node %s has no tunnel to this server (is its agent running?) and cannot be reached directly: %w", node.Name, err)
 	}
 	return conn, nil
+}
+
+func isKubelet(node *corev1.Node, host, port string) bool {
+	return node != nil && claims(node, host) && port == strconv.Itoa(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port))
+}
+
+func claims(node *corev1.Node, host string) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool { return address.Address == host })
 }
 
 func (r *Router) kubeletAddress(node *corev1.Node) string {
@@ -115,8 +127,13 @@ func (r *Router) kubeletAddress(node *corev1.Node) string {
 // their own addresses, so those count for least, and never for this host's.
 func (r *Router) nodeAt(host string) *corev1.Node {
 	addr, err := netip.ParseAddr(host)
-	if err != nil || addr.IsLoopback() || slices.Contains(r.own.NodeIPs, addr) {
+	if err != nil || addr.IsLoopback() {
 		return nil
+	}
+	if slices.Contains(r.own.NodeIPs, addr) {
+		// This is nil until the node has registered.
+		own, _ := r.nodes.Get(r.own.NodeName)
+		return own
 	}
 	// Listing a cache cannot fail.
 	all, _ := r.nodes.List(labels.Everything())
@@ -127,8 +144,7 @@ func (r *Router) nodeAt(host string) *corev1.Node {
 				return node
 			}
 		}
-		claims := slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool { return address.Address == host })
-		if claims && (holder == nil || node.CreationTimestamp.Before(&holder.CreationTimestamp)) {
+		if claims(node, host) && (holder == nil || node.CreationTimestamp.Before(&holder.CreationTimestamp)) {
 			holder = node
 		}
 	}
