@@ -85,7 +85,7 @@ func testSettingsFromServer(t *testing.T, c joined) {
 	awaitPage(t, c.onAgent, "http://web.default.svc.from-server.test", "web-")
 	awaitPage(t, c.onServer, c.onAgent.URL("/"), "on-agent")
 	assertEqual(t, "provider IDs", c.server.Kubectl("get", "nodes", "-o", "jsonpath={..providerID}"), "knarr://agent knarr://server")
-	assertEqual(t, "taints", c.server.Kubectl("get", "nodes", "-o", "jsonpath={..taints}"), "")
+	awaitKubectl(t, c.server, "get nodes -o jsonpath=taints[{..taints}]", "taints[]")
 }
 
 func testAgentRights(t *testing.T, c joined) {

@@ -13,8 +13,8 @@
 //		machine.Run("grep", "kept", "/root/note")
 //	}
 //
-// A machine has the address [IP] on a network with no uplink. It runs under KVM
-// where that works, and is emulated elsewhere. KNARR_TEST_VM_IMAGE names the
+// A machine has the address [IP] on a network with no uplink. It is emulated,
+// unless KNARR_TEST_VM_ACCEL is kvm. KNARR_TEST_VM_IMAGE names the
 // directory that scripts/vm-image.sh prints. Methods end the test when they
 // fail, except those that return a [lab.Result].
 package vm

@@ -3,6 +3,7 @@ package vm
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/rpc"
@@ -159,8 +160,8 @@ func (h *hardware) startQEMU() error {
 
 func (h *hardware) qemuArgs() []string {
 	return []string{
-		// qemu takes the first accelerator that works.
-		"-accel", "kvm", "-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "4G",
+		// KVM is not the default, since a nested one may open and then hang.
+		"-accel", cmp.Or(os.Getenv("KNARR_TEST_VM_ACCEL"), "tcg,thread=multi"), "-cpu", "max", "-smp", "2", "-m", "4G",
 		"-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", filepath.Join(h.image, "kernel"), "-initrd", filepath.Join(h.image, "initrd"),
 		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 panic=-1 mitigations=off quiet systemd.show_status=yes",

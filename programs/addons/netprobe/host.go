@@ -49,7 +49,6 @@ func ping(target netip.Addr) wire.Answer {
 	if target.Is6() {
 		network, request, reply = "ip6:58", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply
 	}
-	// Being connected, the socket receives from the target only.
 	conn, err := net.DialIP(network, nil, &net.IPAddr{IP: target.AsSlice()})
 	if err != nil {
 		return wire.Silent
@@ -64,10 +63,14 @@ func ping(target netip.Addr) wire.Answer {
 		// A packet that cannot be sent counts as lost.
 		_, _ = conn.Write(packet)
 		for {
-			// Unlike Read, ReadFrom strips the IPv4 header.
-			length, _, err := conn.ReadFrom(buffer)
+			// Unlike Read, this strips the IPv4 header.
+			length, from, err := conn.ReadFromIP(buffer)
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				break
+			}
+			// Until it was connected, the socket took the answers to other pings too.
+			if err != nil || !from.IP.Equal(target.AsSlice()) {
+				continue
 			}
 			if message, err := icmp.ParseMessage(reply.Protocol(), buffer[:length]); err == nil && message.Type == reply {
 				return wire.Replied
