@@ -134,10 +134,10 @@ func (p pair) conflict() *Problem {
 	case from.host.IsValid() && from.host == to.host:
 		return problem(backendConflict, fmt.Sprintf("both nodes give %s as their tunnel's address", to.host), "give each its own, with --node-ip or --node-external-ip")
 	case from.data.VtepMAC != "" && from.data.VtepMAC == to.data.VtepMAC:
-		return problem(backendConflict, fmt.Sprintf("both vxlan devices have the MAC address %s, as on cloned hosts", to.data.VtepMAC),
-			"give one host a new /etc/machine-id, delete its Node and reboot it")
+		return problem(backendConflict, fmt.Sprintf("both vxlan devices have the MAC address %s", to.data.VtepMAC),
+			"delete the flannel device on one, and knarr makes it anew")
 	case from.data.PublicKey != "" && from.data.PublicKey == to.data.PublicKey:
-		return problem(backendConflict, "both nodes have the same WireGuard key, as on cloned hosts", "delete the key file on one and restart knarr there")
+		return problem(backendConflict, "both nodes have the same WireGuard key, as on cloned hosts", "delete the Node whose host is gone, or delete agent/wireguard.key on one and restart knarr there")
 	}
 	return nil
 }

@@ -96,6 +96,9 @@ func testAgentRights(t *testing.T, c joined) {
 		assertEqual(t, path+" with a password", statusOf(t, c.agent.Network, basic), http.StatusUnauthorized)
 		assertEqual(t, path+" with a bearer token", statusOf(t, c.agent.Network, bearer), http.StatusUnauthorized)
 	}
+	c.agent.WriteFile("/root/node.yaml", "{apiVersion: v1, kind: Node, metadata: {name: agent}, spec: {podCIDR: 10.42.0.128/25}}")
+	assertRefused(t, c.agent.TryKubectl("--kubeconfig", lab.DataDir+"/agent/kubelet.kubeconfig", "create", "--validate=false", "-f", "/root/node.yaml"),
+		"may not choose its own pod subnet")
 	files := []string{lab.DataDir + "/agent", "/etc/rancher", "--exclude-dir=containerd", "--exclude-dir=images"}
 	assertEqual(t, "the server's secret on the agent", c.agent.TryRun(append([]string{"grep", "-rlF", secretOf(c.server, "token")}, files...)...).Output(), "")
 	keyLine := strings.Split(c.agent.ReadFile(lab.DataDir+"/agent/client-kubelet.key"), "\n")[1]

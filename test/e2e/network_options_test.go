@@ -106,5 +106,7 @@ func TestPodNetworkRefusals(t *testing.T) {
 		assertRefused(t, host.TryRun(append([]string{"knarr", "server"}, args...)...), wanted)
 		assertEqual(t, "the network after: "+wanted, host.Run("sh", "-c", "ip -br link; ip route; nft list ruleset"), before)
 	}
+	host.Run("sh", "-c", "ip link add cni0 type bridge && ip address add 10.85.0.1/16 dev cni0")
+	assertRefused(t, host.TryRun("knarr", "server"), "belongs to another container network")
 	assertContains(t, host.StartServer("--flannel-iface=eht0").WaitForLog("waiting for this host's address"), `no interface named "eht0"`)
 }

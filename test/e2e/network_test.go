@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"knarr/test/lab"
 	"knarr/test/netpaths"
@@ -19,6 +21,8 @@ func TestPodNetwork(t *testing.T) {
 	network.RouteToPod(c.Near, server)
 	runAll(t, func(*testing.T) *twoNodes { return c }, []subtest[*twoNodes]{
 		{"vxlan carries every path in both families", testVXLAN},
+		{"pods cannot send to the tunnel's port", testTunnelClosedToPods},
+		{"a node with bad data holds up no other", testBadPeerIsSkipped},
 		{"what is deleted comes back", testRepair},
 		{"a firewall reload", testFirewallReload},
 		{"a FORWARD chain that drops", testForwardDrop},
@@ -40,6 +44,31 @@ func testVXLAN(t *testing.T, c *twoNodes) {
 	assertLacks(t, c.agent.Log(), "setting up the pod network again", "restored it")
 }
 
+func testTunnelClosedToPods(t *testing.T, c *twoNodes) {
+	const count = `table inet count { chain in { type filter hook input priority 50; udp dport 8472 udp length 13 counter; }; }`
+	for _, node := range []*lab.Host{c.Server, c.Agent} {
+		node.Run("nft", count)
+		// Nothing answers, so only the counter tells.
+		for _, from := range []*lab.Network{c.InNear, c.Lab.Gateway} {
+			_ = netpaths.Send(from, "udp", node.IP, 8472, "forge", 200*time.Millisecond)
+		}
+		assertContains(t, node.Run("nft", "list table inet count; delete table inet count"), "packets 1 ")
+	}
+}
+
+func testBadPeerIsSkipped(t *testing.T, c *twoNodes) {
+	copied := c.Server.Kubectl("get", "node", "server", "-o", `jsonpath={.metadata.annotations.flannel\.alpha\.coreos\.com/backend-data}`)
+	for i, data := range []string{`{}`, `{"VtepMAC":"01:00:00:00:00:01"}`, copied, `{"VtepMAC":"02-00-00-00-00-AB"}`} {
+		c.Server.WriteFile("/root/node.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: z%d, labels: {odd: ""}, annotations: {
+			%[2]sbackend-type: vxlan, %[2]spublic-ip: 192.0.2.5%[1]d, %[2]spublic-ipv6: "2001:db8::5%[1]d", %[2]sbackend-data: '%[3]s', %[2]sbackend-v6-data: '%[3]s'}}}`,
+			i, "flannel.alpha.coreos.com/", data))
+		c.Server.Kubectl("create", "-f", "/root/node.yaml")
+	}
+	awaitCommand(t, c.Agent, "bridge fdb show dev flannel.1", []string{"02:00:00:00:00:ab dst 192.0.2.53", "dst " + c.Server.IP + " "}, "192.0.2.52")
+	c.agent.WaitForLog("MAC address of the older node server")
+	c.Server.Kubectl("delete", "nodes", "-l", "odd")
+}
+
 func awaitPodToPod(t *testing.T, c *twoNodes) {
 	t.Helper()
 	for _, far := range c.Far.IPs() {
@@ -59,7 +88,7 @@ func testRepair(t *testing.T, c *twoNodes) {
 		"ip link delete flannel.1", "ip link delete flannel-v6.1", "ip link set flannel.1 down", "ip link set flannel-v6.1 down",
 		"ip route delete 10.42.0.0/24", "ip -6 route delete fd42::/64", "ip address flush dev flannel.1",
 		"ip neighbour delete 10.42.0.0 dev flannel.1", "bridge fdb delete $(bridge fdb show dev flannel.1 | cut -d' ' -f1) dev flannel.1",
-		"ip link delete cni0", "ip link set cni0 down", "ip address flush dev cni0 scope global", "ip route delete 10.42.1.0/24",
+		"ip link set flannel.1 mtu 1300", "ip link delete cni0", "ip link set cni0 down", "ip address flush dev cni0 scope global", "ip route delete 10.42.1.0/24",
 		bounceUplink(c.Agent),
 	} {
 		t.Log(damage)
@@ -88,7 +117,7 @@ func testForwardDrop(t *testing.T, c *twoNodes) {
 func testFlowWhileStopped(t *testing.T, c *twoNodes) {
 	c.agent.Stop()
 	c.Check(t, netpaths.Readable)
-	c.Agent.Run("nft", "flush", "ruleset")
+	c.Agent.Run("sh", "-c", "nft flush ruleset && ip link delete cni0")
 	c.agent = joinAgent(c.Server, c.Agent).WaitReady()
 	c.Check(t, netpaths.Readable)
 }

@@ -53,6 +53,7 @@ func TestNetworkPolicy(t *testing.T) {
 		{"labels, Services and the node's own traffic", testPolicyFollowsLabels},
 		{"a new pod is never open", testNewPodIsShut},
 		{"restarts open nothing", testPolicyOutlastsRestarts},
+		{"with no policies, new pods are held back only while the server is away", testHoldWhileAway},
 		{"the audit log", testAuditLog},
 		{"disabled", testPolicyDisabled},
 	}...)
@@ -158,6 +159,8 @@ func shutAll() networkingv1.NetworkPolicy {
 }
 
 func testPolicyFollowsLabels(t *testing.T, c *policed) {
+	// As when libvirt's settings are loaded.
+	c.Agent.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", "0")
 	c.enforce(t, onlyFromB())
 	a, b, unlabelled, stranger := c.endpoints[0], c.endpoints[1], c.endpoints[2], c.endpoints[3]
 	c.Server.Kubectl("-n", "x", "label", "pod", "none", "role=b")
@@ -239,6 +242,16 @@ func testPolicyOutlastsRestarts(t *testing.T, c *policed) {
 
 	c.Agent.Run("nft", "delete", "table", "inet", "knarr-policy")
 	c.awaitModel(t, onlyFromB())
+}
+
+func testHoldWhileAway(t *testing.T, c *policed) {
+	c.enforce(t)
+	awaitCommand(t, c.Agent, "nft list tables", nil, "knarr-policy")
+	c.server.Stop()
+	awaitCommand(t, c.Agent, "nft list tables", []string{"knarr-policy"})
+	c.awaitModel(t)
+	c.server = c.Server.StartServer(dualStackRanges()...).WaitReady()
+	awaitCommand(t, c.Agent, "nft list tables", nil, "knarr-policy")
 }
 
 func testAuditLog(t *testing.T, c *policed) {

@@ -98,8 +98,11 @@ func (c *cluster) staysShut(t *testing.T, damage string) {
 		c.agent.Stop()
 		c.Agent.Run("sh", "-c", damage)
 		for _, from := range []*lab.Network{c.InFar, c.Agent.Network} {
-			if netpaths.Send(from, "udp", c.Near.IP(), netpaths.EchoPort, secret, time.Second) == nil {
-				t.Error("a packet arrived with no tunnel")
+			// No Service has the second address, so no rule translates it.
+			for _, to := range []string{c.Near.IP(), "10.43.0.99"} {
+				if netpaths.Send(from, "udp", to, netpaths.EchoPort, secret, time.Second) == nil {
+					t.Error("a packet arrived with no tunnel")
+				}
 			}
 		}
 		assertUnread(t, cable, secret)

@@ -33,10 +33,7 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 	shared.Start(ctx.Done())
 	return kubeclient.Reconcile(ctx, log, "the update of nodes' addresses", func() error {
 		all, err := nodes.Lister().List(labels.Everything())
-		holders := map[string]int{}
-		for _, node := range all {
-			holders[firstAddress(node)]++
-		}
+		holders := countHolders(all)
 		for _, node := range all {
 			if address := firstAddress(node); address != "" {
 				err = errors.Join(err, update(ctx, client.CoreV1().Nodes(), node, addressesOf(node, holders[address] > 1)))
@@ -71,6 +68,21 @@ func update(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.N
 	}
 	_, err := nodes.Update(ctx, node, metav1.UpdateOptions{})
 	return err
+}
+
+// countHolders counts the nodes that lay any claim to each address.
+func countHolders(nodes []*corev1.Node) map[string]int {
+	holders := map[string]int{}
+	for _, node := range nodes {
+		claimed := map[string]bool{}
+		for _, address := range slices.Concat(node.Status.Addresses, addressesOf(node, false)) {
+			claimed[address.Address] = true
+		}
+		for address := range claimed {
+			holders[address]++
+		}
+	}
+	return holders
 }
 
 func firstAddress(node *corev1.Node) string {

@@ -81,7 +81,8 @@ func (r *Router) Dial(ctx context.Context, target string) (net.Conn, error) {
 		return nil, err
 	}
 	node, err := r.nodes.Get(host)
-	byName := err == nil
+	// A Node may be named like another's address.
+	byName := err == nil && net.ParseIP(host) == nil
 	if !byName {
 		node = r.nodeAt(host)
 	}

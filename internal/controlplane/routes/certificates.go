@@ -95,7 +95,14 @@ func (r *Routes) servingHosts(name string, addresses []netip.Addr, caller role) 
 	}
 	apiHosts := credentials.APIHosts(r.control)
 	isAPIHost := func(host string) bool {
-		return slices.ContainsFunc(apiHosts, func(api string) bool { return canonicalHost(api) == host })
+		_, parent, _ := strings.Cut(host, ".")
+		return slices.ContainsFunc(apiHosts, func(api string) bool { return canonicalHost(api) == host || canonicalHost(api) == "*."+parent })
+	}
+	// Pods trust this CA, and the cluster's DNS serves nodes' names.
+	for _, zone := range []string{".svc", ".svc." + r.control.ClusterDomain, ".pod." + r.control.ClusterDomain} {
+		if strings.HasSuffix(name, zone) {
+			return nil, fmt.Errorf("the node name %q is in the cluster's own DNS zone: set --node-name", name)
+		}
 	}
 	if isAPIHost(hosts[0]) {
 		return nil, fmt.Errorf("the node name %q belongs to the server: use --node-name or --with-node-id", name)

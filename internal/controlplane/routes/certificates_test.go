@@ -9,7 +9,7 @@ import (
 )
 
 func TestAnAgentGetsNoneOfTheAPIsNames(t *testing.T) {
-	control := &config.Control{AdvertiseIP: netip.MustParseAddr("192.0.2.1"), SANs: []string{"API.example.test"}}
+	control := &config.Control{AdvertiseIP: netip.MustParseAddr("192.0.2.1"), SANs: []string{"API.example.test", "*.lb.test"}}
 	control.SetDefaults()
 	routes := &Routes{control: control}
 	var addresses []netip.Addr
@@ -19,7 +19,7 @@ func TestAnAgentGetsNoneOfTheAPIsNames(t *testing.T) {
 	if hosts, err := routes.servingHosts("worker", addresses, agentRole); err != nil || !slices.Equal(hosts, []string{"worker", "192.0.2.2"}) {
 		t.Errorf("got %v, %v", hosts, err)
 	}
-	for _, name := range []string{"kubernetes", "api.example.test", "10.43.0.1", "Not_A_Name"} {
+	for _, name := range []string{"kubernetes", "api.example.test", "10.43.0.1", "Not_A_Name", "api.lb.test", "db.bank.svc", "db.bank.svc.cluster.local"} {
 		if hosts, err := routes.servingHosts(name, nil, agentRole); err == nil {
 			t.Errorf("%s got a certificate for %v", name, hosts)
 		}

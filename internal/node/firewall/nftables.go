@@ -3,6 +3,8 @@ package firewall
 import (
 	"fmt"
 	"strings"
+
+	"knarr/internal/args"
 )
 
 const (
@@ -14,11 +16,18 @@ const (
 // nftBody lets kube-proxy, at priority srcnat, masquerade first: it clears its
 // mark then, which would otherwise be passed on to the tunnel's own packet.
 func nftBody(families []Family) string {
-	var early, nat, guard []string
+	var early, nat, guard, input, forward []string
 	for _, f := range families {
 		ip := f.pick("ip", "ip6")
 		for _, rule := range f.natRules() {
 			nat = append(nat, rule.nft(ip))
+		}
+		if f.VXLANPort != 0 {
+			toTunnel := fmt.Sprintf("udp dport %d %s saddr %s", f.VXLANPort, ip, f.Cluster)
+			input = append(input, toTunnel+" drop")
+			if len(f.Nodes) > 0 {
+				forward = append(forward, fmt.Sprintf("%s %s daddr { %s } drop", toTunnel, ip, args.List(f.Nodes)))
+			}
 		}
 		remote := fmt.Sprintf("%[1]s daddr %s %[1]s daddr != %[3]s", ip, f.Cluster, f.Local)
 		if f.EncryptedBy != "" {
@@ -33,15 +42,18 @@ func nftBody(families []Family) string {
 			guard = append(guard, remote+" rt ipsec missing drop")
 		}
 	}
-	return nftChain("into-ipsec", "nat", -1, early) + nftChain("masquerading", "nat", 1, nat) + nftChain("no-plain-text", "filter", 10, guard)
+	return nftChain("into-ipsec", "nat hook postrouting priority srcnat - 1", early) +
+		nftChain("masquerading", "nat hook postrouting priority srcnat + 1", nat) +
+		nftChain("no-plain-text", "filter hook postrouting priority srcnat + 10", guard) +
+		nftChain("own-tunnel", "filter hook input priority filter", input) +
+		nftChain("other-tunnels", "filter hook forward priority filter", forward)
 }
 
-func nftChain(name, kind string, afterNAT int, rules []string) string {
-	const sourceNAT = 100
+func nftChain(name, kind string, rules []string) string {
 	if len(rules) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("chain %s {\ntype %s hook postrouting priority %d\n%s\n}\n", name, kind, sourceNAT+afterNAT, strings.Join(rules, "\n"))
+	return fmt.Sprintf("chain %s {\ntype %s\n%s\n}\n", name, kind, strings.Join(rules, "\n"))
 }
 
 func (r natRule) nft(ip string) string {

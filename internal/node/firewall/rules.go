@@ -16,6 +16,8 @@ type Family struct {
 	// Nodes are masqueraded to in any case: they would answer a pod's own
 	// address through the tunnel, from an address that does not belong there.
 	Nodes []netip.Addr
+	// VXLANPort is closed to pods, which could send any packet in through it.
+	VXLANPort int
 	// EncryptedBy names the only device that may carry packets to other nodes' pods.
 	EncryptedBy string
 	// IPSec means that only the kernel's IPsec may carry them.

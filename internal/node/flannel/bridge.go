@@ -1,28 +1,35 @@
 package flannel
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"knarr/internal/atomicfile"
+	"knarr/internal/datadir"
 	"knarr/internal/host"
 )
 
-const bridgeName = "cni0"
+const (
+	bridgeName = "cni0"
+	// portsFile has the indexes of the devices that were last seen on the bridge.
+	portsFile = datadir.RunDir + "/bridge-ports"
+)
 
 // bridge is the switch that this node's pods are plugged into. The CNI plugin
 // would make it too, but only when the next pod starts.
 type bridge struct {
 	log *slog.Logger
 	mac net.HardwareAddr
-	// ports has the indexes of the devices that were last seen on it.
-	ports map[int]bool
 }
 
 func (b *bridge) ensure(subnets []netip.Prefix, mtu int) error {
@@ -35,6 +42,7 @@ func (b *bridge) ensure(subnets []netip.Prefix, mtu int) error {
 		err = netlink.LinkSetUp(link)
 	}
 	if err == nil {
+		filterBridge()
 		err = errors.Join(b.ensurePorts(link, mtu), b.ensureGateways(link, subnets))
 	}
 	if err != nil {
@@ -48,10 +56,14 @@ func (b *bridge) ensurePorts(link netlink.Link, mtu int) error {
 	if err != nil {
 		return err
 	}
-	ports := map[int]bool{}
+	var earlier, ports []int
+	if saved, err := os.ReadFile(portsFile); err == nil {
+		// Without them, only the repair of a deleted bridge is incomplete.
+		_ = json.Unmarshal(saved, &earlier)
+	}
 	for _, device := range devices {
 		attrs := device.Attrs()
-		if attrs.MasterIndex == 0 && b.ports[attrs.Index] {
+		if attrs.MasterIndex == 0 && slices.Contains(earlier, attrs.Index) {
 			// If this fails because the pod has just gone, the next try will not see it.
 			if err := errors.Join(netlink.LinkSetMaster(device, link), netlink.LinkSetHairpin(device, true)); err != nil {
 				return err
@@ -60,13 +72,27 @@ func (b *bridge) ensurePorts(link netlink.Link, mtu int) error {
 			continue
 		}
 		// A pod keeps the MTU that it started with, and a bridge drops larger frames silently.
-		ports[attrs.Index], mtu = true, min(mtu, attrs.MTU)
+		ports, mtu = append(ports, attrs.Index), min(mtu, attrs.MTU)
 	}
-	b.ports = ports
-	if link.Attrs().MTU == mtu {
-		return nil
+	if link.Attrs().MTU != mtu {
+		if err := netlink.LinkSetMTU(link, mtu); err != nil {
+			return err
+		}
 	}
-	return netlink.LinkSetMTU(link, mtu)
+	saved, err := json.Marshal(ports)
+	return errors.Join(err, atomicfile.Write(portsFile, saved, 0o644))
+}
+
+// filterBridge keeps policy and Services working between a node's pods when the
+// host-wide settings are reset, as libvirt's are. In a container it may fail.
+func filterBridge() {
+	for _, setting := range []string{"nf_call_iptables", "nf_call_ip6tables"} {
+		path := filepath.Join("/sys/class/net", bridgeName, "bridge", setting)
+		// Each write is an event, which would start the next sync.
+		if value, _ := os.ReadFile(path); string(value) == "0\n" {
+			_ = os.WriteFile(path, []byte("1"), 0)
+		}
+	}
 }
 
 func (b *bridge) ensureGateways(link netlink.Link, subnets []netip.Prefix) error {

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
+	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -41,10 +44,34 @@ func Check(ctx context.Context, log *slog.Logger, node *config.Node, filter host
 	if _, err := p.findUplink(); err != nil {
 		return err
 	}
+	err = errors.Join(p.checkDevicesAreOurs(), p.checkKernel())
 	if p.is(ipsec) {
-		return errors.Join(p.checkKernel(), p.checkStrongSwan(ctx, log))
+		err = errors.Join(err, p.checkStrongSwan(ctx, log))
 	}
-	return p.checkKernel()
+	if earlier, _ := os.ReadFile(backendFile); err != nil && len(earlier) > 0 && !p.is(string(earlier)) {
+		return fmt.Errorf("%w. Until then, running pods stay on %s", err, earlier)
+	}
+	return err
+}
+
+// checkDevicesAreOurs protects another network that uses the same device names.
+func (p *plan) checkDevicesAreOurs() error {
+	if _, err := os.Stat(backendFile); err == nil {
+		return nil
+	}
+	links, err := netlink.LinkList()
+	for _, link := range links {
+		name := link.Attrs().Name
+		if name != bridgeName && !flannelDevice.MatchString(name) {
+			continue
+		}
+		for _, addr := range addressesOf(link) {
+			if addr.Addr().IsGlobalUnicast() && !slices.ContainsFunc(p.ranges, func(pods netip.Prefix) bool { return pods.Contains(addr.Addr()) }) {
+				return fmt.Errorf("%s has the address %s, so it belongs to another container network: stop that one, and run ip link delete %[1]s", name, addr)
+			}
+		}
+	}
+	return err
 }
 
 func (p *plan) checkStrongSwan(ctx context.Context, log *slog.Logger) error {

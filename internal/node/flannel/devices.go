@@ -19,6 +19,8 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
+var flannelDevice = regexp.MustCompile(`^flannel((-v6)?\.\d+|-wg(-v6)?)$`)
+
 // tuneDevices sets what flannel does not on a device that it found there, and
 // returns the devices' indexes.
 func (p *plan) tuneDevices(mtu int) (map[string]int, error) {
@@ -49,7 +51,7 @@ func setChecksumOffload(device string, on bool) error {
 }
 
 // checkDevices says what has happened to the devices since they were set up.
-func (p *plan) checkDevices(indexes map[string]int, subnets []netip.Prefix, routes []netlink.Route) error {
+func (p *plan) checkDevices(indexes map[string]int, subnets []netip.Prefix, mtu int, routes []netlink.Route) error {
 	for i, pods := range p.ranges {
 		name := p.conf.device(pods)
 		if name == "" {
@@ -61,6 +63,8 @@ func (p *plan) checkDevices(indexes map[string]int, subnets []netip.Prefix, rout
 			return errors.New(name + " was deleted")
 		case link.Attrs().Flags&net.FlagUp == 0:
 			return errors.New(name + " was set down")
+		case link.Attrs().MTU != mtu:
+			return errors.New(name + " got another MTU")
 		case !slices.ContainsFunc(addressesOf(link), func(addr netip.Prefix) bool { return addr.Addr() == subnets[i].Addr() }):
 			return errors.New(name + " lost its address")
 		case p.is(wireguard) && !hasRoute(routes, pods, indexes[name]):
@@ -83,9 +87,8 @@ func addressesOf(link netlink.Link) []netip.Prefix {
 // removeDevices deletes the devices of every backend, except those named.
 func removeDevices(keep ...string) error {
 	links, err := netlink.LinkList()
-	flannels := regexp.MustCompile(`^flannel((-v6)?\.\d+|-wg(-v6)?)$`)
 	for _, link := range links {
-		if name := link.Attrs().Name; flannels.MatchString(name) && !slices.Contains(keep, name) {
+		if name := link.Attrs().Name; flannelDevice.MatchString(name) && !slices.Contains(keep, name) {
 			err = errors.Join(err, netlink.LinkDel(link))
 		}
 	}

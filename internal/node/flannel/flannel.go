@@ -52,7 +52,7 @@ func Prepare(log *slog.Logger, node *config.Node, filter host.PacketFilter, clie
 	}
 	n := &Network{plan: p, log: log, client: client, firewall: rules, changed: wakeup.New()}
 	n.bridge = bridge{log: log, mac: stableMAC(node.AgentConfig.NodeName, bridgeName)}
-	return n, addRoutes(p.fence())
+	return n, p.closePlainPaths()
 }
 
 // Backend names the backend in use, which --flannel-conf may have chosen.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/flannel-io/flannel/pkg/ip"
@@ -42,9 +44,11 @@ func (l *leases) tell(what lease.EventType, about peer) {
 			told.Attrs.PublicIPv6, told.Attrs.BackendV6Data = ip.FromIP6(e.public.AsSlice()), json.RawMessage(e.data)
 		}
 	}
+	event := lease.Event{Type: what, Lease: told}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.pending = append(l.pending, lease.Event{Type: what, Lease: told})
+	l.pending = slices.DeleteFunc(l.pending, func(e lease.Event) bool { return what == lease.EventAdded && reflect.DeepEqual(e, event) })
+	l.pending = append(l.pending, event)
 	l.more.Raise()
 }
 

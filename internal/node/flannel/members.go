@@ -1,13 +1,16 @@
 package flannel
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"net"
 	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -43,6 +46,8 @@ type end struct {
 	public netip.Addr
 	// data is the backend's own: a MAC address, or a public key and a port.
 	data string
+	// identity is that MAC address or key. Two peers cannot share one.
+	identity string
 }
 
 // watchNodes keeps of each Node only what the pod network needs.
@@ -73,6 +78,7 @@ func strip(object any) (any, error) {
 		return object, nil
 	}
 	kept := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion, Annotations: map[string]string{}}}
+	kept.CreationTimestamp = node.CreationTimestamp
 	kept.Spec.PodCIDRs, kept.Status.Addresses = node.Spec.PodCIDRs, node.Status.Addresses
 	for key, value := range node.Annotations {
 		if strings.HasPrefix(key, annotationPrefix) || key == portsAnnotation {
@@ -110,12 +116,33 @@ func (p *plan) peerOf(node *corev1.Node) (peer, bool) {
 		publicKey, dataKey := familyAnnotations(subnet)
 		public, err := netip.ParseAddr(node.Annotations[publicKey])
 		data := node.Annotations[dataKey]
-		if err != nil || !isEndpoint(public, subnet) || p.crossesNAT() && !json.Valid([]byte(data)) {
+		identity, usable := p.identityIn(data)
+		if err != nil || !isEndpoint(public, subnet) || !usable {
 			return found, false
 		}
-		found.ends = append(found.ends, end{subnet, public, data})
+		found.ends = append(found.ends, end{subnet, public, data, identity})
 	}
 	return found, len(found.ends) > 0 && node.Annotations[backendAnnotation] == p.conf.Backend.Type
+}
+
+// identityIn passes only data that the kernel will take, since a backend stalls
+// on the rest.
+func (p *plan) identityIn(data string) (identity string, usable bool) {
+	var announced struct {
+		VNI                uint32
+		Port               uint16
+		VtepMAC, PublicKey string
+	}
+	readable := json.Unmarshal([]byte(data), &announced) == nil
+	switch p.conf.Backend.Type {
+	case vxlan:
+		mac, err := net.ParseMAC(announced.VtepMAC)
+		return mac.String(), readable && err == nil && len(mac) == 6 && mac[0]&1 == 0 && !bytes.Equal(mac, make([]byte, 6))
+	case wireguard:
+		key, err := wgtypes.ParseKey(announced.PublicKey)
+		return key.String(), readable && err == nil
+	}
+	return "", true
 }
 
 func isEndpoint(addr netip.Addr, subnet netip.Prefix) bool {

@@ -33,6 +33,9 @@ func (p *plan) rules(subnets []netip.Prefix, others []*corev1.Node) []firewall.F
 		if !p.is(hostGW) {
 			family.Nodes = hostAddresses(others, pods)
 		}
+		if p.is(vxlan) {
+			family.VXLANPort = p.conf.Backend.Port
+		}
 		if p.is(wireguard) {
 			family.EncryptedBy = p.conf.device(pods)
 		}

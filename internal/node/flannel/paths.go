@@ -1,11 +1,9 @@
 package flannel
 
 import (
-	"encoding/json"
 	"errors"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -24,7 +22,7 @@ type paths struct {
 }
 
 // sweepPaths removes what flannel leaves of nodes that changed while it was not looking.
-func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink) (*paths, error) {
+func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink, rangeRoutes []netlink.Route) (*paths, error) {
 	ends := map[netip.Prefix]end{}
 	for _, other := range peers {
 		for _, e := range other.ends {
@@ -33,7 +31,7 @@ func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink) (*paths, 
 	}
 	found := &paths{plan: p, tunnelled: map[netip.Prefix]int{}, routed: map[netip.Prefix]bool{}}
 	var err error
-	found.routes, err = sweepRoutes(p.ranges, p.rangeRoutes(up, own), func(route netlink.Route) bool {
+	found.routes, err = sweepRoutes(p.node, rangeRoutes, func(route netlink.Route) bool {
 		e, known := ends[host.Prefix(route.Dst)]
 		intoTunnel := p.is(vxlan) && host.Addr(route.Gw) == e.subnet.Addr()
 		direct := host.Addr(route.Gw) == e.public && (p.is(hostGW) || p.conf.Backend.DirectRouting)
@@ -73,11 +71,7 @@ func (f *paths) sweepNeighbours(device string, ends map[netip.Prefix]end) error 
 	}
 	wanted := map[entry]netip.Prefix{}
 	for subnet, e := range ends {
-		var data struct{ VtepMAC string }
-		if json.Unmarshal([]byte(e.data), &data) == nil {
-			mac := strings.ToLower(data.VtepMAC)
-			wanted[entry{subnet.Addr(), mac}], wanted[entry{e.public, mac}] = subnet, subnet
-		}
+		wanted[entry{subnet.Addr(), e.identity}], wanted[entry{e.public, e.identity}] = subnet, subnet
 	}
 	for _, family := range []int{unix.AF_UNSPEC, unix.AF_BRIDGE} {
 		neighbours, listErr := netlink.NeighList(link.Attrs().Index, family)

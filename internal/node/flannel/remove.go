@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -43,6 +44,15 @@ func (p *plan) replaceEarlier() error {
 	return atomicfile.Write(backendFile, []byte(p.conf.Backend.Type), 0o644)
 }
 
+// closePlainPaths does not wait for the API, as the next sweep would.
+func (p *plan) closePlainPaths() error {
+	if err := addRoutes(p.fence()); err != nil || !p.conf.encrypted() {
+		return err
+	}
+	_, err := sweepRoutes(p.node, p.rangeRoutes(uplink{device: new(net.Interface)}, p.ranges, 0), func(netlink.Route) bool { return false })
+	return errors.Join(err, removeDevices(p.devices()...))
+}
+
 func removeEarlierIPSec(node *config.Node) error {
 	if earlier, _ := os.ReadFile(backendFile); string(earlier) == ipsec {
 		if err := removeIPSec(node.AgentConfig.ClusterCIDR); err != nil {
@@ -66,8 +76,8 @@ func Remove(ctx context.Context, node *config.Node) error {
 	if _, absent := os.Stat(backendFile); absent != nil || err != nil {
 		return err
 	}
-	_, err = sweepRoutes(node.AgentConfig.ClusterCIDRs, nil, func(netlink.Route) bool { return false })
-	if err := errors.Join(err, removeDevices(), removeBridge(), firewall.Remove(ctx), removeFile(subnetFile)); err != nil {
+	_, err = sweepRoutes(node, nil, func(netlink.Route) bool { return false })
+	if err := errors.Join(err, removeDevices(), removeBridge(), firewall.Remove(ctx), removeFile(subnetFile), removeFile(portsFile)); err != nil {
 		return err
 	}
 	return removeFile(backendFile)

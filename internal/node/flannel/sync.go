@@ -1,6 +1,7 @@
 package flannel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,11 +31,16 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 	if err := errors.Join(n.firewall.Set(ctx, n.rules(subnets, others)), n.bridge.ensure(subnets, up.podMTU)); err != nil {
 		return err
 	}
-	if err := addRoutes(n.rangeRoutes(up, subnets)); err != nil {
+	bridge, err := net.InterfaceByName(bridgeName)
+	if err != nil {
+		return err
+	}
+	rangeRoutes := n.rangeRoutes(up, subnets, bridge.Index)
+	if err := addRoutes(rangeRoutes); err != nil {
 		return err
 	}
 	peers := n.peersAmong(others)
-	paths, err := n.sweepPaths(peers, subnets, up)
+	paths, err := n.sweepPaths(peers, subnets, up, rangeRoutes)
 	if err != nil {
 		return err
 	}
@@ -48,6 +54,7 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 	return errors.Join(annotate(ctx, n.client, own, n.annotations(own, up, n.session.leases.attrs)), declareAvailable(ctx, n.client, own))
 }
 
+// split lists the other nodes oldest first.
 func (n *Network) split(store cache.Store) (own *corev1.Node, others []*corev1.Node) {
 	for _, object := range store.List() {
 		if node := object.(*corev1.Node); node.Name == n.node.AgentConfig.NodeName {
@@ -56,6 +63,9 @@ func (n *Network) split(store cache.Store) (own *corev1.Node, others []*corev1.N
 			others = append(others, node)
 		}
 	}
+	slices.SortFunc(others, func(a, b *corev1.Node) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
 	return own, others
 }
 
@@ -75,17 +85,26 @@ func (n *Network) ownSubnets(own *corev1.Node) ([]netip.Prefix, error) {
 
 func (n *Network) peersAmong(others []*corev1.Node) []peer {
 	var peers []peer
-	warnings := map[string]bool{}
+	warnings, holders := map[string]bool{}, map[string]string{}
 	for _, node := range others {
 		found, usable := n.peerOf(node)
+		var twin string
+		for _, e := range found.ends {
+			twin = cmp.Or(twin, holders[e.identity])
+		}
 		switch backend := node.Annotations[backendAnnotation]; {
 		case backend != "" && backend != n.Backend():
 			warnings[fmt.Sprintf("the pods of node %s are out of reach while its backend is %q and this node's is %s", node.Name, backend, n.Backend())] = true
 		case !usable:
+		case twin != "" && n.crossesNAT():
+			warnings[fmt.Sprintf("the pods of node %s are out of reach: it has the key or MAC address of the older node %s; delete that Node if its host is gone", node.Name, twin)] = true
 		case n.is(hostGW) && slices.ContainsFunc(found.ends, func(e end) bool { return !isOnLink(e.public) }):
 			warnings[fmt.Sprintf("the pods of node %s are out of reach: host-gw needs all nodes in one subnet; use vxlan with --flannel-direct-routing", node.Name)] = true
 		default:
 			peers = append(peers, found)
+			for _, e := range found.ends {
+				holders[e.identity] = node.Name
+			}
 		}
 	}
 	for warning := range warnings {
@@ -101,7 +120,7 @@ func (n *Network) ensureSession(ctx context.Context, up uplink, subnets []netip.
 	if s := n.session; s != nil {
 		damage := context.Cause(s.ctx)
 		if damage == nil {
-			damage = n.checkDevices(s.devices, subnets, found.routes)
+			damage = n.checkDevices(s.devices, subnets, up.podMTU, found.routes)
 		}
 		if basis := sessionBasis(up, subnets); basis != s.basis {
 			damage = errors.New("it now runs over " + basis)

@@ -3,7 +3,6 @@ package netpol
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,11 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
-	networkinginformers "k8s.io/client-go/informers/networking/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-
-	"knarr/internal/retry"
 )
 
 // livePods are those with an address of their own. A finished pod's status
@@ -27,21 +23,6 @@ type objects struct {
 	policies   []*networkingv1.NetworkPolicy
 	pods       []*corev1.Pod
 	namespaces []*corev1.Namespace
-}
-
-// watchPolicies returns once the policies are known.
-func watchPolicies(ctx context.Context, log *slog.Logger, client kubernetes.Interface, changed func()) (cache.SharedInformer, error) {
-	policies := networkinginformers.NewNetworkPolicyInformer(client, "", 0, nil)
-	if err := awaitAccess(ctx, log, client); err != nil {
-		return nil, err
-	}
-	if err := follow(ctx, policies, changed); err != nil {
-		return nil, err
-	}
-	if !cache.WaitFor(ctx, "", policies.HasSyncedChecker()) {
-		return nil, context.Cause(ctx)
-	}
-	return policies, nil
 }
 
 // workloads follows what policies refer to.
@@ -154,13 +135,4 @@ func namedPorts(pod *corev1.Pod) []corev1.ContainerPort {
 		}
 	}
 	return named
-}
-
-// awaitAccess notices the API sooner than an informer's back-off would, and
-// says why it waits.
-func awaitAccess(ctx context.Context, log *slog.Logger, client kubernetes.Interface) error {
-	return retry.Until(ctx, log, "the cluster's network policies", func() error {
-		_, err := client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{Limit: 1})
-		return err
-	})
 }

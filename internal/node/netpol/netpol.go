@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/retry"
 	"knarr/internal/wakeup"
@@ -26,7 +25,7 @@ type Enforcer struct {
 	enforced atomic.Pointer[view]
 
 	changed  wakeup.Signal
-	policies cache.SharedInformer
+	policies *policyFeed
 	// workloads is nil while no policy exists.
 	workloads *workloads
 }
@@ -76,6 +75,14 @@ func (e *Enforcer) Run(ctx context.Context) error {
 }
 
 func (e *Enforcer) sync(ctx context.Context) error {
+	if e.policies.doubted.Load() {
+		if err := e.holdNewPods(ctx); err != nil {
+			return err
+		}
+		if err := e.policies.confirm(ctx); err != nil {
+			return err
+		}
+	}
 	if len(e.policies.GetStore().ListKeys()) == 0 {
 		if e.workloads != nil {
 			e.workloads.stop()
