@@ -10,6 +10,15 @@ packages=(
 	strongswan-charon strongswan-swanctl libstrongswan-standard-plugins
 )
 
+# make_repository lets a test remove these packages, for knarr to install them again.
+make_repository() {
+	APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq download nftables strongswan-{charon,starter,swanctl} libstrongswan-standard-plugins
+	for deb in *.deb; do
+		dpkg-deb --field "$deb"
+		printf 'Filename: ./%s\nSize: %s\nSHA256: %s\n\n' "$deb" "$(stat -c %s "$deb")" "$(sha256sum <"$deb" | cut -c-64)"
+	done >Packages
+}
+
 # configure ROOT runs as a hook of mmdebstrap.
 configure() {
 	cd "$1"
@@ -33,14 +42,16 @@ configure() {
 		After=network.target
 		[Service]
 		User=root
-		RuntimeDirectory=vm-guest
-		ExecStartPre=tar -xf /dev/vdb -C /run/vm-guest
-		ExecStart=/run/vm-guest/guest
+		StandardOutput=journal+console
+		ExecStartPre=tar -xf /dev/vdb -C /vm-guest
+		ExecStart=/vm-guest/guest
 		Restart=on-failure
 		TasksMax=infinity
 		[Install]
 		WantedBy=multi-user.target
 	EOF
+	mkdir vm-guest srv/packages
+	(cd srv/packages && make_repository)
 	systemctl() { chroot . systemctl --quiet "$@"; }
 	systemctl enable vm-guest systemd-networkd
 	# These would wake in the middle of a test.
@@ -59,6 +70,7 @@ build() {
 		"$suite" "$root" "${@:2}"
 	# The machine has no uplink, and how this host reaches its mirror is private.
 	rm -f "$root"/etc/apt/sources.list "$root"/etc/apt/sources.list.d/* "$root"/etc/dpkg/dpkg.cfg.d/99mmdebstrap
+	echo 'deb [trusted=yes] file:/srv/packages ./' >"$root/etc/apt/sources.list"
 	cp "$root"/boot/vmlinuz-* "$out/kernel"
 	cp "$root"/boot/initrd.img-* "$out/initrd"
 	mkfs.ext4 -q -d "$root" "$out/disk" 16G

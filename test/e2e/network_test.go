@@ -52,7 +52,7 @@ func testTunnelClosedToPods(t *testing.T, c *twoNodes) {
 		for _, from := range []*lab.Network{c.InNear, c.Lab.Gateway} {
 			_ = netpaths.Send(from, "udp", node.IP, 8472, "forge", 200*time.Millisecond)
 		}
-		assertContains(t, node.Run("nft", "list table inet count; delete table inet count"), "packets 1 ")
+		assertContains(t, node.Run("nft", "list table inet count"), "packets 1 ")
 	}
 }
 

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -55,28 +56,21 @@ func (h *hardware) stream(stdout, stderr io.Writer, args []string) (code int, er
 // WriteFile writes a file with mode 0644, and makes its directories.
 func (m *Machine) WriteFile(path, content string) {
 	m.t.Helper()
-	m.must("write "+path, m.send(path, 0o644, []byte(content)))
+	_, err := call[struct{}](m.hardware, "Write", file{path, content})
+	m.must("write "+path, err)
 }
 
-// CopyIn copies a file of the real machine, with its mode, to a path.
+// CopyIn copies a file of the real machine, of up to 1 GiB, to a path.
 func (m *Machine) CopyIn(source, path string) {
 	m.t.Helper()
-	info, err := os.Stat(source)
-	m.must("copy", err)
 	content, err := os.ReadFile(source)
 	m.must("copy", err)
-	m.must("copy to "+path, m.send(path, info.Mode().Perm(), content))
-}
-
-func (h *hardware) send(path string, mode fs.FileMode, content []byte) error {
-	const chunkSize = 4 << 20
-	for offset := 0; offset == 0 || offset < len(content); offset += chunkSize {
-		piece := chunk{Path: path, Mode: mode, Offset: int64(offset), Data: content[offset:min(offset+chunkSize, len(content))]}
-		if _, err := call[struct{}](h, "Write", piece); err != nil {
-			return err
-		}
-	}
-	return nil
+	disk, err := os.OpenFile(filepath.Join(m.dir, transferDisk), os.O_WRONLY, 0)
+	m.must("copy", err)
+	_, err = disk.Write(content)
+	m.must("copy", errors.Join(err, disk.Close()))
+	m.Run("sh", "-ec", `mkdir -p "${1%/*}"; dd if=/dev/vdc of="$1" bs=4M iflag=direct,fullblock count=$(($2 / 4194304 + 1)); truncate -s "$2" "$1"; chmod 755 "$1"`,
+		"sh", path, strconv.Itoa(len(content)))
 }
 
 func call[Reply, Request any](h *hardware, method string, request Request) (Reply, error) {

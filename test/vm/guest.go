@@ -1,9 +1,10 @@
 package vm
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"log/slog"
 	"net/rpc"
 	"os"
 	"os/exec"
@@ -12,22 +13,30 @@ import (
 	"time"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/retry"
+	"knarr/test/lab"
 )
 
 // The image runs the test binary itself at guestPath, and there it serves calls
 // on a serial port. So commands work whatever a test does to the network.
 const (
-	guestPath = "/run/vm-guest/guest"
+	guestPath = "/vm-guest/guest"
 	portName  = "knarr.guest"
 )
 
 // Init must come first in TestMain. Where the program serves as a machine's
 // guest, Init does not return.
 func Init() {
+	lab.Init()
 	if len(os.Args) != 1 || os.Args[0] != guestPath {
 		return
 	}
-	port, err := os.OpenFile("/dev/virtio-ports/"+portName, os.O_RDWR, 0)
+	var port *os.File
+	// udev may not have named the port yet.
+	err := retry.Until(context.Background(), slog.Default(), "the port", func() (err error) {
+		port, err = os.OpenFile("/dev/virtio-ports/"+portName, os.O_RDWR, 0)
+		return err
+	})
 	server := rpc.NewServer()
 	if err = errors.Join(err, server.RegisterName("guest", &guest{})); err == nil {
 		server.ServeConn(port)
@@ -44,13 +53,8 @@ type output = struct {
 	Code           int
 }
 
-// chunk is a piece of a file.
-type chunk = struct {
-	Path   string
-	Mode   fs.FileMode
-	Offset int64
-	Data   []byte
-}
+// file is a small file to write.
+type file = struct{ Path, Content string }
 
 // guest has the methods that net/rpc serves.
 type guest struct {
@@ -94,17 +98,9 @@ func (g *guest) Next(id int, piece *output) error {
 	return nil
 }
 
-// Write replaces a file with its first chunk, or adds a later one.
-func (*guest) Write(c chunk, _ *struct{}) error {
-	if c.Offset == 0 {
-		return atomicfile.Write(c.Path, c.Data, c.Mode)
-	}
-	f, err := os.OpenFile(c.Path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteAt(c.Data, c.Offset)
-	return errors.Join(err, f.Close())
+// Write replaces a file.
+func (*guest) Write(f file, _ *struct{}) error {
+	return atomicfile.Write(f.Path, []byte(f.Content), 0o644)
 }
 
 // writerFunc hands on a copy of each write.

@@ -25,6 +25,9 @@ const IP = "10.0.2.15"
 // Patience limits a boot, a shutdown, and the silence of a command.
 const Patience = 10 * time.Minute
 
+// transferDisk carries large files in, for which the serial port is too slow.
+const transferDisk = "transfer"
+
 // Machine is a virtual machine with a disk of its own. It is removed when the
 // test ends.
 type Machine struct {
@@ -123,7 +126,9 @@ func (h *hardware) makeDisks() error {
 		return err
 	}
 	_, err = archive.Write(self)
-	return errors.Join(err, archive.Close(), os.WriteFile(filepath.Join(h.dir, "guest"), disk.Bytes(), 0o600))
+	transfer := filepath.Join(h.dir, transferDisk)
+	return errors.Join(err, archive.Close(), os.WriteFile(transfer, nil, 0o600), os.Truncate(transfer, 1<<30),
+		os.WriteFile(filepath.Join(h.dir, "guest"), disk.Bytes(), 0o600))
 }
 
 func (h *hardware) startQEMU() error {
@@ -168,6 +173,7 @@ func (h *hardware) qemuArgs() []string {
 		// Unsafe only against a crash of the real machine, which ends the test anyway.
 		"-drive", "file=root,format=qcow2,if=virtio,cache=unsafe",
 		"-drive", "file=guest,format=raw,if=virtio,readonly=on",
+		"-drive", "file=" + transferDisk + ",format=raw,if=virtio,readonly=on",
 		"-nic", "user,restrict=on,model=virtio-net-pci",
 		"-device", "virtio-rng-pci",
 		"-device", "virtio-serial-pci", "-chardev", "socket,id=guest,fd=3", "-device", "virtserialport,chardev=guest,name=" + portName,

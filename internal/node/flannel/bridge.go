@@ -8,10 +8,10 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"knarr/internal/atomicfile"
@@ -30,6 +30,8 @@ const (
 type bridge struct {
 	log *slog.Logger
 	mac net.HardwareAddr
+	// filtered is the index of the device that ensureFiltered has set up.
+	filtered int
 }
 
 func (b *bridge) ensure(subnets []netip.Prefix, mtu int) error {
@@ -42,8 +44,7 @@ func (b *bridge) ensure(subnets []netip.Prefix, mtu int) error {
 		err = netlink.LinkSetUp(link)
 	}
 	if err == nil {
-		filterBridge()
-		err = errors.Join(b.ensurePorts(link, mtu), b.ensureGateways(link, subnets))
+		err = errors.Join(b.ensureFiltered(link.Attrs().Index), b.ensurePorts(link, mtu), b.ensureGateways(link, subnets))
 	}
 	if err != nil {
 		return fmt.Errorf("set up %s: %w", bridgeName, err)
@@ -83,16 +84,27 @@ func (b *bridge) ensurePorts(link netlink.Link, mtu int) error {
 	return errors.Join(err, atomicfile.Write(portsFile, saved, 0o644))
 }
 
-// filterBridge keeps policy and Services working between a node's pods when the
-// host-wide settings are reset, as libvirt's are. In a container it may fail.
-func filterBridge() {
-	for _, setting := range []string{"nf_call_iptables", "nf_call_ip6tables"} {
-		path := filepath.Join("/sys/class/net", bridgeName, "bridge", setting)
-		// Each write is an event, which would start the next sync.
-		if value, _ := os.ReadFile(path); string(value) == "0\n" {
-			_ = os.WriteFile(path, []byte("1"), 0)
-		}
+// ensureFiltered keeps policy and Services working between a node's pods when
+// the host-wide settings are reset, as libvirt's are.
+func (b *bridge) ensureFiltered(index int) error {
+	if b.filtered == index {
+		return nil
 	}
+	info := nl.NewRtAttr(unix.IFLA_LINKINFO, nil)
+	info.AddRtAttr(unix.IFLA_INFO_KIND, []byte("bridge"))
+	settings := info.AddRtAttr(unix.IFLA_INFO_DATA, nil)
+	settings.AddRtAttr(unix.IFLA_BR_NF_CALL_IPTABLES, []byte{1})
+	settings.AddRtAttr(unix.IFLA_BR_NF_CALL_IP6TABLES, []byte{1})
+	device := nl.NewIfInfomsg(unix.AF_UNSPEC)
+	device.Index = int32(index)
+	request := nl.NewNetlinkRequest(unix.RTM_NEWLINK, unix.NLM_F_ACK)
+	request.AddData(device)
+	request.AddData(info)
+	_, err := request.Execute(unix.NETLINK_ROUTE, 0)
+	if err == nil {
+		b.filtered = index
+	}
+	return err
 }
 
 func (b *bridge) ensureGateways(link netlink.Link, subnets []netip.Prefix) error {
