@@ -3,16 +3,21 @@ export BUILD_TAGS := netgo,osusergo,seccomp,no_btrfs,no_devmapper,no_zfs,sqlite_
 export CGO_ENABLED := 1
 export GOFLAGS := -buildvcs=false -trimpath -tags=$(BUILD_TAGS)
 
-# $(value) keeps make from expanding a $ in the regular expression.
+# $(value) keeps make from expanding a $ in a regular expression or an address.
 override RUN := $(value RUN)
-export RUN
+override RELEASE_URL := $(value RELEASE_URL)
+export RUN RELEASE_URL
 
-.PHONY: build run demo test test-unit test-e2e test-vm lint clean help
+.PHONY: build release run demo test test-unit test-e2e test-vm test-release lint clean help
 .NOTPARALLEL:
 
 build: ## Build bin/knarr
 	@scripts/setup.sh build
 	@scripts/build.sh
+
+release: ## Write dist/; ARCH=arm64 cross-builds, RELEASE_URL=... is where it will be served
+	@scripts/setup.sh build
+	@scripts/release.sh dist
 
 run: build ## Run a server on this host; ARGS='...' passes flags
 	@scripts/setup.sh run
@@ -37,6 +42,11 @@ test-vm: build ## Run the tests that need a virtual machine; not part of test
 	@scripts/setup.sh vm
 	@scripts/test.sh vm
 
+test-release: ## Check that releases are reproducible and that arm64's runs; not part of test
+	@scripts/setup.sh build
+	@scripts/setup.sh emulate
+	@scripts/test-release.sh
+
 lint: ## Check formatting, go.mod, Go code, imports and shell scripts
 	@scripts/setup.sh lint
 	@scripts/lint.sh
@@ -46,4 +56,4 @@ clean: ## Remove all that the build made
 	find internal/payload/files -type f ! -name README -delete
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile

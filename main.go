@@ -2,10 +2,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,10 +19,15 @@ import (
 	"knarr/cmd/config"
 	"knarr/cmd/crictl"
 	"knarr/cmd/ctr"
+	"knarr/cmd/doctor"
+	"knarr/cmd/install"
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
 	"knarr/cmd/server"
+	"knarr/cmd/status"
+	"knarr/cmd/stop"
 	"knarr/cmd/token"
+	"knarr/cmd/upgrade"
 	"knarr/internal/command"
 	"knarr/internal/proctitle"
 	"knarr/internal/version"
@@ -28,6 +35,9 @@ import (
 
 func main() {
 	if err := run(os.Args); err != nil {
+		if code, quiet := errors.AsType[command.ExitCode](err); quiet {
+			os.Exit(int(code))
+		}
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
@@ -56,7 +66,7 @@ func run(arguments []string) error {
 			return tool.run(arguments[2:])
 		}
 	}
-	if len(arguments) > 1 && (arguments[1] == "server" || arguments[1] == "agent") {
+	if len(arguments) > 1 && slices.Contains([]string{"server", "agent", "install"}, arguments[1]) {
 		arguments = proctitle.HideFrom(2)
 	}
 	knarr := app()
@@ -87,9 +97,9 @@ func app() *cli.App {
 		},
 	}
 	for topic, commands := range map[string][]*cli.Command{
-		"Run":    {server.Command(), agent.Command(), child.Command()},
-		"Set up": {config.Command(), completion.Command(), licenses.Command()},
-		"Manage": {addon.Command(), check.Command(), token.Command()},
+		"Run":    {server.Command(), agent.Command(), child.Command(), stop.PodsCommand(), stop.KillAllCommand()},
+		"Set up": {install.Command(), upgrade.Command(), stop.UninstallCommand(), config.Command(), completion.Command(), licenses.Command()},
+		"Manage": {status.Command(), doctor.Command(), addon.Command(), check.Command(), token.Command()},
 		"Tools":  bundled,
 	} {
 		for _, member := range commands {

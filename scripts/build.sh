@@ -1,24 +1,26 @@
 #!/usr/bin/env bash
-# Builds bin/knarr. The same commit and toolchain give the same bytes.
+# Builds build/ARCH/knarr, and for this host bin/knarr too. The same commit and
+# toolchain give the same bytes. Usage: build.sh [ARCH]
 source scripts/lib.sh
 
-mkdir -p bin build
+native=$(go env GOHOSTARCH)
+arch=${1:-$native}
+out=build/$arch
+mkdir -p bin "$out"
 exec 9>build/lock
 if ! flock --nonblock 9; then
 	echo 'Waiting for another build in this directory'
 	flock 9
 fi
 
-# A source archive has no history.
-commit=unknown state=archive epoch=0
-if [[ -e .git ]] && head=$(git log -1 --no-show-signature --format='%H %ct'); then
-	read -r commit epoch <<<"$head"
-	state=clean
+commit=unknown state=archive
+if [[ -e .git ]]; then
+	commit=$(git rev-parse HEAD) state=clean
 	[[ -z $(git --no-optional-locks status --porcelain) ]] || state=dirty
 fi
-date=$(date -u -d "@${SOURCE_DATE_EPOCH:-$epoch}" +%Y-%m-%dT%H:%M:%SZ)
+date=$(date -u -d "@$(source_epoch)" +%Y-%m-%dT%H:%M:%SZ)
 kubernetes=$(module_version k8s.io/kubernetes)
-version=$kubernetes+knarr1
+version=$kubernetes+$release_suffix
 IFS=. read -r major minor _ <<<"${kubernetes#v}"
 
 ldflags="-s -w -linkmode=external -extldflags=-static $(containerd_stamp)"
@@ -29,10 +31,17 @@ for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
 	done
 done
 
-[[ -e build/knarr ]] || echo 'Building knarr. With an empty Go cache this takes about 15 minutes on 2 cores.'
-scripts/programs.sh
-go run ./scripts/pack . ./programs/addons tool
-go build -o build/knarr -ldflags "$ldflags" .
-# Linking it into place keeps a running test from seeing half a binary.
-ln -f build/knarr bin/knarr
-echo "Built bin/knarr $version"
+[[ -e $out/knarr ]] || echo 'Building knarr. With an empty Go cache this takes about 15 minutes on 2 cores.'
+go build -o build/tools/ ./scripts/pack
+if [[ $arch != "$native" ]]; then
+	source scripts/cross.sh
+	cross_compile_for "$arch"
+fi
+scripts/programs.sh "$out/programs"
+build/tools/pack "$out/programs" . ./programs/addons tool
+go build -o "$out/knarr" -ldflags "$ldflags" .
+if [[ $arch == "$native" ]]; then
+	# Linking it into place keeps a running test from seeing half a binary.
+	ln -f "$out/knarr" bin/knarr
+	echo "Built bin/knarr $version"
+fi

@@ -14,9 +14,12 @@ build) needs=("${build[@]}") ;;
 run) needs=("${run[@]}") ;;
 test) needs=("${run[@]}" "${tests[@]}") ;;
 vm) needs=("${vm[@]}") ;;
+cross-arm64) needs=(gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.a) ;;
+cross-amd64) needs=(gcc-x86-64-linux-gnu:x86_64-linux-gnu-gcc libc6-dev-amd64-cross:/usr/x86_64-linux-gnu/lib/libc.a) ;;
+emulate) needs=(qemu-user:qemu-aarch64 rpm:rpm) ;;
 lint) needs=("${build[@]}" shellcheck:shellcheck) ;;
 *)
-	echo "usage: $0 build|run|test|vm|lint" >&2
+	echo "usage: $0 build|run|test|vm|lint|emulate|cross-ARCH" >&2
 	exit 2
 	;;
 esac

@@ -4,6 +4,32 @@ source scripts/lib.sh
 
 # `make lint` vets; doing it here too would analyse all of Kubernetes again.
 flags=(-vet=off -run "${RUN:-}")
+
+# release_for_tests makes one, unless that of this binary is there.
+release_for_tests() {
+	export KNARR_TEST_DIST=$PWD/build/dist
+	local stamp
+	stamp=$(cat bin/knarr scripts/release.sh packaging/* | sha256sum)
+	[[ $stamp == "$(cat build/dist.stamp 2>/dev/null)" ]] && return
+	ARCH='' RELEASE_URL='' scripts/release.sh build/dist
+	echo "$stamp" >build/dist.stamp
+}
+
+# fetch_openrc unpacks it for lab hosts. Installed, it would displace the machine's init scripts.
+fetch_openrc() {
+	export KNARR_TEST_OPENRC=$PWD/build/openrc
+	[[ -d build/openrc ]] && return
+	mkdir -p build/openrc.new
+	(
+		cd build/openrc.new
+		download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download openrc libeinfo1 librc1)
+		"${download[@]}" 2>/dev/null || { ../../scripts/as-root.sh apt-get -qq update && "${download[@]}"; }
+		for deb in *.deb; do dpkg -x "$deb" root; done
+	)
+	mv build/openrc.new/root build/openrc
+	rm -r build/openrc.new
+}
+
 case ${1:-} in
 unit)
 	format=pkgname
@@ -11,6 +37,8 @@ unit)
 	;;
 e2e)
 	format=testname
+	release_for_tests
+	fetch_openrc
 	export KNARR_TEST_BINARY=$PWD/bin/knarr
 	# Any password prompt comes now, not in the middle of the output.
 	scripts/as-root.sh true
@@ -19,6 +47,7 @@ e2e)
 vm)
 	# A test takes minutes, so show its steps.
 	format=standard-verbose
+	release_for_tests
 	KNARR_TEST_VM_IMAGE=$(scripts/vm-image.sh)
 	export KNARR_TEST_VM_IMAGE KNARR_TEST_BINARY=$PWD/bin/knarr
 	flags+=(-tags "$BUILD_TAGS,vm" -count=1 -timeout 2h ./test/vm/...)

@@ -5,7 +5,7 @@ set -euo pipefail
 
 suite=bookworm
 packages=(
-	systemd systemd-sysv udev dbus linux-image-cloud-amd64 kmod procps apparmor
+	systemd systemd-sysv udev dbus linux-image-cloud-amd64 kmod procps apparmor sudo
 	nftables iptables iproute2 busybox tcpdump curl ca-certificates
 	strongswan-charon strongswan-swanctl libstrongswan-standard-plugins
 )

@@ -29,6 +29,14 @@ func Command() *cli.Command {
 					command.KubeconfigFlag(), lacking("groups"), lacking("usages"),
 				},
 			},
+			{
+				Name: "join", Usage: "Store a token and print a line that makes a blank host an agent", Action: connected(joinLine),
+				Flags: []cli.Flag{
+					&cli.DurationFlag{Name: "ttl", Value: 24 * time.Hour, Usage: "Expire after this `DURATION`; 0 means never"},
+					&cli.StringFlag{Name: "server", Usage: "`URL` at which the host reaches a server", DefaultText: "the advertised address"},
+					command.KubeconfigFlag(),
+				},
+			},
 			{Name: "generate", Usage: "Print a random token without storing it", Action: generate},
 			{
 				Name: "list", Aliases: []string{"ls"}, Usage: "List the tokens, without their secrets", Action: connected(list),
@@ -74,21 +82,23 @@ func create(c *cli.Context, client kubernetes.Interface) error {
 	if c.Duration("ttl") < 0 || c.NArg() > 1 {
 		return errors.New("create takes at most one token, and a --ttl of 0 or more")
 	}
+	whole, err := store(c, client, c.Args().First(), c.String("description"))
+	if err == nil {
+		fmt.Fprintln(c.App.Writer, whole)
+	}
+	return err
+}
+
+// store makes up the secret if it is empty, and returns the whole token.
+func store(c *cli.Context, client kubernetes.Interface, secret, description string) (string, error) {
 	ca, err := client.Discovery().RESTClient().Get().AbsPath(join.CACertsPath).DoRaw(c.Context)
-	if err != nil {
-		return err
+	if err == nil && secret == "" {
+		secret, err = bootstraptoken.Generate()
 	}
-	secret := c.Args().First()
-	if secret == "" {
-		if secret, err = bootstraptoken.Generate(); err != nil {
-			return err
-		}
+	if err == nil {
+		err = bootstraptoken.NewStore(client).Create(c.Context, secret, c.Duration("ttl"), description)
 	}
-	if err := bootstraptoken.NewStore(client).Create(c.Context, secret, c.Duration("ttl"), c.String("description")); err != nil {
-		return err
-	}
-	fmt.Fprintln(c.App.Writer, token.Token{CAHash: token.HashCA(ca), Secret: secret}.Encode())
-	return nil
+	return token.Token{CAHash: token.HashCA(ca), Secret: secret}.Encode(), err
 }
 
 func list(c *cli.Context, client kubernetes.Interface) error {

@@ -34,6 +34,8 @@ type Spec struct {
 	Traits host.Traits
 	// Joined holds the settings that an agent took from a server; nil on a server.
 	Joined *join.Settings
+	// SkipImages has containerd import nothing.
+	SkipImages bool
 	// Start is the time that stages are measured from.
 	Start time.Time
 }

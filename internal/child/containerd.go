@@ -16,6 +16,10 @@ func (p *process) containerd(ctx context.Context) error {
 	}
 	components := newGroup(ctx)
 	components.start("daemon", func(ctx context.Context) error { return containerd.Run(ctx, &p.Node, p.verbose()) })
+	if p.SkipImages {
+		p.ready()
+		return components.finish(nil, time.Second)
+	}
 	components.start("images", func(ctx context.Context) error {
 		return images.Run(ctx, logging.For(p.log, "images"), &p.Node, sync.OnceFunc(func() {
 			p.stages.Done("containerd is running and has its images")

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 
@@ -70,4 +71,26 @@ func Table(out io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+// ExitCode ends the program with this status, when all has been said already.
+type ExitCode int
+
+func (c ExitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
+
+// NeedRoot fails for any other user, and gives root its usual PATH.
+func NeedRoot(c *cli.Context) error {
+	if os.Geteuid() != 0 {
+		return fmt.Errorf("knarr %s needs root: run it with sudo", c.Command.Name)
+	}
+	// su and cron leave out where nft and the service tools are.
+	return os.Setenv("PATH", os.Getenv("PATH")+":/usr/local/sbin:/usr/sbin:/sbin:/usr/local/bin:/usr/bin:/bin")
+}
+
+// NoArguments refuses what a command would otherwise ignore.
+func NoArguments(c *cli.Context) error {
+	if c.Args().Present() {
+		return fmt.Errorf("knarr %s takes only flags: see --help", c.Command.Name)
+	}
+	return nil
 }

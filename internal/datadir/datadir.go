@@ -57,11 +57,28 @@ func prepare(dataDir string, parts []string) error {
 		if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
 			return err
 		}
-		if err := atomicfile.Write(filepath.Join(dir, "format"), fmt.Appendln(nil, Format), 0o600); err != nil {
+		if err := SetFormat(dataDir, part, Format); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// SetFormat records the format of a part.
+func SetFormat(dataDir, part string, format int) error {
+	return atomicfile.Write(filepath.Join(dataDir, part, "format"), fmt.Appendln(nil, format), 0o600)
+}
+
+// Formats returns the format of each part that has a readable one.
+func Formats(dataDir string) map[string]int {
+	formats := map[string]int{}
+	for _, part := range []string{"server", "agent"} {
+		content, _ := textfile.Read(filepath.Join(dataDir, part, "format"), 1024)
+		if format, err := strconv.Atoi(strings.TrimSpace(string(content))); err == nil {
+			formats[part] = format
+		}
+	}
+	return formats
 }
 
 func checkFormat(path string) error {

@@ -34,3 +34,18 @@ func lock(path, what string) (*os.File, error) {
 	}
 	return nil, fmt.Errorf("another knarr%s is using %s: stop it first", holder, what)
 }
+
+// Holder returns the process of the knarr that runs on this host, or 0. The holder
+// itself must not call it, since closing the file would release its lock.
+func Holder() int {
+	file, err := os.Open(filepath.Join(RunDir, "lock"))
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	whole := unix.Flock_t{Type: unix.F_WRLCK}
+	if unix.FcntlFlock(file.Fd(), unix.F_GETLK, &whole) != nil || whole.Type == unix.F_UNLCK {
+		return 0
+	}
+	return int(whole.Pid)
+}

@@ -11,6 +11,9 @@ const (
 	SettingsPath     = "/v1-knarr/config"
 	CertificatesPath = "/v1-knarr/certificates"
 	ConnectPath      = "/v1-knarr/connect"
+	// InstallerPath is public. DistPath, a folder like a release's, needs a token.
+	InstallerPath = "/v1-knarr/install.sh"
+	DistPath      = "/v1-knarr/dist/"
 )
 
 // APIName is in the API's certificate, and in no node's.

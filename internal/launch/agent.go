@@ -47,6 +47,7 @@ func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings,
 			return err
 		}
 		l.log.Warn("no server answers, so starting with the settings of the last run: " + err.Error())
+		tellServiceManager("Waiting for a server")
 		settings = remembered
 		return nil
 	})

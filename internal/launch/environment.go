@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"knarr/internal/args"
+	"knarr/internal/child"
 )
 
 // childEnvironment leaves out knarr's own variables, which may hold tokens and
@@ -43,4 +44,15 @@ func (l *launcher) clusterHosts() []string {
 		hosts = append(hosts, server.Hostname())
 	}
 	return hosts
+}
+
+// ownProxy lets CONTAINERD_HTTPS_PROXY and the like apply to image pulls alone.
+func ownProxy(environment []string, childName string) []string {
+	for _, variable := range environment {
+		plain, prefixed := strings.CutPrefix(variable, "CONTAINERD_")
+		if name, _, _ := strings.Cut(plain, "="); prefixed && childName == child.Containerd && strings.HasSuffix(name, "_PROXY") {
+			environment = append(environment, plain)
+		}
+	}
+	return environment
 }

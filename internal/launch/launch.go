@@ -13,11 +13,14 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"knarr/internal/child"
 	"knarr/internal/datadir"
 	"knarr/internal/host"
 	"knarr/internal/logging"
 	"knarr/internal/options"
+	"knarr/internal/runstate"
 	"knarr/internal/supervisor"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
@@ -28,6 +31,7 @@ type launcher struct {
 	spec child.Spec
 	// given is the node before its addresses were detected.
 	given config.Node
+	state *runstate.Writer
 }
 
 // start claims the parts of the data directory and runs one role.
@@ -47,6 +51,7 @@ func start(ctx context.Context, cfg *options.Config, role string, parts []string
 		return err
 	}
 	defer release()
+	l.state = runstate.Begin(l.log, runstate.State{Role: role, Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: cfg.Fingerprint()})
 	host.ProtectFromOOM()
 	if err := host.VacateCgroupRoot(l.spec.Traits); err != nil {
 		return err
@@ -61,6 +66,7 @@ func start(ctx context.Context, cfg *options.Config, role string, parts []string
 		l.log.Info(note)
 	}
 	if err := l.runUntilStopped(ctx, run); err != nil && ctx.Err() == nil {
+		l.state.Update(func(s *runstate.State) { s.Failure = err.Error() })
 		return err
 	}
 	l.log.Info("knarr has stopped; its pods keep running")
@@ -93,9 +99,11 @@ func (l *launcher) child(name string, stopTimeout time.Duration, after ...string
 		// This path is the running version even after an upgrade replaced the file.
 		Path:  "/proc/self/exe",
 		Args:  []string{"knarr", "child", name},
-		Env:   childEnvironment(os.Environ(), l.clusterHosts()),
+		Env:   childEnvironment(ownProxy(os.Environ(), name), l.clusterHosts()),
 		Input: func() ([]byte, error) { return json.Marshal(l.spec) },
 		After: after, StopTimeout: stopTimeout,
+		OnReady: func() { l.state.ChildIsReady(name) },
+		OnExit:  func(reason string) { l.state.ChildHasEnded(name, reason) },
 	}
 }
 
@@ -104,7 +112,19 @@ func (l *launcher) supervise(ctx context.Context, children []supervisor.Child, n
 	defer stop(nil)
 	given, current := l.given, l.spec.Node.AgentConfig.NodeIPs
 	go func() { stop(awaitNewAddress(ctx, &given, current)) }()
+	l.state.Update(func(s *runstate.State) {
+		s.NodeName, s.Children = l.spec.Node.AgentConfig.NodeName, nil
+		for _, c := range children {
+			s.Children = append(s.Children, runstate.Child{Name: c.Name})
+		}
+	})
 	return supervisor.Run(ctx, l.log, children, func() {
+		tellServiceManager("Ready")
 		logging.Stages{Log: l.log, Start: l.spec.Start}.Done("knarr is ready%s", next)
 	})
+}
+
+// tellServiceManager lets the boot go on. Without systemd, nobody listens.
+func tellServiceManager(status string) {
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady+"\nSTATUS="+status)
 }

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"knarr/internal/textfile"
+	"knarr/pkg/daemons/config"
 )
 
 const (
@@ -26,13 +27,16 @@ func (l *loader) readFiles(main string, namedAt origin) {
 		l.fail(problem{message: err.Error()})
 	}
 	if err := l.readFile(main); errors.Is(err, fs.ErrNotExist) {
-		if namedAt != (origin{}) && len(dropIns) == 0 {
+		if namedAt != (origin{}) && len(dropIns) == 0 && main != config.DefaultConfigFile {
 			l.fail(problem{at: namedAt, message: main + " does not exist, and has no drop-ins"})
 		}
 	} else if err != nil {
 		l.fail(problem{message: err.Error()})
 	}
 	for _, file := range dropIns {
+		if file == l.replaced {
+			continue
+		}
 		if err := l.readFile(file); err != nil {
 			l.fail(problem{message: err.Error()})
 		}

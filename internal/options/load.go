@@ -26,15 +26,26 @@ type loader struct {
 	// accepted holds the values that took effect, in their normal spelling.
 	accepted map[*option][]given
 	files    []string
+	// replaced is a drop-in that is not read, since flags stand in for it.
+	replaced string
 	problems problems
 	warnings problems
 }
 
-func load(role Role, flags []givenFlag, earlier problems) *loader {
+func newLoader(role Role, earlier problems) *loader {
 	l := &loader{given: map[*option][]given{}, accepted: map[*option][]given{}, problems: earlier}
 	l.role = role
 	l.table = newTable(&l.target)
+	return l
+}
 
+func load(role Role, flags []givenFlag, earlier problems) *loader {
+	l := newLoader(role, earlier)
+	l.load(flags)
+	return l
+}
+
+func (l *loader) load(flags []givenFlag) {
 	configFile := l.option(configOption)
 	l.chooseConfigFile(configFile, flags)
 	if l.configFile != "" {
@@ -44,7 +55,7 @@ func load(role Role, flags []givenFlag, earlier problems) *loader {
 		l.readFlag(flag)
 	}
 	for _, opt := range l.table {
-		if opt != configFile && opt.appliesTo(role) {
+		if opt != configFile && opt.appliesTo(l.role) {
 			if len(l.given[opt]) == 0 {
 				l.readVariable(opt)
 			}
@@ -55,7 +66,6 @@ func load(role Role, flags []givenFlag, earlier problems) *loader {
 	l.readSecretFile(l.option(agentTokenOption), l.option(agentTokenFileOption))
 	l.setDefaults()
 	l.validate()
-	return l
 }
 
 func (l *loader) option(name string) *option { return l.table.find(name, l.role) }

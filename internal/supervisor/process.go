@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"sync"
 	"syscall"
 )
 
@@ -48,8 +49,10 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	}
 
 	var last report
+	announce := sync.OnceFunc(s.OnReady)
 	for decoder := json.NewDecoder(reports); decoder.Decode(&last) == nil; {
 		if last.Ready {
+			announce()
 			s.markReady()
 		}
 	}

@@ -36,6 +36,9 @@ type Child struct {
 	After []string
 	// StopTimeout is the time between SIGTERM and SIGKILL.
 	StopTimeout time.Duration
+	// OnReady and OnExit are called for each run; the latter not when it is asked to stop.
+	OnReady func()
+	OnExit  func(reason string)
 }
 
 type supervised struct {
@@ -111,6 +114,7 @@ func (s *supervised) keepAlive(running, life context.Context) error {
 		if end.outdated {
 			return Outdated{end.reason}
 		}
+		s.OnExit(end.reason)
 		// Once a child has worked, its faults must not take the others down.
 		if !end.killed && !s.hasBeenReady() {
 			if failedStarts++; end.permanent || failedStarts >= maxFailedStarts {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
@@ -41,13 +42,13 @@ func builtins() []builtin {
 
 func (b builtin) write(w io.Writer, code []byte) error {
 	files := append([]ociarchive.File{{Path: b.program, Mode: 0o755, Content: code}}, b.extra...)
-	return ociarchive.WriteSmallest(w, runtime.GOARCH, files, b.images...)
+	return ociarchive.WriteSmallest(w, cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH), files, b.images...)
 }
 
 func packImages(out *output) ([]manifest.Image, error) {
 	var images []manifest.Image
 	for _, source := range builtins() {
-		code, err := readStatic(source.program)
+		code, err := readStatic(filepath.Join(out.programDir, source.program))
 		if err != nil {
 			return nil, err
 		}

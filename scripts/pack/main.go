@@ -1,7 +1,7 @@
 // Pack turns the built programs into the payload that knarr embeds. It runs in
 // the repository's root, and redoes only the files whose input has changed.
 //
-// Usage: pack PACKAGE...
+// Usage: pack PROGRAM_DIR PACKAGE...
 //
 // The packages are the shipped Go programs, whose licences it gathers.
 package main
@@ -17,20 +17,19 @@ import (
 )
 
 const (
-	programDir = "build/programs"
 	stampDir   = "build/stamps"
 	payloadDir = "internal/payload/files"
 )
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	if err := run(os.Args[1], os.Args[2:]); err != nil {
 		fmt.Fprintln(os.Stderr, "pack:", err)
 		os.Exit(1)
 	}
 }
 
-func run(packages []string) error {
-	out, err := newOutput()
+func run(programDir string, packages []string) error {
+	out, err := newOutput(programDir)
 	if err != nil {
 		return err
 	}

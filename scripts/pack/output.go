@@ -15,13 +15,14 @@ import (
 // output is the payload directory. A stamp records what each file was made from.
 type output struct {
 	// recipe is this program's hash: changing how files are made remakes them.
-	recipe string
-	wanted []string
+	recipe     string
+	programDir string
+	wanted     []string
 }
 
-func newOutput() (*output, error) {
+func newOutput(programDir string) (*output, error) {
 	self, err := os.ReadFile("/proc/self/exe")
-	return &output{recipe: hash(self)}, err
+	return &output{recipe: hash(self), programDir: programDir}, err
 }
 
 func hash(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }

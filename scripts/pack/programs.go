@@ -29,7 +29,7 @@ func packPrograms(out *output) ([]manifest.Program, error) {
 }
 
 func packProgram(out *output, name, file string) (sha256 string, err error) {
-	code, err := readStatic(name)
+	code, err := readStatic(filepath.Join(out.programDir, name))
 	if err != nil {
 		return "", err
 	}
@@ -47,8 +47,7 @@ func compress(w io.Writer, content []byte) error {
 
 // readStatic refuses a program that needs the host's libraries: it would work
 // here, and fail in an image or on another distribution.
-func readStatic(name string) ([]byte, error) {
-	path := filepath.Join(programDir, name)
+func readStatic(path string) ([]byte, error) {
 	code, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err

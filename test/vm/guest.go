@@ -27,8 +27,8 @@ const (
 // Init must come first in TestMain. Where the program serves as a machine's
 // guest, Init does not return.
 func Init() {
-	lab.Init()
 	if len(os.Args) != 1 || os.Args[0] != guestPath {
+		lab.Init()
 		return
 	}
 	var port *os.File

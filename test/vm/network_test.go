@@ -28,6 +28,8 @@ func inMachine(t *testing.T) bool {
 	if !vm.Inside() {
 		machine := vm.Boot(t)
 		machine.CopyKnarr()
+		// Lab hosts may not load modules.
+		machine.Run("modprobe", "--all", "br_netfilter", "overlay", "nf_conntrack")
 		machine.Rerun()
 	}
 	return vm.Inside()
@@ -185,6 +187,7 @@ func TestMissingPartsAreNamed(t *testing.T) {
 	machine.Run("systemctl", "start", "strongswan-starter")
 	lab.Eventually(t, "the host's charon", func() error { return machine.TryRun("test", "-S", "/run/charon.ctl").Err })
 	refused("ipsec", "systemctl disable --now strongswan-starter")
+	machine.Run("sh", "-ec", "systemctl stop strongswan-starter; rmmod esp4")
 	machine.WriteFile("/etc/modprobe.d/absent.conf", "install wireguard /bin/false\ninstall vxlan /bin/false\ninstall esp4 /bin/false\n")
 	refused("wireguard", "needs the kernel module wireguard")
 	refused("vxlan", "needs the kernel module vxlan")

@@ -14,6 +14,7 @@ import (
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/egress"
 	"knarr/internal/controlplane/nodenames"
+	"knarr/internal/installscript"
 	"knarr/internal/join"
 	"knarr/internal/token"
 	"knarr/pkg/daemons/config"
@@ -50,12 +51,14 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 	mux.HandleFunc("GET "+join.SettingsPath, r.authenticated(r.settings))
 	mux.HandleFunc("POST "+join.CertificatesPath, r.authenticated(r.certificates))
 	mux.HandleFunc("GET "+join.ConnectPath, r.connect)
-	ours := []string{join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath}
+	mux.HandleFunc("GET "+join.InstallerPath, text([]byte(installscript.Text)))
+	mux.HandleFunc("GET "+join.DistPath+"{file}", withWholeToken(r.authenticated(newOwnBinary().serve)))
+	ours := []string{join.InstallerPath, join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath}
 	files := static(r.control.StaticDir())
 	// API paths bypass the mux, which would clean and redirect them.
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		switch {
-		case slices.Contains(ours, request.URL.Path):
+		case slices.Contains(ours, request.URL.Path), strings.HasPrefix(request.URL.Path, join.DistPath):
 			mux.ServeHTTP(w, request)
 		case strings.HasPrefix(request.URL.Path, staticPrefix):
 			files(w, request)

@@ -42,8 +42,14 @@ func (c *Client) FetchSettings(ctx context.Context) (join.Settings, error) {
 
 // RememberedSettings returns the settings of the cluster that the node has joined.
 func (c *Client) RememberedSettings() (settings join.Settings, found bool) {
-	content, _ := os.ReadFile(settingsFile(c.node))
-	found = json.Unmarshal(content, &settings) == nil && len(settings.ClusterCIDRs) > 0 && c.HasCertificates()
+	settings, found = SavedSettings(c.node)
+	return settings, found && c.HasCertificates()
+}
+
+// SavedSettings returns those that a server last gave.
+func SavedSettings(node *config.Node) (settings join.Settings, found bool) {
+	content, _ := os.ReadFile(settingsFile(node))
+	found = json.Unmarshal(content, &settings) == nil && len(settings.ClusterCIDRs) > 0
 	return settings, found
 }
 

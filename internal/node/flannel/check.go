@@ -56,7 +56,7 @@ func Check(ctx context.Context, log *slog.Logger, node *config.Node, filter host
 
 // checkDevicesAreOurs protects another network that uses the same device names.
 func (p *plan) checkDevicesAreOurs() error {
-	if _, err := os.Stat(backendFile); err == nil {
+	if IsSetUp() {
 		return nil
 	}
 	links, err := netlink.LinkList()
@@ -78,10 +78,7 @@ func (p *plan) checkStrongSwan(ctx context.Context, log *slog.Logger) error {
 	if p.filter != host.NFTables {
 		return errors.New("the ipsec backend needs nft to keep plain text in: install the nftables package")
 	}
-	if _, err := findCharon(); err != nil {
-		return err
-	}
-	if err := checkCharonPlugins(); err != nil {
+	if err := CheckStrongSwan(); err != nil {
 		return err
 	}
 	if charonIsConfined() {
@@ -123,6 +120,8 @@ func (p *plan) tryKernel() error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("pods need the kernel module bridge, which is missing (%w): install your kernel's extra modules", err)
+	case netlink.LinkAdd(&netlink.Veth{LinkAttrs: attrs("veth"), PeerName: "peer"}) != nil:
+		return errors.New("pods need the kernel module veth, which is missing: install your kernel's extra modules")
 	case p.is(vxlan):
 		module, err = "vxlan", netlink.LinkAdd(&netlink.Vxlan{LinkAttrs: attrs("tunnel"), VxlanId: 1})
 	case p.is(wireguard):

@@ -65,7 +65,7 @@ func removeEarlierIPSec(node *config.Node) error {
 	return removeFile(charonConfFile(node))
 }
 
-// Remove takes down the pod network that knarr has set up, if any.
+// Remove is TakeDown for good: it also deletes the keys and the generated files.
 func Remove(ctx context.Context, node *config.Node) error {
 	generated := filepath.Join(node.AgentDir(), "etc")
 	err := errors.Join(removeEarlierIPSec(node), removeFile(wireguardKeyFile(node)),
@@ -73,10 +73,16 @@ func Remove(ctx context.Context, node *config.Node) error {
 	if !node.FlannelConfOverride {
 		err = errors.Join(err, removeFile(node.FlannelConf))
 	}
-	if _, absent := os.Stat(backendFile); absent != nil || err != nil {
-		return err
+	return errors.Join(err, TakeDown(ctx, node))
+}
+
+// TakeDown removes the pod network that knarr has set up since the boot, if any.
+func TakeDown(ctx context.Context, node *config.Node) error {
+	if !IsSetUp() {
+		return nil
 	}
-	_, err = sweepRoutes(node, nil, func(netlink.Route) bool { return false })
+	_, err := sweepRoutes(node, nil, func(netlink.Route) bool { return false })
+	err = errors.Join(err, removeEarlierIPSec(node))
 	if err := errors.Join(err, removeDevices(), removeBridge(), firewall.Remove(ctx), removeFile(subnetFile), removeFile(portsFile)); err != nil {
 		return err
 	}

@@ -67,9 +67,9 @@ func Choose(node *config.Node) (path string, relay netip.Addr, err error) {
 			return path, netip.Addr{}, nil
 		}
 	}
-	relay = netip.MustParseAddr("169.254.53.53")
+	relay = netip.MustParseAddr(relayIPv4)
 	if node.AgentConfig.NodeIP.Is6() {
-		relay = netip.MustParseAddr("fd6b:6e61:7272::53")
+		relay = netip.MustParseAddr(relayIPv6)
 	}
 	lines := append(readResolvConf(hostFile).otherLines, "nameserver "+relay.String(), "")
 	path = filepath.Join(node.AgentDir(), "etc", "resolv.conf")

@@ -17,10 +17,16 @@ import (
 )
 
 const (
+	relayIPv4 = "169.254.53.53"
+	relayIPv6 = "fd6b:6e61:7272::53"
+
 	dnsPort       = 53
 	queryTimeout  = 2 * time.Second
 	maxConcurrent = 256
 )
+
+// IsRelay reports whether Serve puts this address on the host.
+func IsRelay(addr netip.Addr) bool { return addr.String() == relayIPv4 || addr.String() == relayIPv6 }
 
 // Serve passes queries that arrive at addr on to the host's resolver, until
 // ctx ends.

@@ -1,0 +1,45 @@
+// Package doctor is the `knarr doctor` command.
+package doctor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"knarr/internal/command"
+	"knarr/internal/doctor"
+	"knarr/internal/installed"
+	"knarr/internal/options"
+)
+
+const unsuitable command.ExitCode = 2
+
+// Command returns the command.
+func Command() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Aliases: []string{"check-config"}, Usage: "Check whether this host suits knarr", HideHelpCommand: true,
+		Description: "It exits with 2 if a check has failed.",
+		Flags: append(options.DataDirFlags(), command.OutputFlag(),
+			&cli.BoolFlag{Name: "bundle", Usage: "Also write a support archive, with no secrets, into the current directory", DisableDefaultText: true}),
+		Action: command.OnHost(run),
+	}
+}
+
+func run(c *cli.Context, host installed.Host) error {
+	findings := doctor.Examine(c.Context, host)
+	if err := command.Print(c, findings, findings.Print); err != nil {
+		return err
+	}
+	if c.Bool("bundle") {
+		path := "knarr-bundle-" + time.Now().UTC().Format("20060102T150405Z") + ".tar.gz"
+		if err := doctor.WriteBundle(c.Context, path, host, findings); err != nil {
+			return err
+		}
+		fmt.Fprintf(c.App.ErrWriter, "Wrote %s. It shows names and addresses: look through it before you share it.\n", path)
+	}
+	if findings.Failed() {
+		return unsuitable
+	}
+	return nil
+}

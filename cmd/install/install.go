@@ -1,0 +1,45 @@
+// Package install is the `knarr install` command.
+package install
+
+import (
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"knarr/internal/command"
+	"knarr/internal/install"
+)
+
+// Command returns the command.
+func Command() *cli.Command {
+	return &cli.Command{
+		Name: "install", Usage: "Install this program as a service, or reconfigure or upgrade that", ArgsUsage: "[server|agent] [FLAG...]",
+		Description: "The flags are those of knarr server or knarr agent, and are saved. With none, the saved ones stay.\n" +
+			"It takes the variables of install.sh, which docs/install.md lists.",
+		SkipFlagParsing: true, HideHelpCommand: true, Action: run,
+	}
+}
+
+func run(c *cli.Context) (err error) {
+	arguments := c.Args().Slice()
+	switch {
+	case len(arguments) == 1 && slices.Contains([]string{"-h", "--help"}, arguments[0]):
+		cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, c.Command)
+		return nil
+	case slices.Equal(arguments, []string{install.FromInput}):
+		if arguments, err = install.ReadInvocation(os.Stdin); err != nil {
+			return err
+		}
+	case os.Geteuid() != 0:
+		code, err := install.AsRoot(c.Context, arguments)
+		if err == nil && code != 0 {
+			return command.ExitCode(code)
+		}
+		return err
+	}
+	if err := command.NeedRoot(c); err != nil {
+		return err
+	}
+	return install.Run(c.Context, c.App.Writer, arguments)
+}

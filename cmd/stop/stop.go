@@ -1,0 +1,54 @@
+// Package stop has the commands that end pods: stop-pods, killall and uninstall.
+package stop
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"knarr/internal/command"
+	"knarr/internal/installed"
+	"knarr/internal/launch"
+	"knarr/internal/options"
+	"knarr/internal/teardown"
+	"knarr/internal/upgrade"
+)
+
+// PodsCommand returns knarr stop-pods.
+func PodsCommand() *cli.Command {
+	return &cli.Command{
+		Name: "stop-pods", Usage: "End the pods of a stopped knarr gracefully", Flags: options.DataDirFlags(), HideHelpCommand: true,
+		Action: command.OnHost(func(c *cli.Context, host installed.Host) error {
+			return launch.StopPods(c.Context, host.Config, host.Settings)
+		}),
+	}
+}
+
+// KillAllCommand returns knarr killall.
+func KillAllCommand() *cli.Command {
+	return tearingDown("killall", "Stop knarr, kill its pods, and remove their mounts, devices and rules",
+		func(c *cli.Context, t *teardown.Teardown) error { return t.KillAll(c.Context) })
+}
+
+// UninstallCommand returns knarr uninstall.
+func UninstallCommand() *cli.Command {
+	uninstall := tearingDown("uninstall", "Do killall, and remove the service and the programs",
+		func(c *cli.Context, t *teardown.Teardown) error { return t.Uninstall(c.Context, c.Bool("purge")) })
+	uninstall.Flags = append(uninstall.Flags, &cli.BoolFlag{
+		Name: "purge", Usage: "Also delete volumes, datastore, token, manifests and configuration", DisableDefaultText: true,
+	})
+	return uninstall
+}
+
+func tearingDown(name, usage string, run func(*cli.Context, *teardown.Teardown) error) *cli.Command {
+	return &cli.Command{
+		Name: name, Usage: usage, HideHelpCommand: true,
+		Flags: append(options.DataDirFlags(), &cli.BoolFlag{Name: "dry-run", Usage: "Only list what it would do", DisableDefaultText: true}),
+		Action: command.OnHost(func(c *cli.Context, host installed.Host) error {
+			if err := upgrade.Lock(); err != nil {
+				return err
+			}
+			// The terminal's own connection may run through a pod.
+			upgrade.Uninterrupted()
+			return run(c, &teardown.Teardown{Host: host, Out: c.App.Writer, DryRun: c.Bool("dry-run"), DataDirGiven: c.IsSet("data-dir")})
+		}),
+	}
+}

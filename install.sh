@@ -1,0 +1,1 @@
+internal/installscript/install.sh

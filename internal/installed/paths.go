@@ -1,0 +1,58 @@
+package installed
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"knarr/internal/host"
+	"knarr/pkg/daemons/config"
+)
+
+// KubeletDirs hold pods' volumes and logs. Any Kubernetes on the host uses them.
+func KubeletDirs(node *config.Node) []string {
+	return []string{node.AgentConfig.RootDir, "/var/log/pods", "/var/log/containers"}
+}
+
+// SharedDirs are made by knarr or its components when missing, and may hold
+// others' files. Children come before their parents.
+func SharedDirs(node *config.Node) []string {
+	dirs := []string{
+		"/usr/libexec/kubernetes/kubelet-plugins/volume/exec", "/usr/libexec/kubernetes/kubelet-plugins/volume",
+		"/usr/libexec/kubernetes/kubelet-plugins", "/usr/libexec/kubernetes", "/var/lib/cni/results", "/var/lib/cni",
+		"/etc/cni/net.d", "/etc/cni", "/opt/cni/bin", "/opt/cni", "/etc/logrotate.d", "/etc/rancher",
+		"/run/containerd/runc/k8s.io", "/run/containerd/runc", "/run/containerd/s", "/run/containerd", "/run/k3s", "/run/flannel", "/run/nri", "/run/netns",
+	}
+	return append(dirs, node.DataDir)
+}
+
+// StorageDir holds local volumes.
+func StorageDir(node *config.Node) string { return filepath.Join(node.DataDir, "storage") }
+
+// Survey lists what is there before knarr's first run on the host.
+func Survey(node *config.Node) []string {
+	paths := SharedDirs(node)
+	if _, err := os.Stat(filepath.Join(node.DataDir, "data", "lock")); err != nil {
+		paths = slices.Concat(paths, KubeletDirs(node), []string{node.AgentConfig.NodeConfigPath, StorageDir(node)})
+	}
+	return slices.DeleteFunc(paths, func(path string) bool {
+		_, err := os.Lstat(path)
+		return err != nil
+	})
+}
+
+// OtherKubernetes names a k3s, RKE2 or kubelet that runs on this host, and one that is installed.
+func OtherKubernetes() (running, present string) {
+	for _, process := range host.Processes() {
+		if name := process.Name; name == "kubelet" || name == "rke2" || name == "k3s" || name == "k3s-server" || name == "k3s-agent" {
+			running = strings.Split(name, "-")[0]
+		}
+	}
+	for path, name := range map[string]string{"/var/lib/rancher/k3s": "k3s", "/var/lib/rancher/rke2": "rke2", "/etc/kubernetes/kubelet.conf": "kubelet"} {
+		if _, err := os.Stat(path); err == nil {
+			present = max(present, name)
+		}
+	}
+	return running, present
+}

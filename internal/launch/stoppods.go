@@ -1,0 +1,58 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"knarr/internal/child"
+	"knarr/internal/datadir"
+	"knarr/internal/host"
+	"knarr/internal/join"
+	"knarr/internal/logging"
+	"knarr/internal/node/podstop"
+	"knarr/internal/options"
+	"knarr/internal/supervisor"
+)
+
+// StopPods ends the pods of a knarr that has stopped. Only containerd knows their
+// stop signals and can take down their networks, so it runs for as long as that takes.
+func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) error {
+	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: child.Spec{Config: *cfg, Start: time.Now()}}
+	if tasks, _ := filepath.Glob(filepath.Join(cfg.Node.Containerd.State, "io.containerd.runtime.v2.task", "*", "*")); len(tasks) == 0 {
+		l.log.Info("no pod is running")
+		return nil
+	}
+	release, err := datadir.Claim(cfg.Node.DataDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if l.spec.Traits, err = host.Detect(); err != nil {
+		return err
+	}
+	settings.ApplyTo(&l.spec.Node)
+	l.spec.SkipImages = true
+	runtime := l.child(child.Containerd, 2*time.Second)
+	runtime.OnReady, runtime.OnExit = func() {}, func(string) {}
+
+	ctx, cancel := context.WithTimeoutCause(ctx, podstop.Timeout+20*time.Second, errors.New("containerd did not answer in time"))
+	defer cancel()
+	var stopped bool
+	var stopErr error
+	err = supervisor.Run(ctx, l.log, []supervisor.Child{runtime}, func() {
+		var count int
+		if count, stopErr = podstop.All(ctx, cfg.Node.Containerd.Address); stopErr == nil {
+			l.log.Info(fmt.Sprintf("stopped %d pods in %.1fs", count, time.Since(l.spec.Start).Seconds()))
+		}
+		stopped = true
+		cancel()
+	})
+	if stopped {
+		return stopErr
+	}
+	return err
+}

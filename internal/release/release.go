@@ -1,0 +1,53 @@
+// Package release names a release's files and identifies binaries.
+package release
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+)
+
+// The files of a release for this architecture.
+const (
+	Archive = "knarr-" + runtime.GOARCH + ".gz"
+	// Checksum holds the SHA-256 of the binary in the archive.
+	Checksum = "knarr-" + runtime.GOARCH + ".sha256"
+)
+
+// Self is this program, even after its file has been replaced.
+const Self = "/proc/self/exe"
+
+// Sum returns a file's SHA-256, in hex.
+func Sum(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return fmt.Sprintf("%x", sum.Sum(nil)), err
+}
+
+// Same reports whether two files exist and are equal.
+func Same(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA != nil || errB != nil || infoA.Size() != infoB.Size() {
+		return false
+	}
+	if os.SameFile(infoA, infoB) {
+		return true
+	}
+	sumA, errA := Sum(a)
+	sumB, errB := Sum(b)
+	return errA == nil && errB == nil && sumA == sumB
+}
+
+// Exists reports whether there is a file at path.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

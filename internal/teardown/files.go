@@ -1,0 +1,116 @@
+package teardown
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// resolve spells a path as the kernel does in the lists of mounts and processes.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+func isBelow(path, dir string) bool { return strings.HasPrefix(path, dir+"/") }
+
+// unmount takes down what containerd and, if knarr is alone, the kubelet have mounted.
+func (t *Teardown) unmount(pods podTraces, alone bool) {
+	kubelet := resolve(t.Config.Node.AgentConfig.RootDir)
+	dirs := []string{resolve(t.Config.Node.Containerd.State), resolve(t.Config.Node.Containerd.Root) + "/tmpmounts"}
+	if alone {
+		dirs = append(dirs, kubelet+"/pods", kubelet+"/plugins")
+	}
+	all, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		t.errs = append(t.errs, err)
+	}
+	mounts := slices.DeleteFunc(slices.Clone(all), func(m *mountinfo.Info) bool {
+		// The kubelet binds its directory onto itself where that is not shared.
+		onItself := alone && m.Mountpoint == kubelet && m.Root != "/" && slices.ContainsFunc(all, func(parent *mountinfo.Info) bool {
+			return parent.ID == m.Parent && parent.Major == m.Major && parent.Minor == m.Minor &&
+				filepath.Join(parent.Root, strings.TrimPrefix(kubelet, parent.Mountpoint)) == m.Root
+		})
+		return !onItself && !slices.Contains(pods.namespaces, m.Mountpoint) && !slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(m.Mountpoint, dir) })
+	})
+	for _, m := range mounts {
+		if !t.DryRun {
+			// Otherwise the unmounts below a bound host directory would spread to the host.
+			_ = unix.Mount("", m.Mountpoint, "", unix.MS_PRIVATE, "")
+		}
+	}
+	for _, m := range slices.Backward(mounts) {
+		t.unmounted[m.Mountpoint] = t.DryRun
+		t.step("unmount", m.Mountpoint, func() error {
+			// It is gone already if it was a copy of one that was unmounted before.
+			if err := unix.Unmount(m.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); !errors.Is(err, unix.EINVAL) {
+				return err
+			}
+			return nil
+		})
+	}
+}
+
+// remove deletes a file or a tree, but follows no link and enters no mount.
+func (t *Teardown) remove(path string) {
+	if !exists(path) {
+		return
+	}
+	path = filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
+	if err != nil {
+		t.errs = append(t.errs, err)
+		return
+	}
+	var spared []string
+	for _, m := range mounts {
+		if !t.unmounted[m.Mountpoint] {
+			spared = append(spared, m.Mountpoint)
+			t.keep(m.Mountpoint, "it is a mount point")
+		}
+	}
+	if !slices.Contains(spared, path) {
+		t.step("remove", path, func() error { return removeExcept(path, spared) })
+	}
+}
+
+func removeExcept(path string, spared []string) error {
+	if slices.Contains(spared, path) {
+		return nil
+	}
+	if !slices.ContainsFunc(spared, func(mount string) bool { return isBelow(mount, path) }) {
+		return os.RemoveAll(path)
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		err = errors.Join(err, removeExcept(filepath.Join(path, entry.Name()), spared))
+	}
+	return err
+}
+
+// removeIfEmpty is for directories that others may have put files in.
+func (t *Teardown) removeIfEmpty(dir string) {
+	info, err := os.Lstat(dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() || slices.Contains(t.Found, dir) {
+		return
+	}
+	mounted, _ := mountinfo.Mounted(dir)
+	if entries, _ := os.ReadDir(dir); t.DryRun && !mounted {
+		t.step("remove", dir+", if it is empty by then", nil)
+	} else if len(entries) == 0 && !mounted {
+		t.step("remove", dir, func() error { return os.Remove(dir) })
+	}
+}

@@ -1,0 +1,115 @@
+package upgrade
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/datadir"
+	"knarr/internal/release"
+	"knarr/internal/sqlitecopy"
+)
+
+// previous describes what the last upgrade saved. It is written last.
+type previous struct {
+	Version string    `json:"version"`
+	Saved   time.Time `json:"saved"`
+	// Formats has the format of each part of the data directory.
+	Formats     map[string]int `json:"formats"`
+	HasDatabase bool           `json:"hasDatabase"`
+}
+
+func (s Installation) previousFile() string   { return filepath.Join(s.previousDir(), "previous.json") }
+func (s Installation) previousBinary() string { return filepath.Join(s.previousDir(), "knarr") }
+func (s Installation) database() string {
+	return filepath.Join(s.Config.Control.Datastore.Dir, "state.db")
+}
+
+func (s Installation) databaseCopy() string {
+	return filepath.Join(s.Config.Control.Datastore.Dir, "before-upgrade.db")
+}
+
+func (s Installation) saveBinary() error {
+	if err := os.Remove(s.previousFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return CopyBinary(s.CurrentBinary(), s.previousBinary())
+}
+
+func (s Installation) saveData() error {
+	saved := previous{Version: s.Current(), Saved: time.Now().UTC(), Formats: datadir.Formats(s.Config.Node.DataDir)}
+	if _, err := os.Stat(s.database()); err == nil {
+		if err := sqlitecopy.Copy(s.database(), s.databaseCopy()); err != nil {
+			return fmt.Errorf("cannot save a copy of the datastore (%w): check the free space", err)
+		}
+		saved.HasDatabase = true
+	}
+	text, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.previousFile(), text, 0o600)
+}
+
+// Rollback returns to the binary from before the last upgrade.
+func (s Installation) Rollback(ctx context.Context) error {
+	if !s.RestoreData && s.State.Ready() && release.Same(s.previousBinary(), s.CurrentBinary()) {
+		return fmt.Errorf("%s, from before the last upgrade, runs already; to rewind the data too, add --restore-data", s.Current())
+	}
+	Uninterrupted()
+	return s.goBack(ctx, s.RestoreData)
+}
+
+// goBack rewinds the data if told to, or if it must and may.
+func (s Installation) goBack(ctx context.Context, rewind bool) error {
+	var saved previous
+	if text, err := os.ReadFile(s.previousFile()); err != nil || json.Unmarshal(text, &saved) != nil {
+		return fmt.Errorf("%s holds no earlier version to go back to", s.previousDir())
+	}
+	for part, format := range datadir.Formats(s.Config.Node.DataDir) {
+		if format <= max(saved.Formats[part], 1) {
+			continue
+		}
+		if rewind = true; !s.RestoreData {
+			return fmt.Errorf("%s/ has format %d by now, which %s cannot read. To rewind the data to %s, run: %s upgrade --rollback --restore-data",
+				part, format, saved.Version, saved.Saved.Format(time.RFC3339), s.previousBinary())
+		}
+	}
+	if err := s.manager().Stop(ctx); err != nil {
+		return err
+	}
+	if rewind {
+		if err := s.rewind(saved); err != nil {
+			return err
+		}
+	}
+	if err := s.place(s.previousBinary(), saved.Version); err != nil {
+		return err
+	}
+	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", saved.Version)
+	// The time that the user gave was meant for the new version.
+	s.Timeout = max(s.Timeout, DefaultTimeout)
+	return s.Restart(ctx, 0)
+}
+
+func (s Installation) rewind(saved previous) error {
+	if saved.HasDatabase {
+		kept := filepath.Join(s.Config.Control.Datastore.Dir, "rolled-back-"+time.Now().UTC().Format("20060102T150405Z"))
+		if err := sqlitecopy.Restore(s.databaseCopy(), s.database(), kept); err != nil {
+			return fmt.Errorf("cannot rewind the datastore: %w", err)
+		}
+		fmt.Fprintf(s.Out, "The datastore is as it was at %s. The newer one is in %s\n", saved.Saved.Format(time.RFC3339), kept)
+	}
+	for part, format := range saved.Formats {
+		if err := datadir.SetFormat(s.Config.Node.DataDir, part, format); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+// Package releases gives tests the release under test, and other versions of it.
+package releases
+
+import (
+	"bytes"
+	"os"
+	"regexp"
+
+	"knarr/test/lab"
+)
+
+// Dist is the directory that scripts/release.sh has written.
+func Dist(t lab.T) string {
+	t.Helper()
+	dist := os.Getenv("KNARR_TEST_DIST")
+	if dist == "" {
+		t.Fatalf("no release to test: use make, or set KNARR_TEST_DIST to what `make release` writes")
+	}
+	return dist
+}
+
+// Next returns the binary under test with another release number, and that version.
+func Next(t lab.T) (binary []byte, version string) {
+	t.Helper()
+	binary, err := os.ReadFile(os.Getenv("KNARR_TEST_BINARY"))
+	if err != nil {
+		t.Fatalf("read the binary under test: %v", err)
+	}
+	const suffix = "+knarr"
+	for rest := binary; ; {
+		i := bytes.Index(rest, []byte(suffix))
+		if i < 0 {
+			t.Fatalf("the binary holds no version")
+		}
+		if own := regexp.MustCompile(`v\d+\.\d+\.\d+\+knarr\d`).Find(rest[max(i-12, 0) : i+len(suffix)+1]); own != nil {
+			version = string(own[:len(own)-1]) + "0"
+			return bytes.ReplaceAll(binary, own, []byte(version)), version
+		}
+		rest = rest[i+1:]
+	}
+}
+
+// Broken is a program that passes for this version of knarr until it is to serve,
+// and then runs a shell command.
+func Broken(version, instead string) string {
+	return "#!/bin/sh\ncase $1 in\n--version) echo 'knarr version " + version + "' ;;\nconfig) ;;\n*) " + instead + " ;;\nesac\n"
+}
