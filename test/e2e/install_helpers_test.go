@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -31,7 +30,7 @@ func serveMirror(t *testing.T, network *lab.Lab) *http.ServeMux {
 func blankHost(t *testing.T, network *lab.Lab, name string, options ...lab.HostOption) *lab.Host {
 	t.Helper()
 	host := network.Host(name, append(options, lab.NoKnarr(), lab.Hide("kubectl", "crictl", "ctr"))...)
-	openRC, err := exec.Command("tar", "-C", os.Getenv("KNARR_TEST_OPENRC"), "-c", ".").Output()
+	openRC, err := exec.Command("sh", "-c", `cd "${KNARR_TEST_OPENRC:?}" && find . ! -type d | tar -c -T -`).Output()
 	if err != nil {
 		t.Fatalf("pack OpenRC, which `make test` unpacks in KNARR_TEST_OPENRC: %v", err)
 	}
@@ -62,7 +61,7 @@ func assertSucceeded(t *testing.T, result lab.Result, wanted ...string) string {
 
 // footprint lists all that knarr could leave on a lab host.
 func footprint(host *lab.Host) string {
-	return host.Run("sh", "-c", `find /etc /usr/local/bin /usr/libexec /opt /run /var/lib /var/log /var/tmp /tmp /root ! -path '/run/openrc/*' ! -path '/var/lib/dpkg/*' | sort
+	return host.Run("sh", "-c", `find /etc /usr/local/bin /usr/libexec /opt /run /var/lib /var/log /var/tmp /tmp /root ! -path '/run/openrc/*' ! -path '/run/mount*' ! -path '/var/lib/dpkg/*' | sort
 		ip -br address; ip route; nft list ruleset; cut -d' ' -f5 /proc/self/mountinfo; find /sys/fs/cgroup -name 'kubepods*'`)
 }
 

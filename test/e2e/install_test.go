@@ -119,7 +119,7 @@ func testFirstInstall(t *testing.T, c *installation) {
 	assertContains(t, c.server.Run("kubectl", "get", "nodes", "--show-labels"), " Ready ", "a=b")
 	assertEqual(t, "the token", secretOf(c.server, "token"), awkwardToken)
 	assertContains(t, c.server.ReadFile(dropIn), `"eviction-hard=memory.available<1Mi,nodefs.available<0%"`, `"*.a.test"`, `"service-account-issuer=$a b*"`)
-	assertContains(t, c.server.ReadFile(fmt.Sprintf("/proc/%d/environ", childOf(t, c.server, "node").PID)), `no_proxy=$x "y"`+"\x00")
+	assertContains(t, c.server.Run("sh", "-c", "cat /proc/$(cut -d, -f1 /run/knarr/state.json | cut -d: -f2)/environ"), `no_proxy=$x "y"`+"\x00")
 	assertEqual(t, "modes", c.server.Run("stat", "-c", "%a", dropIn, "/etc/rancher/knarr/knarr.env", "/var/log/knarr.log"), "600\n600\n600")
 	assertLacks(t, output+c.server.ReadFile("/var/log/knarr.log")+c.server.ReadFile("/etc/init.d/knarr"), "$HOME")
 	assertContains(t, c.server.Run("rc-update", "show"), "knarr")
