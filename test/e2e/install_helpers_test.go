@@ -34,7 +34,7 @@ func blankHost(t *testing.T, network *lab.Lab, name string, options ...lab.HostO
 	if err != nil {
 		t.Fatalf("pack OpenRC, which `make test` unpacks in KNARR_TEST_OPENRC: %v", err)
 	}
-	const boot = `tar -x --keep-directory-symlink --no-overwrite-dir -C / && rm -rf /etc/init.d/* && mkdir -p /run/openrc /etc/runlevels/default &&
+	const boot = `tar -x --keep-directory-symlink --no-overwrite-dir -C / && rm -rf /etc/init.d/* && mkdir -p /run/openrc /etc/runlevels/default /etc/runlevels/shutdown &&
 		echo default >/run/openrc/softlevel && echo 'rc_cgroup_mode=none rc_controller_cgroups=NO' >/etc/rc.conf && rc-update --update`
 	if result := host.RunCommand(lab.Command{Args: []string{"sh", "-c", boot}, Stdin: string(openRC)}); result.Err != nil {
 		t.Fatal(result.Err)

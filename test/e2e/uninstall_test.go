@@ -35,11 +35,10 @@ func testStopPods(t *testing.T, c *installation) {
 		})
 	awaitCommand(t, c.agent, "cat /root/volume/sub/log", []string{"start"})
 	assertRefused(t, c.agent.TryRun("knarr", "stop-pods"), "stop it first")
-	// This is how OpenRC says that the host is shutting down.
-	c.agent.Run("sh", "-c", "echo shutdown >/run/openrc/softlevel; RC_GOINGDOWN=YES RC_RUNLEVEL=shutdown rc-service knarr-agent stop; echo default >/run/openrc/softlevel")
+	t.Log(c.agent.TryRun("openrc", "shutdown").Output())
 	assertEqual(t, "what the pod saw", c.agent.ReadFile("/root/volume/sub/log"), "start\nhook\nterm\n")
 	assertNoPodRuns(t, c.agent)
-	c.agent.Run("rc-service", "knarr-agent", "start")
+	c.agent.Run("sh", "-c", "echo default >/run/openrc/softlevel && rc-service knarr-agent start")
 	awaitCommand(t, c.agent, "cat /root/volume/sub/log", []string{"term\nstart"})
 	pod.WaitReady()
 }
