@@ -26,7 +26,7 @@ mkdir -p "$dist"
 script=$(<install.sh)
 printf '%s\n' "${script/"release_url=''"/"release_url='$url'"}" >"$work/install.sh"
 chmod 755 "$work/install.sh"
-echo "$(sha256sum <$binary | cut -c-64)  knarr-$arch" >"$work/knarr-$arch.sha256"
+echo "$(sha256sum <"$binary" | cut -c-64)  knarr-$arch" >"$work/knarr-$arch.sha256"
 gzip -n <"$binary" >"$work/knarr-$arch.gz" &
 for format in deb rpm; do
 	SOURCE_DATE_EPOCH=$(source_epoch) PACKAGE_ARCH=$arch PACKAGE_BINARY=$binary PACKAGE_VERSION=${kubernetes#v}+$release_suffix \

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/command"
-	"knarr/internal/options"
 	"knarr/internal/release"
 	"knarr/internal/runstate"
 	"knarr/internal/upgrade"
@@ -69,7 +67,8 @@ func upgradeFrom(c *cli.Context, own upgrade.Installation) error {
 	if err != nil {
 		return err
 	}
-	if own.State.Running && release.Same(binary, own.CurrentBinary()) {
+	// The download may have taken long.
+	if own.State = runstate.Read(); own.State.Running && release.Same(binary, own.CurrentBinary()) {
 		fmt.Fprintln(c.App.Writer, "It is the one that runs, so nothing changes")
 		return nil
 	}
@@ -77,15 +76,11 @@ func upgradeFrom(c *cli.Context, own upgrade.Installation) error {
 	if err == nil {
 		err = own.CheckSkew(c.Context, version)
 	}
+	if err == nil {
+		err = own.CheckConfig(c.Context, binary, version)
+	}
 	if err != nil {
 		return err
-	}
-	check := exec.CommandContext(c.Context, binary, "config", "check", fmt.Sprint("--agent=", own.Role == options.Agent))
-	for name, value := range own.Service.Env {
-		check.Env = append(check.Env, name+"="+value)
-	}
-	if output, err := check.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s does not accept this host's configuration, so nothing was changed:\n%s", version, output)
 	}
 	return own.To(c.Context, binary, version, func() error { return nil })
 }

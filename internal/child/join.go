@@ -77,6 +77,7 @@ func (p *process) followSettings(ctx context.Context, client *enroll.Client, lin
 		}
 		err := retry.Until(ctx, p.log, "the cluster's settings", func() error {
 			settings, err := client.FetchSettings(ctx)
+			settings.ServerVersion = p.Joined.ServerVersion
 			if err == nil && !reflect.DeepEqual(settings, *p.Joined) {
 				return retry.Permanent(supervisor.Outdated{Reason: "the cluster's settings have changed"})
 			}

@@ -25,6 +25,9 @@ const RunDir = "/run/knarr"
 // the format and creates the named parts, which only root may enter. The
 // parent is shared with other products and keeps its mode.
 func Claim(dataDir string, parts ...string) (release func(), err error) {
+	if err := CheckIsOurs(dataDir, parts...); err != nil {
+		return nil, err
+	}
 	data, err := lock(filepath.Join(dataDir, "data", "lock"), "the data directory "+dataDir)
 	if err != nil {
 		return nil, err

@@ -94,7 +94,8 @@ func secrets(h installed.Host) []string {
 }
 
 // secretShapes keep their first group.
-var secretShapes = regexp.MustCompile(`(://)[^/\s]*@|(K10)[[:xdigit:]]{64}::\S+|(?i:(bearer |(?:password|passwd|token|secret)=))\S+|` +
+var secretShapes = regexp.MustCompile(`(://)[^/\s]*@|(K10)[[:xdigit:]]{64}::\S+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b|` +
+	`(?i:(bearer |(?:password|passwd|token|secret|api[-_]?key)\\?"?(?:=|: ?)\\?"?))[^\s"\\]+|` +
 	`(eyJ)[\w-]+\.[\w-]+\.[\w-]+|(?s:(PRIVATE KEY-----).*?-----END)`)
 
 func mask(text string, known []string) string {

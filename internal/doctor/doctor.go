@@ -66,7 +66,7 @@ func (e *exam) neighbours() {
 	const topic = "neighbours"
 	switch running, present := installed.OtherKubernetes(); {
 	case running != "":
-		e.Fail(topic, running+" runs on this host, and needs the same ports, devices and directories", stopCure(running))
+		e.Fail(topic, running+" runs on this host, or its pods do; it needs the same ports, devices and directories", stopCure(running))
 	case present != "":
 		e.Warn(topic, present+" is installed on this host; only one of it and knarr can run at a time", stopCure(present))
 	default:

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"knarr/internal/datadir"
 	"knarr/internal/finding"
 	"knarr/internal/host"
 	"knarr/internal/node/flannel"
@@ -123,6 +124,10 @@ func (e *exam) clock() {
 func (e *exam) disk() {
 	const topic, least = "disk", 512 << 20
 	dir := e.node.DataDir
+	if err := datadir.CheckIsOurs(dir, "server", "agent"); err != nil {
+		e.Fail(topic, err.Error(), "")
+		return
+	}
 	free, total, err := host.DiskSpace(e.node.AgentDir())
 	switch detail := fmt.Sprintf("%s of %s free for %s", finding.Size(free), finding.Size(total), dir); {
 	case err != nil:

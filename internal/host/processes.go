@@ -36,3 +36,10 @@ func Processes() []Process {
 	}
 	return all
 }
+
+// InContainer reports whether the process has a PID namespace other than this one's.
+func (p Process) InContainer() bool {
+	own, _ := os.Readlink("/proc/self/ns/pid")
+	theirs, err := os.Readlink("/proc/" + strconv.Itoa(p.PID) + "/ns/pid")
+	return err == nil && theirs != own
+}

@@ -74,6 +74,9 @@ func (i *installer) askServer(ctx context.Context) error {
 		fmt.Fprintln(i.Out, "warning: the server does not answer yet:", err)
 		return nil
 	}
+	if version.MinorsBetween(given.ServerVersion, version.Number()) > 0 {
+		return fmt.Errorf("the server runs %s, and no node may be newer: use the line from knarr token join, or upgrade the servers", given.ServerVersion)
+	}
 	i.Settings = given
 	return nil
 }

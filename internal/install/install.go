@@ -65,11 +65,17 @@ func prepare(out io.Writer, arguments []string) (*installer, error) {
 	i.Config = &i.saved.Config
 	if earlier.Service.Name == "" {
 		i.Found = installed.Survey(&i.Config.Node)
+	} else if earlier.DataDir != i.Config.Node.DataDir {
+		i.Found = append(i.Found, slices.DeleteFunc(installed.Survey(&i.Config.Node), func(path string) bool {
+			return !strings.HasPrefix(path, i.Config.Node.DataDir)
+		})...)
 	}
 	return i, i.chooseService()
 }
 
 func (i *installer) apply(ctx context.Context) error {
+	// The checks and packages may have taken long.
+	i.State = runstate.Read()
 	upgrading := i.earlier.HasService() && !release.Same(release.Self, i.CurrentBinary()) && release.Exists(i.CurrentBinary())
 	if !upgrading {
 		i.Version = version.Number()

@@ -22,7 +22,8 @@ func SharedDirs(node *config.Node) []string {
 		"/usr/libexec/kubernetes/kubelet-plugins/volume/exec", "/usr/libexec/kubernetes/kubelet-plugins/volume",
 		"/usr/libexec/kubernetes/kubelet-plugins", "/usr/libexec/kubernetes", "/var/lib/cni/results", "/var/lib/cni",
 		"/etc/cni/net.d", "/etc/cni", "/opt/cni/bin", "/opt/cni", "/etc/logrotate.d", "/etc/rancher",
-		"/run/containerd/runc/k8s.io", "/run/containerd/runc", "/run/containerd/s", "/run/containerd", "/run/k3s", "/run/flannel", "/run/nri", "/run/netns",
+		"/run/containerd/runc/k8s.io", "/run/containerd/runc", "/run/containerd/s", "/run/containerd", "/run/k3s/containerd", "/run/k3s",
+		"/run/flannel", "/run/nri", "/run/netns",
 	}
 	return append(dirs, node.DataDir)
 }
@@ -45,8 +46,13 @@ func Survey(node *config.Node) []string {
 // OtherKubernetes names a k3s, RKE2 or kubelet that runs on this host, and one that is installed.
 func OtherKubernetes() (running, present string) {
 	for _, process := range host.Processes() {
-		if name := process.Name; name == "kubelet" || name == "rke2" || name == "k3s" || name == "k3s-server" || name == "k3s-agent" {
-			running = strings.Split(name, "-")[0]
+		product, _, _ := strings.Cut(process.Name, "-")
+		// Pods outlive k3s and RKE2 too.
+		if below, found := strings.CutPrefix(process.Program, "/var/lib/rancher/"); found && product == "containerd" {
+			product, _, _ = strings.Cut(below, "/")
+		}
+		if slices.Contains([]string{"k3s", "rke2", "kubelet"}, product) && !process.InContainer() {
+			running = product
 		}
 	}
 	for path, name := range map[string]string{"/var/lib/rancher/k3s": "k3s", "/var/lib/rancher/rke2": "rke2", "/etc/kubernetes/kubelet.conf": "kubelet"} {

@@ -17,6 +17,8 @@ type Settings struct {
 	IPSECPSK       string                `json:"ipsecPSK,omitempty"`
 	DisableCCM     bool                  `json:"disableCloudController,omitempty"`
 	DisableNPC     bool                  `json:"disableNetworkPolicy,omitempty"`
+	// ServerVersion is that of the server that answered, and no setting.
+	ServerVersion string `json:"serverVersion,omitempty"`
 }
 
 // SettingsOf returns the settings that a server gives its nodes.

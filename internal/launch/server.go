@@ -1,22 +1,27 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"knarr/internal/args"
+	"knarr/internal/atomicfile"
 	"knarr/internal/child"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/join"
 	"knarr/internal/options"
 	"knarr/internal/supervisor"
 	"knarr/internal/token"
+	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
 
@@ -27,7 +32,7 @@ func Server(ctx context.Context, cfg *options.Config) error {
 
 func (l *launcher) server(ctx context.Context) error {
 	control, node := &l.spec.Control, &l.spec.Node
-	if err := checkPortIsFree(control); err != nil {
+	if err := cmp.Or(checkPortIsFree(control), recordVersion(control)); err != nil {
 		return err
 	}
 	join.SettingsOf(control).ApplyTo(node)
@@ -81,4 +86,16 @@ func checkPortIsFree(control *config.Control) error {
 		return fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port or --bind-address", err)
 	}
 	return listener.Close()
+}
+
+// recordVersion guards the datastore against a binary that was swapped without
+// knarr upgrade. Kubernetes reads what the next and the previous minor version wrote.
+func recordVersion(control *config.Control) error {
+	path := filepath.Join(control.ServerDir(), "version")
+	content, _ := os.ReadFile(path)
+	last := strings.TrimSpace(string(content))
+	if step := version.MinorsBetween(last, version.Number()); step > 1 || step < -1 {
+		return fmt.Errorf("%s last ran here (see %s), and %s is more than one minor version from it: install each in turn", last, path, version.Number())
+	}
+	return atomicfile.Write(path, []byte(version.Number()+"\n"), 0o600)
 }

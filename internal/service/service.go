@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -97,6 +98,8 @@ func (s Spec) envFile(path string) File {
 
 func run(ctx context.Context, program string, arguments ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, program, arguments...)
+	// Ctrl-C must not cut a step short that its caller means to finish.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	// A daemon that is started may keep the pipe open.
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()

@@ -132,7 +132,7 @@ func emptyCgroup(root string) (gone bool) {
 func (t *Teardown) removeRunFiles(pods podTraces, alone bool) {
 	paths := slices.Concat(pods.files, pods.namespaces, []string{datadir.RunDir})
 	if alone {
-		paths = append(paths, filepath.Dir(t.Config.Node.Containerd.Address))
+		paths = append(paths, t.Config.Node.Containerd.Address, t.Config.Node.Containerd.Address+".ttrpc")
 		if host.SocketAnswers(nriSocket) != nil || t.DryRun {
 			paths = append(paths, nriSocket)
 		}

@@ -61,7 +61,10 @@ func (t *Teardown) KillAll(ctx context.Context) error {
 		t.removeCgroups(ctx)
 		t.removeNetwork(ctx, pods)
 	}
-	t.removeRunFiles(pods, running == "")
+	// Until all is gone, these files are how the next try finds the rest.
+	if len(t.errs) == 0 {
+		t.removeRunFiles(pods, running == "")
+	}
 	return errors.Join(t.errs...)
 }
 

@@ -23,6 +23,30 @@ type previous struct {
 	// Formats has the format of each part of the data directory.
 	Formats     map[string]int `json:"formats"`
 	HasDatabase bool           `json:"hasDatabase"`
+	// Next is the version that replaced it, and Unproven says that it has not been healthy yet.
+	Next     string `json:"next"`
+	Unproven bool   `json:"unproven"`
+}
+
+func (s Installation) readPrevious() (saved previous, found bool) {
+	text, err := os.ReadFile(s.previousFile())
+	found = err == nil && json.Unmarshal(text, &saved) == nil
+	return saved, found
+}
+
+func (s Installation) writePrevious(saved previous) error {
+	text, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.previousFile(), text, 0o600)
+}
+
+// settle lets the next upgrade replace what is saved.
+func (s Installation) settle() error {
+	saved, _ := s.readPrevious()
+	saved.Unproven = false
+	return s.writePrevious(saved)
 }
 
 func (s Installation) previousFile() string   { return filepath.Join(s.previousDir(), "previous.json") }
@@ -42,25 +66,30 @@ func (s Installation) saveBinary() error {
 	return CopyBinary(s.CurrentBinary(), s.previousBinary())
 }
 
-func (s Installation) saveData() error {
+func (s Installation) saveData() (previous, error) {
 	saved := previous{Version: s.Current(), Saved: time.Now().UTC(), Formats: datadir.Formats(s.Config.Node.DataDir)}
 	if _, err := os.Stat(s.database()); err == nil {
 		if err := sqlitecopy.Copy(s.database(), s.databaseCopy()); err != nil {
-			return fmt.Errorf("cannot save a copy of the datastore (%w): check the free space", err)
+			return saved, fmt.Errorf("cannot save a copy of the datastore (%w): check the free space", err)
 		}
 		saved.HasDatabase = true
 	}
-	text, err := json.Marshal(saved)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(s.previousFile(), text, 0o600)
+	return saved, nil
 }
 
 // Rollback returns to the binary from before the last upgrade.
 func (s Installation) Rollback(ctx context.Context) error {
-	if !s.RestoreData && s.State.Ready() && release.Same(s.previousBinary(), s.CurrentBinary()) {
-		return fmt.Errorf("%s, from before the last upgrade, runs already; to rewind the data too, add --restore-data", s.Current())
+	saved, found := s.readPrevious()
+	switch current := s.Current(); {
+	case !found:
+		return fmt.Errorf("%s holds no earlier version to go back to", s.previousDir())
+	case current != saved.Next && current != saved.Version:
+		return fmt.Errorf("what is saved is from before %s, but %s has been put in place since, without knarr upgrade", saved.Next, current)
+	case !s.RestoreData && s.State.Ready() && release.Same(s.previousBinary(), s.CurrentBinary()):
+		return fmt.Errorf("%s, from before the last upgrade, runs already; to rewind the data too, add --restore-data", current)
+	}
+	if err := s.CheckConfig(ctx, s.previousBinary(), saved.Version); err != nil {
+		return err
 	}
 	Uninterrupted()
 	return s.goBack(ctx, s.RestoreData)
@@ -68,10 +97,7 @@ func (s Installation) Rollback(ctx context.Context) error {
 
 // goBack rewinds the data if told to, or if it must and may.
 func (s Installation) goBack(ctx context.Context, rewind bool) error {
-	var saved previous
-	if text, err := os.ReadFile(s.previousFile()); err != nil || json.Unmarshal(text, &saved) != nil {
-		return fmt.Errorf("%s holds no earlier version to go back to", s.previousDir())
-	}
+	saved, _ := s.readPrevious()
 	for part, format := range datadir.Formats(s.Config.Node.DataDir) {
 		if format <= max(saved.Formats[part], 1) {
 			continue
@@ -81,21 +107,20 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 				part, format, saved.Version, saved.Saved.Format(time.RFC3339), s.previousBinary())
 		}
 	}
-	if err := s.manager().Stop(ctx); err != nil {
-		return err
+	err := s.manager().Stop(ctx)
+	if err == nil && rewind {
+		err = s.rewind(saved)
 	}
-	if rewind {
-		if err := s.rewind(saved); err != nil {
-			return err
-		}
+	if err == nil {
+		err = s.place(s.previousBinary(), saved.Version)
 	}
-	if err := s.place(s.previousBinary(), saved.Version); err != nil {
-		return err
+	if err != nil {
+		return errors.Join(err, s.manager().Start(ctx))
 	}
 	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", saved.Version)
 	// The time that the user gave was meant for the new version.
 	s.Timeout = max(s.Timeout, DefaultTimeout)
-	return s.Restart(ctx, 0)
+	return errors.Join(s.Restart(ctx, 0), s.settle())
 }
 
 func (s Installation) rewind(saved previous) error {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"knarr/internal/options"
+	"knarr/internal/version"
 )
 
 // maxKubeletLag is how many minor versions Kubernetes lets a node be behind.
@@ -31,16 +31,6 @@ func VersionOf(ctx context.Context, binary string) (string, error) {
 	return string(found[1]), nil
 }
 
-// minorsBetween is 0 if either version cannot be read.
-func minorsBetween(from, to string) int {
-	a, errA := version.ParseGeneric(from)
-	b, errB := version.ParseGeneric(to)
-	if errA != nil || errB != nil {
-		return 0
-	}
-	return 1000*(int(b.Major())-int(a.Major())) + int(b.Minor()) - int(a.Minor())
-}
-
 // Current is the version that runs, or that last did.
 func (s Installation) Current() string {
 	if s.State.Running {
@@ -52,8 +42,11 @@ func (s Installation) Current() string {
 // CheckSkew holds a new version to Kubernetes's rules.
 func (s Installation) CheckSkew(ctx context.Context, to string) error {
 	from := s.Current()
-	switch step := minorsBetween(from, to); {
+	switch step := version.MinorsBetween(from, to); {
 	case step == 0:
+		return nil
+	case step < 0 && s.Role == options.Agent:
+		// A node holds nothing that an older version could not read.
 		return nil
 	case step < 0:
 		return fmt.Errorf("%s is an older minor version than %s: to undo an upgrade, use knarr upgrade --rollback", to, from)
@@ -67,7 +60,7 @@ func (s Installation) CheckSkew(ctx context.Context, to string) error {
 	case err != nil:
 		fmt.Fprintln(s.Out, "warning: the API does not answer, so the nodes' versions are not checked")
 		return nil
-	case s.Role == options.Agent && minorsBetween(api.Version.GitVersion, to) > 0:
+	case s.Role == options.Agent && version.MinorsBetween(api.Version.GitVersion, to) > 0:
 		return fmt.Errorf("the server runs %s, and no node may be newer: upgrade the servers to %s first", api.Version.GitVersion, to)
 	case s.Role == options.Agent:
 		return nil
@@ -77,9 +70,22 @@ func (s Installation) CheckSkew(ctx context.Context, to string) error {
 		return err
 	}
 	for _, node := range nodes.Items {
-		if kubelet := node.Status.NodeInfo.KubeletVersion; minorsBetween(kubelet, to) > maxKubeletLag {
+		if kubelet := node.Status.NodeInfo.KubeletVersion; version.MinorsBetween(kubelet, to) > maxKubeletLag {
 			return fmt.Errorf("the node %s runs %s, more than %d minor versions before %s: upgrade or delete it first", node.Name, kubelet, maxKubeletLag, to)
 		}
+	}
+	return nil
+}
+
+// CheckConfig has a binary read this host's configuration.
+func (s Installation) CheckConfig(ctx context.Context, binary, itsVersion string) error {
+	check := exec.CommandContext(ctx, binary, "config", "check", fmt.Sprint("--agent=", s.Role == options.Agent))
+	check.Env = []string{}
+	for name, value := range s.Service.Env {
+		check.Env = append(check.Env, name+"="+value)
+	}
+	if output, err := check.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s does not accept this host's configuration, so nothing was changed:\n%s", itsVersion, output)
 	}
 	return nil
 }

@@ -51,13 +51,13 @@ func Lock() error {
 // Uninterrupted lets a change finish or be undone although its terminal closes.
 func Uninterrupted() {
 	// Unlike ignoring them, this is not passed on to the service.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 }
 
 // CurrentBinary is the running one, whose file a package manager may have replaced.
 func (s Installation) CurrentBinary() string {
-	if s.State.Running {
-		return fmt.Sprintf("/proc/%d/exe", s.State.PID)
+	if running := fmt.Sprintf("/proc/%d/exe", s.State.PID); s.State.Running && release.Exists(running) {
+		return running
 	}
 	return s.Service.Binary
 }
@@ -65,16 +65,25 @@ func (s Installation) CurrentBinary() string {
 // Stage saves the current binary and the data, and puts the new binary in place.
 // With stop, it first stops the service, so that the copy misses no write.
 func (s Installation) Stage(ctx context.Context, binary, version string, stop bool) error {
-	fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
-	if err := s.saveBinary(); err != nil {
-		return err
-	}
-	if stop {
-		if err := s.manager().Stop(ctx); err != nil {
+	// After an upgrade that never worked, the version before it is the one to keep.
+	saved, _ := s.readPrevious()
+	keep := saved.Unproven && !s.State.Ready()
+	if !keep {
+		fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
+		if err := s.saveBinary(); err != nil {
 			return err
 		}
 	}
-	err := s.saveData()
+	var err error
+	if stop {
+		err = s.manager().Stop(ctx)
+	}
+	if err == nil && !keep {
+		saved, err = s.saveData()
+	}
+	if saved.Next, saved.Unproven = version, stop || keep; err == nil {
+		err = s.writePrevious(saved)
+	}
 	if err == nil {
 		err = s.place(binary, version)
 	}
@@ -94,13 +103,14 @@ func (s Installation) To(ctx context.Context, binary, version string, undo func(
 	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", version)
 	failure := s.Restart(ctx, steadyTime)
 	if failure == nil {
-		return nil
+		return s.settle()
 	}
-	fmt.Fprintf(s.Out, "%s is not healthy, so going back to %s\n", version, s.Current())
+	saved, _ := s.readPrevious()
+	fmt.Fprintf(s.Out, "%s is not healthy, so going back to %s\n", version, saved.Version)
 	if err := errors.Join(undo(), s.goBack(ctx, false)); err != nil {
 		return fmt.Errorf("%s failed: %w\ngoing back failed too: %w", version, failure, err)
 	}
-	return fmt.Errorf("%s failed, and %s runs again: %w", version, s.Current(), failure)
+	return fmt.Errorf("%s failed, and %s runs again: %w", version, saved.Version, failure)
 }
 
 // place makes a binary the service's.

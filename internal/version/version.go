@@ -4,6 +4,7 @@ package version
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/version"
 	upstream "k8s.io/component-base/version"
 )
 
@@ -18,4 +19,15 @@ func Commit() string { return upstream.Get().GitCommit }
 func Date() time.Time {
 	date, _ := time.Parse(time.RFC3339, upstream.Get().BuildDate)
 	return date
+}
+
+// MinorsBetween counts the minor versions from one to another. It is 0 if either
+// cannot be read.
+func MinorsBetween(from, to string) int {
+	a, errA := version.ParseGeneric(from)
+	b, errB := version.ParseGeneric(to)
+	if errA != nil || errB != nil {
+		return 0
+	}
+	return 1000*(int(b.Major())-int(a.Major())) + int(b.Minor()) - int(a.Minor())
 }

@@ -40,7 +40,7 @@ func testStatus(t *testing.T, c *installation) {
 
 func testBundle(t *testing.T, c *installation) {
 	c.server.Kubectl("create", "secret", "generic", "s", "--from-literal=k=hush-one")
-	leaks := []string{awkwardToken, agentToken(c.server), "https://me:hush-two@proxy.test", "password=hush-three"}
+	leaks := []string{awkwardToken, agentToken(c.server), "https://me:hush-two@proxy.test", `password=hush-three {"token":"hush-four"} api_key: hush-five`}
 	c.server.Run("sh", "-c", `printf '%s\n' "$@" >>/var/log/knarr.log`, "sh", strings.Join(leaks, "\n"))
 	assertContains(t, c.server.TryRun("knarr", "doctor", "--bundle").Output(), "Wrote knarr-bundle-")
 	bundle := c.server.Run("sh", "-c", "stat -c mode=%a knarr-bundle-*; tar -xzOf knarr-bundle-* && rm knarr-bundle-*")
@@ -72,6 +72,15 @@ func TestDoctor(t *testing.T) {
 		"firewall-cmd --permanent --zone=trusted --add-source=10.43.0.0/16", "iptables -A FORWARD -s 10.42.0.0/16 -j ACCEPT",
 		"FAIL  routes        --cluster-cidr 10.42.0.0/16 overlaps the route to 10.42.7.0/24 on eth0", "warn  routes        --service-cidr",
 	}, "ufw allow from 10.43")
+
+	host.WriteFile("/root/k3s/server/db/state.db", "k3s's")
+	host.Remove(configFile)
+	assertRefused(t, host.TryRun("knarr", "doctor", "--data-dir=/root/k3s"), "another program's")
+	assertRefused(t, host.TryRun("knarr", "server", "--data-dir=/root/k3s"), "another program's")
+	assertEqual(t, "k3s's directory", host.Run("ls", "/root/k3s", "/root/k3s/server"), "/root/k3s:\nserver\n\n/root/k3s/server:\ndb")
+	host.WriteFile("/root/old/server/format", "1")
+	host.WriteFile("/root/old/server/version", "v1.30.0+knarr1")
+	assertRefused(t, host.TryRun("knarr", "server", "--data-dir=/root/old"), "more than one minor version")
 
 	// What a Raspberry Pi shows of itself.
 	host.WriteFile("/root/pi/cgroup/cgroup.controllers", "cpuset cpu io pids\n")

@@ -69,6 +69,9 @@ func testBrokenUpgrade(t *testing.T, c *installation) {
 	// This one makes the data unreadable for the old binary first.
 	migrating := releases.Broken(broken, "echo 2 >"+lab.DataDir+"/server/format; exit 1")
 	assertRefused(t, upgradeTo(c.server, migrating), "has format 2", lab.DataDir+"/data/previous/knarr upgrade --rollback --restore-data")
+	// A second try must not save the broken version over the good one.
+	c.server.WriteFile("/root/again", migrating)
+	assertRefused(t, c.server.TryRun(lab.DataDir+"/data/previous/knarr", "upgrade", "/root/again"), "has format 2")
 	c.server.Run(lab.DataDir+"/data/previous/knarr", "upgrade", "--rollback", "--restore-data")
 	assertEqual(t, "the version", c.version(t, c.server), own)
 }
@@ -91,6 +94,9 @@ func testUpgradeAndRollback(t *testing.T, c *installation) {
 	// Enough writes that a watch from the newer revision would miss the next ones.
 	c.server.Run("sh", "-c", `for i in $(seq 200); do echo "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: after$i}}" | sed 's/ /\n/'; done | kubectl create -f -`)
 
+	c.server.WriteFile(configFile, "only-in-the-next-version: true\n")
+	assertRefused(t, c.server.TryRun("knarr", "upgrade", "--rollback"), "does not accept")
+	c.server.Remove(configFile)
 	assertSucceeded(t, c.server.TryRun("knarr", "upgrade", "--rollback"), own+" is running")
 	assertContains(t, c.server.Kubectl("get", "configmaps"), "before", "after200")
 	assertRefused(t, c.server.TryRun("knarr", "upgrade", "--rollback"), "runs already")

@@ -17,6 +17,7 @@ import (
 	"knarr/internal/installscript"
 	"knarr/internal/join"
 	"knarr/internal/token"
+	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
 
@@ -69,7 +70,9 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 }
 
 func (r *Routes) settings(w http.ResponseWriter, _ *http.Request, _ role) {
-	reply(w, join.SettingsOf(r.control))
+	settings := join.SettingsOf(r.control)
+	settings.ServerVersion = version.Number()
+	reply(w, settings)
 }
 
 // A failed write means that the client has gone, so there is nobody to tell.

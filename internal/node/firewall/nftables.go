@@ -30,6 +30,10 @@ func nftBody(families []Family) string {
 			}
 		}
 		remote := fmt.Sprintf("%[1]s daddr %s %[1]s daddr != %[3]s", ip, f.Cluster, f.Local)
+		if f.EncryptedBy != "" || f.IPSec {
+			// Without the bridge's route, what was decrypted would leave again.
+			guard = append(guard, fmt.Sprintf(`%s daddr %s oifname != "cni0" oifname != "lo" oifname != "veth*" drop`, ip, f.Local))
+		}
 		if f.EncryptedBy != "" {
 			guard = append(guard, fmt.Sprintf("%s oifname != %q drop", remote, f.EncryptedBy))
 		}
