@@ -11,16 +11,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/host"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
 )
 
 const (
 	// viciSocket is where flannel expects strongSwan's daemon, charon.
-	viciSocket      = "/var/run/charon.vici"
+	viciSocket = "/var/run/charon.vici"
+	// charonMarker, in its environment, tells knarr's charon from the host's.
+	charonMarker    = "KNARR_STARTED_CHARON"
 	charonStartTime = time.Minute
 	installCharon   = "install strongSwan (Debian and Ubuntu: strongswan-charon, strongswan-swanctl and libstrongswan-standard-plugins)"
 
@@ -66,6 +70,20 @@ func checkCharonPlugins() error {
 	return nil
 }
 
+// stopOwnCharon ends one that an earlier run has left. The kernel would, but AppArmor
+// cancels the parent-death signal of a program that it confines.
+func stopOwnCharon() {
+	for _, process := range host.Processes() {
+		if process.Name != "charon" || process.InContainer() {
+			continue
+		}
+		if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", process.PID)); strings.Contains(string(environment), charonMarker+"=") {
+			// It may be ending already.
+			_ = syscall.Kill(process.PID, syscall.SIGTERM)
+		}
+	}
+}
+
 func checkIKEPortIsFree() error {
 	conn, err := net.ListenPacket("udp4", ":500")
 	if err != nil {
@@ -96,7 +114,8 @@ func charonConfFile(node *config.Node) string {
 
 // prepareCharon fails while the charon of the last session is still ending.
 func prepareCharon(node *config.Node) error {
-	if err := checkIKEPortIsFree(); err != nil || charonIsConfined() {
+	stopOwnCharon()
+	if err := errors.Join(checkIKEPortIsFree(), os.Setenv(charonMarker, "1")); err != nil || charonIsConfined() {
 		return err
 	}
 	path := charonConfFile(node)

@@ -21,7 +21,7 @@ import (
 )
 
 // Check says why this host cannot carry the node's pod network, if it cannot. It
-// changes nothing.
+// changes nothing of the network.
 func Check(ctx context.Context, log *slog.Logger, node *config.Node, filter host.PacketFilter) error {
 	if node.NoFlannel {
 		if node.FlannelConfOverride || node.FlannelCNIConf != "" || node.FlannelMTU != 0 || node.FlannelNoChecksumOffload {
@@ -84,8 +84,8 @@ func (p *plan) checkStrongSwan(ctx context.Context, log *slog.Logger) error {
 	if charonIsConfined() {
 		log.Info("AppArmor confines charon, so it reads the host's strongswan.conf and not the one in --strongswan-dir")
 	}
-	// The charon of the last run may still be ending.
-	deadline := time.Now().Add(5 * time.Second)
+	stopOwnCharon()
+	deadline := time.Now().Add(15 * time.Second)
 	err := checkIKEPortIsFree()
 	for err != nil && time.Now().Before(deadline) && retry.Pause(ctx, 50*time.Millisecond) {
 		err = checkIKEPortIsFree()

@@ -55,6 +55,7 @@ func (p *plan) closePlainPaths() error {
 
 func removeEarlierIPSec(node *config.Node) error {
 	if earlier, _ := os.ReadFile(backendFile); string(earlier) == ipsec {
+		stopOwnCharon()
 		if err := removeIPSec(node.AgentConfig.ClusterCIDR); err != nil {
 			return err
 		}
