@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/sirupsen/logrus"
@@ -31,7 +32,7 @@ func (h logrusHook) Fire(entry *logrus.Entry) error {
 	case entry.Level == logrus.WarnLevel:
 		level = slog.LevelWarn
 	}
-	message := entry.Message
+	message := withoutStoredValues(entry.Message)
 	var details []any
 	for _, key := range slices.Sorted(maps.Keys(entry.Data)) {
 		if key == logrus.ErrorKey {
@@ -42,4 +43,11 @@ func (h logrusHook) Fire(entry *logrus.Entry) error {
 	}
 	h.upstream.record(level, "", message, details)
 	return nil
+}
+
+// storedValue is how kine quotes the object of a write that failed, a Secret too.
+var storedValue = regexp.MustCompile(`value:\s*"(?:[^"\\]|\\.)*"`)
+
+func withoutStoredValues(message string) string {
+	return storedValue.ReplaceAllString(message, "value:...")
 }
