@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// FromInput, as the only argument, says that the others come on standard input.
+// FromInput as the only argument says that the others come on standard input.
 const FromInput = "--from-stdin"
 
 // invocation travels through a pipe, since sudo logs arguments and drops variables.

@@ -25,7 +25,7 @@ const (
 	NodePasswordHeader = "Knarr-Node-Password"
 )
 
-// ExternalIPAnnotation, on a Node, lists its external addresses.
+// ExternalIPAnnotation on a Node lists its external addresses.
 const ExternalIPAnnotation = "k3s.io/external-ip"
 
 // MaxMessageBytes bounds each request and response body.

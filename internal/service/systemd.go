@@ -48,6 +48,13 @@ RemainAfterExit=yes
 TimeoutStopSec=infinity
 `
 
+// scopeDropIn applies to every container. Without it, a shutdown would signal
+// them all at once, pods' sandboxes too, and wait 90 s for any that ignores that.
+const scopeDropIn = `# Written by knarr install.
+[Unit]
+Before=%s-pods.service
+`
+
 type systemd struct{ Spec }
 
 func (s systemd) unit() string { return s.Name + ".service" }
@@ -65,6 +72,7 @@ func (s systemd) Files() []File {
 		{path, fmt.Sprintf(mainUnit, s.Name, s.Role, s.UnitType, environment, binary), 0o644},
 		{filepath.Join(s.UnitDir, s.Name+"-pods.service"), fmt.Sprintf(podsUnit, environment, binary), 0o644},
 		s.envFile(path + ".env"),
+		{filepath.Join(s.UnitDir, "cri-containerd-.scope.d", s.Name+".conf"), fmt.Sprintf(scopeDropIn, s.Name), 0o644},
 	}
 }
 

@@ -19,7 +19,7 @@ type report struct {
 	Outdated  bool
 }
 
-// Outdated, as a child's failure, says that all the children need a new
+// Outdated is a child's failure that says that all the children need a new
 // configuration. Run stops them and returns it.
 type Outdated struct{ Reason string }
 

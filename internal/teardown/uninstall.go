@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"knarr/internal/installed"
 	"knarr/pkg/daemons/config"
@@ -108,6 +109,9 @@ func (t *Teardown) removeInstalledFiles(ctx context.Context, purge bool) {
 			t.keep(path, "it is no longer knarr's link")
 		} else {
 			t.remove(path)
+		}
+		if dir := filepath.Dir(path); strings.HasSuffix(dir, ".scope.d") {
+			t.removeIfEmpty(dir)
 		}
 	}
 	if t.HasService() {

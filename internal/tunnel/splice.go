@@ -25,7 +25,7 @@ func Splice(a, b net.Conn) {
 	go forward(b, a)
 	if err := <-ended; err == nil {
 		select {
-		case <-ended:
+		case <-ended: //nolint:errcheck // both are closed either way
 		case <-time.After(lingerTime):
 		}
 	}

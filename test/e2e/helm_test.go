@@ -176,7 +176,7 @@ func testHelmBadCharts(t *testing.T, r helmRelease) {
 	assertLacks(t, r.helm("list"), "bad-timeout")
 }
 
-func testHelmPrecedence(t *testing.T, r helmRelease) {
+func testHelmPrecedence(_ *testing.T, r helmRelease) {
 	// Source number n sets keys n to 7, so key n shows whether it beats those below.
 	from := func(n int) string {
 		values := "{show: {"

@@ -77,12 +77,12 @@ func testInstallRefusals(t *testing.T, c *installation) {
 	c.server.Run("ip", "route", "add", "10.50.3.0/24", "via", lab.GatewayIP)
 	c.server.Listen("tcp", ":7443")
 	for wanted, command := range map[string]string{
-		"did you mean --node-name":                "/root/knarr install --node-nmae=x",
+		"did you mean --node-name":                "/root/knarr install --node-nam=x",
 		"must be server, agent or a flag":         "/root/knarr install sever",
 		"an agent needs the token":                "K3S_URL=https://192.0.2.9:6443 /root/knarr install",
 		"has no channels":                         "INSTALL_K3S_CHANNEL=latest /root/knarr install",
 		"is v1.20.0+k3s1, but this is":            "INSTALL_K3S_VERSION=v1.20.0+k3s1 /root/knarr install",
-		"INSTALL_K3S_SKIP_STRAT is not":           "INSTALL_K3S_SKIP_STRAT=true /root/knarr install",
+		"INSTALL_K3S_SKIP_STARTS is not":          "INSTALL_K3S_SKIP_STARTS=true /root/knarr install",
 		"overlaps the route to 10.50.3.0/24":      "/root/knarr install --cluster-cidr=10.50.0.0/16",
 		"in use: 7443/tcp":                        "/root/knarr install --https-listen-port=7443",
 		"neither systemd nor OpenRC":              "unshare -m sh -c 'mount -t tmpfs none /usr/sbin; mount -t tmpfs none /usr/bin; /root/knarr install'",

@@ -57,7 +57,7 @@ func TestDoctor(t *testing.T) {
 	assertContains(t, host.Run("knarr", "check-config"), "all free", "no k3s, RKE2", "none overlaps")
 	assertSameLines(t, footprint(host), before)
 
-	host.WriteFile(configFile, "https-listen-port: 7443\nnode-nmae: x\n")
+	host.WriteFile(configFile, "https-listen-port: 7443\nnode-nam: x\n")
 	host.Listen("tcp", ":7443")
 	host.ListenPacket("udp", ":8472")
 	host.WriteFile("/etc/ufw/ufw.conf", "ENABLED=yes\n")

@@ -10,7 +10,7 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-// PruneAnnotation, set to "true", lets an object that holds data be pruned;
+// PruneAnnotation set to "true" lets an object that holds data be pruned;
 // set to "false", it keeps any object.
 const PruneAnnotation = "knarr.io/prune"
 

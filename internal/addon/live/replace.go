@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// ReplaceAnnotation, set to "true" in the file, lets an object be deleted and
+// ReplaceAnnotation set to "true" in the file lets an object be deleted and
 // created again when a field that cannot change has changed.
 const ReplaceAnnotation = "knarr.io/replace"
 

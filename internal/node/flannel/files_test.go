@@ -50,7 +50,7 @@ func TestBadNetConf(t *testing.T) {
 		"":                                     ":1: this is not JSON",
 		"{\n\"Network\": 1,\n}":                ":3: this is not JSON",
 		"[]":                                   ":1: the file must hold one JSON object",
-		"{\n\"Netwrok\": \"\"}":                `:2: the file has no key "Netwrok"`,
+		"{\n\"Networks\": \"\"}":               `:2: the file has no key "Networks"`,
 		"{\n\"Network\": \"10.244.0.0/16\"}":   ":2: Network does not match the cluster's --cluster-cidr 10.42.0.0/16",
 		"{\n\"EnableIPv6\": true}":             ":2: EnableIPv6 does not match",
 		"{\"Backend\": {\n\"Type\": \"udp\"}}": `:2: there is no backend "udp"`,

@@ -41,7 +41,7 @@ func All(ctx context.Context, socket string) (int, error) {
 	var pods *cri.ListPodSandboxResponse
 	for {
 		// The service refuses until it has found its containers again.
-		pods, err = runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{Filter: &cri.PodSandboxFilter{State: &cri.PodSandboxStateValue{State: cri.PodSandboxState_SANDBOX_READY}}})
+		pods, err = runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
 		if err == nil {
 			break
 		} else if !retry.Pause(ctx, 100*time.Millisecond) {

@@ -131,7 +131,7 @@ func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
 	}
 }
 
-func (u *Uplink) setSession(l *link, session context.Context) {
+func (u *Uplink) setSession(l *link, session context.Context) { //nolint:revive // it is stored, and may be nil
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if l.session = session; session == nil {

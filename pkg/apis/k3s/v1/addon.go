@@ -145,7 +145,7 @@ func (a *Addon) DeepCopyObject() runtime.Object { return a.DeepCopy() }
 
 // DeepCopyObject implements runtime.Object.
 func (l *AddonList) DeepCopyObject() runtime.Object {
-	copied := &AddonList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	copied := &AddonList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for i := range l.Items {
 		copied.Items = append(copied.Items, *l.Items[i].DeepCopy())
 	}
