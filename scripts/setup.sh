@@ -14,8 +14,8 @@ build) needs=("${build[@]}") ;;
 run) needs=("${run[@]}") ;;
 test) needs=("${run[@]}" "${tests[@]}") ;;
 vm) needs=("${vm[@]}") ;;
-cross-arm64) needs=(gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/libc.a) ;;
-cross-amd64) needs=(gcc-x86-64-linux-gnu:x86_64-linux-gnu-gcc libc6-dev-amd64-cross:/usr/x86_64-linux-gnu/lib/libc.a) ;;
+cross-arm64) needs=(gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdint.h) ;;
+cross-amd64) needs=(gcc-x86-64-linux-gnu:x86_64-linux-gnu-gcc libc6-dev-amd64-cross:/usr/x86_64-linux-gnu/include/stdint.h) ;;
 emulate) needs=(qemu-user:qemu-aarch64 rpm:rpm) ;;
 lint) needs=("${build[@]}" shellcheck:shellcheck) ;;
 *)

@@ -28,7 +28,7 @@ func TestCandidates(t *testing.T) {
 		"completion ":                   "bash zsh fish",
 		"server --cluster-d":            "--cluster-dns --cluster-domain",
 		"server --debug --tok":          "--token --token-file",
-		"server --flannel-backend ":     "vxlan none",
+		"server --flannel-backend ":     "vxlan host-gw wireguard wireguard-native ipsec none",
 		"server --flannel-backend=n":    "--flannel-backend=none",
 		"server --config ":              "",
 		"server --token server --tls-s": "--tls-san",
