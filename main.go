@@ -20,6 +20,7 @@ import (
 	"knarr/cmd/crictl"
 	"knarr/cmd/ctr"
 	"knarr/cmd/doctor"
+	"knarr/cmd/images"
 	"knarr/cmd/install"
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
@@ -99,7 +100,7 @@ func app() *cli.App {
 	for topic, commands := range map[string][]*cli.Command{
 		"Run":    {server.Command(), agent.Command(), child.Command(), stop.PodsCommand(), stop.KillAllCommand()},
 		"Set up": {install.Command(), upgrade.Command(), stop.UninstallCommand(), config.Command(), completion.Command(), licenses.Command()},
-		"Manage": {status.Command(), doctor.Command(), addon.Command(), check.Command(), token.Command()},
+		"Manage": {status.Command(), doctor.Command(), addon.Command(), check.Command(), images.Command(), token.Command()},
 		"Tools":  bundled,
 	} {
 		for _, member := range commands {

@@ -15,19 +15,21 @@ release_for_tests() {
 	echo "$stamp" >build/dist.stamp
 }
 
-# fetch_openrc unpacks it for lab hosts. Installed, it would displace the machine's init scripts.
-fetch_openrc() {
-	export KNARR_TEST_OPENRC=$PWD/build/openrc
-	[[ -d build/openrc ]] && return
-	mkdir -p build/openrc.new
+# unpack_packages DIR PACKAGE... is for lab hosts. Installed, the packages would
+# displace the machine's init scripts or start services on it.
+unpack_packages() {
+	local dir=$1
+	shift
+	[[ -d $dir ]] && return
+	mkdir -p "$dir.new"
 	(
-		cd build/openrc.new
-		download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download openrc libeinfo1 librc1)
+		cd "$dir.new"
+		download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
 		"${download[@]}" 2>/dev/null || { ../../scripts/as-root.sh apt-get -qq update && "${download[@]}"; }
 		for deb in *.deb; do dpkg -x "$deb" root; done
 	)
-	mv build/openrc.new/root build/openrc
-	rm -r build/openrc.new
+	mv "$dir.new/root" "$dir"
+	rm -r "$dir.new"
 }
 
 case ${1:-} in
@@ -38,7 +40,9 @@ unit)
 e2e)
 	format=testname
 	release_for_tests
-	fetch_openrc
+	export KNARR_TEST_OPENRC=$PWD/build/openrc KNARR_TEST_REGISTRY=$PWD/build/registry
+	unpack_packages "$KNARR_TEST_OPENRC" openrc libeinfo1 librc1
+	unpack_packages "$KNARR_TEST_REGISTRY" docker-registry
 	export KNARR_TEST_BINARY=$PWD/bin/knarr
 	# Any password prompt comes now, not in the middle of the output.
 	scripts/as-root.sh true

@@ -14,7 +14,11 @@ import (
 func Run(arguments []string) error {
 	var node config.Node
 	node.SetDefaults()
-	for name, value := range map[string]string{"CONTAINERD_ADDRESS": node.Containerd.Address, "CONTAINERD_NAMESPACE": "k8s.io"} {
+	for name, value := range map[string]string{
+		"CONTAINERD_ADDRESS": node.Containerd.Address, "CONTAINERD_NAMESPACE": "k8s.io",
+		// They would be about settings that knarr writes.
+		"CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS": "true",
+	} {
 		if os.Getenv(name) != "" {
 			continue
 		}

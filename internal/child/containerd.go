@@ -2,29 +2,39 @@ package child
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"knarr/internal/logging"
 	"knarr/internal/node/containerd"
 	"knarr/internal/node/images"
+	"knarr/internal/supervisor"
 )
 
 func (p *process) containerd(ctx context.Context) error {
-	if err := containerd.Prepare(&p.Node, p.Traits); err != nil {
+	log := logging.For(p.log, "containerd")
+	daemon, err := containerd.Prepare(ctx, log, &p.Node, p.Traits)
+	if err != nil {
 		return err
 	}
 	components := newGroup(ctx)
-	components.start("daemon", func(ctx context.Context) error { return containerd.Run(ctx, &p.Node, p.verbose()) })
+	components.start("daemon", func(ctx context.Context) error { return daemon.Run(ctx, p.verbose()) })
 	if p.SkipImages {
 		p.ready()
 		return components.finish(nil, time.Second)
 	}
+	// Its own copy, since a change of the registries has the node written to.
+	node := p.Node
 	components.start("images", func(ctx context.Context) error {
-		return images.Run(ctx, logging.For(p.log, "images"), &p.Node, sync.OnceFunc(func() {
+		return images.Run(ctx, logging.For(p.log, "images"), &node, sync.OnceFunc(func() {
 			p.stages.Done("containerd is running and has its images")
 			p.ready()
 		}))
 	})
-	return components.finish(nil, time.Second)
+	components.start("registries", daemon.FollowRegistries)
+	if err = components.finish(nil, time.Second); errors.Is(err, containerd.ErrNewLogins) {
+		return supervisor.Reload{Reason: containerd.ErrNewLogins.Error()}
+	}
+	return err
 }

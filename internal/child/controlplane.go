@@ -82,6 +82,7 @@ func (p *process) startControlPlane(components *group, store *cluster.Cluster) e
 	components.start(controllers.ManagerName, manager)
 	components.start(controllers.SchedulerName, scheduler)
 	p.startOwnControllers(components, api, client, shared)
+	p.startAddons(components, client, shared, router)
 	p.ready()
 	return nil
 }

@@ -10,8 +10,10 @@ import (
 	"knarr/internal/kubeclient"
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/flannel"
+	"knarr/internal/node/ownports"
 	"knarr/internal/node/resolver"
 	"knarr/internal/node/self"
+	"knarr/internal/node/volumes"
 	"knarr/internal/retry"
 	"knarr/internal/upstream/kubelet"
 	"knarr/internal/upstream/kubeproxy"
@@ -45,6 +47,7 @@ func (p *process) startNode(components *group) error {
 		return err
 	}
 	p.keepServices(components)
+	components.start("volumes", func(ctx context.Context) error { return volumes.Serve(ctx, p.Node.LocalStoragePath) })
 	if err := p.startPolicy(components); err != nil {
 		return err
 	}
@@ -55,7 +58,7 @@ func (p *process) startNode(components *group) error {
 	if err := own.AwaitRegistered(ctx); err != nil {
 		return err
 	}
-	if err := own.PublishExternalIPs(ctx, agent.NodeExternalIPs); err != nil {
+	if err := own.Publish(ctx, agent.NodeExternalIPs, ownports.Find(network.ports)); err != nil {
 		return err
 	}
 	proxy, err := kubeproxy.New(daemonargs.KubeProxy(agent, p.Traits))

@@ -18,6 +18,7 @@ import (
 // podNetwork is what start-up needs to know of flannel.
 type podNetwork struct {
 	backend string
+	ports   []int
 	up      chan struct{}
 }
 
@@ -91,5 +92,5 @@ func (p *process) startPodNetwork(components *group) (podNetwork, error) {
 	up := make(chan struct{})
 	components.start("firewall", rules.Keep)
 	components.start("flannel", func(ctx context.Context) error { return network.Run(ctx, sync.OnceFunc(func() { close(up) })) })
-	return podNetwork{network.Backend(), up}, nil
+	return podNetwork{network.Backend(), network.UDPPorts(), up}, nil
 }

@@ -8,14 +8,17 @@ import (
 	"path/filepath"
 )
 
+// PrivateSocket is where ListenPrivate listens.
+func PrivateSocket(name string) string { return filepath.Join(RunDir, "private", name) }
+
 // ListenPrivate opens a Unix socket that only root can reach, in place of one
 // that a dead process left.
 func ListenPrivate(name string) (net.Listener, error) {
-	dir := filepath.Join(RunDir, "private")
+	path := PrivateSocket(name)
+	dir := filepath.Dir(path)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, name)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

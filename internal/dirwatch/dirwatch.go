@@ -17,9 +17,9 @@ const (
 	rescanInterval = time.Minute
 )
 
-// Run calls scan at once and after each burst of changes in dir, until ctx
-// ends. A scan that returns false is repeated after retryDelay.
-func Run(ctx context.Context, dir string, retryDelay time.Duration, scan func() (done bool)) error {
+// Run calls scan at once and after each burst of changes in dir or of signals
+// on wake, until ctx ends. A scan that returns false is repeated after retryDelay.
+func Run(ctx context.Context, dir string, wake <-chan struct{}, retryDelay time.Duration, scan func() (done bool)) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err
@@ -30,6 +30,8 @@ func Run(ctx context.Context, dir string, retryDelay time.Duration, scan func() 
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-wake:
+			due.Reset(settleTime)
 		case <-watcher.Events:
 			due.Reset(settleTime)
 		case <-watcher.Errors: //nolint:errcheck // events were lost, and the cure is a scan

@@ -11,6 +11,7 @@ import (
 
 	"knarr/internal/finding"
 	"knarr/internal/installed"
+	"knarr/internal/registries"
 	"knarr/pkg/daemons/config"
 )
 
@@ -32,6 +33,9 @@ func Examine(ctx context.Context, h installed.Host) finding.List {
 		e.Fail("config", h.ConfigErr.Error(), "correct it; knarr config show explains each value")
 	} else {
 		e.Pass("config", "valid for the "+h.Role.String())
+	}
+	if _, err := registries.Read(e.node.AgentConfig.PrivateRegistry); err != nil {
+		e.Fail("registries", err.Error(), "correct it")
 	}
 	e.cgroups()
 	e.modules(ctx)

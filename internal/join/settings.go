@@ -3,20 +3,23 @@ package join
 import (
 	"net/netip"
 
+	"knarr/internal/imagename"
 	"knarr/pkg/daemons/config"
 )
 
 // Settings are what every node of a cluster must agree on.
 type Settings struct {
-	ClusterCIDRs   []netip.Prefix        `json:"clusterCIDRs"`
-	ServiceCIDRs   []netip.Prefix        `json:"serviceCIDRs"`
-	ClusterDNS     []netip.Addr          `json:"clusterDNS"`
-	ClusterDomain  string                `json:"clusterDomain"`
-	FlannelBackend string                `json:"flannelBackend"`
-	Flannel        config.FlannelOptions `json:"flannel"`
-	IPSECPSK       string                `json:"ipsecPSK,omitempty"`
-	DisableCCM     bool                  `json:"disableCloudController,omitempty"`
-	DisableNPC     bool                  `json:"disableNetworkPolicy,omitempty"`
+	ClusterCIDRs          []netip.Prefix        `json:"clusterCIDRs"`
+	ServiceCIDRs          []netip.Prefix        `json:"serviceCIDRs"`
+	ClusterDNS            []netip.Addr          `json:"clusterDNS"`
+	ClusterDomain         string                `json:"clusterDomain"`
+	FlannelBackend        string                `json:"flannelBackend"`
+	Flannel               config.FlannelOptions `json:"flannel"`
+	IPSECPSK              string                `json:"ipsecPSK,omitempty"`
+	DisableCCM            bool                  `json:"disableCloudController,omitempty"`
+	DisableNPC            bool                  `json:"disableNetworkPolicy,omitempty"`
+	LocalStoragePath      string                `json:"localStoragePath,omitempty"`
+	SystemDefaultRegistry string                `json:"systemDefaultRegistry,omitempty"`
 	// ServerVersion is that of the server that answered, and no setting.
 	ServerVersion string `json:"serverVersion,omitempty"`
 }
@@ -33,6 +36,9 @@ func SettingsOf(control *config.Control) Settings {
 		IPSECPSK:       control.IPSECPSK,
 		DisableCCM:     control.DisableCCM,
 		DisableNPC:     control.DisableNPC,
+
+		LocalStoragePath:      control.DefaultLocalStoragePath,
+		SystemDefaultRegistry: control.SystemDefaultRegistry,
 	}
 }
 
@@ -45,5 +51,7 @@ func (s Settings) ApplyTo(node *config.Node) {
 	agent.ClusterDomain = s.ClusterDomain
 	agent.IPSECPSK, agent.DisableCCM, agent.DisableNPC = s.IPSECPSK, s.DisableCCM, s.DisableNPC
 	node.FlannelBackend, node.Flannel = s.FlannelBackend, s.Flannel
+	node.LocalStoragePath = s.LocalStoragePath
 	node.SetDefaults()
+	agent.PauseImage = imagename.InRegistry(s.SystemDefaultRegistry, agent.PauseImage)
 }

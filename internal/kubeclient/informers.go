@@ -1,6 +1,7 @@
 package kubeclient
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 
@@ -45,4 +46,18 @@ func Reconcile(ctx context.Context, log *slog.Logger, what string, sync func() e
 			return nil
 		}
 	}
+}
+
+// Await returns once found reports true, or with an error when ctx ends. It asks
+// when the started informers are filled, and after each change that they see.
+func Await(ctx context.Context, found func() bool, sources ...cache.SharedInformer) error {
+	waiting, done := context.WithCancel(ctx)
+	defer done()
+	err := Reconcile(waiting, slog.New(slog.DiscardHandler), "", func() error {
+		if found() {
+			done()
+		}
+		return nil
+	}, sources...)
+	return cmp.Or(err, context.Cause(ctx))
 }

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"knarr/internal/textfile"
+	"knarr/internal/yamltext"
 	"knarr/pkg/daemons/config"
 )
 
@@ -70,9 +71,10 @@ func (l *loader) readFile(file string) error {
 		return err
 	}
 	l.files = append(l.files, file)
-	roots, err := parseYAML(text)
+	roots, err := yamltext.Parse(text)
 	if err != nil {
-		l.fail(syntaxProblem(file, text, err))
+		line, message := yamltext.Locate(text, err)
+		l.fail(problem{at: origin{file, line}, message: message})
 		return nil
 	}
 	for i, root := range roots {
@@ -163,7 +165,7 @@ func (l *loader) readValue(opt *option, at origin, node *yaml.Node) {
 		if item != node && !opt.lacking {
 			at.line = item.Line
 		}
-		text, err := scalarText(item)
+		text, err := yamltext.Scalar(item)
 		if size += len(text); size > maxFileBytes {
 			err = fmt.Errorf("its aliases expand to more than the limit of %d bytes", maxFileBytes)
 		}

@@ -86,6 +86,7 @@ func newTable(t *target) table {
 		{"Pod network", podNetworkOptions(t)},
 		{"Network policy", policyOptions(t)},
 		{"Node", nodeOptions(t)},
+		{"Containers and images", runtimeOptions(t)},
 		{"Kubeconfig", kubeconfigOptions(t)},
 		{"Components", componentOptions(t)},
 		{"Helm", helmOptions(t)},

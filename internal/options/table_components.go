@@ -1,11 +1,23 @@
 package options
 
+import "knarr/pkg/daemons/config"
+
 func componentOptions(t *target) table {
 	return table{
 		{
 			name: "disable", scope: serverOnly,
-			usage: "Add-on to leave out and remove, such as coredns",
+			usage: "Add-on to leave out and remove: coredns, local-storage, servicelb, metrics-server, traefik, runtimes, or a manifest of yours",
 			value: list(matching("NAME", `[^\s;\[\]"']+`, "an add-on's name: separate names with commas"), &t.Control.Disables),
+		},
+		{
+			name: "enable", scope: serverOnly,
+			usage: "Add-on to deploy now, and not when it is first needed",
+			value: list(enum([]string{config.AddonTraefik}), &t.Control.Enables),
+		},
+		{
+			name: "default-local-storage-path", scope: serverOnly, defaultText: "storage/ in each node's data directory",
+			usage: "Directory for local volumes, on every node",
+			value: one(path("DIR"), &t.Control.DefaultLocalStoragePath),
 		},
 		{
 			name: "prune-manifests", scope: serverOnly,

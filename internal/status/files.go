@@ -13,6 +13,7 @@ import (
 	"knarr/internal/finding"
 	"knarr/internal/host"
 	"knarr/internal/options"
+	"knarr/internal/registries"
 )
 
 func (s *survey) datastore() {
@@ -74,5 +75,11 @@ func (s *survey) certificates() {
 		s.Warn("certificates", detail, next)
 	default:
 		s.Pass("certificates", detail)
+	}
+}
+
+func (s *survey) registries() {
+	if _, err := registries.Read(s.Config.Node.AgentConfig.PrivateRegistry); err != nil {
+		s.Fail("registries", err.Error(), "correct it; until then the last good settings apply")
 	}
 }

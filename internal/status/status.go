@@ -40,6 +40,7 @@ func Take(ctx context.Context, h installed.Host) Report {
 		s.datastore()
 	}
 	s.certificates()
+	s.registries()
 	report := Report{Role: h.Role.String(), Version: version.Number(), Running: h.State.Running, Healthy: !s.Failed(), Findings: s.List}
 	if h.State.Running {
 		report.Version = h.State.Version

@@ -16,6 +16,7 @@ type ending struct {
 	reason    string
 	permanent bool
 	outdated  bool
+	reload    bool
 	killed    bool
 }
 
@@ -60,7 +61,7 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 		return ending{reason: err.Error()}
 	}
 	if last.Error != "" {
-		return ending{reason: last.Error, permanent: last.Permanent, outdated: last.Outdated}
+		return ending{reason: last.Error, permanent: last.Permanent, outdated: last.Outdated, reload: last.Reload}
 	}
 	return ending{reason: cmd.ProcessState.String(), killed: !cmd.ProcessState.Exited()}
 }

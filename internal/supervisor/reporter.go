@@ -17,6 +17,7 @@ type report struct {
 	Error     string
 	Permanent bool
 	Outdated  bool
+	Reload    bool
 }
 
 // Outdated is a child's failure that says that all the children need a new
@@ -24,6 +25,11 @@ type report struct {
 type Outdated struct{ Reason string }
 
 func (o Outdated) Error() string { return o.Reason }
+
+// Reload is a child's request to be started again at once. It is no failure.
+type Reload struct{ Reason string }
+
+func (r Reload) Error() string { return r.Reason }
 
 // Reporter is a child's line to its supervisor.
 type Reporter struct{ pipe *os.File }
@@ -45,7 +51,7 @@ func (r Reporter) Ready() error { return json.NewEncoder(r.pipe).Encode(report{R
 // Failed says why the child is about to exit. After an error marked by
 // retry.Permanent in a child that has never been ready, the supervisor exits.
 func (r Reporter) Failed(err error) error {
-	failure := report{Error: err.Error(), Permanent: retry.IsPermanent(err)}
+	failure := report{Error: err.Error(), Permanent: retry.IsPermanent(err), Reload: errors.As(err, new(Reload))}
 	var outdated Outdated
 	if errors.As(err, &outdated) {
 		failure = report{Error: outdated.Reason, Outdated: true}

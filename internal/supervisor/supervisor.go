@@ -114,6 +114,10 @@ func (s *supervised) keepAlive(running, life context.Context) error {
 		if end.outdated {
 			return Outdated{end.reason}
 		}
+		if end.reload {
+			s.log.Info(fmt.Sprintf("%s: restarting %s, with pods still running", end.reason, s.Name))
+			continue
+		}
 		s.OnExit(end.reason)
 		// Once a child has worked, its faults must not take the others down.
 		if !end.killed && !s.hasBeenReady() {

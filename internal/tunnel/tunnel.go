@@ -55,7 +55,8 @@ func (s Session) Done() <-chan struct{} { return s.mux.CloseChan() }
 // Close ends the tunnel.
 func (s Session) Close() { s.mux.Close() }
 
-// Dial connects to host:port from the node. An empty host is the node's kubelet.
+// Dial connects to host:port from the node. An empty host is the node's kubelet,
+// and a name with no port is one of its services.
 func (s Session) Dial(target string) (net.Conn, error) {
 	if len(target) >= maxLineBytes || strings.Contains(target, "\n") {
 		return nil, errors.New("the target is not an address")
@@ -107,16 +108,23 @@ func answer(ctx context.Context, stream net.Conn, kubeletHost string) {
 	if err != nil {
 		return
 	}
-	if strings.HasPrefix(target, ":") {
-		target = net.JoinHostPort(kubeletHost, target[1:])
-	}
-	conn, err := (&net.Dialer{Timeout: DialTimeout}).DialContext(ctx, "tcp", target)
+	conn, err := dialTarget(ctx, target, kubeletHost)
 	if err != nil {
 		fmt.Fprintf(stream, "%.400s\n", err)
 		return
 	}
 	fmt.Fprintln(stream)
 	Splice(halfCloser{stream}, conn)
+}
+
+func dialTarget(ctx context.Context, target, kubeletHost string) (net.Conn, error) {
+	switch strings.Index(target, ":") {
+	case -1:
+		return DialService(target)
+	case 0:
+		target = net.JoinHostPort(kubeletHost, target[1:])
+	}
+	return (&net.Dialer{Timeout: DialTimeout}).DialContext(ctx, "tcp", target)
 }
 
 // readLine reads byte by byte, since what follows the line is not its own.

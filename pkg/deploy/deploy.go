@@ -19,6 +19,7 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/addon/store"
+	"knarr/internal/controlplane/traefik"
 	"knarr/pkg/daemons/config"
 )
 
@@ -45,6 +46,8 @@ type deployer struct {
 	watches *watches
 	queue   workqueue.TypedDelayingInterface[string]
 	board   *board
+
+	waitingForTraefik chan []byte
 }
 
 // Run writes the packaged add-ons into the manifests directory and applies all
@@ -63,6 +66,12 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer d.queue.ShutDown()
+	defer cancel()
+	running.Go(func() {
+		if err := d.stageTraefikWhenNeeded(ctx, api, control); err != nil && ctx.Err() == nil {
+			log.Error("Traefik will not be deployed when needed: " + err.Error())
+		}
+	})
 	// Workers wait for the first listing, or every Addon would look orphaned.
 	startWorkers := sync.OnceFunc(func() {
 		for range workers {
@@ -80,11 +89,11 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control, server string) (*deployer, error) {
 	d := &deployer{
 		log: log, server: server, disables: control.Disables, pruneOrphans: control.PruneManifests,
-		queue: workqueue.NewTypedDelayingQueue[string](),
+		queue: workqueue.NewTypedDelayingQueue[string](), waitingForTraefik: make(chan []byte, 1),
 	}
 	d.board = newBoard(control.ManifestsDir(), d.queue.Add)
 	// A directory that cannot be written may still be read.
-	if err := stage(log, control); err != nil {
+	if err := stage(log, control, func(name string) bool { return name != traefik.File || !traefikIsDormant(control) }); err != nil {
 		log.Error("cannot write the packaged manifests: " + err.Error())
 	}
 	client, err := kubernetes.NewForConfig(api)

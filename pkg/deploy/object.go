@@ -41,6 +41,9 @@ type managedObject struct {
 
 func (p *pass) syncObject(ctx context.Context, object *managedObject) {
 	if err := p.converge(ctx, object); err != nil {
+		if live.IsNoKind(err) {
+			p.noteMissingKind(object.declared)
+		}
 		object.settledAt = ""
 		p.faults = append(p.faults, objectFault(object.declared, err))
 	}

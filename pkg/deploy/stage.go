@@ -21,9 +21,9 @@ const (
 	maxPackagedBytes = 1 << 20
 )
 
-// stage writes the packaged manifests and removes the disabled ones. A user's
+// stage writes the chosen packaged manifests and removes the disabled ones. A user's
 // file of the same name is left alone.
-func stage(log *slog.Logger, control *config.Control) error {
+func stage(log *slog.Logger, control *config.Control, chosen func(name string) bool) error {
 	packaged, err := manifests.Packaged(control)
 	if err != nil {
 		return err
@@ -35,6 +35,7 @@ func stage(log *slog.Logger, control *config.Control) error {
 		absent := errors.Is(err, fs.ErrNotExist)
 		existing, _ := textfile.Read(path, maxPackagedBytes)
 		switch {
+		case !chosen(name):
 		case !absent && !bytes.HasPrefix(existing, []byte(packagedMark)):
 			log.Info(path + " is your own file, so it stands in for the packaged one")
 		case !source.Disabled(name, control.Skips):

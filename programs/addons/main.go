@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"knarr/internal/chartjob"
 	"knarr/programs/addons/helmjob"
 	"knarr/programs/addons/netprobe"
 )
@@ -17,10 +18,14 @@ func main() {
 		runCoreDNS()
 	case "helm":
 		exitOn(helmjob.Run(os.Args[1:]))
+	case chartjob.RenderProgram:
+		exitOn(helmjob.Render(os.Stdin, os.Stdout))
+	case "metrics-server":
+		exitOn(runMetricsServer(os.Args[1:]))
 	case "netprobe":
 		exitOn(netprobe.Run(os.Args[1:]))
 	default:
-		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns, helm or netprobe\n", name)
+		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns, helm, metrics-server or netprobe\n", name)
 		os.Exit(2)
 	}
 }

@@ -23,8 +23,11 @@ const (
   image: "` + lab.ToolboxImage + `", imagePullPolicy: Never, volumeMounts: [{name: v, mountPath: /notes}], ports: [{containerPort: 8080, hostPort: 8081}],
   command: [sh, -c, "trap 'echo term >>/notes/log; exit' TERM; echo start >>/notes/log; httpd -f -p 8080 -h /www & wait"]}]}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {name: stubborn}, spec: {terminationGracePeriodSeconds: 5, containers: [{name: c,
-  image: "` + lab.ToolboxImage + `", imagePullPolicy: Never, command: [sleep, "100000"]}]}}`
+{apiVersion: v1, kind: Pod, metadata: {name: stubborn}, spec: {terminationGracePeriodSeconds: 5,
+  volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers: [{name: c, volumeMounts: [{name: v, mountPath: /data}],
+  image: "` + lab.ToolboxImage + `", imagePullPolicy: Never, command: [sleep, "100000"]}]}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`
 )
 
 func await(t *testing.T, machine *vm.Machine, command string, wanted ...string) {
@@ -89,11 +92,13 @@ func TestLifeOfAHost(t *testing.T) {
 	const works = "curl -sm 5 " + vm.IP + ":8081; kubectl exec polite -- nslookup kubernetes.default.svc.cluster.local; kubectl exec stubborn -- echo alive"
 	await(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
 	await(t, machine, "cat /proc/$(pidof -s pause)/cgroup", "0::/kubepods.slice/", "cri-containerd-")
+	machine.Run("kubectl", "exec", "stubborn", "--", "sh", "-c", "echo kept >/data/note")
 	machine.Run("systemctl", "restart", "knarr")
 
 	machine.Reboot()
 	await(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
-	await(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 3 pods")
+	await(t, machine, "kubectl exec stubborn -- cat /data/note; kubectl top node", "kept\n", "CPU(cores)")
+	await(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 4 pods")
 	t.Log(machine.Run("journalctl", "-b", "-1", "-u", "knarr-pods", "-u", "knarr", "-n", "12"))
 	if complaints := machine.TryRun("sh", "-c", "journalctl -b -1 -t systemd | grep -E 'timed out|Killing'").Stdout; complaints != "" || strings.Contains(machine.Console(), "Waiting for process") {
 		t.Errorf("the shutdown had to wait:\n%s\n%s", complaints, machine.Console())

@@ -44,7 +44,10 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 		return definition(object), nil
 	case HelmChart:
 		config, err := c.partner(ctx, object, "HelmChartConfig")
-		return rollout.Problem(object, config), err
+		if problem := rollout.Problem(object, config); problem != "" || err != nil {
+			return problem, err
+		}
+		return c.chartWorkloads(ctx, object)
 	case HelmChartConfig:
 		chart, err := c.partner(ctx, object, "HelmChart")
 		if chart == nil {

@@ -8,13 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 // podCause explains the newest of a workload's pods that is in trouble.
-func (c Checker) podCause(ctx context.Context, workload *unstructured.Unstructured, selector *metav1.LabelSelector) (string, error) {
+func (c Checker) podCause(ctx context.Context, workload metav1.Object, selector *metav1.LabelSelector) (string, error) {
 	namespace := workload.GetNamespace()
 	pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
 	if err != nil {
@@ -59,7 +58,8 @@ func podTrouble(pod *corev1.Pod) string {
 		switch last := container.LastTerminationState.Terminated; {
 		case container.Ready:
 		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
-			return fmt.Sprintf("image pull failed for %s (%s): %s", container.Image, waiting.Reason, waiting.Message)
+			return fmt.Sprintf("image pull failed for %s (%s); with no registry, put it in agent/images/ on %s: %s",
+				container.Image, waiting.Reason, pod.Spec.NodeName, waiting.Message)
 		case last != nil:
 			return fmt.Sprintf("container %s is in a crash loop (CrashLoopBackOff; last exit code %d, %s)", container.Name, last.ExitCode, last.Reason)
 		case ended != nil && ended.ExitCode != 0:

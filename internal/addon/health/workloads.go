@@ -22,6 +22,10 @@ func checkWorkload[T any](ctx context.Context, c Checker, object *unstructured.U
 		return "", err
 	}
 	problem, selector := check(&typed)
+	return c.withCause(ctx, object, problem, selector)
+}
+
+func (c Checker) withCause(ctx context.Context, object metav1.Object, problem string, selector *metav1.LabelSelector) (string, error) {
 	if problem == "" || problem == notSeen {
 		return problem, nil
 	}

@@ -32,6 +32,11 @@ func Load(path string) *File {
 	return file
 }
 
+// Parse reads a manifest that is in no file. Positions give name as their file.
+func Parse(name string, content []byte) ([]Object, error) {
+	return parseManifest(reading{input: input{path: name}, raw: content})
+}
+
 func (c candidate) load() (*File, []input) {
 	file := &File{Name: c.name, Path: c.path, Skipped: c.skipped, Disabled: c.disabled}
 	if c.skipped || c.disabled {

@@ -104,6 +104,19 @@ func (r *Router) Dial(ctx context.Context, target string) (net.Conn, error) {
 	return conn, nil
 }
 
+// DialService connects to a service that a node offers to servers. The apiserver
+// has no way to these: each target of Dial has a port.
+func (r *Router) DialService(node, service string) (net.Conn, error) {
+	if node == r.own.NodeName {
+		return tunnel.DialService(service)
+	}
+	sessions := r.sessionsOf(node)
+	if len(sessions) == 0 {
+		return nil, fmt.Errorf("the node %s has no tunnel to this server: is its agent running?", node)
+	}
+	return sessions[len(sessions)-1].Dial(service)
+}
+
 func isKubelet(node *corev1.Node, host, port string) bool {
 	return node != nil && claims(node, host) && port == strconv.Itoa(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port))
 }

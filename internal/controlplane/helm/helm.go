@@ -26,6 +26,7 @@ import (
 
 	"knarr/internal/controlplane/helm/jobconfig"
 	"knarr/internal/controlplane/helm/rollout"
+	"knarr/internal/imagename"
 	"knarr/internal/kubeclient"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
@@ -42,12 +43,12 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		return err
 	}
 	// helm-controller takes these only as package variables.
-	chart.DefaultJobImage, chart.JobTolerations, chart.JobResources = jobs.Image, jobs.Tolerations, jobs.Resources
+	chart.DefaultJobImage, chart.JobTolerations, chart.JobResources = imagename.InRegistry(control.SystemDefaultRegistry, jobs.Image), jobs.Tolerations, jobs.Resources
 
 	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, api) }); err != nil {
 		return err
 	}
-	if err := awaitFirstChart(ctx, log, api); err != nil {
+	if err := awaitFirstChart(ctx, api); err != nil {
 		return err
 	}
 	if err := start(ctx, log, api, control.ListenPort); err != nil {
@@ -58,26 +59,17 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 }
 
 // awaitFirstChart spares a cluster without charts the controller's caches.
-func awaitFirstChart(ctx context.Context, log *slog.Logger, api *rest.Config) error {
+func awaitFirstChart(ctx context.Context, api *rest.Config) error {
 	client, err := metadata.NewForConfig(api)
 	if err != nil {
 		return err
 	}
-	waiting, found := context.WithCancel(ctx)
-	defer found()
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
 	resource := helmv1.SchemeGroupVersion.WithResource(helmv1.HelmChartResourceName)
 	charts := metadatainformer.NewFilteredMetadataInformer(client, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
 	go charts.RunWithContext(waiting)
-	err = kubeclient.Reconcile(waiting, log, "a HelmChart", func() error {
-		if len(charts.GetStore().ListKeys()) > 0 {
-			found()
-		}
-		return nil
-	}, charts)
-	if err != nil {
-		return err
-	}
-	return context.Cause(ctx)
+	return kubeclient.Await(waiting, func() bool { return len(charts.GetStore().ListKeys()) > 0 }, charts)
 }
 
 func start(ctx context.Context, log *slog.Logger, api *rest.Config, apiPort int) error {

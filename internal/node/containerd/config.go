@@ -1,15 +1,21 @@
 package containerd
 
 import (
+	"context"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"knarr/internal/atomicfile"
-	"knarr/internal/host"
-	"knarr/pkg/daemons/config"
+	"knarr/internal/registries"
+	"knarr/internal/retry"
 )
+
+const configVersion = 4
 
 // configFile is the part of containerd's configuration that knarr sets.
 type configFile struct {
@@ -37,12 +43,20 @@ type optDir struct {
 }
 
 type criImages struct {
-	Pinned struct {
+	Snapshotter string `toml:"snapshotter"`
+	// LocalPull is the only way of pulling that takes logins from this file.
+	LocalPull bool `toml:"use_local_image_pull"`
+	Pinned    struct {
 		Sandbox string `toml:"sandbox"`
 	} `toml:"pinned_images"`
 	Registry struct {
-		ConfigPath string `toml:"config_path"`
+		ConfigPath string                    `toml:"config_path"`
+		Configs    map[string]registryConfig `toml:"configs,omitempty"`
 	} `toml:"registry"`
+}
+
+type registryConfig struct {
+	Auth registries.Login `toml:"auth"`
 }
 
 type criRuntime struct {
@@ -53,21 +67,26 @@ type criRuntime struct {
 		InternalLoopback bool     `toml:"use_internal_loopback"`
 	} `toml:"cni"`
 	Containerd struct {
+		Default  string                `toml:"default_runtime_name"`
 		Runtimes map[string]ociRuntime `toml:"runtimes"`
 	} `toml:"containerd"`
 }
 
 type ociRuntime struct {
-	Type    string `toml:"runtime_type"`
+	Type string `toml:"runtime_type"`
+	// Path is that of a shim other than runc's.
+	Path    string `toml:"runtime_path,omitempty"`
 	Options struct {
-		SystemdCgroup bool `toml:"SystemdCgroup"`
+		BinaryName    string `toml:"BinaryName,omitempty"`
+		SystemdCgroup bool   `toml:"SystemdCgroup"`
 	} `toml:"options"`
 }
 
-func settings(node *config.Node, traits host.Traits) configFile {
+func (d *Daemon) stock() configFile {
+	node := d.node
 	paths, agent := node.Containerd, node.AgentConfig
 	file := configFile{
-		Version: 4, Root: paths.Root, State: paths.State, Imports: []string{},
+		Version: configVersion, Root: paths.Root, State: paths.State, Imports: []string{},
 		RequiredPlugins: []string{"io.containerd.grpc.v1.cri"},
 	}
 	plugins := &file.Plugins
@@ -75,12 +94,19 @@ func settings(node *config.Node, traits host.Traits) configFile {
 	plugins.TTRPC.Address = paths.Address + ".ttrpc"
 	plugins.Opt.Path = paths.Opt
 	plugins.Images.Pinned.Sandbox = agent.PauseImage
-	plugins.Images.Registry.ConfigPath = filepath.Join(filepath.Dir(paths.Config), "certs.d")
+	plugins.Images.Snapshotter, plugins.Images.LocalPull = agent.Snapshotter, true
+	plugins.Images.Registry.ConfigPath = d.hostsDir()
+	plugins.Images.Registry.Configs = map[string]registryConfig{}
+	for host, login := range d.registries.LoginsByHost() {
+		plugins.Images.Registry.Configs[host] = registryConfig{login}
+	}
 
-	runc := ociRuntime{Type: "io.containerd.runc.v2"}
-	runc.Options.SystemdCgroup = traits.Systemd
-	plugins.Runtime.Containerd.Runtimes = map[string]ociRuntime{"runc": runc}
-	plugins.Runtime.RestrictOOMScoreAdj = traits.NoSysResource
+	plugins.Runtime.Containerd.Default = node.DefaultRuntime
+	plugins.Runtime.Containerd.Runtimes = map[string]ociRuntime{"runc": d.ociRuntime(extraRuntime{RuntimeType: runcShim})}
+	for handler, runtime := range d.runtimes {
+		plugins.Runtime.Containerd.Runtimes[handler] = d.ociRuntime(runtime)
+	}
+	plugins.Runtime.RestrictOOMScoreAdj = d.traits.NoSysResource
 	// Another network's plugins come first, and may chain to the bundled ones.
 	plugins.Runtime.CNI.BinDirs = slices.Compact([]string{agent.CNIBinDir, filepath.Join(node.DataDir, "data", "cni")})
 	plugins.Runtime.CNI.ConfDir = agent.CNIConfDir
@@ -88,10 +114,46 @@ func settings(node *config.Node, traits host.Traits) configFile {
 	return file
 }
 
-func writeConfig(node *config.Node, traits host.Traits) error {
-	content, err := toml.Marshal(settings(node, traits))
+func (d *Daemon) ociRuntime(found extraRuntime) ociRuntime {
+	runtime := ociRuntime{Type: found.RuntimeType}
+	runtime.Options.SystemdCgroup = d.traits.Systemd
+	if found.RuntimeType == runcShim {
+		runtime.Options.BinaryName = found.BinaryName
+	} else {
+		runtime.Path = found.BinaryName
+	}
+	return runtime
+}
+
+// adopt checks the merged settings, and notes the snapshotter that they chose.
+func (d *Daemon) adopt(content []byte) error {
+	var final configFile
+	if err := toml.Unmarshal(content, &final); err != nil {
+		return fmt.Errorf("a template or drop-in in %s has a value of the wrong type: %w", d.configDir(), err)
+	}
+	runtimes := final.Plugins.Runtime.Containerd
+	if _, found := runtimes.Runtimes[runtimes.Default]; !found {
+		return fmt.Errorf("the default runtime %s is not on this host, which has %s: install it, or change --default-runtime",
+			runtimes.Default, strings.Join(slices.Sorted(maps.Keys(runtimes.Runtimes)), ", "))
+	}
+	if address := final.Plugins.GRPC.Address; address != d.node.Containerd.Address {
+		return fmt.Errorf("a template or drop-in in %s moves containerd's socket to %s: remove that setting", d.configDir(), address)
+	}
+	d.node.AgentConfig.Snapshotter = final.Plugins.Images.Snapshotter
+	return nil
+}
+
+func (d *Daemon) writeConfig(ctx context.Context) error {
+	node := d.node
+	content, err := toml.Marshal(d.stock())
+	if err == nil {
+		content, err = d.applyLayers(ctx, content)
+	}
+	if err == nil {
+		err = d.adopt(content)
+	}
 	if err != nil {
-		return err
+		return retry.Permanent(err)
 	}
 	content = append([]byte("# knarr rewrites this file at each start.\n"), content...)
 	if err := atomicfile.Write(node.Containerd.Config, content, 0o600); err != nil {

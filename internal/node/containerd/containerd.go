@@ -4,40 +4,66 @@ package containerd
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // the plugins that make up the daemon
 	"github.com/containerd/containerd/v2/cmd/containerd/command"
 
 	"knarr/internal/host"
 	"knarr/internal/payload"
+	"knarr/internal/registries"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
 )
 
+// Daemon is a containerd that is ready to run.
+type Daemon struct {
+	log        *slog.Logger
+	node       *config.Node
+	traits     host.Traits
+	runtimes   map[string]extraRuntime
+	registries registries.Settings
+}
+
 // Prepare unpacks the programs that containerd runs, puts them first on this
-// process's PATH and writes its configuration.
-func Prepare(node *config.Node, traits host.Traits) error {
+// process's PATH and writes its configuration. It sets the node's Snapshotter
+// to the one in effect.
+func Prepare(ctx context.Context, log *slog.Logger, node *config.Node, traits host.Traits) (*Daemon, error) {
 	// containerd would take the socket from under its owner.
 	if host.SocketAnswers(node.Containerd.Address) == nil {
-		return retry.Permanent(fmt.Errorf("another containerd answers at %s: stop the k3s or RKE2 that runs on this host", node.Containerd.Address))
+		return nil, retry.Permanent(fmt.Errorf("another containerd answers at %s: stop the k3s or RKE2 that runs on this host", node.Containerd.Address))
 	}
 	binDir, err := payload.Unpack(node.DataDir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := os.Setenv("PATH", binDir+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
-		return err
+		return nil, err
 	}
 	host.LoadModules("overlay")
-	return writeConfig(node, traits)
+	d := &Daemon{log: log, node: node, traits: traits, runtimes: findRuntimes()}
+	if len(d.runtimes) > 0 {
+		log.Info("found the runtimes " + strings.Join(slices.Sorted(maps.Keys(d.runtimes)), ", "))
+	}
+	d.chooseSnapshotter()
+	if err := d.loadRegistries(); err != nil {
+		return nil, err
+	}
+	return d, d.writeConfig(ctx)
 }
 
+func (d *Daemon) configDir() string { return filepath.Dir(d.node.Containerd.Config) }
+
 // Run serves until SIGTERM.
-func Run(ctx context.Context, node *config.Node, verbose bool) error {
+func (d *Daemon) Run(ctx context.Context, verbose bool) error {
 	level := "error"
 	if verbose {
 		level = "info"
 	}
-	return command.App().Run(ctx, []string{"containerd", "--config", node.Containerd.Config, "--log-level", level})
+	return command.App().Run(ctx, []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level})
 }

@@ -58,6 +58,19 @@ func Prepare(log *slog.Logger, node *config.Node, filter host.PacketFilter, clie
 // Backend names the backend in use, which --flannel-conf may have chosen.
 func (n *Network) Backend() string { return n.conf.Backend.Type }
 
+// UDPPorts lists those that the backend listens on.
+func (n *Network) UDPPorts() []int {
+	switch backend := n.conf.Backend; {
+	case n.is(ipsec):
+		return []int{500, 4500}
+	case n.is(vxlan):
+		return []int{backend.Port}
+	case n.is(wireguard):
+		return []int{backend.ListenPort, backend.ListenPortV6}
+	}
+	return nil
+}
+
 // Run keeps the pod network up until ctx ends, and leaves it in place then. It
 // calls up each time that it has found the network whole.
 func (n *Network) Run(ctx context.Context, up func()) error {

@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,11 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"knarr/internal/wakeup"
 )
 
 // pinnedLabel is the CRI plugin's. The kubelet never collects a pinned image.
@@ -18,8 +24,11 @@ const pinnedLabel = "io.cri-containerd.pinned"
 // imported maps image names to the digests that an archive gave them.
 type imported map[string]string
 
-// store puts archives into containerd.
-type store struct{ client *containerd.Client }
+// store puts images into containerd.
+type store struct {
+	client      *containerd.Client
+	snapshotter string
+}
 
 func (s store) load(ctx context.Context, open func() (io.ReadCloser, error)) (imported, error) {
 	archive, err := open()
@@ -44,12 +53,40 @@ func (s store) load(ctx context.Context, open func() (io.ReadCloser, error)) (im
 	}
 	result := imported{}
 	for _, image := range loaded {
-		if err := containerd.NewImage(s.client, image).Unpack(ctx, ""); err != nil {
+		if err := containerd.NewImage(s.client, image).Unpack(ctx, s.snapshotter); err != nil {
 			return nil, fmt.Errorf("unpack %s for %s: %w", image.Name, platforms.DefaultString(), err)
 		}
 		result[image.Name] = image.Target.Digest.String()
 	}
 	return result, nil
+}
+
+// pull goes through the CRI, which has the mirrors and the logins.
+func (s store) pull(ctx context.Context, name string) (imported, error) {
+	conn, ok := s.client.Conn().(grpc.ClientConnInterface)
+	if !ok {
+		return nil, errors.New("containerd's client has no gRPC connection")
+	}
+	if _, err := cri.NewImageServiceClient(conn).PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: name}}); err != nil {
+		return nil, errors.New(status.Convert(err).Message())
+	}
+	image, err := s.client.ImageService().Update(ctx, images.Image{Name: name, Labels: map[string]string{pinnedLabel: "pinned"}}, "labels."+pinnedLabel)
+	return imported{name: image.Target.Digest.String()}, err
+}
+
+// watchRemovals raises the signals whenever an image is deleted, until ctx ends.
+func (s store) watchRemovals(ctx context.Context, signals ...wakeup.Signal) error {
+	removals, ended := s.client.Subscribe(ctx, `topic=="/images/delete"`)
+	for {
+		select {
+		case <-removals:
+			for _, signal := range signals {
+				signal.Raise()
+			}
+		case err := <-ended:
+			return cmp.Or(err, context.Canceled)
+		}
+	}
 }
 
 // holds reports whether containerd still has every one of the images pinned.
@@ -64,7 +101,7 @@ func (s store) holds(ctx context.Context, wanted imported) bool {
 	return true
 }
 
-// unpin lets the kubelet collect an image that no archive supplies any more.
+// unpin lets the kubelet collect an image that no archive or list supplies any more.
 func (s store) unpin(ctx context.Context, digest string) error {
 	// The CRI plugin adds further names, such as the image's ID.
 	names, err := s.client.ImageService().List(ctx, "target.digest=="+digest)

@@ -3,6 +3,7 @@ package self
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -50,14 +52,19 @@ func (n *Node) AwaitRegistered(ctx context.Context) error {
 	})
 }
 
-// PublishExternalIPs tells the cloud controller the node's external addresses.
-func (n *Node) PublishExternalIPs(ctx context.Context, addresses []netip.Addr) error {
-	list := args.List(addresses)
-	return n.await(ctx, "the node's external addresses to be saved", func(node *corev1.Node) error {
-		if node.Annotations[join.ExternalIPAnnotation] == list {
+// Publish tells the servers' controllers what the kubelet does not report.
+func (n *Node) Publish(ctx context.Context, external []netip.Addr, ports join.OwnPorts) error {
+	encoded, portsErr := json.Marshal(ports)
+	wanted := map[string]string{join.ExternalIPAnnotation: args.List(external), join.OwnPortsAnnotation: string(encoded)}
+	annotations, err := json.Marshal(wanted)
+	if err := errors.Join(portsErr, err); err != nil {
+		return err
+	}
+	return n.await(ctx, "the node's addresses and ports to be saved", func(node *corev1.Node) error {
+		if labels.SelectorFromValidatedSet(wanted).Matches(labels.Set(node.Annotations)) {
 			return nil
 		}
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, join.ExternalIPAnnotation, list)
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations)
 		_, err := n.client.CoreV1().Nodes().Patch(ctx, n.name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})

@@ -58,6 +58,13 @@ type Control struct {
 	Disables  []string
 	Skips     []string
 	NoCoreDNS bool
+	// Enables names add-ons to deploy before anything needs them.
+	Enables []string
+	// DefaultLocalStoragePath holds local volumes on every node; empty means
+	// storage/ in each node's data directory.
+	DefaultLocalStoragePath string
+	// SystemDefaultRegistry is where knarr's images that are not built in come from.
+	SystemDefaultRegistry string
 	// PruneManifests removes the objects of a file that was deleted.
 	PruneManifests bool
 

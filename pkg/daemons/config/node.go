@@ -37,8 +37,12 @@ type Node struct {
 	FlannelNoChecksumOffload bool
 
 	Containerd Containerd
+	// DefaultRuntime runs the pods that have no RuntimeClass.
+	DefaultRuntime string
 	// Images is the directory of image archives to import.
 	Images string
+	// LocalStoragePath holds this node's local volumes. It comes from the server.
+	LocalStoragePath string
 
 	AgentConfig Agent
 }
@@ -50,6 +54,8 @@ type Containerd struct {
 	State   string
 	Config  string
 	Opt     string
+	// NoDefaultEndpoint keeps a registry that has mirrors from being contacted.
+	NoDefaultEndpoint bool
 }
 
 // Agent configures the kubelet and kube-proxy.
@@ -95,6 +101,9 @@ type Agent struct {
 	RootDir       string
 	RuntimeSocket string
 	PauseImage    string
+	Snapshotter   string
+	// PrivateRegistry is the path of registries.yaml.
+	PrivateRegistry string
 
 	// CNIPlugin says that knarr writes the CNI configuration itself.
 	CNIPlugin  bool
@@ -144,6 +153,10 @@ func (n *Node) SetDefaults() {
 	setDefault(&agent.RootDir, "/var/lib/kubelet")
 	setDefault(&agent.RuntimeSocket, n.Containerd.Address)
 	setDefault(&agent.PauseImage, "localhost/knarr/pause:builtin")
+	setDefault(&agent.Snapshotter, "overlayfs")
+	setDefault(&agent.PrivateRegistry, "/etc/rancher/knarr/registries.yaml")
+	setDefault(&n.DefaultRuntime, "runc")
+	setDefault(&n.LocalStoragePath, filepath.Join(n.DataDir, "storage"))
 	pair(&agent.NodeIP, &agent.NodeIPs)
 	pair(&agent.NodeExternalIP, &agent.NodeExternalIPs)
 	pair(&agent.ClusterCIDR, &agent.ClusterCIDRs)

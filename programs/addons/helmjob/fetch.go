@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"helm.sh/helm/v4/pkg/repo/v1"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/chartjob"
 )
 
 // maxDownloadBytes is several times the largest public repository index.
@@ -34,17 +36,32 @@ func fetchArchive(r *request) ([]byte, error) {
 		return archive, nil
 	}
 	client, clientErr := r.httpClient()
-	login, loginErr := readLogin()
+	credentials, loginErr := readLogin()
 	if err := errors.Join(clientErr, loginErr); err != nil {
 		return nil, err
 	}
-	return (&fetcher{request: r, client: client, login: login}).fetch()
+	f := &fetcher{request: r, client: client, login: credentials, dockerConfig: dockerConfig}
+	standIn := chartjob.StandIn(r.chart, r.version)
+	if standIn == "" {
+		return f.fetch()
+	}
+	var noLogin login
+	if archive, absent := f.get("https://"+r.api+"/static/charts/"+url.PathEscape(standIn), noLogin); absent == nil {
+		return archive, nil
+	}
+	archive, err := f.fetch()
+	if _, unreachable := errors.AsType[net.Error](err); unreachable {
+		err = fmt.Errorf("with no way to the chart's repository, put %s in server/static/charts/ and its images in agent/images/: %w", standIn, err)
+	}
+	return archive, err
 }
 
 type fetcher struct {
 	*request
 	client *http.Client
 	login  login
+	// dockerConfig is a file of logins for registries.
+	dockerConfig string
 }
 
 func (f *fetcher) fetch() ([]byte, error) {
@@ -149,7 +166,7 @@ func (f *fetcher) get(address string, credentials login) ([]byte, error) {
 func (f *fetcher) pull(target *url.URL, version string, credentials login) ([]byte, error) {
 	options := []registry.ClientOption{
 		registry.ClientOptHTTPClient(f.client),
-		registry.ClientOptCredentialsFile(dockerConfig),
+		registry.ClientOptCredentialsFile(f.dockerConfig),
 		registry.ClientOptBasicAuth(credentials.username, credentials.password),
 		registry.ClientOptEnableCache(true),
 	}

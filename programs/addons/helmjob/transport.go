@@ -44,6 +44,10 @@ func (r *request) httpClient() (*http.Client, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
+	return r.clientWith(config), nil
+}
+
+func (r *request) clientWith(config *tls.Config) *http.Client {
 	return &http.Client{Timeout: r.timeout, Transport: &http.Transport{
 		Proxy:               r.proxy,
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
@@ -51,7 +55,7 @@ func (r *request) httpClient() (*http.Client, error) {
 		TLSHandshakeTimeout: connectTimeout,
 		// Some servers label an archive as gzip-encoded, and it must stay packed.
 		DisableCompression: true,
-	}}, nil
+	}}
 }
 
 // trustedRoots holds the public CAs, the cluster's and the HelmChart's.

@@ -1,4 +1,5 @@
-package options
+// Package yamltext reads settings from YAML as people type it, and places their slips.
+package yamltext
 
 import (
 	"bytes"
@@ -17,9 +18,9 @@ var (
 	tabInIndent     = regexp.MustCompile(`^ *\t`)
 )
 
-// parseYAML returns the top node of each document that is not empty. Nodes
+// Parse returns the top node of each document that is not empty. Nodes
 // keep each scalar's spelling and line, and leave aliases unexpanded.
-func parseYAML(text []byte) ([]*yaml.Node, error) {
+func Parse(text []byte) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
@@ -31,25 +32,26 @@ func parseYAML(text []byte) ([]*yaml.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if root := document.Content[0]; !isNull(root) {
+		if root := document.Content[0]; !IsNull(root) {
 			roots = append(roots, root)
 		}
 	}
 }
 
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
+// IsNull reports whether a value is empty or null.
+func IsNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
 
-// syntaxProblem places a parser error. The parser's own line is often missing
+// Locate places an error of Parse. The parser's own line is often missing
 // or that of the enclosing block, so look for the shortest beginning of the
 // text that fails in the same way.
-func syntaxProblem(file string, text []byte, err error) problem {
+func Locate(text []byte, err error) (line int, message string) {
 	reason := func(err error) string { return yamlErrorPrefix.ReplaceAllString(err.Error(), "") }
 	lines := bytes.SplitAfter(text, []byte("\n"))
 	index := sort.Search(len(lines)-1, func(i int) bool {
-		_, partErr := parseYAML(bytes.Join(lines[:i+1], nil))
+		_, partErr := Parse(bytes.Join(lines[:i+1], nil))
 		return partErr != nil && reason(partErr) == reason(err)
 	})
-	message := reason(err)
+	message = reason(err)
 	switch {
 	case strings.HasPrefix(message, "unknown anchor"),
 		strings.Contains(message, "alphabetic or numeric") && bytes.ContainsRune(lines[index], '*'):
@@ -65,7 +67,7 @@ func syntaxProblem(file string, text []byte, err error) problem {
 	if hint := lineHint(lines[index]); hint != "" {
 		message = hint
 	}
-	return problem{at: origin{file, index + 1}, message: "invalid YAML: " + message}
+	return index + 1, "invalid YAML: " + message
 }
 
 func lastContentLine(lines [][]byte) int {
@@ -92,8 +94,8 @@ func lineHint(text []byte) string {
 	return ""
 }
 
-// scalarText returns a value as it was typed, so that 007 and 0640 survive.
-func scalarText(node *yaml.Node) (string, error) {
+// Scalar returns a value as it was typed, so that 007 and 0640 survive.
+func Scalar(node *yaml.Node) (string, error) {
 	if node.Alias != nil {
 		node = node.Alias
 	}
@@ -107,7 +109,7 @@ func scalarText(node *yaml.Node) (string, error) {
 		return "", errors.New("put a value that starts with ! in quotes")
 	case node.Anchor != "" && node.Value == "" && !quoted:
 		return "", errors.New("put a value that starts with & in quotes")
-	case isNull(node):
+	case IsNull(node):
 		return "", nil
 	case !quoted && strings.IndexAny(node.Value, "“”„‘’") == 0:
 		return "", errors.New("has typographic quotes: retype them as plain ones")

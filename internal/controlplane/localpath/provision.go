@@ -1,0 +1,122 @@
+package localpath
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storage "k8s.io/component-helpers/storage/volume"
+
+	"knarr/internal/volume"
+)
+
+const (
+	// nodeAnnotation is where k3s's provisioner notes a volume's node too.
+	nodeAnnotation = "local.path.provisioner/selected-node"
+	maxFileName    = 255
+)
+
+func awaitsUs(claim *corev1.PersistentVolumeClaim) bool {
+	// A claim with a source of another API group is for a volume populator.
+	source := claim.Spec.DataSourceRef
+	populated := source != nil && source.APIGroup != nil && *source.APIGroup != "" && *source.APIGroup != "snapshot.storage.k8s.io"
+	return claim.Annotations[storage.AnnStorageProvisioner] == provisionerName && claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && !populated
+}
+
+func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	name := "pvc-" + string(claim.UID)
+	if _, absent := p.volumes.Get(name); absent == nil {
+		return nil
+	}
+	class, err := p.client.StorageV1().StorageClasses().Get(ctx, storage.GetPersistentVolumeClaimClass(claim), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if err := checkSupported(claim, class); err != nil {
+		return err
+	}
+	node, err := p.client.CoreV1().Nodes().Get(ctx, claim.Annotations[storage.AnnSelectedNode], metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		// This has the scheduler choose again.
+		claim = claim.DeepCopy()
+		delete(claim.Annotations, storage.AnnSelectedNode)
+		_, err = p.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	directory := name + "_" + claim.Namespace + "_" + claim.Name
+	path, err := p.ask(node.Name, volume.Request{Volume: name, Create: directory[:min(len(directory), maxFileName)]}, createTimeout)
+	if err != nil {
+		return err
+	}
+	switch _, err := p.client.CoreV1().PersistentVolumes().Create(ctx, newVolume(name, path, claim, class, node), metav1.CreateOptions{}); {
+	case err == nil:
+		p.events.Eventf(claim, corev1.EventTypeNormal, "ProvisioningSucceeded", "Made %s on %s", path, node.Name)
+	case !apierrors.IsAlreadyExists(err):
+		return err
+	}
+	return nil
+}
+
+func volumeType(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) string {
+	return strings.ToLower(cmp.Or(claim.Annotations["volumeType"], class.Annotations["defaultVolumeType"], "local"))
+}
+
+func checkSupported(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
+	spec := claim.Spec
+	switch kind := volumeType(claim, class); {
+	case slices.Contains(spec.AccessModes, corev1.ReadWriteMany), slices.Contains(spec.AccessModes, corev1.ReadOnlyMany):
+		return errors.New("a local volume is on one node: use ReadWriteOnce or ReadWriteOncePod")
+	case spec.VolumeMode != nil && *spec.VolumeMode == corev1.PersistentVolumeBlock:
+		return errors.New("a local volume is a directory: use volumeMode Filesystem")
+	case spec.Selector != nil, spec.DataSourceRef != nil:
+		return errors.New("a local volume starts empty and has no labels: remove selector and dataSource")
+	case kind != "local" && kind != "hostpath":
+		return fmt.Errorf("the volume type %q is unknown: use local or hostPath", kind)
+	case len(class.Parameters) > 0:
+		return fmt.Errorf("the StorageClass %s has parameters (%s), and this provisioner takes none: use --default-local-storage-path",
+			class.Name, strings.Join(slices.Sorted(maps.Keys(class.Parameters)), ", "))
+	case claim.Annotations[storage.AnnSelectedNode] == "":
+		return fmt.Errorf("no node is chosen: the StorageClass %s needs volumeBindingMode WaitForFirstConsumer", class.Name)
+	}
+	return nil
+}
+
+func newVolume(name, path string, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, node *corev1.Node) *corev1.PersistentVolume {
+	source := corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path}}
+	if volumeType(claim, class) == "hostpath" {
+		source = corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: new(corev1.HostPathDirectory)}}
+	}
+	onNode := corev1.NodeSelectorRequirement{
+		Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{cmp.Or(node.Labels[corev1.LabelHostname], node.Name)},
+	}
+	pv := &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{storage.AnnDynamicallyProvisioned: provisionerName, nodeAnnotation: node.Name}},
+		Spec: corev1.PersistentVolumeSpec{
+			PersistentVolumeSource:        source,
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests[corev1.ResourceStorage]},
+			AccessModes:                   claim.Spec.AccessModes,
+			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			StorageClassName:              class.Name,
+			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
+			MountOptions:                  class.MountOptions,
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{onNode}}},
+			}},
+		},
+	}
+	if *class.ReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+		pv.Finalizers = []string{finalizer}
+	}
+	return pv
+}

@@ -1,0 +1,123 @@
+package servicelb
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+)
+
+// cluster is all that decides who gets which address.
+type cluster struct {
+	apiPorts  []int
+	services  []*corev1.Service
+	nodes     []*corev1.Node
+	pods      []*corev1.Pod
+	endpoints []*discoveryv1.EndpointSlice
+}
+
+// assignment is the outcome for one Service.
+type assignment struct {
+	service   *corev1.Service
+	addresses []netip.Addr
+	// obstacles say why nodes were left out.
+	obstacles []string
+}
+
+// assign gives a port to the Service that has it already, or else to the oldest.
+func (c cluster) assign() []assignment {
+	slices.SortFunc(c.nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(c.services, func(a, b *corev1.Service) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	held := c.heldPorts()
+	var all []assignment
+	for _, service := range c.services {
+		if isOurs(service) {
+			held.keepPresent(service)
+			all = append(all, assignment{service: service})
+		}
+	}
+	for i := range all {
+		c.place(&all[i], held)
+	}
+	return all
+}
+
+func (c cluster) place(a *assignment, held ledger) {
+	service := a.service
+	nodes, err := qualifyingNodes(service, c.nodes)
+	if err != nil {
+		a.obstacles = []string{err.Error()}
+		return
+	}
+	var external, internal []netip.Addr
+	free := false
+	for _, node := range nodes {
+		if port, holder := held.conflict(service, allAddresses(node)); holder != "" {
+			a.obstacles = append(a.obstacles, fmt.Sprintf("port %s on %s is held by %s", port, node.Name, holder))
+			continue
+		}
+		// The port stays taken while the Service has no endpoint here.
+		free = true
+		held.take(nameOf(service), inFamilies(service, allAddresses(node)), portsOf(service)...)
+		if service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal || c.hasEndpoint(service, node) {
+			external = append(external, addressesOf(node, corev1.NodeExternalIP)...)
+			// Behind NAT, packets for the external address arrive for this one.
+			internal = append(internal, addressesOf(node, corev1.NodeInternalIP)...)
+		}
+	}
+	a.addresses = slices.Concat(inFamilies(service, external), inFamilies(service, internal))
+	a.addresses = withoutRepeats(a.addresses)
+	switch {
+	case len(a.addresses) > 0 || !free:
+	case len(external)+len(internal) == 0:
+		a.obstacles = append(a.obstacles, "externalTrafficPolicy is Local, and no qualifying node has a ready endpoint")
+	default:
+		a.obstacles = append(a.obstacles, "no qualifying node has an address of its IP family")
+	}
+}
+
+func (c cluster) hasEndpoint(service *corev1.Service, node *corev1.Node) bool {
+	return slices.ContainsFunc(c.endpoints, func(slice *discoveryv1.EndpointSlice) bool {
+		return slice.Namespace == service.Namespace && slice.Labels[discoveryv1.LabelServiceName] == service.Name &&
+			slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+				return e.NodeName != nil && *e.NodeName == node.Name && (e.Conditions.Ready == nil || *e.Conditions.Ready)
+			})
+	})
+}
+
+// inFamilies puts the Service's first family first.
+func inFamilies(service *corev1.Service, addresses []netip.Addr) []netip.Addr {
+	var kept []netip.Addr
+	for _, family := range service.Spec.IPFamilies {
+		for _, address := range addresses {
+			if address.Is4() == (family == corev1.IPv4Protocol) {
+				kept = append(kept, address)
+			}
+		}
+	}
+	return kept
+}
+
+func withoutRepeats(addresses []netip.Addr) []netip.Addr {
+	seen := map[netip.Addr]bool{}
+	return slices.DeleteFunc(addresses, func(address netip.Addr) bool {
+		repeated := seen[address]
+		seen[address] = true
+		return repeated
+	})
+}
+
+func (a assignment) explanation() string {
+	const most = 3
+	text := strings.Join(a.obstacles[:min(len(a.obstacles), most)], "; ")
+	if len(a.obstacles) > most {
+		text += fmt.Sprintf("; and %d more", len(a.obstacles)-most)
+	}
+	return text
+}

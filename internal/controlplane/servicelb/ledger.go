@@ -1,0 +1,122 @@
+package servicelb
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"knarr/internal/join"
+)
+
+type socket struct {
+	address netip.Addr
+	port    join.Port
+}
+
+// ledger names the holder of each port. It goes by address, since nodes behind
+// one router share theirs.
+type ledger map[socket]string
+
+// take leaves each port with its first holder.
+func (l ledger) take(holder string, addresses []netip.Addr, ports ...join.Port) {
+	for _, address := range addresses {
+		for _, port := range ports {
+			if l[socket{address, port}] == "" {
+				l[socket{address, port}] = holder
+			}
+		}
+	}
+}
+
+func (l ledger) conflict(service *corev1.Service, addresses []netip.Addr) (port join.Port, holder string) {
+	for _, address := range inFamilies(service, addresses) {
+		for _, port := range portsOf(service) {
+			if holder := l[socket{address, port}]; holder != "" && holder != nameOf(service) {
+				return port, holder
+			}
+		}
+	}
+	return "", ""
+}
+
+// keepPresent takes the ports that a Service was given and still wants.
+func (l ledger) keepPresent(service *corev1.Service) {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		address, err := netip.ParseAddr(ingress.IP)
+		for _, given := range ingress.Ports {
+			if port := join.PortOf(int(given.Port), string(given.Protocol)); err == nil && slices.Contains(portsOf(service), port) {
+				l.take(nameOf(service), []netip.Addr{address}, port)
+			}
+		}
+	}
+}
+
+func nameOf(service *corev1.Service) string {
+	return "the Service " + service.Namespace + "/" + service.Name
+}
+
+func portsOf(service *corev1.Service) []join.Port {
+	var ports []join.Port
+	for _, port := range service.Spec.Ports {
+		ports = append(ports, join.PortOf(int(port.Port), string(port.Protocol)))
+	}
+	return ports
+}
+
+// heldPorts lists what no load balancer may take.
+func (c cluster) heldPorts() ledger {
+	held, byNode := ledger{}, map[string][]netip.Addr{}
+	var everywhere []netip.Addr
+	for _, node := range c.nodes {
+		addresses := allAddresses(node)
+		byNode[node.Name], everywhere = addresses, append(everywhere, addresses...)
+		for port, use := range ownPorts(node) {
+			held.take(use, addresses, port)
+		}
+		held.take("the kubelet", addresses, join.PortOf(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port), "TCP"))
+	}
+	for _, port := range c.apiPorts {
+		held.take("the Kubernetes API", everywhere, join.PortOf(port, "TCP"))
+	}
+	held.take("etcd", everywhere, "2379/TCP", "2380/TCP")
+	for _, pod := range c.pods {
+		held.takeHostPorts(pod, byNode[pod.Spec.NodeName])
+	}
+	for _, service := range c.services {
+		for _, port := range service.Spec.Ports {
+			if port.NodePort != 0 {
+				held.take(nameOf(service), everywhere, join.PortOf(int(port.NodePort), string(port.Protocol)))
+			}
+		}
+		if port := service.Spec.HealthCheckNodePort; port != 0 {
+			held.take("the health check of "+nameOf(service), everywhere, join.PortOf(int(port), "TCP"))
+		}
+	}
+	return held
+}
+
+func (l ledger) takeHostPorts(pod *corev1.Pod, addresses []netip.Addr) {
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return
+	}
+	for _, port := range pod.Spec.Containers[0].Ports {
+		bound := addresses
+		if only, err := netip.ParseAddr(port.HostIP); err == nil && !only.IsUnspecified() {
+			bound = slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return address != only })
+		}
+		if port.HostPort != 0 {
+			l.take("a hostPort of the pod "+pod.Namespace+"/"+pod.Name, bound, join.PortOf(int(port.HostPort), string(port.Protocol)))
+		}
+	}
+}
+
+// ownPorts is nil until the node has said which ports it needs.
+func ownPorts(node *corev1.Node) join.OwnPorts {
+	var ports join.OwnPorts
+	if json.Unmarshal([]byte(node.Annotations[join.OwnPortsAnnotation]), &ports) != nil {
+		return nil
+	}
+	return ports
+}

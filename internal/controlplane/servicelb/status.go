@@ -1,0 +1,84 @@
+package servicelb
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+
+	"knarr/internal/args"
+)
+
+// conditionType marks the Services whose addresses are ours, and outlasts the events.
+const conditionType = "knarr.io/LoadBalanced"
+
+type writer struct {
+	client kubernetes.Interface
+	events record.EventRecorder
+}
+
+func isMarked(service *corev1.Service) bool {
+	return meta.FindStatusCondition(service.Status.Conditions, conditionType) != nil
+}
+
+func (w writer) write(ctx context.Context, a assignment) error {
+	service := a.service.DeepCopy()
+	var ports []corev1.PortStatus
+	for _, port := range service.Spec.Ports {
+		ports = append(ports, corev1.PortStatus{Port: port.Port, Protocol: port.Protocol})
+	}
+	var ingress []corev1.LoadBalancerIngress
+	for _, address := range a.addresses {
+		ingress = append(ingress, corev1.LoadBalancerIngress{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP), Ports: ports})
+	}
+	service.Status.LoadBalancer.Ingress = ingress
+
+	// The reasons are k3s's.
+	severity := corev1.EventTypeNormal
+	condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "UpdatedLoadBalancer", Message: "It answers on " + args.List(a.addresses)}
+	if len(ingress) == 0 {
+		severity, condition.Status, condition.Reason = corev1.EventTypeWarning, metav1.ConditionFalse, "UnAvailableLoadBalancer"
+		condition.Message = "It has no address: " + a.explanation()
+	} else if len(a.obstacles) > 0 {
+		severity, condition.Message = corev1.EventTypeWarning, condition.Message+" only: "+a.explanation()
+	}
+	meta.SetStatusCondition(&service.Status.Conditions, condition)
+	if equality.Semantic.DeepEqual(service.Status, a.service.Status) {
+		return nil
+	}
+	_, err := w.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
+	if err == nil {
+		w.events.Event(service, severity, condition.Reason, condition.Message)
+	}
+	return err
+}
+
+func (w writer) withdraw(ctx context.Context, service *corev1.Service) error {
+	service = service.DeepCopy()
+	service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
+	meta.RemoveStatusCondition(&service.Status.Conditions, conditionType)
+	if _, err := w.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+// withdrawAll keeps kube-proxy from forwarding addresses that nobody looks after.
+func (w writer) withdrawAll(ctx context.Context) error {
+	all, err := w.client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.type=LoadBalancer"})
+	if err != nil {
+		return err
+	}
+	for _, service := range all.Items {
+		if isMarked(&service) {
+			err = errors.Join(err, w.withdraw(ctx, &service))
+		}
+	}
+	return err
+}

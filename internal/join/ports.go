@@ -1,0 +1,15 @@
+package join
+
+import "strconv"
+
+// OwnPortsAnnotation on a Node holds its OwnPorts, as JSON.
+const OwnPortsAnnotation = "knarr.io/own-ports"
+
+// Port is written as in "22/TCP".
+type Port string
+
+// PortOf takes the protocol in capitals.
+func PortOf(number int, protocol string) Port { return Port(strconv.Itoa(number) + "/" + protocol) }
+
+// OwnPorts says what a host needs each port for. No load balancer gets them.
+type OwnPorts map[Port]string

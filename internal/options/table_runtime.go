@@ -1,0 +1,62 @@
+package options
+
+import (
+	"strings"
+
+	"knarr/internal/imagename"
+)
+
+func runtimeOptions(t *target) table {
+	node, agent := &t.Node, &t.Node.AgentConfig
+	return table{
+		{
+			name:  "default-runtime",
+			usage: "Runtime for pods that have no RuntimeClass",
+			value: one(matching("NAME", `[a-z0-9][-a-z0-9]*`, "a runtime's name, such as crun or nvidia"), &node.DefaultRuntime),
+		},
+		{
+			name:  "snapshotter",
+			usage: "How containerd keeps images' files; overlayfs gives way to native where it cannot work",
+			value: one(enum([]string{"overlayfs", "native"}, "fuse-overlayfs", "stargz"), &agent.Snapshotter),
+		},
+		{
+			name:  "pause-image",
+			usage: "Image that holds each pod's namespaces",
+			value: one(imageName(), &agent.PauseImage),
+		},
+		{
+			name:  "private-registry",
+			usage: "File of registry mirrors, passwords and certificates",
+			value: one(path("FILE"), &agent.PrivateRegistry),
+		},
+		{
+			name:  "disable-default-registry-endpoint",
+			usage: "Never fall back from its mirrors to a registry itself",
+			value: toggle(&node.Containerd.NoDefaultEndpoint),
+		},
+		{
+			name: "system-default-registry", env: "SYSTEM_DEFAULT_REGISTRY", scope: serverOnly,
+			usage: "Registry for Traefik's image, and for a pause or Helm job image that names none",
+			value: one(registryName(), &t.Control.SystemDefaultRegistry),
+		},
+	}
+}
+
+func imageName() kind[string] {
+	return textKind("IMAGE", func(text string) (string, error) {
+		if _, err := imagename.Full(text); err != nil {
+			return "", isNot(text, "an image's name")
+		}
+		return text, nil
+	})
+}
+
+func registryName() kind[string] {
+	return textKind("HOST[:PORT][/PATH]", func(text string) (string, error) {
+		text = strings.TrimSuffix(text, "/")
+		if name, err := imagename.Full(text + "/a/b"); err != nil || !strings.HasPrefix(name, text+"/") {
+			return "", isNot(text, "a registry as it is written in images' names, with no https://")
+		}
+		return text, nil
+	})
+}

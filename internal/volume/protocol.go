@@ -1,0 +1,27 @@
+// Package volume defines how a server has a node make and delete the directory
+// of a local volume. Servers and nodes differ in version, so fields are only added.
+package volume
+
+// Service is the name of the node's socket for these requests.
+const Service = "volumes"
+
+// MaxMessageBytes bounds the one request and the one reply of a connection.
+const MaxMessageBytes = 16 << 10
+
+// Request sets one of Create and Delete.
+type Request struct {
+	// Volume is the PersistentVolume's name, with which its directory's begins.
+	Volume string `json:"volume"`
+	// Create is the name of a directory to make in the storage root.
+	Create string `json:"create,omitempty"`
+	// Delete is the path of a directory in the storage root.
+	Delete string `json:"delete,omitempty"`
+}
+
+// Reply gives the path of what was made, or an error.
+type Reply struct {
+	Path  string `json:"path,omitempty"`
+	Error string `json:"error,omitempty"`
+	// Refused says that asking again will not help.
+	Refused bool `json:"refused,omitempty"`
+}

@@ -1,0 +1,5 @@
+image:
+  registry: unset.invalid
+  repository: unset
+  tag: test
+port: 80

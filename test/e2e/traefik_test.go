@@ -1,0 +1,84 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"regexp"
+	"testing"
+
+	"knarr/test/lab"
+)
+
+const traefikFile = lab.ManifestsDir + "/traefik.yaml"
+
+func ingressManifest(name, more string) string {
+	return "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: " + name + "}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}, " + more + "}}\n"
+}
+
+func traefikConfig(values string) string {
+	return "{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: traefik, namespace: kube-system}, spec: {values: {" + values + "}}}\n"
+}
+
+// traefikVersion reads the pinned version of the chart.
+func traefikVersion(host *lab.Host) string {
+	return regexp.MustCompile(`(?m)^  version: (.*)$`).FindStringSubmatch(host.ReadFile(traefikFile))[1]
+}
+
+func TestTraefikOffline(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	host, outsider := network.Host("server"), network.Host("outsider", lab.NoKnarr())
+	host.WriteManifest("other.yaml", ingressManifest("other", "ingressClassName: nginx"))
+	arguments := []string{"--system-default-registry=registry.invalid:5000", "--disable=metrics-server"}
+	process := host.StartServer(arguments...).WaitReady()
+	host.Run("knarr", "addon", "wait", "--timeout=2m", "other", "coredns")
+	assertLacks(t, host.Run("ls", lab.ManifestsDir), "traefik")
+
+	host.WriteManifest("middleware.yaml", "{apiVersion: traefik.io/v1alpha1, kind: Middleware, metadata: {name: strip}}")
+	process.WaitForLog("deploying Traefik: the Middleware strip needs it")
+	const status = "get addon -n kube-system traefik -o jsonpath={.status.state}:{.status.message}"
+	awaitKubectl(t, host, status, "server/static/charts/", "agent/images/")
+	chart := "traefik-" + traefikVersion(host) + ".tgz"
+	assertContains(t, host.Run("knarr", "addon", "list"), chart)
+
+	host.WriteFile(lab.DataDir+"/server/static/charts/"+chart, string(packChart(t, "traefik", traefikVersion(host))))
+	const image = "registry.invalid:5000/library/traefik:test"
+	awaitKubectl(t, host, status, image, "put it in agent/images/ on server")
+	assertEqual(t, "the images to bundle", host.Run("knarr", "images", "list"), image)
+	host.WriteFile(lab.ImagesDir+"/traefik.tar", lab.ImageArchive(t, image))
+	awaitKubectl(t, host, status, "Ready:")
+	awaitAnswer(t, outsider, host.IP, "80", "/", "traefik-")
+	awaitKubectl(t, host, "get middlewares", "strip")
+
+	host.WriteManifest("config.yaml", traefikConfig("port: 81"))
+	awaitAnswer(t, outsider, host.IP, "81", "/", "traefik-")
+
+	// It stays with nothing to need it, even if its file is lost.
+	host.Remove(lab.ManifestsDir + "/middleware.yaml")
+	host.Remove(lab.ManifestsDir + "/config.yaml")
+	process.Stop()
+	host.Remove(traefikFile)
+	process = host.StartServer(arguments...).WaitReady()
+	process.WaitForLog("deploying Traefik: the cluster has it already")
+	awaitKubectl(t, host, status, "Ready:")
+
+	process.Stop()
+	host.StartServer(append(arguments, "--disable=traefik")...).WaitReady()
+	awaitCommand(t, host, "knarr kubectl get -n kube-system helmchart,deployment,service; ls "+lab.ManifestsDir, []string{"kube-dns"}, "traefik")
+}
+
+func TestTraefikComesWhenNeeded(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ manifest, flag string }{
+		"a classless Ingress": {ingressManifest("web", ""), "--debug=false"},
+		"a HelmChartConfig":   {traefikConfig(""), "--debug=false"},
+		"the flag":            {"", "--enable=traefik"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			host := lab.New(t).Host("server")
+			host.WriteManifest("need.yaml", c.manifest)
+			host.StartServer(c.flag, "--disable=metrics-server,coredns").WaitReady()
+			awaitKubectl(t, host, "get helmchart -n kube-system", "traefik")
+		})
+	}
+}
