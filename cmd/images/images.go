@@ -2,6 +2,7 @@
 package images
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +22,7 @@ import (
 	"knarr/internal/bundle"
 	"knarr/internal/command"
 	"knarr/internal/imagename"
+	"knarr/internal/installed"
 	"knarr/internal/registries"
 	"knarr/pkg/daemons/config"
 )
@@ -55,6 +57,15 @@ func Command() *cli.Command {
 
 func survey(c *cli.Context) (bundle.Needs, error) {
 	control := config.Control{Disables: c.StringSlice("disable"), Enables: c.StringSlice("enable"), SystemDefaultRegistry: c.String("system-default-registry")}
+	if !c.Args().Present() {
+		h, err := installed.Find("", "")
+		if err := cmp.Or(err, h.ConfigErr); err != nil {
+			return bundle.Needs{}, err
+		}
+		own := h.Config.Control
+		control.DataDir, control.SystemDefaultRegistry = own.DataDir, cmp.Or(control.SystemDefaultRegistry, own.SystemDefaultRegistry)
+		control.Disables, control.Enables = append(control.Disables, own.Disables...), append(control.Enables, own.Enables...)
+	}
 	control.SetDefaults()
 	dir := control.ManifestsDir()
 	switch {
@@ -78,6 +89,9 @@ func survey(c *cli.Context) (bundle.Needs, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(needs.AlwaysPulled)) {
 		fmt.Fprintf(c.App.ErrWriter, "warning: %s: %s is pulled at each start, archive or not: set imagePullPolicy: IfNotPresent\n", needs.AlwaysPulled[name], name)
+	}
+	for _, position := range needs.Unsaved {
+		fmt.Fprintf(c.App.ErrWriter, "warning: %s: an offline server cannot get this chart: give it an exact version, and a repo or an oci:// name\n", position)
 	}
 	return needs, nil
 }

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -55,7 +56,13 @@ func (s *survey) render(ctx context.Context, object source.Object) ([][]byte, er
 	if err != nil {
 		return nil, err
 	}
-	if name := chartjob.StandIn(spec.Chart, spec.Version); name != "" && result.Archive != nil {
+	switch name := chartjob.StandIn(spec.Chart, spec.Version); {
+	case result.Archive == nil || b.Archive != nil:
+	case name == "":
+		s.Unsaved = append(s.Unsaved, object.Position)
+	case s.Charts[name] != nil && !bytes.Equal(s.Charts[name], result.Archive):
+		return nil, errors.New("another repository's chart is also " + name + ": put one of them in spec.chartContent")
+	default:
 		s.Charts[name] = result.Archive
 	}
 	return documentsOf(result.Manifests)

@@ -26,6 +26,8 @@ type Needs struct {
 	AlwaysPulled map[string]source.Position
 	// Charts holds the downloaded charts, by the names that they need in server/static/charts.
 	Charts map[string][]byte
+	// Unsaved are the downloaded charts that have no such name.
+	Unsaved []source.Position
 }
 
 type survey struct {

@@ -18,6 +18,7 @@ type Settings struct {
 	IPSECPSK              string                `json:"ipsecPSK,omitempty"`
 	DisableCCM            bool                  `json:"disableCloudController,omitempty"`
 	DisableNPC            bool                  `json:"disableNetworkPolicy,omitempty"`
+	DisableServiceLB      bool                  `json:"disableServiceLB,omitempty"`
 	LocalStoragePath      string                `json:"localStoragePath,omitempty"`
 	SystemDefaultRegistry string                `json:"systemDefaultRegistry,omitempty"`
 	// ServerVersion is that of the server that answered, and no setting.
@@ -37,6 +38,7 @@ func SettingsOf(control *config.Control) Settings {
 		DisableCCM:     control.DisableCCM,
 		DisableNPC:     control.DisableNPC,
 
+		DisableServiceLB:      control.Disabled(config.AddonServiceLB),
 		LocalStoragePath:      control.DefaultLocalStoragePath,
 		SystemDefaultRegistry: control.SystemDefaultRegistry,
 	}

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"knarr/internal/child"
@@ -21,6 +22,9 @@ func (l *launcher) agent(ctx context.Context) error {
 	settings, err := l.clusterSettings(ctx)
 	if err != nil {
 		return err
+	}
+	if l.spec.Node.AgentConfig.UsesIPVS() && !settings.DisableServiceLB {
+		return errors.New("in ipvs mode this node would take the servers' addresses from servicelb: remove proxy-mode=ipvs, or give the servers --disable=servicelb")
 	}
 	l.spec.Joined = &settings
 	settings.ApplyTo(&l.spec.Node)

@@ -59,11 +59,14 @@ func TestRuntimes(t *testing.T) {
 	assertContains(t, host.Run("find", "/opt/volumes"), "_default_moved/file")
 	assertContains(t, host.ReadFile("/opt/used"), "crun ")
 	assertContains(t, host.Run("knarr", "ctr", "containers", "list"), pause)
-	for class, program := range map[string]string{"nvidia": "nvidia-container-runtime", "spin": "containerd-shim-spin-v2", "templated": "templated", "dropped-in": "dropped-in"} {
+	for class, program := range map[string]string{"nvidia": "nvidia-container-runtime", "templated": "templated", "dropped-in": "dropped-in"} {
 		assertLacks(t, host.ReadFile("/opt/used"), program)
 		host.RunPod(class, func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = &class })
 		assertContains(t, host.ReadFile("/opt/used"), program)
 	}
+	// The stand-in is started, but cannot run a pod with another shim's options.
+	host.CreatePod("spin", func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = new("spin") })
+	awaitOutput(t, host.TryRun, []string{"cat", "/opt/used"}, "containerd-shim-spin-v2")
 }
 
 func TestSnapshotterFallsBack(t *testing.T) {

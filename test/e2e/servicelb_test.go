@@ -66,8 +66,15 @@ func testSourceRanges(t *testing.T, b batteries) {
 	b.server.RunPod("ranged-pod", lab.Label("app", "ranged"))
 	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}", "loadBalancerSourceRanges: ["+b.outsider.IP+"/32]"))
 	awaitAnswer(t, b.outsider, b.server.IP, "7003", "/", "ranged-pod")
-	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}", "loadBalancerSourceRanges: [203.0.113.0/24]"))
+	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}", "ipFamilyPolicy: RequireDualStack, loadBalancerSourceRanges: [203.0.113.0/24]"))
 	awaitNoAnswer(t, b.outsider, b.server.IP, "7003")
+	awaitKubectl(t, b.server, "get service ranged -o jsonpath={.status.conditions}", "only IPv4 is served")
+	b.awaitAddresses(t, "ranged", b.agent.IP, b.server.IP)
+
+	b.apply(t, balancerManifest("annotated", "{port: 7013}", ""))
+	b.server.Kubectl("annotate", "service", "annotated", corev1.AnnotationLoadBalancerSourceRangesKey+"=203.0.113.0/24")
+	b.awaitEvent(t, "annotated", "UnAvailableLoadBalancer", "move it to spec.loadBalancerSourceRanges")
+	b.awaitAddresses(t, "annotated")
 }
 
 func testHeldPorts(t *testing.T, b batteries) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storage "k8s.io/component-helpers/storage/volume"
 
+	"knarr/internal/retry"
 	"knarr/internal/volume"
 )
 
@@ -54,10 +56,14 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if err != nil {
 		return err
 	}
-	directory := name + "_" + claim.Namespace + "_" + claim.Name
-	path, err := p.ask(node.Name, volume.Request{Volume: name, Create: directory[:min(len(directory), maxFileName)]}, createTimeout)
+	directory := fmt.Sprintf("%.*s", maxFileName, name+"_"+claim.Namespace+"_"+claim.Name)
+	path, err := p.ask(node.Name, volume.Request{Volume: name, Create: directory}, createTimeout)
 	if err != nil {
 		return err
+	}
+	// A node can relabel itself as another, so its answer must name nothing that exists elsewhere.
+	if !filepath.IsAbs(path) || path != filepath.Clean(path) || filepath.Base(path) != directory {
+		return fmt.Errorf("the node %s answered with %q, which is not the directory asked for", node.Name, path)
 	}
 	switch _, err := p.client.CoreV1().PersistentVolumes().Create(ctx, newVolume(name, path, claim, class, node), metav1.CreateOptions{}); {
 	case err == nil:
@@ -76,11 +82,11 @@ func checkSupported(claim *corev1.PersistentVolumeClaim, class *storagev1.Storag
 	spec := claim.Spec
 	switch kind := volumeType(claim, class); {
 	case slices.Contains(spec.AccessModes, corev1.ReadWriteMany), slices.Contains(spec.AccessModes, corev1.ReadOnlyMany):
-		return errors.New("a local volume is on one node: use ReadWriteOnce or ReadWriteOncePod")
+		return retry.Permanent(errors.New("a local volume is on one node: use ReadWriteOnce or ReadWriteOncePod"))
 	case spec.VolumeMode != nil && *spec.VolumeMode == corev1.PersistentVolumeBlock:
-		return errors.New("a local volume is a directory: use volumeMode Filesystem")
+		return retry.Permanent(errors.New("a local volume is a directory: use volumeMode Filesystem"))
 	case spec.Selector != nil, spec.DataSourceRef != nil:
-		return errors.New("a local volume starts empty and has no labels: remove selector and dataSource")
+		return retry.Permanent(errors.New("a local volume starts empty and has no labels: remove selector and dataSource"))
 	case kind != "local" && kind != "hostpath":
 		return fmt.Errorf("the volume type %q is unknown: use local or hostPath", kind)
 	case len(class.Parameters) > 0:

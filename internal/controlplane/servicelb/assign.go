@@ -51,9 +51,15 @@ func (c cluster) assign() []assignment {
 func (c cluster) place(a *assignment, held ledger) {
 	service := a.service
 	nodes, err := qualifyingNodes(service, c.nodes)
+	if err == nil {
+		service, err = inRestrictedFamilies(service)
+	}
 	if err != nil {
 		a.obstacles = []string{err.Error()}
 		return
+	}
+	if len(service.Spec.IPFamilies) < len(a.service.Spec.IPFamilies) {
+		a.obstacles = []string{fmt.Sprintf("only %s is served, as loadBalancerSourceRanges has no range of the other family", service.Spec.IPFamilies[0])}
 	}
 	var external, internal []netip.Addr
 	free := false

@@ -90,11 +90,28 @@ func (c cluster) heldPorts() ledger {
 				held.take(nameOf(service), everywhere, join.PortOf(int(port.NodePort), string(port.Protocol)))
 			}
 		}
+		held.take(nameOf(service), othersAddresses(service), portsOf(service)...)
 		if port := service.Spec.HealthCheckNodePort; port != 0 {
 			held.take("the health check of "+nameOf(service), everywhere, join.PortOf(int(port), "TCP"))
 		}
 	}
 	return held
+}
+
+// othersAddresses are those that kube-proxy forwards to a Service on another's word.
+func othersAddresses(service *corev1.Service) (addresses []netip.Addr) {
+	texts := slices.Clone(service.Spec.ExternalIPs)
+	if service.Spec.LoadBalancerClass != nil {
+		for _, ingress := range service.Status.LoadBalancer.Ingress {
+			texts = append(texts, ingress.IP)
+		}
+	}
+	for _, text := range texts {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 func (l ledger) takeHostPorts(pod *corev1.Pod, addresses []netip.Addr) {

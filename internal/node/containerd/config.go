@@ -11,6 +11,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/imagename"
 	"knarr/internal/registries"
 	"knarr/internal/retry"
 )
@@ -93,7 +94,8 @@ func (d *Daemon) stock() configFile {
 	plugins.GRPC.Address = paths.Address
 	plugins.TTRPC.Address = paths.Address + ".ttrpc"
 	plugins.Opt.Path = paths.Opt
-	plugins.Images.Pinned.Sandbox = agent.PauseImage
+	// containerd pins it only under its full name. The option has been checked.
+	plugins.Images.Pinned.Sandbox, _ = imagename.Full(agent.PauseImage)
 	plugins.Images.Snapshotter, plugins.Images.LocalPull = agent.Snapshotter, true
 	plugins.Images.Registry.ConfigPath = d.hostsDir()
 	plugins.Images.Registry.Configs = map[string]registryConfig{}

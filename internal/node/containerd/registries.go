@@ -59,6 +59,7 @@ func (d *Daemon) FollowRegistries(ctx context.Context) error {
 	_ = os.MkdirAll(filepath.Dir(path), 0o755)
 	err := dirwatch.Run(ctx, filepath.Dir(path), nil, 5*time.Second, func() bool {
 		settings, err := registries.Read(path)
+		kept := "registry settings"
 		if err == nil && !reflect.DeepEqual(settings, d.registries) {
 			if err = d.useRegistries(settings); err == nil {
 				d.log.Info("applied " + path)
@@ -69,10 +70,11 @@ func (d *Daemon) FollowRegistries(ctx context.Context) error {
 			if err = d.writeConfig(ctx); err == nil {
 				stop(ErrNewLogins)
 			}
+			kept = "logins"
 		}
 		if problem := fmt.Sprint(err); problem != reported {
 			if reported = problem; err != nil {
-				d.log.Error(problem + ". The last good registry settings stay in use")
+				d.log.Error(problem + ". The last good " + kept + " stay in use")
 			}
 		}
 		return err == nil

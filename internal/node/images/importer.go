@@ -61,7 +61,7 @@ func (i *importer) sync(ctx context.Context, sources []source, incomplete error)
 		case source.kind == listedImage:
 			i.report(source.name, fmt.Sprintf("cannot pull %s for now: %v", source.name, err))
 			done = false
-		case errdefs.IsUnavailable(err) || strings.Contains(err.Error(), syscall.ENOSPC.Error()):
+		case source.kind == builtInArchive || errdefs.IsUnavailable(err) || strings.Contains(err.Error(), syscall.ENOSPC.Error()):
 			i.report(source.name, fmt.Sprintf("cannot import %s for now: %v", source.name, err))
 			done = false
 		default:

@@ -67,10 +67,12 @@ func (s store) pull(ctx context.Context, name string) (imported, error) {
 	if !ok {
 		return nil, errors.New("containerd's client has no gRPC connection")
 	}
-	if _, err := cri.NewImageServiceClient(conn).PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: name}}); err != nil {
-		return nil, errors.New(status.Convert(err).Message())
-	}
+	_, pullErr := cri.NewImageServiceClient(conn).PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: name}})
+	// Offline, one that is here already will do.
 	image, err := s.client.ImageService().Update(ctx, images.Image{Name: name, Labels: map[string]string{pinnedLabel: "pinned"}}, "labels."+pinnedLabel)
+	if err != nil && pullErr != nil {
+		return nil, errors.New(status.Convert(pullErr).Message())
+	}
 	return imported{name: image.Target.Digest.String()}, err
 }
 

@@ -27,8 +27,12 @@ func (v validator) addons(c *Control, node *Node) {
 	if c.DefaultLocalStoragePath != "" && c.Disabled(AddonLocalStorage) {
 		v.report("default-local-storage-path has no use while local-storage is disabled: remove it", "default-local-storage-path", "disable")
 	}
-	usesIPVS := slices.ContainsFunc(node.AgentConfig.ExtraKubeProxyArgs, func(arg string) bool { return strings.TrimLeft(arg, "-") == "proxy-mode=ipvs" })
-	if usesIPVS && !c.Disabled(AddonServiceLB) {
+	if node.AgentConfig.UsesIPVS() && !c.Disabled(AddonServiceLB) {
 		v.report("in ipvs mode each node would take the others' addresses from servicelb: add --disable=servicelb", "kube-proxy-arg")
 	}
+}
+
+// UsesIPVS reports whether kube-proxy is set to that mode.
+func (a *Agent) UsesIPVS() bool {
+	return slices.ContainsFunc(a.ExtraKubeProxyArgs, func(arg string) bool { return strings.TrimLeft(arg, "-") == "proxy-mode=ipvs" })
 }
