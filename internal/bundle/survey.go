@@ -41,7 +41,7 @@ type survey struct {
 // file or chart cannot be read, since the list would be incomplete.
 func Survey(ctx context.Context, dir string, control *config.Control) (Needs, error) {
 	s := &survey{
-		Needs:     Needs{map[string]source.Position{}, map[string]source.Position{}, map[string][]byte{}},
+		Needs:     Needs{Images: map[string]source.Position{}, AlwaysPulled: map[string]source.Position{}, Charts: map[string][]byte{}},
 		staticDir: filepath.Join(dir, "..", "static"),
 	}
 	defer s.renderer.close()

@@ -57,7 +57,7 @@ func TestRegistries(t *testing.T) {
 		{"the wildcard and a prefix", testWildcardAndRewrite},
 		{"a bad edit keeps the last good settings", testBadRegistryEdit},
 		{"lists are pulled, and images return", testListsAndReturns},
-		{"a bundle runs on a node with no registry", testBundle},
+		{"a bundle runs on a node with no registry", testImageBundle},
 		{"no default endpoint", testNoDefaultEndpoint},
 	}...)
 	assertEqual(t, "the resident's container", containerOf(t, resident), container)
@@ -146,7 +146,7 @@ func testListsAndReturns(t *testing.T, p pulling) {
 	assertLacks(t, p.process().Log(), "imported ", "pulled ")
 }
 
-func testBundle(t *testing.T, p pulling) {
+func testImageBundle(t *testing.T, p pulling) {
 	workstation := p.lab.Host("workstation").For(t)
 	workstation.WriteFile("/opt/registries.yaml", p.wildcardSettings())
 	p.guarded.configFor(workstation, registryPassword)
