@@ -5,6 +5,7 @@ metadata:
   name: traefik
   namespace: kube-system
   annotations:
+    knarr.io/prune: "true"
     knarr.io/wait-for: app.kubernetes.io/instance=traefik-kube-system
 spec:
   repo: https://traefik.github.io/charts

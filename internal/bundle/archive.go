@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/core/images"
@@ -104,9 +105,12 @@ func (a Archive) pull(ctx context.Context, resolver remotes.Resolver, store cont
 	}
 	children := images.LimitManifests(images.FilterPlatforms(images.ChildrenHandler(store), platform), platform, 1)
 	err = images.Dispatch(ctx, images.Handlers(remotes.FetchHandler(store, countingFetcher{fetcher, a.Progress}), children), nil, root)
-	if err == nil {
-		// An image with one manifest is pulled whatever its platform.
-		_, err = images.Manifest(ctx, store, root, platform)
+	// An image with one manifest is pulled whatever its platform.
+	if err == nil && images.IsManifestType(root.MediaType) {
+		var built []oci.Platform
+		if built, err = images.Platforms(ctx, store, root); err == nil && !slices.ContainsFunc(built, platform.Match) {
+			err = errdefs.ErrNotFound
+		}
 	}
 	if errdefs.IsNotFound(err) {
 		err = fmt.Errorf("the registry has no whole image for linux/%s: %w", a.Arch, err)

@@ -16,7 +16,8 @@ import (
 // it exempts the direct hosts.
 func childEnvironment(own, direct []string) []string {
 	values := map[string]string{}
-	var kept []string
+	// The apiserver's etcd client has a logger of its own, which repeats each error as JSON.
+	kept := []string{"ETCD_CLIENT_DEBUG=error"}
 	for _, variable := range own {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value

@@ -10,6 +10,11 @@ func routineErrors() []string {
 		// The pod has no cgroup yet, or none any more.
 		"failed to read memory cgroup",
 		"is not as new as written version",
+		// The allocator saw a new Node twice, and gives the second range back.
+		"node updates may not change podCIDR",
+		// A pod whose claim has just been made, or that has just been deleted.
+		"Status after running PostFilter plugins",
+		"no relationship found between node",
 		// One side of an exec or log stream hung up first.
 		"Error proxying data from",
 		"Error on socket receive",

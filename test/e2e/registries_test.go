@@ -141,7 +141,7 @@ func testListsAndReturns(t *testing.T, p pulling) {
 	}
 
 	// With this threshold the kubelet collects all that it may.
-	p.restart("--kubelet-arg=image-gc-high-threshold=1", "--kubelet-arg=image-gc-low-threshold=0", "--kubelet-arg=minimum-image-ttl-duration=1ns")
+	p.restart("--kubelet-arg=eviction-hard=imagefs.available<99.9%", "--kubelet-arg=minimum-image-ttl-duration=1ns")
 	awaitCommand(t, p.host, "knarr ctr images list -q", kept, "/direct:1")
 	assertLacks(t, p.process().Log(), "imported ", "pulled ")
 }

@@ -55,13 +55,15 @@ func TestRuntimes(t *testing.T) {
 	host.Run("knarr", "addon", "wait", "--timeout=2m", "classes", "runtimes", "local-storage")
 
 	host.WriteManifest("claim.yaml", claimManifest("moved", "ReadWriteOnce", ""))
-	host.RunPod("plain", mounting("moved", "server")).Exec("touch", "/data/file")
+	// This pause image is the toolbox, which holds the usual command's port.
+	idle := lab.PodCommand("sleep", "3600")
+	host.RunPod("plain", idle, mounting("moved", "server")).Exec("touch", "/data/file")
 	assertContains(t, host.Run("find", "/opt/volumes"), "_default_moved/file")
 	assertContains(t, host.ReadFile("/opt/used"), "crun ")
 	assertContains(t, host.Run("knarr", "ctr", "containers", "list"), pause)
 	for class, program := range map[string]string{"nvidia": "nvidia-container-runtime", "templated": "templated", "dropped-in": "dropped-in"} {
 		assertLacks(t, host.ReadFile("/opt/used"), program)
-		host.RunPod(class, func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = &class })
+		host.RunPod(class, idle, func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = &class })
 		assertContains(t, host.ReadFile("/opt/used"), program)
 	}
 	// The stand-in is started, but cannot run a pod with another shim's options.
