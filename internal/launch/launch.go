@@ -102,8 +102,10 @@ func (l *launcher) child(name string, stopTimeout time.Duration, after ...string
 		Env:   childEnvironment(ownProxy(os.Environ(), name), l.clusterHosts()),
 		Input: func() ([]byte, error) { return json.Marshal(l.spec) },
 		After: after, StopTimeout: stopTimeout,
-		OnReady: func() { l.state.ChildIsReady(name) },
-		OnExit:  func(reason string) { l.state.ChildHasEnded(name, reason) },
+		// Interrupted while it finds its shims again, containerd takes them for dead and kills their containers.
+		KillUntilReady: name == child.Containerd,
+		OnReady:        func() { l.state.ChildIsReady(name) },
+		OnExit:         func(reason string) { l.state.ChildHasEnded(name, reason) },
 	}
 }
 

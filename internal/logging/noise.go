@@ -32,6 +32,10 @@ func startUpErrors() []string {
 		"Failed to set rlimit on max file handles",
 		"Unable to register mirror pod because node is not registered yet",
 		"checkpoint is not found",
+		"no API server IP addresses were listed in storage",
+		// metrics-server is registered before its pod runs.
+		"metrics.k8s.io",
+		`no endpoints available for service "metrics-server"`,
 		"no imagefs label for configured runtime",
 		"Error updating node status, will retry",
 		"Failed to list existing sets",

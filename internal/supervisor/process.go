@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -35,7 +36,13 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	cmd.Args, cmd.Env = s.Args, s.Env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), os.Stdout, os.Stderr
 	cmd.ExtraFiles = []*os.File{childEnd}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	var ready atomic.Bool
+	cmd.Cancel = func() error {
+		if s.KillUntilReady && !ready.Load() {
+			return cmd.Process.Kill()
+		}
+		return cmd.Process.Signal(syscall.SIGTERM)
+	}
 	cmd.WaitDelay = s.StopTimeout
 	// Its own process group keeps Ctrl-C from reaching the child out of order.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
@@ -53,6 +60,7 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	announce := sync.OnceFunc(s.OnReady)
 	for decoder := json.NewDecoder(reports); decoder.Decode(&last) == nil; {
 		if last.Ready {
+			ready.Store(true)
 			announce()
 			s.markReady()
 		}

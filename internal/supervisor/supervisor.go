@@ -36,6 +36,8 @@ type Child struct {
 	After []string
 	// StopTimeout is the time between SIGTERM and SIGKILL.
 	StopTimeout time.Duration
+	// KillUntilReady is for a child that does harm if it is asked to stop while it starts.
+	KillUntilReady bool
 	// OnReady and OnExit are called for each run; the latter not when it is asked to stop.
 	OnReady func()
 	OnExit  func(reason string)

@@ -51,7 +51,7 @@ func TestAddonsAtSize(t *testing.T) {
 	assertEqual(t, "objects", len(d.await("bundle", k3sv1.StateReady).Status.Objects), 40)
 
 	writeManyFiles(host, 1000)
-	assertContains(t, d.addonCommand("wait", "--timeout", "110s").Stderr, "[1001/1001]")
+	assertContains(t, d.addonCommand("wait", "--timeout", "110s").Stderr, "[1004/1004]")
 	d.Run("truncate", "-s", "65M", manifestPath("huge.yaml"))
 	d.await("huge", k3sv1.StateFailed, "64 MiB")
 }

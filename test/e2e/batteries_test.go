@@ -122,7 +122,7 @@ func TestBatteries(t *testing.T) {
 		serverProcess.Stop()
 		server := server.For(t)
 		server.StartServer(append(arguments, "--disable=servicelb,local-storage,metrics-server,runtimes")...).WaitReady()
-		awaitCommand(t, server, "knarr kubectl get -A service,deployment,storageclass,runtimeclass,apiservice", []string{"<pending>"}, "local-path", "metrics-server", "nvidia")
+		awaitCommand(t, server, "knarr kubectl get -A service,deployment,storageclass,runtimeclass,apiservice", []string{"<pending>"}, "k8s.io/local-path", "metrics-server", "nvidia")
 		awaitNoAnswer(t, outsider, server.IP, "5432")
 		assertEqual(t, "the note", agent.For(t).Run("sh", "-c", "cat "+storageRoot+"/*_default_data-db-0/note"), note)
 	})

@@ -81,7 +81,7 @@ func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	assertRefused(t, host.TryRun("knarr", "server", "--kube-scheduler-arg=no-such-flag"), "no-such-flag", "--kube-scheduler-arg")
-	server := host.StartServer("--flannel-backend=none", "--disable=coredns", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
+	server := host.StartServer("--flannel-backend=none", "--disable=coredns,metrics-server", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
 	assertContains(t, server.Log(), "/etc/cni/net.d")
 	assertContains(t, host.Kubectl("get", "nodes"), "NotReady")
 	awaitKubectl(t, host, "get endpointslices kubernetes -o jsonpath={..addresses[0]}:{..port}", "192.0.2.50:443")

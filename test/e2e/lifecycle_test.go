@@ -37,6 +37,7 @@ func TestLifecycle(t *testing.T) {
 		(*restartable).deadChildrenReturn,
 		(*restartable).stopLeavesPodsRunning,
 		(*restartable).killLeavesNoChild,
+		(*restartable).stopDuringStartLeavesPodsRunning,
 		(*restartable).damagedLeavesAreRegenerated,
 		(*restartable).damagedStateIsRefused,
 	} {
@@ -103,6 +104,18 @@ func (s *restartable) killLeavesNoChild(t *testing.T) {
 	})
 	s.start()
 	s.host.Kubectl("get", "configmap", "acknowledged")
+}
+
+// The stop comes later each time, so that it finds containerd at each step of its start.
+func (s *restartable) stopDuringStartLeavesPodsRunning(t *testing.T) {
+	s.process.Stop()
+	for delay := time.Duration(0); delay < 400*time.Millisecond; delay += 25 * time.Millisecond {
+		process := s.host.StartServer()
+		childOf(t, s.host, "containerd")
+		time.AfterFunc(delay, func() { process.Signal(syscall.SIGTERM) })
+		assertEqual(t, "exit code", process.Wait(), 0)
+	}
+	s.start()
 }
 
 func (s *restartable) damagedLeavesAreRegenerated(t *testing.T) {

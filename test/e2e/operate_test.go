@@ -12,7 +12,7 @@ import (
 )
 
 func testStatus(t *testing.T, c *installation) {
-	text := awaitOutput(t, c.server.TryRun, []string{"knarr", "status"}, "control-plane, containerd, node", "2 of 2 Ready", "1 of 1 Ready", "SQLite, ", "expires first")
+	text := awaitOutput(t, c.server.TryRun, []string{"knarr", "status"}, "control-plane, containerd, node", "2 of 2 Ready", "4 of 4 Ready", "SQLite, ", "expires first")
 	t.Log("\n" + text)
 	assertLacks(t, text, "\x1b")
 	assertContains(t, c.server.Run("script", "-qec", "knarr status", "/dev/null"), "\x1b[32mok")

@@ -65,5 +65,6 @@ func (d *Daemon) Run(ctx context.Context, verbose bool) error {
 	if verbose {
 		level = "info"
 	}
-	return command.App().Run(ctx, []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level})
+	// It handles SIGTERM itself. A cancellation while it starts would kill containers.
+	return command.App().Run(context.WithoutCancel(ctx), []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level})
 }
