@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -146,6 +147,12 @@ const (
 // compares the cable's frames, those of failed tries too, with what is wanted.
 func (p *Pair) Check(t *testing.T, wanted Wire) {
 	t.Helper()
+	// A path MTU that was learnt under another backend would last ten minutes.
+	for _, network := range []*lab.Network{p.InNear, p.InFar, p.Server.Network, p.Agent.Network} {
+		if err := network.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/route/flush", []byte("1"), 0) }); err != nil {
+			t.Fatal(err)
+		}
+	}
 	cable := p.Agent.For(t).Capture()
 	for _, way := range p.paths(t) {
 		for _, protocol := range []string{"tcp", "udp"} {
@@ -160,7 +167,7 @@ func (p *Pair) Check(t *testing.T, wanted Wire) {
 			case seen != (wanted == Readable):
 				t.Errorf("%s: the marker is readable on the cable: %t", what, seen)
 			case slices.ContainsFunc(frames, isFragment):
-				t.Errorf("%s was fragmented on the cable", what)
+				t.Errorf("%s was fragmented on the cable: %.64x", what, frames[slices.IndexFunc(frames, isFragment)])
 			}
 		}
 	}
