@@ -13,6 +13,7 @@ import (
 
 	"knarr/cmd/addon"
 	"knarr/cmd/agent"
+	"knarr/cmd/certificate"
 	"knarr/cmd/check"
 	"knarr/cmd/child"
 	"knarr/cmd/completion"
@@ -24,7 +25,9 @@ import (
 	"knarr/cmd/install"
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
+	"knarr/cmd/secretsencrypt"
 	"knarr/cmd/server"
+	"knarr/cmd/snapshot"
 	"knarr/cmd/status"
 	"knarr/cmd/stop"
 	"knarr/cmd/token"
@@ -67,7 +70,7 @@ func run(arguments []string) error {
 			return tool.run(arguments[2:])
 		}
 	}
-	if len(arguments) > 1 && slices.Contains([]string{"server", "agent", "install"}, arguments[1]) {
+	if len(arguments) > 1 && slices.Contains([]string{"server", "agent", "install", "snapshot", "etcd-snapshot", "token"}, arguments[1]) {
 		arguments = proctitle.HideFrom(2)
 	}
 	knarr := app()
@@ -98,10 +101,11 @@ func app() *cli.App {
 		},
 	}
 	for topic, commands := range map[string][]*cli.Command{
-		"Run":    {server.Command(), agent.Command(), child.Command(), stop.PodsCommand(), stop.KillAllCommand()},
-		"Set up": {install.Command(), upgrade.Command(), stop.UninstallCommand(), config.Command(), completion.Command(), licenses.Command()},
-		"Manage": {status.Command(), doctor.Command(), addon.Command(), check.Command(), images.Command(), token.Command()},
-		"Tools":  bundled,
+		"Run":     {server.Command(), agent.Command(), child.Command(), stop.PodsCommand(), stop.KillAllCommand()},
+		"Set up":  {install.Command(), upgrade.Command(), stop.UninstallCommand(), config.Command(), completion.Command(), licenses.Command()},
+		"Manage":  {status.Command(), doctor.Command(), addon.Command(), check.Command(), images.Command()},
+		"Protect": {snapshot.Command(), token.Command(), certificate.Command(), secretsencrypt.Command()},
+		"Tools":   bundled,
 	} {
 		for _, member := range commands {
 			member.Category = topic

@@ -19,7 +19,7 @@ import (
 // Command returns the command.
 func Command() *cli.Command {
 	return &cli.Command{
-		Name: "token", Usage: "Manage expiring tokens for agents", HideHelpCommand: true,
+		Name: "token", Usage: "Manage expiring tokens for agents, and rotate the server's", HideHelpCommand: true,
 		Subcommands: []*cli.Command{
 			{
 				Name: "create", Usage: "Store a token and print it", ArgsUsage: "[TOKEN]", Action: connected(create),
@@ -37,6 +37,7 @@ func Command() *cli.Command {
 					command.KubeconfigFlag(),
 				},
 			},
+			rotateCommand(),
 			{Name: "generate", Usage: "Print a random token without storing it", Action: generate},
 			{
 				Name: "list", Aliases: []string{"ls"}, Usage: "List the tokens, without their secrets", Action: connected(list),

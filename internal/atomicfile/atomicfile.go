@@ -70,6 +70,28 @@ func rename(temp, path string) error {
 	if err := os.Rename(temp, path); err != nil {
 		return errors.Join(err, os.Remove(temp))
 	}
+	return syncParent(path)
+}
+
+// Move renames a file or directory durably, creating missing parents with mode 0700.
+func Move(from, to string) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return errors.Join(syncParent(to), syncParent(filepath.Dir(to)), syncParent(from))
+}
+
+// Exists counts a file that cannot be examined as present, the side on which
+// nothing gets overwritten.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func syncParent(path string) error {
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err

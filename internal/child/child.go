@@ -11,11 +11,14 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/client-go/transport"
+
 	"knarr/internal/args"
 	"knarr/internal/host"
 	"knarr/internal/join"
 	"knarr/internal/logging"
 	"knarr/internal/options"
+	"knarr/internal/pki"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
 )
@@ -23,6 +26,8 @@ import (
 // The children's names.
 const (
 	ControlPlane = "control-plane"
+	Controllers  = "controllers"
+	Etcd         = "etcd"
 	Containerd   = "containerd"
 	Node         = "node"
 )
@@ -34,6 +39,8 @@ type Spec struct {
 	Traits host.Traits
 	// Joined holds the settings that an agent took from a server; nil on a server.
 	Joined *join.Settings
+	// InEffect holds the cluster-wide options that a server's Config was made with.
+	InEffect options.Shared
 	// SkipImages has containerd import nothing.
 	SkipImages bool
 	// Start is the time that stages are measured from.
@@ -43,9 +50,10 @@ type Spec struct {
 // process is a running child's view of itself.
 type process struct {
 	Spec
-	log    *slog.Logger
-	stages logging.Stages
-	ready  func()
+	log      *slog.Logger
+	upstream *logging.Upstream
+	stages   logging.Stages
+	ready    func()
 }
 
 // Run runs the named child until ctx ends. Its failure goes to the supervisor,
@@ -53,6 +61,7 @@ type process struct {
 func Run(ctx context.Context, name string, input io.Reader) error {
 	run, known := map[string]func(*process, context.Context) error{
 		ControlPlane: (*process).controlPlane, Containerd: (*process).containerd, Node: (*process).node,
+		Controllers: (*process).controllers, Etcd: (*process).etcd,
 	}[name]
 	if !known {
 		return fmt.Errorf("there is no child named %q", name)
@@ -71,6 +80,8 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	// If the supervisor has gone, this process is about to be killed.
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}
+	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
+	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
 	if err = p.captureUpstreamLogs(ctx, name); err == nil {
 		err = run(p, ctx)
 	}
@@ -85,6 +96,7 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
 	passedThrough := map[string][][]string{
 		ControlPlane: {p.Control.ExtraAPIArgs, p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
+		Controllers:  {p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
 		Node:         {p.Node.AgentConfig.ExtraKubeletArgs, p.Node.AgentConfig.ExtraKubeProxyArgs},
 	}
 	for _, extra := range passedThrough[name] {
@@ -96,9 +108,16 @@ func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
 			p.Log.VModule = vmodule
 		}
 	}
-	upstream := logging.NewUpstream(ctx, p.log, name, p.verbose())
-	upstream.CaptureLogrus()
-	return retry.Permanent(upstream.CaptureKlog(p.Log.Verbosity, p.Log.VModule))
+	p.upstream = logging.NewUpstream(ctx, p.log, name, p.verbose())
+	p.upstream.CaptureLogrus()
+	return retry.Permanent(p.upstream.CaptureKlog(p.Log.Verbosity, p.Log.VModule))
 }
 
 func (p *process) verbose() bool { return p.Log.Debug || p.Log.Verbosity > 0 || p.Log.VModule != "" }
+
+func (p *process) certificateLifetime() time.Duration {
+	if p.Joined != nil && p.Joined.CertificateLifetime > 0 {
+		return p.Joined.CertificateLifetime
+	}
+	return p.Control.CertificateLifetime
+}

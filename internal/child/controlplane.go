@@ -11,19 +11,19 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"knarr/internal/controlplane/cloud"
+	"knarr/internal/cluster/vault"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/daemonargs"
 	"knarr/internal/controlplane/egress"
-	"knarr/internal/controlplane/nodehosts"
-	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/controlplane/noderole"
 	"knarr/internal/controlplane/routes"
+	"knarr/internal/controlplane/servers"
 	"knarr/internal/kubeclient"
 	"knarr/internal/logging"
+	"knarr/internal/options"
 	"knarr/internal/retry"
 	"knarr/internal/upstream/apiserver"
-	"knarr/internal/upstream/controllers"
+	"knarr/internal/version"
 	"knarr/manifests"
 	"knarr/pkg/cluster"
 	"knarr/pkg/deploy"
@@ -32,88 +32,117 @@ import (
 // controlPlaneGrace lets requests in flight finish before the datastore closes.
 const controlPlaneGrace = 2500 * time.Millisecond
 
-func (p *process) controlPlane(ctx context.Context) error {
-	store, err := cluster.Open(&p.Control)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	p.stages.Done("datastore is open (SQLite)")
-	components := newGroup(ctx)
-	return components.finish(p.startControlPlane(components, store), controlPlaneGrace)
+// plane is what the control plane's components share.
+type plane struct {
+	*process
+	components *group
+	vault      vault.Vault
+	api        *rest.Config
+	client     kubernetes.Interface
+	shared     informers.SharedInformerFactory
+	router     *egress.Router
+	// roster is nil where the datastore allows only one server.
+	roster *servers.Roster
 }
 
-func (p *process) startControlPlane(components *group, store *cluster.Cluster) error {
-	control := &p.Control
+func (p *process) controlPlane(ctx context.Context) error {
+	opened, err := cluster.Open(ctx, p.log, &p.Control)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	own, err := vault.Attach(&p.Control)
+	if err != nil {
+		return err
+	}
+	defer own.Store.Close()
+	c := &plane{process: p, components: newGroup(ctx), vault: own}
+	if err := c.takeState(ctx); err != nil {
+		return err
+	}
+	p.stages.Done("datastore is open (%s)", own.Store.Kind)
+	return c.components.finish(c.start(), controlPlaneGrace)
+}
+
+func (c *plane) name() string { return c.Node.AgentConfig.NodeName }
+
+func (c *plane) connect() (err error) {
+	if c.api, err = kubeclient.Config(c.Control.Runtime.KubeConfigSupervisor); err != nil {
+		return err
+	}
+	if c.client, err = kubernetes.NewForConfig(c.api); err != nil {
+		return err
+	}
+	c.shared = informers.NewSharedInformerFactory(c.client, 0)
+	c.router, err = egress.NewRouter(c.shared.Core().V1().Nodes(), &c.Node.AgentConfig)
+	return err
+}
+
+func (c *plane) start() error {
+	control, components := &c.Control, c.components
 	authorities, err := credentials.Ensure(control)
+	if err == nil {
+		err = c.connect()
+	}
 	if err != nil {
 		return err
 	}
-	api, err := kubeclient.Config(control.Runtime.KubeConfigSupervisor)
-	if err != nil {
-		return err
+	egressErr := egress.Start(components.ctx, daemonargs.EgressConfig(control), c.router)
+	server, serverErr := apiserver.New(daemonargs.APIServer(control))
+	var startUpstream func(*group)
+	if control.NoLeaderElect {
+		startUpstream, err = c.upstreamControllers()
 	}
-	client, err := kubernetes.NewForConfig(api)
-	if err != nil {
-		return err
-	}
-	shared := informers.NewSharedInformerFactory(client, 0)
-	router, err := egress.NewRouter(shared.Core().V1().Nodes(), &p.Node.AgentConfig)
-	if err != nil {
-		return err
-	}
-	egressErr := egress.Start(components.ctx, daemonargs.EgressConfig(control), router)
-	ours, routesErr := routes.New(control, authorities, client, router)
-	server, serverErr := apiserver.New(daemonargs.APIServer(control, store.Endpoint()))
-	manager, managerErr := controllers.NewManager(daemonargs.ControllerManager(control))
-	scheduler, schedulerErr := controllers.NewScheduler(daemonargs.Scheduler(control))
-	if err := errors.Join(egressErr, routesErr, serverErr, managerErr, schedulerErr); err != nil {
+	if err := errors.Join(egressErr, serverErr, err); err != nil {
 		return err
 	}
 
+	ours := routes.New(control, authorities, c.client, c.router, c.vault.Store)
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, apiserver.Extras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
 	})
-	if err := p.awaitAPI(components.ctx, api, client); err != nil {
+	c.startUpkeep()
+	if err := c.awaitAPI(components.ctx); err != nil {
 		return err
 	}
-	p.stages.Done("API is serving at %s", credentials.LocalURL(control))
+	c.stages.Done("API is serving at %s", credentials.LocalURL(control))
 
-	components.start(controllers.ManagerName, manager)
-	components.start(controllers.SchedulerName, scheduler)
-	p.startOwnControllers(components, api, client, shared)
-	p.startAddons(components, client, shared, router)
-	p.ready()
+	if control.NoLeaderElect {
+		startUpstream(components)
+		c.startSingletons(components, c.shared)
+	} else if err := c.startAmongOthers(); err != nil {
+		return err
+	}
+	components.start("deploy", func(ctx context.Context) error {
+		return deploy.Run(ctx, logging.For(c.log, "deploy"), c.api, control, c.name())
+	})
+	components.start("node-role", func(ctx context.Context) error { return noderole.Run(ctx, c.log, c.client, c.shared, c.name()) })
+	c.ready()
 	return nil
 }
 
 // awaitAPI returns once the API is ready and holds what nodes need to join.
-func (p *process) awaitAPI(ctx context.Context, api *rest.Config, client kubernetes.Interface) error {
-	system, err := manifests.System(&p.Control)
-	if err != nil {
+func (c *plane) awaitAPI(ctx context.Context) error {
+	system, systemErr := manifests.System(&c.Control)
+	id, err := options.ServerID(&c.Control)
+	if err := errors.Join(systemErr, err); err != nil {
 		return err
 	}
-	return retry.Until(ctx, p.log, "the API", func() error {
-		if err := kubeclient.Ready(ctx, client); err != nil {
+	self := servers.Server{Name: c.name(), ID: id, Version: version.Number(), Hosts: credentials.APIHosts(&c.Control)}
+	return retry.Until(ctx, c.log, "the API", func() error {
+		if err := kubeclient.Ready(ctx, c.client); err != nil {
 			return err
 		}
-		return kubeclient.Apply(ctx, api, slices.Collect(maps.Values(system))...)
+		if !c.Control.NoLeaderElect {
+			if err := servers.Announce(ctx, c.client, self); err != nil {
+				return err
+			}
+			// During an upgrade, the newest version's objects stand.
+			all, err := servers.List(ctx, c.client)
+			if err != nil || slices.ContainsFunc(all, func(other servers.Server) bool { return version.Compare(other.Version, self.Version) > 0 }) {
+				return err
+			}
+		}
+		return kubeclient.Apply(ctx, c.api, slices.Collect(maps.Values(system))...)
 	})
-}
-
-func (p *process) startOwnControllers(components *group, api *rest.Config, client kubernetes.Interface, shared informers.SharedInformerFactory) {
-	components.start("deploy", func(ctx context.Context) error {
-		return deploy.Run(ctx, logging.For(p.log, "deploy"), api, &p.Control, p.Node.AgentConfig.NodeName)
-	})
-	p.startHelm(components, api)
-	components.start("node-role", func(ctx context.Context) error {
-		return noderole.Run(ctx, p.log, client, shared, p.Node.AgentConfig.NodeName)
-	})
-	components.start("node-names", func(ctx context.Context) error { return nodenames.New(client).Run(ctx, p.log, shared) })
-	if !p.Control.DisableCCM {
-		components.start("cloud", func(ctx context.Context) error { return cloud.Run(ctx, p.log, client, shared) })
-	}
-	if !p.Control.NoCoreDNS {
-		components.start("node-hosts", func(ctx context.Context) error { return nodehosts.Run(ctx, p.log, client, shared) })
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"knarr/internal/kubeclient"
 	"knarr/internal/node/enroll"
 	"knarr/internal/node/uplink"
+	"knarr/internal/pki"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
 )
@@ -22,8 +23,19 @@ func (p *process) join(components *group) error {
 		return retry.Until(ctx, p.log, "this node's certificates", func() error { return client.FetchCertificates(ctx) })
 	}
 	if p.Joined == nil {
-		// A server's node has the API beside it.
-		return errors.Join(fetch(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
+		client.BesideServer(p.Control.Runtime.TokenFile)
+	}
+	components.start("certificates", func(ctx context.Context) error {
+		pki.KeepRenewing(ctx, p.log, p.certificateLifetime(), func() error { return client.RenewCertificates(ctx) })
+		return nil
+	})
+	if p.Joined == nil {
+		// A server's node has the API beside it, and needs only tunnels to any others.
+		err := errors.Join(fetch(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
+		if err != nil || p.Control.NoLeaderElect {
+			return err
+		}
+		return p.keepTunnels(components, uplink.New(p.log, &p.Node, client))
 	}
 
 	// With the servers away, the certificates of the last run have to do.
@@ -59,11 +71,15 @@ func (p *process) startUplink(components *group, client *enroll.Client) (*uplink
 	if err := enroll.WriteKubeconfigs(&p.Node, "https://"+listener.Addr().String()); err != nil {
 		return nil, err
 	}
+	return link, p.keepTunnels(components, link)
+}
+
+func (p *process) keepTunnels(components *group, link *uplink.Uplink) error {
 	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigK3sController)
 	if err == nil {
 		components.start("uplink", func(ctx context.Context) error { return link.Run(ctx, api) })
 	}
-	return link, err
+	return err
 }
 
 // followSettings asks after each new tunnel, since settings change only when a

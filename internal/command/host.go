@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"knarr/internal/cluster/vault"
 	"knarr/internal/installed"
 )
 
@@ -25,4 +26,16 @@ func OnHost(run func(*cli.Context, installed.Host) error) cli.ActionFunc {
 		}
 		return run(c, h)
 	}
+}
+
+// OnVault is OnHost for a command that needs the running server's datastore.
+func OnVault(run func(*cli.Context, installed.Host, vault.Vault) error) cli.ActionFunc {
+	return OnHost(func(c *cli.Context, h installed.Host) error {
+		v, err := h.Vault()
+		if err != nil {
+			return err
+		}
+		defer v.Store.Close()
+		return run(c, h, v)
+	})
 }

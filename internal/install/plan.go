@@ -36,9 +36,6 @@ func (i *installer) chooseRole() error {
 		i.Role = options.Agent
 	case options.Server.String(), "":
 		i.Role = options.Server
-		if cmp.Or(os.Getenv("KNARR_URL"), os.Getenv("K3S_URL")) != "" {
-			return errors.New("a server cannot join another: leave out KNARR_URL, or install an agent")
-		}
 	default:
 		return errors.New("the first argument must be server, agent or a flag")
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/cluster/vault"
 	"knarr/internal/join"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
@@ -104,10 +105,32 @@ func Find(configFile, dataDir string) (Host, error) {
 
 // FindSettings sets Settings, and reports whether they are the cluster's.
 func (h *Host) FindSettings() bool {
-	h.Settings = join.SettingsOf(&h.Config.Control)
+	inherited := *h.Config
+	if h.Role == options.Server {
+		// A contradiction is for the server to report.
+		_, _ = inherited.Inherit()
+	}
+	h.Settings = join.SettingsOf(&inherited.Control)
 	saved, joined := enroll.SavedSettings(&h.Config.Node)
 	if h.Role == options.Agent && joined {
 		h.Settings = saved
 	}
 	return h.Role == options.Server || joined
+}
+
+// InUse returns the configuration of the running server, or else the one in the files.
+func (h Host) InUse() *options.Config {
+	if running, found := h.State.Config(); found {
+		return running
+	}
+	return h.Config
+}
+
+// Vault connects to the datastore of the running server.
+func (h Host) Vault() (vault.Vault, error) {
+	running, found := h.State.Config()
+	if !found {
+		return vault.Vault{}, errors.New("this needs a server that is running on this host")
+	}
+	return vault.Attach(&running.Control)
 }

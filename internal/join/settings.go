@@ -2,6 +2,7 @@ package join
 
 import (
 	"net/netip"
+	"time"
 
 	"knarr/internal/imagename"
 	"knarr/pkg/daemons/config"
@@ -21,6 +22,7 @@ type Settings struct {
 	DisableServiceLB      bool                  `json:"disableServiceLB,omitempty"`
 	LocalStoragePath      string                `json:"localStoragePath,omitempty"`
 	SystemDefaultRegistry string                `json:"systemDefaultRegistry,omitempty"`
+	CertificateLifetime   time.Duration         `json:"certificateLifetime,omitempty"`
 	// ServerVersion is that of the server that answered, and no setting.
 	ServerVersion string `json:"serverVersion,omitempty"`
 }
@@ -39,6 +41,7 @@ func SettingsOf(control *config.Control) Settings {
 		DisableNPC:     control.DisableNPC,
 
 		DisableServiceLB:      control.Disabled(config.AddonServiceLB),
+		CertificateLifetime:   control.CertificateLifetime,
 		LocalStoragePath:      control.DefaultLocalStoragePath,
 		SystemDefaultRegistry: control.SystemDefaultRegistry,
 	}

@@ -8,6 +8,7 @@ import (
 
 	"knarr/internal/args"
 	"knarr/internal/child"
+	"knarr/internal/cluster/datastore"
 )
 
 // childEnvironment leaves out knarr's own variables, which may hold tokens and
@@ -41,8 +42,14 @@ func (l *launcher) clusterHosts() []string {
 	agent := l.spec.Node.AgentConfig
 	hosts := slices.Concat([]string{".svc", "." + agent.ClusterDomain},
 		args.Strings(agent.ClusterCIDRs), args.Strings(agent.ServiceCIDRs), args.Strings(agent.NodeIPs))
-	if server, err := url.Parse(l.spec.Node.ServerAddress); err == nil {
-		hosts = append(hosts, server.Hostname())
+	addresses := []string{l.spec.Node.ServerAddress}
+	if datastore.KindOf(&l.spec.Control) == datastore.ExternalEtcd {
+		addresses = append(addresses, datastore.AddressOf(&l.spec.Control).URLs...)
+	}
+	for _, address := range addresses {
+		if server, err := url.Parse(address); err == nil {
+			hosts = append(hosts, server.Hostname())
+		}
 	}
 	return hosts
 }
@@ -54,6 +61,10 @@ func ownProxy(environment []string, childName string) []string {
 		if name, _, _ := strings.Cut(plain, "="); prefixed && childName == child.Containerd && strings.HasSuffix(name, "_PROXY") {
 			environment = append(environment, plain)
 		}
+	}
+	if childName == child.Etcd {
+		// It talks only to other servers.
+		return append(environment, "NO_PROXY=*")
 	}
 	return environment
 }

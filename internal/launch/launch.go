@@ -30,8 +30,9 @@ type launcher struct {
 	log  *slog.Logger
 	spec child.Spec
 	// given is the node before its addresses were detected.
-	given config.Node
-	state *runstate.Writer
+	given   config.Node
+	state   *runstate.Writer
+	rotated chan os.Signal
 }
 
 // start claims the parts of the data directory and runs one role.
@@ -42,6 +43,8 @@ func start(ctx context.Context, cfg *options.Config, role string, parts []string
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: child.Spec{Config: *cfg, Start: time.Now()}}
+	l.rotated = make(chan os.Signal, 1)
+	signal.Notify(l.rotated, runstate.RotationSignal)
 	var err error
 	if l.spec.Traits, err = host.Detect(); err != nil {
 		return err
@@ -69,7 +72,9 @@ func start(ctx context.Context, cfg *options.Config, role string, parts []string
 		l.state.Update(func(s *runstate.State) { s.Failure = err.Error() })
 		return err
 	}
-	l.log.Info("knarr has stopped; its pods keep running")
+	if ctx.Err() != nil {
+		l.log.Info("knarr has stopped; its pods keep running")
+	}
 	return nil
 }
 
@@ -114,6 +119,8 @@ func (l *launcher) supervise(ctx context.Context, children []supervisor.Child, n
 	defer stop(nil)
 	given, current := l.given, l.spec.Node.AgentConfig.NodeIPs
 	go func() { stop(awaitNewAddress(ctx, &given, current)) }()
+	go func() { stop(awaitClockJump(ctx)) }()
+	go func() { stop(l.awaitRotation(ctx)) }()
 	l.state.Update(func(s *runstate.State) {
 		s.NodeName, s.Children = l.spec.Node.AgentConfig.NodeName, nil
 		for _, c := range children {

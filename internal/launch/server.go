@@ -16,9 +16,11 @@ import (
 	"knarr/internal/args"
 	"knarr/internal/atomicfile"
 	"knarr/internal/child"
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/join"
 	"knarr/internal/options"
+	"knarr/internal/runstate"
 	"knarr/internal/supervisor"
 	"knarr/internal/token"
 	"knarr/internal/version"
@@ -27,12 +29,19 @@ import (
 
 // Server runs a control plane and a node until ctx ends.
 func Server(ctx context.Context, cfg *options.Config) error {
-	return start(ctx, cfg, "server", []string{"server", "agent"}, (*launcher).server)
+	run := (*launcher).server
+	if cfg.Control.ClusterReset {
+		run = (*launcher).reset
+	}
+	return start(ctx, cfg, "server", []string{"server", "agent"}, run)
 }
 
 func (l *launcher) server(ctx context.Context) error {
 	control, node := &l.spec.Control, &l.spec.Node
-	if err := cmp.Or(checkPortIsFree(control), recordVersion(control)); err != nil {
+	if err := checkPortIsFree(control); err != nil {
+		return err
+	}
+	if err := cmp.Or(l.enterCluster(ctx), ctx.Err()); err != nil {
 		return err
 	}
 	join.SettingsOf(control).ApplyTo(node)
@@ -47,14 +56,24 @@ func (l *launcher) server(ctx context.Context) error {
 	}
 	control.SANs = slices.Concat(control.SANs, []string{agent.NodeName}, args.Strings(agent.NodeIPs), args.Strings(agent.NodeExternalIPs))
 	node.ServerAddress = credentials.LocalURL(control)
+	if err := runstate.PublishConfig(l.spec.Config); err != nil {
+		return err
+	}
+	return l.supervise(ctx, l.serverChildren(), "; the kubeconfig is "+control.KubeConfigOutput)
+}
 
+func (l *launcher) serverChildren() []supervisor.Child {
+	children := []supervisor.Child{l.child(child.ControlPlane, 5*time.Second)}
+	if !l.spec.Control.NoLeaderElect {
+		children = []supervisor.Child{l.child(child.ControlPlane, 3*time.Second), l.child(child.Controllers, time.Second, child.ControlPlane)}
+	}
+	if datastore.KindOf(&l.spec.Control) == datastore.EmbeddedEtcd {
+		children[0].After = []string{child.Etcd}
+		children = slices.Insert(children, 0, l.child(child.Etcd, 1800*time.Millisecond))
+	}
 	ownNode := l.child(child.Node, 2*time.Second, child.ControlPlane, child.Containerd)
 	ownNode.Input = l.ownNodeSpec
-	return l.supervise(ctx, []supervisor.Child{
-		l.child(child.ControlPlane, 5*time.Second),
-		l.child(child.Containerd, 2*time.Second),
-		ownNode,
-	}, "; the kubeconfig is "+control.KubeConfigOutput)
+	return append(children, l.child(child.Containerd, 2*time.Second), ownNode)
 }
 
 // ownNodeSpec has the server's node join like any other, with the token and

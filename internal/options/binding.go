@@ -24,8 +24,9 @@ type binding struct {
 	placeholder string
 	choices     []string
 	// set takes the value, or one entry of a list.
-	set func(text string) error
-	get func() []string
+	set   func(text string) error
+	get   func() []string
+	clear func()
 }
 
 // entries returns the non-empty values in one piece of the user's text.
@@ -67,6 +68,11 @@ func one[T comparable](k kind[T], fields ...*T) binding {
 			}
 			return nil
 		},
+		clear: func() {
+			for _, field := range fields {
+				*field = *new(T)
+			}
+		},
 		get: func() []string {
 			if text := k.format(*fields[0]); text != "" {
 				return []string{text}
@@ -96,6 +102,7 @@ func list[T comparable](k kind[T], field *[]T) binding {
 			}
 			return err
 		},
+		clear: func() { *field = nil },
 		get: func() []string {
 			texts := make([]string, len(*field))
 			for i, value := range *field {
@@ -118,6 +125,7 @@ func passThrough(field *[]string) binding {
 			*field = append(*field, text)
 			return nil
 		},
-		get: func() []string { return slices.Clone(*field) },
+		get:   func() []string { return slices.Clone(*field) },
+		clear: func() { *field = nil },
 	}
 }

@@ -35,6 +35,9 @@ func (o *option) help() string {
 	if o.value.shape.isList() {
 		notes = append(notes, "repeatable")
 	}
+	if o.clusterWide {
+		notes = append(notes, "cluster-wide")
+	}
 	if text := o.describeDefault(); text != "" && text != "false" {
 		notes = append(notes, "default: "+text)
 	}
@@ -42,7 +45,7 @@ func (o *option) help() string {
 	if len(notes) > 0 {
 		text += " (" + strings.Join(notes, "; ") + ")"
 	}
-	if o.env != "" {
+	if len(o.variables()) > 0 {
 		text += " [$" + o.variables()[0] + "]"
 	}
 	return text

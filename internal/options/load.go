@@ -65,6 +65,7 @@ func (l *loader) load(flags []givenFlag) {
 	l.readSecretFile(l.option(tokenOption), l.option(tokenFileOption))
 	l.readSecretFile(l.option(agentTokenOption), l.option(agentTokenFileOption))
 	l.setDefaults()
+	l.Control.ClusterWide = l.givenClusterWide()
 	l.validate()
 }
 

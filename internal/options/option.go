@@ -38,15 +38,19 @@ type option struct {
 	aliases       []string
 	hiddenAliases []string
 	// env is the variable's name after KNARR_ or K3S_.
-	env   string
-	scope scope
-	usage string
+	env string
+	// commonEnv is a variable that other programs read too.
+	commonEnv string
+	scope     scope
+	usage     string
 	// preset is the value when none is given. Most options leave that to
 	// SetDefaults; a boolean that defaults to true needs it.
 	preset string
 	// defaultText describes a default that is not a constant.
 	defaultText string
 	secret      bool
+	// clusterWide options are the same on all servers, which inherit them.
+	clusterWide bool
 	value       binding
 
 	topic string
@@ -64,6 +68,9 @@ func (o *option) hasName(name string) bool {
 
 // variables lists the option's environment variables, strongest first.
 func (o *option) variables() []string {
+	if o.commonEnv != "" {
+		return []string{o.commonEnv}
+	}
 	if o.env == "" {
 		return nil
 	}
@@ -81,6 +88,9 @@ func newTable(t *target) table {
 	}{
 		{"General", generalOptions(t)},
 		{"Cluster", clusterOptions(t)},
+		{"Datastore", datastoreOptions(t)},
+		{"Snapshots", snapshotOptions(t)},
+		{"Credentials", credentialOptions(t)},
 		{"API", apiOptions(t)},
 		{"Networking", networkOptions(t)},
 		{"Pod network", podNetworkOptions(t)},

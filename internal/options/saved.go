@@ -40,6 +40,7 @@ func identityOptions() []string {
 	return []string{
 		"server", tokenOption, tokenFileOption, agentTokenOption, agentTokenFileOption, dataDirOption,
 		"node-name", "with-node-id", "cluster-cidr", "service-cidr",
+		"datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile",
 	}
 }
 
@@ -91,7 +92,7 @@ func (l *loader) keep(before values, flags []givenFlag) []givenFlag {
 	renewed := func(name string) bool {
 		opt := l.option(name)
 		return opt != nil && (slices.ContainsFunc(flags, func(f givenFlag) bool { return opt.hasName(f.name) }) ||
-			slices.ContainsFunc(opt.variables(), func(variable string) bool { return strings.TrimSpace(os.Getenv(variable)) != "" }))
+			slices.ContainsFunc(opt.variables(), func(variable string) bool { return opt.commonEnv == "" && strings.TrimSpace(os.Getenv(variable)) != "" }))
 	}
 	var kept []givenFlag
 	for _, name := range slices.Sorted(maps.Keys(before)) {
@@ -113,7 +114,8 @@ func (l *loader) texts(from func(origin) bool) values {
 	all := values{}
 	for opt, entries := range l.given {
 		for _, entry := range entries {
-			if opt.name == configOption || !from(entry.at) {
+			// A variable of another program's was not meant for the service.
+			if opt.name == configOption || !from(entry.at) || entry.at.source == "$"+opt.commonEnv {
 				continue
 			}
 			if absolute, err := filepath.Abs(entry.text); err == nil && entry.text != "" && slices.Contains([]string{"FILE", "DIR"}, opt.value.placeholder) {

@@ -13,7 +13,7 @@ func clusterOptions(t *target) table {
 			value: one(path("FILE"), &t.tokenFile),
 		},
 		{
-			name: agentTokenOption, env: "AGENT_TOKEN", scope: serverOnly, secret: true, defaultText: "derived from the token",
+			name: agentTokenOption, env: "AGENT_TOKEN", scope: serverOnly, clusterWide: true, secret: true, defaultText: "derived from the token",
 			usage: "Secret that joins agents only",
 			value: one(line("TOKEN"), &t.Control.AgentToken),
 		},
@@ -28,9 +28,9 @@ func clusterOptions(t *target) table {
 			value: one(port(), &t.Node.LBServerPort),
 		},
 		{
-			name: "server", aliases: []string{"s"}, env: "URL", scope: agentOnly,
-			usage: "https URL of the server to join; required",
-			value: one(serverURL(), &t.Node.ServerAddress),
+			name: "server", aliases: []string{"s"}, env: "URL",
+			usage: "https URL of the server to join; an agent needs it",
+			value: one(serverURL(), t.server()),
 		},
 	}
 }
@@ -40,4 +40,11 @@ func (t *target) token() *string {
 		return &t.Node.Token
 	}
 	return &t.Control.Token
+}
+
+func (t *target) server() *string {
+	if t.role == Agent {
+		return &t.Node.ServerAddress
+	}
+	return &t.Control.JoinURL
 }

@@ -5,27 +5,27 @@ import "knarr/pkg/daemons/config"
 func componentOptions(t *target) table {
 	return table{
 		{
-			name: "disable", scope: serverOnly,
+			name: "disable", scope: serverOnly, clusterWide: true,
 			usage: "Add-on to leave out and remove: coredns, local-storage, servicelb, metrics-server, traefik, runtimes, or a manifest of yours",
 			value: list(matching("NAME", `[^\s;\[\]"']+`, "an add-on's name: separate names with commas"), &t.Control.Disables),
 		},
 		{
-			name: "enable", scope: serverOnly,
+			name: "enable", scope: serverOnly, clusterWide: true,
 			usage: "Add-on to deploy now, and not when it is first needed",
 			value: list(enum([]string{config.AddonTraefik}), &t.Control.Enables),
 		},
 		{
-			name: "default-local-storage-path", scope: serverOnly, defaultText: "storage/ in each node's data directory",
+			name: "default-local-storage-path", scope: serverOnly, clusterWide: true, defaultText: "storage/ in each node's data directory",
 			usage: "Directory for local volumes, on every node",
 			value: one(path("DIR"), &t.Control.DefaultLocalStoragePath),
 		},
 		{
-			name: "prune-manifests", scope: serverOnly,
+			name: "prune-manifests", scope: serverOnly, clusterWide: true,
 			usage: "Delete the objects of a manifest that has been gone for 30 s",
 			value: toggle(&t.Control.PruneManifests),
 		},
 		{
-			name: "disable-cloud-controller", scope: serverOnly,
+			name: "disable-cloud-controller", scope: serverOnly, clusterWide: true,
 			usage: "Leave nodes' addresses and provider IDs to the kubelet, or to your own cloud controller",
 			value: toggle(&t.Control.DisableCCM),
 		},

@@ -8,27 +8,27 @@ func networkOptions(t *target) table {
 			value: one(listenAddress(), &t.Control.BindAddress, &t.Node.AgentConfig.ListenAddress),
 		},
 		{
-			name: "cluster-cidr", scope: serverOnly,
+			name: "cluster-cidr", scope: serverOnly, clusterWide: true,
 			usage: "Address range for pods, one for each IP family",
 			value: list(cidr(), &t.Control.ClusterIPRanges),
 		},
 		{
-			name: "service-cidr", scope: serverOnly,
+			name: "service-cidr", scope: serverOnly, clusterWide: true,
 			usage: "Address range for Services, one for each IP family",
 			value: list(cidr(), &t.Control.ServiceIPRanges),
 		},
 		{
-			name: "cluster-dns", scope: serverOnly, defaultText: "address 10 of each Service range",
+			name: "cluster-dns", scope: serverOnly, clusterWide: true, defaultText: "address 10 of each Service range",
 			usage: "Address of the DNS Service, one for each IP family",
 			value: list(hostAddress(), &t.Control.ClusterDNSs),
 		},
 		{
-			name: "cluster-domain", scope: serverOnly,
+			name: "cluster-domain", scope: serverOnly, clusterWide: true,
 			usage: "DNS suffix of the cluster",
 			value: one(domainName("DOMAIN", maxDNSName), &t.Control.ClusterDomain),
 		},
 		{
-			name: "service-node-port-range", scope: serverOnly,
+			name: "service-node-port-range", scope: serverOnly, clusterWide: true,
 			usage: "Ports for NodePort Services",
 			value: one(portRange(), &t.Control.ServiceNodePortRange),
 		},

@@ -6,7 +6,7 @@ func podNetworkOptions(t *target) table {
 	shared := &t.Control.Flannel
 	return table{
 		{
-			name: "flannel-backend", scope: serverOnly,
+			name: "flannel-backend", scope: serverOnly, clusterWide: true,
 			usage: "Pod network; with none, install a CNI plugin yourself",
 			value: one(enum([]string{
 				config.FlannelBackendVXLAN, config.FlannelBackendHostGW, config.FlannelBackendWireguard, "wireguard-native",
@@ -14,37 +14,37 @@ func podNetworkOptions(t *target) table {
 			}), &t.Control.FlannelBackend),
 		},
 		{
-			name: "flannel-port", scope: serverOnly, defaultText: "8472 for vxlan, 51820 for wireguard",
+			name: "flannel-port", scope: serverOnly, clusterWide: true, defaultText: "8472 for vxlan, 51820 for wireguard",
 			usage: "UDP port of the tunnel",
 			value: one(port(), &shared.Port),
 		},
 		{
-			name: "flannel-port-v6", scope: serverOnly, defaultText: "51821",
+			name: "flannel-port-v6", scope: serverOnly, clusterWide: true, defaultText: "51821",
 			usage: "UDP port of wireguard's IPv6 tunnel",
 			value: one(port(), &shared.PortV6),
 		},
 		{
-			name: "flannel-direct-routing", scope: serverOnly,
+			name: "flannel-direct-routing", scope: serverOnly, clusterWide: true,
 			usage: "With vxlan, route directly between nodes of one subnet",
 			value: toggle(&shared.DirectRouting),
 		},
 		{
-			name: "flannel-external-ip", scope: serverOnly,
+			name: "flannel-external-ip", scope: serverOnly, clusterWide: true,
 			usage: "Have nodes reach each other at their external addresses",
 			value: toggle(&shared.ExternalIP),
 		},
 		{
-			name: "flannel-no-masq", scope: serverOnly,
+			name: "flannel-no-masq", scope: serverOnly, clusterWide: true,
 			usage: "Keep pods' addresses on traffic that leaves the cluster",
 			value: toggle(&shared.NoMasquerade),
 		},
 		{
-			name: "flannel-masq-except", scope: serverOnly,
+			name: "flannel-masq-except", scope: serverOnly, clusterWide: true,
 			usage: "Keep pods' addresses on traffic to this range",
 			value: list(cidr(), &shared.MasqueradeExcept),
 		},
 		{
-			name: "flannel-ipv6-masq", scope: serverOnly,
+			name: "flannel-ipv6-masq", scope: serverOnly, clusterWide: true,
 			usage: "Masquerade pods' IPv6 traffic too",
 			value: toggle(&shared.IPv6Masquerade),
 		},

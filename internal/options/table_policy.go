@@ -3,7 +3,7 @@ package options
 func policyOptions(t *target) table {
 	return table{
 		{
-			name: "disable-network-policy", scope: serverOnly,
+			name: "disable-network-policy", scope: serverOnly, clusterWide: true,
 			usage: "Do not enforce NetworkPolicy",
 			value: toggle(&t.Control.DisableNPC),
 		},

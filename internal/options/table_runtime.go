@@ -35,7 +35,7 @@ func runtimeOptions(t *target) table {
 			value: toggle(&node.Containerd.NoDefaultEndpoint),
 		},
 		{
-			name: "system-default-registry", env: "SYSTEM_DEFAULT_REGISTRY", scope: serverOnly,
+			name: "system-default-registry", env: "SYSTEM_DEFAULT_REGISTRY", scope: serverOnly, clusterWide: true,
 			usage: "Registry for Traefik's image, and for a pause or Helm job image that names none",
 			value: one(registryName(), &t.Control.SystemDefaultRegistry),
 		},

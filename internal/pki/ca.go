@@ -15,19 +15,15 @@ import (
 	"knarr/internal/textfile"
 )
 
-const (
-	caLifetime = 10 * 365 * 24 * time.Hour
-	// backdate lets hosts whose clocks are a little behind accept a new certificate.
-	backdate = time.Hour
-)
-
 // CA is a certificate authority. Chain starts with its own certificate; a
 // user's CA may add the ones above it.
 type CA struct {
 	Chain []*x509.Certificate
 	// PEM is the certificate file's content.
 	PEM []byte
-	key crypto.Signer
+	// LeafLifetime is that of the certificates that it signs.
+	LeafLifetime time.Duration
+	key          crypto.Signer
 }
 
 // LoadCA reads an authority and checks that it can sign.
@@ -50,16 +46,17 @@ func LoadCA(certPath, keyPath string) (*CA, error) {
 			return nil, fmt.Errorf("%s is damaged: %w", certPath, err)
 		}
 	}
-	return &CA{Chain: chain, PEM: content, key: key}, nil
+	return &CA{Chain: chain, PEM: content, LeafLifetime: 365 * 24 * time.Hour, key: key}, nil
 }
 
-// CreateCA writes a self-signed CA certificate for key.
+// CreateCA writes a self-signed CA certificate for key. It is valid at any time,
+// since tokens pin its bytes and the clock may be wrong now.
 func CreateCA(certPath, name string, key crypto.Signer) error {
 	now := time.Now()
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: fmt.Sprintf("%s@%d", name, now.Unix())},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.Add(caLifetime),
+		NotBefore:             time.Unix(0, 0),
+		NotAfter:              time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		BasicConstraintsValid: true,
 		IsCA:                  true,

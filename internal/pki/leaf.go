@@ -9,14 +9,10 @@ import (
 	"net/netip"
 	"slices"
 	"time"
-
-	"knarr/internal/atomicfile"
 )
 
-const (
-	leafLifetime = 365 * 24 * time.Hour
-	renewBefore  = 120 * 24 * time.Hour
-)
+// Backdate lets hosts whose clocks are a little behind accept a new certificate.
+const Backdate = time.Hour
 
 // Identity is what a leaf certificate says. One with Hosts, which are names or
 // addresses, serves TLS; one without is a client.
@@ -24,13 +20,9 @@ type Identity struct {
 	Name   string
 	Groups []string
 	Hosts  []string
+	// Peer makes one with Hosts a client too.
+	Peer bool
 }
-
-// Pair locates a certificate and its key.
-type Pair struct{ Cert, Key string }
-
-// PairAt returns base.crt and base.key.
-func PairAt(base string) Pair { return Pair{base + ".crt", base + ".key"} }
 
 func (id Identity) usage() x509.ExtKeyUsage {
 	if len(id.Hosts) > 0 {
@@ -39,15 +31,18 @@ func (id Identity) usage() x509.ExtKeyUsage {
 	return x509.ExtKeyUsageClientAuth
 }
 
-func (id Identity) template() *x509.Certificate {
+func (id Identity) template(lifetime time.Duration) *x509.Certificate {
 	now := time.Now()
 	cert := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: id.Name, Organization: id.Groups},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.Add(leafLifetime),
+		NotBefore:             now.Add(-Backdate),
+		NotAfter:              now.Add(lifetime),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{id.usage()},
 		BasicConstraintsValid: true,
+	}
+	if id.Peer {
+		cert.ExtKeyUsage = append(cert.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
 	}
 	for _, host := range slices.Compact(slices.Sorted(slices.Values(id.Hosts))) {
 		if addr, err := netip.ParseAddr(host); err == nil {
@@ -61,7 +56,7 @@ func (id Identity) template() *x509.Certificate {
 
 // Sign returns a PEM certificate for the key, followed by the CA's chain.
 func (ca *CA) Sign(id Identity, public crypto.PublicKey) ([]byte, error) {
-	der, err := x509.CreateCertificate(rand.Reader, id.template(), ca.Chain[0], public, ca.key)
+	der, err := x509.CreateCertificate(rand.Reader, id.template(ca.LeafLifetime), ca.Chain[0], public, ca.key)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +66,7 @@ func (ca *CA) Sign(id Identity, public crypto.PublicKey) ([]byte, error) {
 // Ensure makes the files hold a current certificate for exactly this identity,
 // keeping the key where it can.
 func (ca *CA) Ensure(id Identity, files Pair) error {
-	key, err := EnsureKey(files.Key)
+	key, err := files.KeyToCertify()
 	if err != nil {
 		return err
 	}
@@ -82,13 +77,13 @@ func (ca *CA) Ensure(id Identity, files Pair) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(files.Cert, signed, 0o644)
+	return files.SaveCert(signed)
 }
 
 func (ca *CA) stillFits(cert *x509.Certificate, id Identity) bool {
 	_, err := cert.Verify(x509.VerifyOptions{Roots: ca.Pool(), KeyUsages: []x509.ExtKeyUsage{id.usage()}})
-	want := id.template()
-	return err == nil && time.Until(cert.NotAfter) > renewBefore &&
+	want := id.template(ca.LeafLifetime)
+	return err == nil && !IsDue(cert) && (Lifetime(cert)-ca.LeafLifetime).Abs() < time.Second &&
 		cert.Subject.CommonName == id.Name &&
 		slices.Equal(slices.Sorted(slices.Values(cert.Subject.Organization)), slices.Sorted(slices.Values(id.Groups))) &&
 		slices.Equal(cert.DNSNames, want.DNSNames) &&

@@ -37,7 +37,8 @@ func Take(ctx context.Context, h installed.Host) Report {
 		s.cluster(ctx)
 	}
 	if h.Role == options.Server {
-		s.datastore()
+		s.datastore(ctx)
+		s.snapshots(ctx)
 	}
 	s.certificates()
 	s.registries()

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	certutil "k8s.io/client-go/util/cert"
 
@@ -126,4 +128,15 @@ func rootOf(certs []*x509.Certificate) *x509.Certificate {
 		return nil
 	}
 	return chains[0][len(chains[0])-1]
+}
+
+// FormerFile is where a server keeps its numbered token once that has been rotated.
+func FormerFile(tokenFile string, number int) string { return fmt.Sprint(tokenFile, ".", number) }
+
+// CheckSecret refuses a secret that would not come back from a token file as it is.
+func CheckSecret(secret string) error {
+	if len(secret) > maxFileBytes/2 || strings.ContainsFunc(secret, func(char rune) bool { return !unicode.IsPrint(char) }) || !utf8.ValidString(secret) {
+		return fmt.Errorf("a token is one line of at most %d printable characters", maxFileBytes/2)
+	}
+	return nil
 }

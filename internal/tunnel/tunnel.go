@@ -87,12 +87,14 @@ func request(stream net.Conn, target string) error {
 }
 
 // Serve is the node's end. It returns when the tunnel or ctx ends.
-func Serve(ctx context.Context, conn io.ReadWriteCloser, kubeletHost string) error {
-	mux, err := yamux.Server(conn, settings())
+func Serve(ctx context.Context, conn io.ReadWriteCloser, kubeletHost string, hasOthers func() bool) error {
+	watched := &heardConn{ReadWriteCloser: conn}
+	mux, err := yamux.Server(watched, settings())
 	if err != nil {
 		return err
 	}
 	defer mux.Close()
+	go closeWhenSilent(mux, watched, hasOthers)
 	for {
 		stream, err := mux.AcceptStreamWithContext(ctx)
 		if err != nil {

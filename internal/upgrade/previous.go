@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/datadir"
 	"knarr/internal/release"
 	"knarr/internal/sqlitecopy"
@@ -23,6 +25,8 @@ type previous struct {
 	// Formats has the format of each part of the data directory.
 	Formats     map[string]int `json:"formats"`
 	HasDatabase bool           `json:"hasDatabase"`
+	// Snapshot is the copy of a datastore that other servers may share.
+	Snapshot string `json:"snapshot,omitempty"`
 	// Next is the version that replaced it, and Unproven says that it has not been healthy yet.
 	Next     string `json:"next"`
 	Unproven bool   `json:"unproven"`
@@ -52,7 +56,7 @@ func (s Installation) settle() error {
 func (s Installation) previousFile() string   { return filepath.Join(s.previousDir(), "previous.json") }
 func (s Installation) previousBinary() string { return filepath.Join(s.previousDir(), "knarr") }
 func (s Installation) database() string {
-	return filepath.Join(s.Config.Control.Datastore.Dir, "state.db")
+	return datastore.SQLiteFile(&s.Config.Control)
 }
 
 func (s Installation) databaseCopy() string {
@@ -106,6 +110,10 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 			return fmt.Errorf("%s/ has format %d by now, which %s cannot read. To rewind the data to %s, run: %s upgrade --rollback --restore-data",
 				part, format, saved.Version, saved.Saved.Format(time.RFC3339), s.previousBinary())
 		}
+	}
+	if rewind && s.sharesDatastore() {
+		return fmt.Errorf("the datastore is %s, which other servers may share, so it is not rewound and nothing was changed. "+
+			"To do that, stop every server and run: knarr snapshot restore %s", datastore.KindOf(&s.Config.Control), cmp.Or(saved.Snapshot, "SNAPSHOT"))
 	}
 	err := s.manager().Stop(ctx)
 	if err == nil && rewind {

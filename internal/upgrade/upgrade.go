@@ -74,12 +74,19 @@ func (s Installation) Stage(ctx context.Context, binary, version string, stop bo
 			return err
 		}
 	}
+	var snapshot string
 	var err error
+	if !keep {
+		if snapshot, err = s.saveSnapshot(ctx); err != nil {
+			return err
+		}
+	}
 	if stop {
 		err = s.manager().Stop(ctx)
 	}
 	if err == nil && !keep {
 		saved, err = s.saveData()
+		saved.Snapshot = snapshot
 	}
 	if saved.Next, saved.Unproven = version, stop || keep; err == nil {
 		err = s.writePrevious(saved)

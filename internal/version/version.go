@@ -2,6 +2,9 @@
 package version
 
 import (
+	"regexp"
+	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -30,4 +33,16 @@ func MinorsBetween(from, to string) int {
 		return 0
 	}
 	return 1000*(int(b.Major())-int(a.Major())) + int(b.Minor()) - int(a.Minor())
+}
+
+// Compare orders two of knarr's versions. One that cannot be read is the oldest.
+func Compare(a, b string) int {
+	numbers := func(text string) (all []int) {
+		for _, digits := range regexp.MustCompile(`\d+`).FindAllString(text, -1) {
+			n, _ := strconv.Atoi(digits) // too large a number counts as the largest
+			all = append(all, n)
+		}
+		return all
+	}
+	return slices.Compare(numbers(a), numbers(b))
 }

@@ -77,3 +77,4 @@ spec:
                     properties:
                       name: {type: string}
                       checksum: {type: string}
+                      version: {type: string, description: The version that packaged the file. The newest wins.}

@@ -80,6 +80,9 @@ func (b *board) update(listing source.Listing, existingAddons []string) (problem
 			continue
 		}
 		b.vanished[name] = b.vanished[name] || b.rootLost
+		if old.Files[name] != nil {
+			delete(b.outcomes, name)
+		}
 		if file := b.parsed[name]; file != nil && b.unreadableAbove(file.Path) == nil {
 			delete(b.parsed, name)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/source"
@@ -34,6 +35,9 @@ func (p *pass) chooseContent(ctx context.Context) error {
 	// edits to its objects show as drift and are not overwritten.
 	resumed := p.active == nil && p.addon.Spec.Checksum == file.Checksum &&
 		slices.Contains(p.addon.Status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: file.Checksum})
+	if p.roster != nil {
+		resumed = p.active == nil && p.addon.Spec.Checksum == file.Checksum && meta.IsStatusConditionTrue(p.addon.Status.Conditions, k3sv1.ConditionApplied)
+	}
 	if resumed {
 		p.activate(true)
 		return nil

@@ -54,12 +54,13 @@ func (b *board) holdOn(name string) *fault {
 	for _, needed := range dependencies {
 		state := "is not Ready"
 		switch file := b.listing.Files[needed.addon]; {
+		case b.outcomes[needed.addon].ready:
+			// The file may be another server's.
+			continue
 		case file == nil:
 			state = "has no file"
 		case file.Skipped || file.Disabled:
 			state = "is skipped or disabled"
-		case b.outcomes[needed.addon].ready:
-			continue
 		}
 		return &fault{reason: reasonWaitingForAddon, position: needed.position, message: fmt.Sprintf("it depends on the Addon %s, which %s", needed.addon, state)}
 	}

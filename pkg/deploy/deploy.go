@@ -19,6 +19,7 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/addon/store"
+	"knarr/internal/controlplane/servers"
 	"knarr/internal/controlplane/traefik"
 	"knarr/pkg/daemons/config"
 )
@@ -46,6 +47,8 @@ type deployer struct {
 	watches *watches
 	queue   workqueue.TypedDelayingInterface[string]
 	board   *board
+	// roster is nil where the datastore allows only one server.
+	roster *servers.Roster
 
 	waitingForTraefik chan []byte
 }
@@ -72,6 +75,9 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 			log.Error("Traefik will not be deployed when needed: " + err.Error())
 		}
 	})
+	if d.roster != nil {
+		running.Go(func() { _ = d.roster.OnChange(ctx, log, d.wakeAll) }) // it ends with ctx
+	}
 	// Workers wait for the first listing, or every Addon would look orphaned.
 	startWorkers := sync.OnceFunc(func() {
 		for range workers {
@@ -106,6 +112,11 @@ func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, contro
 	if d.addons, err = store.New(api); err != nil {
 		return nil, err
 	}
+	if !control.NoLeaderElect {
+		if d.roster, err = servers.Watch(ctx, client); err != nil {
+			return nil, err
+		}
+	}
 	d.health = health.Checker{Cluster: d.cluster, Client: client}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
@@ -124,5 +135,11 @@ func (d *deployer) work(ctx context.Context) {
 			d.queue.AddAfter(name, again)
 		}
 		d.queue.Done(name)
+	}
+}
+
+func (d *deployer) wakeAll() {
+	for _, name := range d.watches.addonNames() {
+		d.queue.Add(name)
 	}
 }

@@ -29,6 +29,7 @@ const (
 	reasonWaitingForNamespace reason = "WaitingForNamespace"
 	reasonWaitingForObject    reason = "WaitingForObject"
 	reasonWaitingForWriter    reason = "WaitingForWriter"
+	reasonWaitingForServers   reason = "WaitingForServers"
 	reasonWaitingForApply     reason = "WaitingForApply"
 )
 

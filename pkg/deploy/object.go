@@ -133,7 +133,7 @@ func (p *pass) mayWrite(ctx context.Context, target live.Target, current *unstru
 	if p.board.unparsed()[owner] != nil {
 		return because(reasonWaitingForObject, p.board.pathOf(owner)+" owns it and cannot be read at present")
 	}
-	if slices.Contains(p.board.claimants(live.KeyOf(target.ObjectReference), p.name), owner) {
+	if key := live.KeyOf(target.ObjectReference); slices.Contains(p.board.claimants(key, p.name), owner) || p.declaredElsewhere(owner, key) {
 		return because(reasonConflict, fmt.Sprintf("%s (Addon %s) declares it too and owns it: remove it from one of the files", p.board.pathOf(owner), owner))
 	}
 	return nil

@@ -92,6 +92,8 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 			// It has moved to another file, which takes it over.
 			p.queue.Add(heirs[0])
 		case !remove:
+		case p.someAreDown:
+			p.notes = append(p.notes, fmt.Sprintf("%s is kept until all servers are up", entry))
 		case p.possibleHeir(entry) != "":
 			p.notes = append(p.notes, fmt.Sprintf("%s is kept until %s can be read, in case it has moved there", entry, p.possibleHeir(entry)))
 		case leftover.Fate == live.Protected:

@@ -39,6 +39,8 @@ type pass struct {
 	notReady []string
 	drifted  []string
 	notes    []string
+	// someAreDown stops pruning: what those servers hold is not known.
+	someAreDown bool
 	// again is when the next pass is due, if ever.
 	again time.Duration
 }
@@ -73,6 +75,11 @@ func (p *pass) run(ctx context.Context) error {
 			return err
 		}
 		p.addon, p.version = created, created.ResourceVersion
+	}
+	if p.addon != nil && p.roster != nil {
+		if goOn, err := p.conferWithPeers(ctx); !goOn {
+			return err
+		}
 	}
 	switch {
 	case p.file != nil && !p.file.Skipped && !p.file.Disabled:

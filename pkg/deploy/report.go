@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -47,6 +46,10 @@ func (p *pass) report(ctx context.Context) error {
 		p.describeFaults(status)
 	} else {
 		updated.Spec.Checksum = p.active.Checksum
+		// Servers that have gone need no mention while the file has a holder.
+		status.Servers = slices.DeleteFunc(status.Servers, func(entry k3sv1.ServerContent) bool {
+			return p.roster != nil && (entry.Name == "" || p.isGone(ctx, entry.Name))
+		})
 		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kindsAnnotation, kindsOf(p.inventory))
 		p.describeRollout(status)
 	}
@@ -88,18 +91,6 @@ func (p *pass) describeRollout(status *k3sv1.AddonStatus) {
 	status.State, status.Message = k3sv1.StateReady, summary(slices.Concat(p.drifted, p.notes), maxListed)
 	if len(p.drifted) > 0 {
 		status.State = k3sv1.StateDrifted
-	}
-}
-
-// recordServer sets this server's entry and leaves the others'.
-func (p *pass) recordServer(status *k3sv1.AddonStatus) {
-	if p.unreadable != nil {
-		return
-	}
-	status.Servers = slices.DeleteFunc(status.Servers, func(entry k3sv1.ServerContent) bool { return entry.Name == p.server })
-	if p.file != nil {
-		status.Servers = append(status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: p.file.Checksum})
-		slices.SortFunc(status.Servers, func(a, b k3sv1.ServerContent) int { return cmp.Compare(a.Name, b.Name) })
 	}
 }
 

@@ -47,3 +47,12 @@ func stage(log *slog.Logger, control *config.Control, chosen func(name string) b
 	}
 	return errors.Join(problems...)
 }
+
+// isPackaged tells knarr's own files from a user's.
+func isPackaged(root, path string) bool {
+	if filepath.Dir(path) != filepath.Clean(root) {
+		return false
+	}
+	content, _ := textfile.Read(path, maxPackagedBytes)
+	return bytes.HasPrefix(content, []byte(packagedMark))
+}

@@ -54,6 +54,9 @@ func Ensure(control *config.Control) (Authorities, error) {
 	if err := errors.Join(serverErr, clientErr, proxyErr); err != nil {
 		return Authorities{}, err
 	}
+	for _, ca := range []*pki.CA{server, client, proxy} {
+		ca.LeafLifetime = control.CertificateLifetime
+	}
 	masters := []string{"system:masters"}
 	for _, leaf := range []struct {
 		name       Leaf

@@ -6,9 +6,12 @@ import (
 	"maps"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"knarr/internal/args"
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
+	"knarr/internal/controlplane/servers"
 	"knarr/pkg/daemons/config"
 )
 
@@ -17,15 +20,18 @@ func EgressConfig(control *config.Control) string {
 	return filepath.Join(control.ServerDir(), "etc", "egress-selector-config.yaml")
 }
 
-// APIServer returns kube-apiserver's arguments for a datastore at endpoint.
-func APIServer(control *config.Control, endpoint string) []string {
-	files := control.Runtime
+// APIServer returns kube-apiserver's arguments.
+func APIServer(control *config.Control) []string {
+	files, store := control.Runtime, datastore.AddressOf(control)
 	serving := credentials.ServingAPIServer.Files(control)
 	toKubelets := credentials.ClientAPIServer.Files(control)
 	toExtensions := credentials.ClientAuthProxy.Files(control)
 	issuer := "https://kubernetes.default.svc." + control.ClusterDomain
 	defaults := args.Defaults{
-		"etcd-servers": endpoint,
+		"etcd-servers":  strings.Join(store.URLs, ","),
+		"etcd-cafile":   store.CAFile,
+		"etcd-certfile": store.CertFile,
+		"etcd-keyfile":  store.KeyFile,
 
 		"advertise-address":        control.AdvertiseIP.String(),
 		"secure-port":              strconv.Itoa(control.ListenPort),
@@ -67,6 +73,9 @@ func APIServer(control *config.Control, endpoint string) []string {
 	if control.DisableCCM {
 		// Another cloud's host names need not be in the kubelets' certificates.
 		defaults["kubelet-preferred-address-types"] = "InternalIP,ExternalIP,Hostname"
+	}
+	if control.EncryptSecrets {
+		defaults["encryption-provider-config"], defaults["encryption-provider-config-automatic-reload"] = files.EncryptionConfig, "true"
 	}
 	if control.BindAddress.IsValid() {
 		defaults["bind-address"] = control.BindAddress.String()
@@ -111,13 +120,16 @@ func Scheduler(control *config.Control) []string {
 func controllerDefaults(control *config.Control, kubeconfig string) args.Defaults {
 	serving := credentials.ServingControllers.Files(control)
 	return args.Defaults{
-		"kubeconfig":                kubeconfig,
-		"authentication-kubeconfig": kubeconfig,
-		"authorization-kubeconfig":  kubeconfig,
-		"bind-address":              "127.0.0.1",
-		"tls-cert-file":             serving.Cert,
-		"tls-private-key-file":      serving.Key,
-		"leader-elect":              strconv.FormatBool(!control.NoLeaderElect),
-		"profiling":                 "false",
+		"kubeconfig":                  kubeconfig,
+		"authentication-kubeconfig":   kubeconfig,
+		"authorization-kubeconfig":    kubeconfig,
+		"bind-address":                "127.0.0.1",
+		"tls-cert-file":               serving.Cert,
+		"tls-private-key-file":        serving.Key,
+		"leader-elect":                strconv.FormatBool(!control.NoLeaderElect),
+		"leader-elect-lease-duration": servers.LeaseDuration.String(),
+		"leader-elect-renew-deadline": servers.RenewDeadline.String(),
+		"leader-elect-retry-period":   servers.RetryPeriod.String(),
+		"profiling":                   "false",
 	}
 }

@@ -68,6 +68,17 @@ func (r *Router) Attach(node string, session tunnel.Session) {
 	}()
 }
 
+// DropTunnels closes them all.
+func (r *Router) DropTunnels() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, sessions := range r.sessions {
+		for _, session := range sessions {
+			go session.Close()
+		}
+	}
+}
+
 func (r *Router) sessionsOf(node string) []tunnel.Session {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -13,7 +13,8 @@ import (
 	"knarr/internal/kubeclient"
 )
 
-const label = "node-role.kubernetes.io/control-plane"
+// Label marks a server's Node.
+const Label = "node-role.kubernetes.io/control-plane"
 
 // Run keeps the label on the named Node until ctx ends.
 func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory, name string) error {
@@ -21,8 +22,8 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 	source := nodes.Informer()
 	shared.Start(ctx.Done())
 	return kubeclient.Reconcile(ctx, log, "this server's role label", func() error {
-		if node, missing := nodes.Lister().Get(name); missing == nil && node.Labels[label] != "true" {
-			patch := []byte(`{"metadata":{"labels":{"` + label + `":"true"}}}`)
+		if node, missing := nodes.Lister().Get(name); missing == nil && node.Labels[Label] != "true" {
+			patch := []byte(`{"metadata":{"labels":{"` + Label + `":"true"}}}`)
 			_, err := client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
 		}

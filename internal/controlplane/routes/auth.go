@@ -4,10 +4,13 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/x509"
+	"errors"
 	"net/http"
 	"slices"
 
 	"knarr/internal/join"
+	"knarr/internal/pki"
+	"knarr/internal/token"
 )
 
 type role int
@@ -55,10 +58,15 @@ func (r *Routes) authenticated(handle func(http.ResponseWriter, *http.Request, r
 
 func (r *Routes) roleByToken(request *http.Request) (role, error) {
 	_, secret, _ := request.BasicAuth()
+	// The files follow a rotation.
+	server, serverErr := token.Read(r.control.Runtime.TokenFile)
+	agent, agentErr := token.Read(r.control.Runtime.AgentTokenFile)
 	switch {
-	case sameSecret(secret, r.serverSecret):
+	case serverErr != nil || agentErr != nil:
+		return stranger, errors.New("it cannot read its tokens")
+	case sameSecret(secret, server.Secret):
 		return serverRole, nil
-	case sameSecret(secret, r.agentSecret):
+	case sameSecret(secret, agent.Secret):
 		return agentRole, nil
 	}
 	if valid, err := r.tokens.Valid(request.Context(), secret); !valid {
@@ -68,13 +76,16 @@ func (r *Routes) roleByToken(request *http.Request) (role, error) {
 }
 
 // isNode wants the password as well as the certificate, which cannot be revoked
-// and so outlives a deleted Node.
+// and so outlives a deleted Node. That lets a node back in whose certificate
+// expired while it was off.
 func (r *Routes) isNode(request *http.Request) (bool, error) {
 	if request.TLS == nil || len(request.TLS.PeerCertificates) == 0 {
 		return false, nil
 	}
 	name, cert := request.Header.Get(join.NodeNameHeader), request.TLS.PeerCertificates[0]
-	_, err := cert.Verify(x509.VerifyOptions{Roots: r.authorities.Client.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	_, err := cert.Verify(x509.VerifyOptions{
+		Roots: r.authorities.Client.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: cert.NotBefore.Add(pki.Backdate),
+	})
 	if genuine := err == nil && cert.Subject.CommonName == nodeUser(name) && slices.Contains(cert.Subject.Organization, nodesGroup); !genuine {
 		return false, nil
 	}

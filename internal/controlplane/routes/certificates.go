@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/nodenames"
+	"knarr/internal/controlplane/servers"
 	"knarr/internal/join"
 	"knarr/internal/pki"
 )
@@ -32,7 +34,12 @@ func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, call
 		return
 	}
 	name := request.Header.Get(join.NodeNameHeader)
-	hosts, err := r.servingHosts(name, asked.Addresses, caller)
+	apiHosts, err := r.apiHosts(request.Context())
+	if err != nil && !r.isOwnNode(name, caller) {
+		unavailable(w, err)
+		return
+	}
+	hosts, err := r.servingHosts(name, asked.Addresses, apiHosts, caller)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
@@ -78,9 +85,22 @@ func (r *Routes) isOwnNode(name string, caller role) bool {
 	return caller == serverRole && name == r.ownNode
 }
 
+// apiHosts lists the names and addresses of every server's API.
+func (r *Routes) apiHosts(ctx context.Context) ([]string, error) {
+	hosts := credentials.APIHosts(r.control)
+	if r.control.NoLeaderElect {
+		return hosts, nil
+	}
+	all, err := servers.List(ctx, r.client)
+	for _, server := range all {
+		hosts = append(hosts, server.Hosts...)
+	}
+	return hosts, err
+}
+
 // servingHosts decides what a kubelet may answer to. One CA signs for kubelets
 // and the API, so an agent must not get any of the API's names.
-func (r *Routes) servingHosts(name string, addresses []netip.Addr, caller role) ([]string, error) {
+func (r *Routes) servingHosts(name string, addresses []netip.Addr, apiHosts []string, caller role) ([]string, error) {
 	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
 		return nil, fmt.Errorf("the node name %q is not valid (%s): set --node-name", name, problems[0])
 	}
@@ -93,7 +113,6 @@ func (r *Routes) servingHosts(name string, addresses []netip.Addr, caller role) 
 	if r.isOwnNode(name, caller) {
 		return hosts, nil
 	}
-	apiHosts := credentials.APIHosts(r.control)
 	isAPIHost := func(host string) bool {
 		_, parent, _ := strings.Cut(host, ".")
 		return slices.ContainsFunc(apiHosts, func(api string) bool { return canonicalHost(api) == host || canonicalHost(api) == "*."+parent })

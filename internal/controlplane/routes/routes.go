@@ -3,7 +3,6 @@ package routes
 
 import (
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,37 +10,35 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/bootstraptoken"
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/egress"
 	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/installscript"
 	"knarr/internal/join"
-	"knarr/internal/token"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
 
 // Routes answers joining nodes.
 type Routes struct {
-	control      *config.Control
-	authorities  credentials.Authorities
-	serverSecret string
-	agentSecret  string
-	tokens       bootstraptoken.Store
-	names        nodenames.Registry
-	attempts     *attempts
-	router       *egress.Router
-	ownNode      string
+	control     *config.Control
+	authorities credentials.Authorities
+	client      kubernetes.Interface
+	store       *datastore.Store
+	tokens      bootstraptoken.Store
+	names       nodenames.Registry
+	attempts    *attempts
+	router      *egress.Router
+	ownNode     string
 }
 
-// New reads the cluster's tokens.
-func New(control *config.Control, authorities credentials.Authorities, client kubernetes.Interface, router *egress.Router) (*Routes, error) {
-	server, serverErr := token.Read(control.Runtime.TokenFile)
-	agent, agentErr := token.Read(control.Runtime.AgentTokenFile)
+// New returns the routes.
+func New(control *config.Control, authorities credentials.Authorities, client kubernetes.Interface, router *egress.Router, store *datastore.Store) *Routes {
 	return &Routes{
-		control: control, authorities: authorities, serverSecret: server.Secret, agentSecret: agent.Secret,
+		control: control, authorities: authorities, client: client, store: store,
 		tokens: bootstraptoken.NewStore(client), names: nodenames.New(client), attempts: newAttempts(), router: router, ownNode: router.OwnNode(),
-	}, errors.Join(serverErr, agentErr)
+	}
 }
 
 // Wrap puts the routes in front of the apiserver's handler.
@@ -54,7 +51,11 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 	mux.HandleFunc("GET "+join.ConnectPath, r.connect)
 	mux.HandleFunc("GET "+join.InstallerPath, text([]byte(installscript.Text)))
 	mux.HandleFunc("GET "+join.DistPath+"{file}", withWholeToken(r.authenticated(newOwnBinary().serve)))
-	ours := []string{join.InstallerPath, join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath}
+	mux.HandleFunc("GET "+join.ServerOfferPath, r.forServers(r.serverOffer))
+	mux.HandleFunc("POST "+join.MembersPath, r.forServers(r.addMember))
+	ours := []string{
+		join.InstallerPath, join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath, join.ServerOfferPath, join.MembersPath,
+	}
 	files := static(r.control.StaticDir())
 	// API paths bypass the mux, which would clean and redirect them.
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -84,7 +85,7 @@ func text(content []byte) http.HandlerFunc {
 	}
 }
 
-func reply[T join.Settings | join.CertificatesResponse](w http.ResponseWriter, body T) {
+func reply[T join.Settings | join.CertificatesResponse | join.ServerOffer | join.MemberResponse](w http.ResponseWriter, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(body)
 }

@@ -38,12 +38,14 @@ func serverCAFile(node *config.Node) string { return filepath.Join(node.AgentDir
 
 // FetchCertificates has the server sign the node's keys, which never leave it.
 func (c *Client) FetchCertificates(ctx context.Context) error {
+	c.signing.Lock()
+	defer c.signing.Unlock()
 	node := c.node
 	asked := join.CertificatesRequest{
 		Addresses: slices.Concat(node.AgentConfig.NodeIPs, node.AgentConfig.NodeExternalIPs), Requests: map[join.Certificate][]byte{},
 	}
 	for name, credential := range credentials(node) {
-		key, err := pki.EnsureKey(credential.files.Key)
+		key, err := credential.files.KeyToCertify()
 		if err != nil {
 			return err
 		}
@@ -65,6 +67,16 @@ func (c *Client) FetchCertificates(ctx context.Context) error {
 	return saveCertificates(node, signed)
 }
 
+// RenewCertificates fetches them all if any is due.
+func (c *Client) RenewCertificates(ctx context.Context) error {
+	for _, credential := range credentials(c.node) {
+		if pair, err := tls.LoadX509KeyPair(credential.files.Cert, credential.files.Key); err != nil || pki.IsDue(pair.Leaf) {
+			return c.FetchCertificates(ctx)
+		}
+	}
+	return nil
+}
+
 // HasCertificates reports whether the node has joined this cluster under this
 // name, and still has all that it was given.
 func (c *Client) HasCertificates() bool {
@@ -83,7 +95,7 @@ func saveCertificates(node *config.Node, signed join.CertificatesResponse) error
 		if signed.Certificates[name] == "" {
 			return fmt.Errorf("the server sent no %s certificate", name)
 		}
-		if err := atomicfile.Write(credential.files.Cert, []byte(signed.Certificates[name]), 0o644); err != nil {
+		if err := credential.files.SaveCert([]byte(signed.Certificates[name])); err != nil {
 			return err
 		}
 	}

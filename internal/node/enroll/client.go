@@ -33,6 +33,10 @@ type Client struct {
 	node     *config.Node
 	token    token.Token
 	password string
+	// tokenFile is set for a server's own node.
+	tokenFile string
+	// signing keeps a renewal from crossing the first request.
+	signing sync.Mutex
 
 	warnOfSkew sync.Once
 }
@@ -47,10 +51,17 @@ func NewClient(log *slog.Logger, node *config.Node) (*Client, error) {
 	return &Client{log: log, node: node, token: parsed, password: password}, retry.Permanent(err)
 }
 
+// BesideServer has a server's own node ask only that server, with its token as it is at the time.
+func (c *Client) BesideServer(tokenFile string) { c.tokenFile = tokenFile }
+
 // ask sends a request to the first server that answers, once it has been verified.
 func (c *Client) ask(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	var firstErr error
-	for i, server := range Servers(c.node) {
+	servers := Servers(c.node)
+	if c.tokenFile != "" {
+		servers = servers[:1]
+	}
+	for i, server := range servers {
 		trust, err := c.verify(ctx, server)
 		if err == nil {
 			var answer []byte
@@ -73,7 +84,13 @@ func (c *Client) send(ctx context.Context, trust *tls.Config, method, server, pa
 	if err != nil {
 		return nil, err
 	}
-	request.SetBasicAuth(c.token.User, c.token.Secret)
+	own := c.token
+	if c.tokenFile != "" {
+		if own, err = token.Read(c.tokenFile); err != nil {
+			return nil, err
+		}
+	}
+	request.SetBasicAuth(own.User, own.Secret)
 	response, err := roundTrip(trust, request)
 	if err != nil {
 		return nil, err

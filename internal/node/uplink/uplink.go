@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -41,6 +42,9 @@ type Uplink struct {
 	// Connected is readable after a tunnel has come up.
 	Connected chan struct{}
 
+	// several says that the cluster has more than one server.
+	several atomic.Bool
+
 	mu        sync.Mutex
 	links     map[string]*link
 	lastAlarm time.Time
@@ -69,6 +73,7 @@ func (u *Uplink) Run(ctx context.Context, api kubernetes.Interface) error {
 		slice, _ := endpoints.Lister().EndpointSlices(metav1.NamespaceDefault).Get(apiService)
 		// The last server to stop empties the list, and will be back.
 		if servers := serversIn(slice); len(servers) > 0 {
+			u.several.Store(len(servers) > 1)
 			if err := enroll.RememberServers(u.node, servers); err != nil {
 				return err
 			}
@@ -117,7 +122,7 @@ func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
 		if err == nil {
 			session, end := context.WithCancel(ctx)
 			u.setSession(l, session)
-			err = tunnel.Serve(ctx, conn, u.node.AgentConfig.KubeletAddress().String())
+			err = tunnel.Serve(ctx, conn, u.node.AgentConfig.KubeletAddress().String(), u.several.Load)
 			u.setSession(l, nil)
 			end()
 			delay = firstRetry

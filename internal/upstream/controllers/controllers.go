@@ -4,6 +4,7 @@ package controllers
 import (
 	"context"
 
+	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/tools/cache"
 	manager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	manageroptions "k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
@@ -54,4 +55,9 @@ func NewScheduler(arguments []string) (run func(context.Context) error, err erro
 		}
 		return scheduler.Run(ctx, config, instance)
 	}, err
+}
+
+// SetGlobals applies the feature gates that have been parsed, in a process with no apiserver.
+func SetGlobals() error {
+	return flagset.Invalid(ManagerName, compatibility.DefaultComponentGlobalsRegistry.Set())
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // Control configures a server's control plane.
@@ -69,6 +70,23 @@ type Control struct {
 	PruneManifests bool
 
 	Datastore Datastore
+	// ClusterInit starts embedded etcd, and JoinURL is a server to join.
+	ClusterInit bool
+	JoinURL     string
+	// ClusterReset makes this server etcd's only member, or restores the
+	// snapshot at ClusterResetRestorePath, instead of running.
+	ClusterReset            bool
+	ClusterResetRestorePath string
+	ExtraEtcdArgs           []string
+	EtcdExposeMetrics       bool
+	Snapshots               Snapshots
+	// EncryptSecrets turns on encryption of Secrets, with keys for EncryptProvider.
+	EncryptSecrets  bool
+	EncryptProvider string
+	// CertificateLifetime is that of leaf certificates.
+	CertificateLifetime time.Duration
+	// ClusterWide holds, by option name, the settings given here that all servers share.
+	ClusterWide map[string][]string
 	// NoLeaderElect is set where the datastore allows only one server.
 	NoLeaderElect bool
 
@@ -82,12 +100,6 @@ type Control struct {
 	ExtraHelmArgs []string
 
 	Runtime ControlRuntime
-}
-
-// Datastore says where the cluster's state is kept.
-type Datastore struct {
-	// Dir holds the SQLite database.
-	Dir string
 }
 
 // SetDefaults fills every field that is still zero and derives the rest.
@@ -121,7 +133,10 @@ func (c *Control) SetDefaults() {
 	c.Skips = union(c.Skips, c.Disables...)
 
 	c.Datastore.Dir = cmp.Or(c.Datastore.Dir, filepath.Join(c.ServerDir(), "db"))
-	c.NoLeaderElect = true
+	c.Snapshots.setDefaults(c.Datastore.Dir)
+	c.EncryptProvider = cmp.Or(c.EncryptProvider, "secretbox")
+	c.CertificateLifetime = cmp.Or(c.CertificateLifetime, 365*24*time.Hour)
+	c.NoLeaderElect = c.Datastore.Endpoint == "" && !c.ClusterInit && c.JoinURL == ""
 	c.Runtime.setDefaults(c.ServerDir())
 }
 

@@ -11,6 +11,10 @@ type ControlRuntimeBootstrap struct {
 	ClientCAKey        string
 	RequestHeaderCA    string
 	RequestHeaderCAKey string
+	ETCDServerCA       string
+	ETCDServerCAKey    string
+	ETCDPeerCA         string
+	ETCDPeerCAKey      string
 	// ServiceKey signs service account tokens.
 	ServiceKey string
 	// IPSECKey holds the ipsec backend's pre-shared key.
@@ -28,6 +32,9 @@ type ControlRuntime struct {
 	TokenFile      string
 	AgentTokenFile string
 
+	// EncryptionConfig holds the keys that encrypt Secrets.
+	EncryptionConfig string
+
 	KubeConfigAdmin      string
 	KubeConfigSupervisor string
 	KubeConfigController string
@@ -43,12 +50,17 @@ func (r *ControlRuntime) setDefaults(serverDir string) {
 		&r.ClientCAKey:        "client-ca.key",
 		&r.RequestHeaderCA:    "request-header-ca.crt",
 		&r.RequestHeaderCAKey: "request-header-ca.key",
+		&r.ETCDServerCA:       "etcd/server-ca.crt",
+		&r.ETCDServerCAKey:    "etcd/server-ca.key",
+		&r.ETCDPeerCA:         "etcd/peer-ca.crt",
+		&r.ETCDPeerCAKey:      "etcd/peer-ca.key",
 		&r.ServiceKey:         "service.key",
 	} {
 		setDefault(field, filepath.Join(r.TLSDir, name))
 	}
 	for field, name := range map[*string]string{
 		&r.IPSECKey:             "cred/ipsec.psk",
+		&r.EncryptionConfig:     "cred/encryption-config.json",
 		&r.TokenFile:            "token",
 		&r.AgentTokenFile:       "agent-token",
 		&r.KubeConfigAdmin:      "cred/admin.kubeconfig",

@@ -19,6 +19,7 @@ func Validate(control *Control, node *Node, report func(message string, options 
 		v.joining(node)
 		return
 	}
+	v.datastore(control)
 	// These come first, as the other rules pair entries up by family.
 	valid := []bool{
 		v.onePerFamily("cluster-cidr", firstAddresses(control.ClusterIPRanges)),

@@ -103,8 +103,11 @@ type ManagedObject struct {
 
 // ServerContent says which content of the file a server holds.
 type ServerContent struct {
+	// Name is empty for a server that has lost its whole directory.
 	Name     string `json:"name"`
 	Checksum string `json:"checksum,omitempty"`
+	// Version is knarr's, for a packaged file where there may be several servers.
+	Version string `json:"version,omitempty"`
 }
 
 // AddonList is a list of Addons.

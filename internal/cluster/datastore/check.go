@@ -1,37 +1,26 @@
-package cluster
+package datastore
 
 import (
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"slices"
 
 	"github.com/mattn/go-sqlite3"
 )
 
-// sqliteOptions differ from kine's in _synchronous=FULL, without which a power
-// cut can lose acknowledged commits, and in skipping the rewrite of the whole
-// file at each start.
-const sqliteOptions = "_journal_mode=WAL&_synchronous=FULL&_busy_timeout=30000&_txlock=immediate" +
-	"&_stmt_cache_size=20&_kine_disable_startup_vacuum=1"
-
-func sqliteDSN(path, options string) string {
-	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
-}
-
-// checkDatabase reads the whole database without changing it. Before the
+// CheckSQLite reads the whole database without changing it. Before the
 // cluster is initialized, it may be absent or unfinished.
-func checkDatabase(path string, initialized bool) error {
+func CheckSQLite(path string, initialized bool) error {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	case err == nil && info.Size() > 0:
 	case initialized:
-		return damage{fmt.Errorf("the database %s is missing or empty", path)}
+		return Damage{fmt.Errorf("the database %s is missing or empty", path)}
 	default:
 		return nil
 	}
@@ -42,12 +31,12 @@ func checkDatabase(path string, initialized bool) error {
 	case errors.As(err, &failure) && !slices.Contains([]sqlite3.ErrNo{sqlite3.ErrCorrupt, sqlite3.ErrNotADB, sqlite3.ErrError}, failure.Code):
 		return fmt.Errorf("cannot read %s (%w): check that its disk is writable and has space", path, err)
 	default:
-		return damage{fmt.Errorf("the database %s is damaged (%w)", path, err)}
+		return Damage{fmt.Errorf("the database %s is damaged (%w)", path, err)}
 	}
 }
 
-// damage is a fault in the database itself, as opposed to its surroundings.
-type damage struct{ error }
+// Damage is a fault in the database itself, as opposed to its surroundings.
+type Damage struct{ error }
 
 func checkPages(path string, initialized bool) error {
 	mode := "mode=ro"
@@ -72,9 +61,4 @@ func checkPages(path string, initialized bool) error {
 	}
 	var revision sql.NullInt64
 	return db.QueryRow("SELECT MAX(id) FROM kine").Scan(&revision)
-}
-
-func damagedDatabase(cause error, dir, marker string) error {
-	return fmt.Errorf("%w; it was left as it is. To recover, restore %s from a backup, or salvage a copy with sqlite3's .recover. "+
-		"To start an empty cluster instead, move that directory away and remove %s", cause, dir, marker)
 }

@@ -1,0 +1,77 @@
+package child
+
+import (
+	"context"
+	"time"
+
+	"knarr/internal/cluster/datastore"
+	"knarr/internal/cluster/snapshot"
+	"knarr/internal/cluster/vault"
+	"knarr/internal/controlplane/credentials"
+	"knarr/internal/controlplane/encryption"
+	"knarr/internal/pki"
+	"knarr/internal/retry"
+	"knarr/internal/supervisor"
+	"knarr/pkg/cluster"
+)
+
+// longestRun is well within the life of the certificate that the apiserver makes for itself.
+const longestRun = 300 * 24 * time.Hour
+
+// takeState completes the configuration from the vault, before the apiserver starts.
+func (c *plane) takeState(ctx context.Context) error {
+	state, err := c.vault.Read(ctx)
+	if err == nil {
+		err = c.checkSettings(state)
+	}
+	if c.Control.EncryptSecrets = state.Encryption.Enabled(); err != nil || !c.Control.EncryptSecrets {
+		return err
+	}
+	return encryption.Prepare(&c.Control, state.Encryption)
+}
+
+func (c *plane) checkSettings(state vault.State) error {
+	if !state.Settings.InEffect.Equal(c.InEffect) {
+		return retry.Permanent(supervisor.Outdated{Reason: "this server takes the cluster's settings"})
+	}
+	return nil
+}
+
+// follow takes up what a command or another server has changed.
+func (c *plane) follow(ctx context.Context, state vault.State) error {
+	if err := cluster.Install(c.log, &c.Control, state); err != nil {
+		return err
+	}
+	switch err := c.checkSettings(state); {
+	case err != nil || !state.Encryption.Enabled():
+		return err
+	case !c.Control.EncryptSecrets:
+		return retry.Permanent(supervisor.Reload{Reason: "encryption of Secrets has been turned on"})
+	}
+	return encryption.Load(ctx, c.vault, &c.Control, c.name(), state.Encryption)
+}
+
+// startUpkeep runs what lets a server go unattended.
+func (c *plane) startUpkeep() {
+	control, components := &c.Control, c.components
+	components.start("vault", func(ctx context.Context) error {
+		return c.vault.Follow(ctx, c.log, "the cluster's credentials", func(state vault.State) error { return c.follow(ctx, state) })
+	})
+	components.start("certificates", func(ctx context.Context) error {
+		ctx, stop := context.WithTimeout(ctx, longestRun)
+		defer stop()
+		pki.KeepRenewing(ctx, c.log, control.CertificateLifetime, func() error {
+			_, err := credentials.Ensure(control)
+			return err
+		})
+		return supervisor.Reload{Reason: "the apiserver's own certificate is due"}
+	})
+	if !control.Snapshots.Disable {
+		keeper := snapshot.Keeper{Log: c.log, Control: control, Node: c.name()}
+		components.start("snapshots", func(ctx context.Context) error { return keeper.Schedule(ctx, c.vault) })
+	}
+	if c.vault.Store.Kind != datastore.SQLite {
+		// Without its tunnel, a node turns to the other servers.
+		components.start("datastore", func(ctx context.Context) error { return c.vault.Store.Monitor(ctx, c.log, c.router.DropTunnels) })
+	}
+}

@@ -1,0 +1,84 @@
+// Package servers keeps track of the servers that share a datastore, each in a
+// ConfigMap, and elects one to run knarr's controllers.
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	recordPrefix = "knarr-server-"
+	recordLabel  = "knarr.io/server"
+	// nodeLeaseTime is the kubelet's.
+	nodeLeaseTime = 40 * time.Second
+)
+
+// Server is one record.
+type Server struct {
+	Name, ID, Version string
+	// Hosts are the names and addresses in its API's certificate.
+	Hosts []string
+	// PeerURL identifies its etcd member before that has started.
+	PeerURL string
+	// Registered says that it has had a Node.
+	Registered bool
+
+	// HasNode and Up are known to a Roster.
+	HasNode, Up bool
+}
+
+func serverOf(record *corev1.ConfigMap) Server {
+	data := record.Data
+	return Server{
+		Name: strings.TrimPrefix(record.Name, recordPrefix), ID: data["id"], Version: data["version"],
+		Hosts: strings.Fields(data["hosts"]), PeerURL: data["peerURL"], Registered: data["registered"] == "true",
+	}
+}
+
+// write sets the fields that one writer owns.
+func write(ctx context.Context, client kubernetes.Interface, name, writer string, data map[string]string) error {
+	record := applycorev1.ConfigMap(recordPrefix+name, metav1.NamespaceSystem).WithLabels(map[string]string{recordLabel: "true"}).WithData(data)
+	_, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, record, metav1.ApplyOptions{FieldManager: "knarr-" + writer, Force: true})
+	return err
+}
+
+// List asks the API.
+func List(ctx context.Context, client kubernetes.Interface) (all []Server, err error) {
+	records, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records.Items {
+		all = append(all, serverOf(&record))
+	}
+	return all, nil
+}
+
+// Expect records a server that has been admitted, so that its member is removed if it never comes.
+func Expect(ctx context.Context, client kubernetes.Interface, name, peerURL string) error {
+	return write(ctx, client, name, "admission", map[string]string{"peerURL": peerURL})
+}
+
+// Announce records this server, unless another that is running has its name.
+func Announce(ctx context.Context, client kubernetes.Interface, self Server) error {
+	record, recordErr := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordPrefix+self.Name, metav1.GetOptions{})
+	lease, leaseErr := client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, self.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(recordErr) || apierrors.IsNotFound(leaseErr):
+	case recordErr != nil || leaseErr != nil:
+		return errors.Join(recordErr, leaseErr)
+	case record.Data["id"] != "" && record.Data["id"] != self.ID && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time).Abs() < nodeLeaseTime:
+		return fmt.Errorf("another server that is running is named %s too: use --node-name or --with-node-id", self.Name)
+	}
+	return write(ctx, client, self.Name, "server", map[string]string{"id": self.ID, "version": self.Version, "hosts": strings.Join(self.Hosts, " ")})
+}

@@ -1,0 +1,88 @@
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"knarr/internal/kubeclient"
+	"knarr/internal/retry"
+)
+
+// arrivalTime is how long a new server may take to register its Node.
+const arrivalTime = 10 * time.Minute
+
+// ErrRetired says that the other servers no longer count this one.
+var ErrRetired = errors.New("this server's Node was deleted")
+
+// Stay notes that this server has a Node, and returns ErrRetired once its record is gone.
+func (r *Roster) Stay(ctx context.Context, log *slog.Logger, self string) error {
+	return kubeclient.Reconcile(ctx, log, "this server's record", func() error {
+		switch own := r.View().Find(self); {
+		case own.Name == "":
+			if _, err := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordPrefix+self, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+				return err
+			}
+			return retry.Permanent(ErrRetired)
+		case own.HasNode && !own.Registered:
+			_, err := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, recordPrefix+self, types.MergePatchType,
+				[]byte(`{"data":{"registered":"true"}}`), metav1.PatchOptions{})
+			return err
+		}
+		return nil
+	}, r.records.Informer(), r.nodes.Informer())
+}
+
+// Retire drops each server whose Node has been deleted or has never come, until
+// ctx ends. release frees what else the server holds, or says why it cannot yet.
+func (r *Roster) Retire(ctx context.Context, log *slog.Logger, release func(context.Context, Server) error) error {
+	events := kubeclient.Events(ctx, r.client, "servers")
+	awaited, refusals := map[string]time.Time{}, map[string]string{}
+	return kubeclient.Reconcile(ctx, log, "the removal of a server", func() (problems error) {
+		all := r.View().Servers
+		for _, server := range all {
+			if server.HasNode || len(all) == 1 {
+				delete(awaited, server.Name)
+				continue
+			}
+			if awaited[server.Name].IsZero() {
+				awaited[server.Name] = time.Now()
+			}
+			if !server.Registered && time.Since(awaited[server.Name]) < arrivalTime {
+				continue
+			}
+			removed, err := r.retire(ctx, server, release)
+			if removed {
+				delete(awaited, server.Name)
+				log.Info("removed the server " + server.Name + ", which has no Node")
+			}
+			if err != nil && refusals[server.Name] != err.Error() {
+				refusals[server.Name] = err.Error()
+				events.Event(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: server.Name}}, corev1.EventTypeWarning, "ServerKept", err.Error())
+			}
+			problems = errors.Join(problems, err)
+		}
+		return problems
+	}, r.records.Informer(), r.nodes.Informer())
+}
+
+func (r *Roster) retire(ctx context.Context, server Server, release func(context.Context, Server) error) (removed bool, err error) {
+	// The cache also lacks a Node that has only lost its label.
+	if _, err := r.client.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return false, err
+	}
+	if err := release(ctx, server); err != nil {
+		return false, fmt.Errorf("%s stays a server for now: %w", server.Name, err)
+	}
+	if err = r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, recordPrefix+server.Name, metav1.DeleteOptions{}); apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,64 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+
+	"knarr/internal/child"
+	"knarr/internal/cluster/datastore"
+	"knarr/internal/cluster/etcd"
+	"knarr/internal/join"
+	"knarr/internal/logging"
+	"knarr/internal/retry"
+	"knarr/internal/token"
+	"knarr/internal/version"
+	"knarr/pkg/cluster"
+)
+
+// enterCluster completes the configuration with what the cluster has agreed on.
+func (l *launcher) enterCluster(ctx context.Context) error {
+	control := &l.spec.Control
+	mustJoin, err := cluster.Prepare(l.log, control)
+	if err == nil {
+		err = recordVersion(control)
+	}
+	if err == nil && mustJoin {
+		err = l.joinServers(ctx)
+	}
+	if err == nil {
+		l.spec.InEffect, err = l.spec.Inherit()
+	}
+	control.NoLeaderElect = datastore.KindOf(control) == datastore.SQLite
+	return err
+}
+
+func (l *launcher) joinServers(ctx context.Context) error {
+	control := &l.spec.Control
+	// After an earlier stay in the cluster, the file may be all there is.
+	stored, _ := token.Read(control.Runtime.TokenFile)
+	client, err := child.JoiningClient(l.log, l.spec.Config, cmp.Or(control.Token, stored.Encode()))
+	if err != nil {
+		return err
+	}
+	var offer join.ServerOffer
+	err = retry.Until(ctx, l.log, "the server", func() (err error) {
+		offer, err = client.FetchServerOffer(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if step := version.MinorsBetween(offer.Version, version.Number()); step > 1 || step < -1 {
+		return fmt.Errorf("%s runs %s, and servers may differ by one minor version: install that one", control.JoinURL, offer.Version)
+	}
+	return cluster.Join(l.log, control, offer)
+}
+
+func (l *launcher) reset(ctx context.Context) error {
+	return cluster.Reset(ctx, etcd.Member{
+		Log: l.log, Zap: logging.NewUpstream(ctx, l.log, child.Etcd, l.spec.Log.Debug).Zap(), Control: &l.spec.Control,
+		Name: l.spec.Node.AgentConfig.NodeName, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}),
+	})
+}

@@ -1,0 +1,90 @@
+package options
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Shared holds the values of cluster-wide options by name. One that is absent has its default.
+type Shared map[string][]string
+
+// Equal reports whether both have the same options with the same values.
+func (s Shared) Equal(other Shared) bool { return maps.EqualFunc(s, other, slices.Equal) }
+
+// Agreement is what a cluster's servers have made of their configurations.
+type Agreement struct {
+	InEffect Shared `json:"inEffect"`
+	// Given has what each server, by its ID, was last started with.
+	Given map[string]Shared `json:"given"`
+}
+
+// With returns the agreement once a server has started with given. A server
+// that is joining must accept all values. Any other changes those that were edited
+// in its configuration, and a value lapses when the last server stops giving it.
+func (a Agreement) With(id string, given Shared, joining bool) (next Agreement, overruled []string, err error) {
+	next = Agreement{InEffect: Shared{}, Given: map[string]Shared{}}
+	maps.Copy(next.InEffect, a.InEffect)
+	maps.Copy(next.Given, a.Given)
+	before := a.Given[id]
+	next.Given[id] = given
+
+	var cluster Config
+	if err := cluster.adopt(a.InEffect); err != nil {
+		return a, nil, err
+	}
+	present := newTable(&target{Config: cluster})
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		opt := present.find(name, Server)
+		if opt == nil {
+			continue
+		}
+		theirs := opt.sharedValues()
+		if slices.Equal(given[name], theirs) || !joining && !slices.Equal(given[name], before[name]) {
+			next.InEffect[name] = given[name]
+			continue
+		}
+		overruled = append(overruled, fmt.Sprintf("%s is %s here, but %s in the cluster", name, opt.quote(given[name]), opt.quote(theirs)))
+	}
+	if joining && len(overruled) > 0 {
+		return a, nil, errors.New(strings.Join(overruled, "; ") + ": leave it out, and this server takes the cluster's")
+	}
+	for name := range before {
+		if !slices.ContainsFunc(slices.Collect(maps.Values(next.Given)), func(other Shared) bool { return other[name] != nil }) {
+			delete(next.InEffect, name)
+		}
+	}
+	return next, overruled, nil
+}
+
+// sharedValues sorts the lists in which order means nothing.
+func (o *option) sharedValues() []string {
+	values := o.value.get()
+	if o.name == "disable" || o.name == "flannel-masq-except" {
+		slices.Sort(values)
+	}
+	return values
+}
+
+func (o *option) quote(values []string) string {
+	if o.secret {
+		return masked
+	}
+	return fmt.Sprintf("%q", strings.Join(values, ","))
+}
+
+// givenClusterWide lists the cluster-wide options that the user has set.
+func (l *loader) givenClusterWide() Shared {
+	var given Shared
+	for _, opt := range l.table {
+		if opt.clusterWide && len(l.accepted[opt]) > 0 {
+			if given == nil {
+				given = Shared{}
+			}
+			given[opt.name] = opt.sharedValues()
+		}
+	}
+	return given
+}

@@ -1,0 +1,94 @@
+package options
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+func datastoreOptions(t *target) table {
+	c, store := &t.Control, &t.Control.Datastore
+	return forServers(table{
+		{
+			name: "cluster-init", env: "CLUSTER_INIT",
+			usage: "Use embedded etcd, so that more servers can join; an existing SQLite cluster is moved into it",
+			value: toggle(&c.ClusterInit),
+		},
+		{
+			name: "datastore-endpoint", env: "DATASTORE_ENDPOINT", secret: true,
+			usage: "postgres://USER:PASSWORD@HOST:5432/DB, mysql://USER:PASSWORD@tcp(HOST:3306)/DB, or an etcd's URLs",
+			value: one(datastoreEndpoint(), &store.Endpoint),
+		},
+		{name: "datastore-cafile", env: "DATASTORE_CAFILE", usage: "CA that verifies the datastore", value: one(path("FILE"), &store.CAFile)},
+		{name: "datastore-certfile", env: "DATASTORE_CERTFILE", usage: "Client certificate for the datastore", value: one(path("FILE"), &store.CertFile)},
+		{name: "datastore-keyfile", env: "DATASTORE_KEYFILE", usage: "Key of that certificate", value: one(path("FILE"), &store.KeyFile)},
+		{name: "etcd-arg", usage: "Extra flag for embedded etcd", value: passThrough(&c.ExtraEtcdArgs)},
+		{name: "etcd-expose-metrics", usage: "Serve etcd's metrics on port 2381 of the node's address", value: toggle(&c.EtcdExposeMetrics)},
+		{
+			name: "cluster-reset", env: "CLUSTER_RESET",
+			usage: "Make this server etcd's only member, and exit",
+			value: toggle(&c.ClusterReset),
+		},
+		{
+			name:  "cluster-reset-restore-path",
+			usage: "Snapshot that --cluster-reset restores: a file, or a name from knarr snapshot ls",
+			value: one(line("SNAPSHOT"), &c.ClusterResetRestorePath),
+		},
+	})
+}
+
+func credentialOptions(t *target) table {
+	return forServers(table{
+		{name: "secrets-encryption", usage: "Encrypt Secrets in the datastore; it then stays on", value: toggle(&t.Control.EncryptSecrets)},
+		{
+			name: "secrets-encryption-provider", clusterWide: true,
+			usage: "Cipher of each new encryption key",
+			value: one(enum([]string{"secretbox", "aescbc"}), &t.Control.EncryptProvider),
+		},
+		{
+			name: "certificate-lifetime", clusterWide: true,
+			usage: "Lifetime of leaf certificates, which are renewed when a third is left",
+			value: one(duration(time.Minute), &t.Control.CertificateLifetime),
+		},
+	})
+}
+
+func forServers(options table) table {
+	for _, opt := range options {
+		opt.scope = serverOnly
+	}
+	return options
+}
+
+// datastoreEndpoint never quotes the text, nor a parser's complaint about it.
+func datastoreEndpoint() kind[string] {
+	return textKind("URL", func(text string) (string, error) {
+		scheme, rest, _ := strings.Cut(text, "://")
+		switch scheme = strings.ToLower(scheme); scheme {
+		case "postgres", "postgresql":
+			if _, err := url.Parse(text); err != nil || rest == "" {
+				return "", errors.New("is not postgres://USER:PASSWORD@HOST:PORT/DB; write special characters in the password as %XX")
+			}
+			return "postgres://" + rest, nil
+		case "mysql":
+			if parsed, err := mysql.ParseDSN(rest); err != nil || rest == "" || !strings.HasPrefix(parsed.Net, "tcp") && parsed.Net != "unix" {
+				return "", errors.New("is not mysql://USER:PASSWORD@tcp(HOST:PORT)/DB")
+			}
+			return "mysql://" + rest, nil
+		case "http", "https":
+			var members []string
+			for member := range strings.SplitSeq(text, ",") {
+				parsed, err := url.Parse(strings.TrimSpace(member))
+				if err != nil || parsed.Scheme != scheme || parsed.Port() == "" || parsed.User != nil {
+					return "", errors.New("is not a list of etcd URLs of one scheme, such as https://10.0.0.1:2379,https://10.0.0.2:2379")
+				}
+				members = append(members, scheme+"://"+parsed.Host)
+			}
+			return strings.Join(members, ","), nil
+		}
+		return "", errors.New("must start with postgres://, mysql://, https:// or http://; for SQLite, leave it out")
+	})
+}

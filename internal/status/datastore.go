@@ -1,0 +1,139 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/cluster/datastore"
+	"knarr/internal/cluster/etcd"
+	"knarr/internal/cluster/snapshot"
+	"knarr/internal/controlplane/servers"
+	"knarr/internal/finding"
+	"knarr/internal/host"
+	"knarr/internal/installed"
+)
+
+func (s *survey) datastore(ctx context.Context) {
+	control := &s.InUse().Control
+	switch kind := datastore.KindOf(control); kind {
+	case datastore.SQLite:
+		s.localFiles(kind, datastore.SQLiteFile(control))
+		return
+	case datastore.EmbeddedEtcd:
+		s.localFiles(kind, filepath.Join(datastore.EtcdMemberDir(control), "snap", "db"))
+	default:
+	}
+	if _, running := s.State.Config(); !running {
+		return
+	}
+	store, err := datastore.Connect(control)
+	if err == nil {
+		defer store.Close()
+		if store.Kind == datastore.EmbeddedEtcd {
+			s.members(ctx, store)
+		}
+		err = store.Probe(ctx)
+	}
+	if err != nil {
+		s.Fail("datastore", err.Error(), s.logStep())
+	} else if store.Kind.IsExternal() {
+		s.Pass("datastore", string(store.Kind)+" answers")
+	}
+}
+
+func (s *survey) localFiles(kind datastore.Kind, path string) {
+	database, err := os.Stat(path)
+	if err != nil {
+		if s.State.Running {
+			s.Fail("datastore", err.Error(), s.logStep())
+		}
+		return
+	}
+	size := database.Size()
+	if log, err := os.Stat(path + "-wal"); err == nil {
+		size += log.Size()
+	}
+	free, _, err := host.DiskSpace(path)
+	switch detail := fmt.Sprintf("%s, %s; %s free on its disk", kind, finding.Size(size), finding.Size(free)); {
+	case err == nil && free < 1<<20:
+		s.Fail("datastore", detail, "free some space: writes resume by themselves")
+	case err == nil && free < max(2*size, 1<<30):
+		s.Warn("datastore", detail, "free some space: a full disk stops all writes")
+	default:
+		s.Pass("datastore", detail)
+	}
+}
+
+func (s *survey) members(ctx context.Context, store *datastore.Store) {
+	all, err := etcd.Members{Client: store.Client}.Survey(ctx, &s.InUse().Control)
+	if err != nil {
+		// The probe says why.
+		return
+	}
+	var voters []string
+	for _, member := range all {
+		switch {
+		case member.Learner:
+			s.Warn("members", member.Name+" is joining, and does not vote yet", "run knarr status on that host")
+			continue
+		case !member.Reachable:
+			s.Fail("members", member.Name+" does not answer at "+member.PeerURL, "start it; if it is gone for good, knarr kubectl delete node "+member.Name)
+		}
+		voters = append(voters, member.Name)
+	}
+	if names := strings.Join(voters, ", "); len(voters) == 2 {
+		s.Warn("members", names+": with two, losing either stops the cluster", "join a third server")
+	} else {
+		s.Pass("members", fmt.Sprintf("%s; quorum is %d", names, len(voters)/2+1))
+	}
+}
+
+func (s *survey) servers(ctx context.Context, api installed.API) {
+	kind := datastore.KindOf(&s.InUse().Control)
+	if kind == datastore.SQLite {
+		return
+	}
+	all, err := servers.List(ctx, api)
+	if err != nil {
+		s.Fail("servers", err.Error(), s.logStep())
+		return
+	}
+	var listed []string
+	for _, server := range all {
+		if _, err := api.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{}); server.Registered && apierrors.IsNotFound(err) {
+			s.Warn("servers", server.Name+" has no Node, and is removed as soon as that costs no quorum", "start the other servers; to keep it, restart its knarr")
+		}
+		listed = append(listed, strings.TrimSpace(server.Name+" "+server.Version))
+	}
+	if slices.ContainsFunc(all, func(other servers.Server) bool { return other.Version != "" && other.Version != s.State.Version }) {
+		s.Warn("servers", "their versions differ: "+strings.Join(listed, ", "), "upgrade the rest, one at a time")
+	} else if kind.IsExternal() {
+		s.Pass("servers", strings.Join(listed, ", "))
+	}
+}
+
+func (s *survey) snapshots(ctx context.Context) {
+	// overdue allows for a large snapshot, and for a host that has just started.
+	const overdue = 10 * time.Minute
+	control := &s.InUse().Control
+	if control.Snapshots.Disable || !s.State.Running {
+		return
+	}
+	switch newest, due, err := (snapshot.Keeper{Control: control, Node: s.State.NodeName}).Newest(ctx); {
+	case err != nil:
+	case newest.Name == "":
+		s.Pass("snapshots", "none yet; the next is due at "+due.Format(time.DateTime))
+	case time.Since(due) > overdue && time.Since(s.State.Started) > overdue:
+		s.Warn("snapshots", "one was due at "+due.Format(time.DateTime)+"; the newest is "+newest.Name, s.logStep())
+	default:
+		s.Pass("snapshots", fmt.Sprintf("%s, %s old", newest.Name, time.Since(newest.Created).Round(time.Minute)))
+	}
+}

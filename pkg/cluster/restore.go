@@ -1,0 +1,199 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/cluster/datastore"
+	"knarr/internal/cluster/etcd"
+	"knarr/internal/cluster/snapshot"
+	"knarr/internal/cluster/vault"
+	"knarr/internal/version"
+	"knarr/pkg/daemons/config"
+)
+
+const (
+	// revisionsPerSecond is more than any cluster writes.
+	revisionsPerSecond = 10_000
+	revisionLeap       = 1_000_000_000
+)
+
+// restoration builds a server's new data beside the old.
+type restoration struct {
+	log     *slog.Logger
+	control *config.Control
+	content *snapshot.Content
+	// aside names the directories and the table that get the old data.
+	aside    string
+	incoming []move
+}
+
+// Restore makes a stopped or blank server that of a snapshot, given by path or
+// name. It changes nothing unless the whole snapshot can be read, and deletes nothing.
+func Restore(ctx context.Context, log *slog.Logger, control *config.Control, given string) error {
+	archive, err := snapshot.Keeper{Log: log, Control: control}.Find(ctx, given)
+	if err != nil {
+		return err
+	}
+	if step := version.MinorsBetween(archive.Version, version.Number()); step > 1 || step < -1 {
+		return fmt.Errorf("%s took this snapshot, which is more than one minor version away: restore it with that version, and upgrade from there", archive.Version)
+	}
+	content, err := archive.Verify(knownSecrets(control)...)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	if err := finishMoves(log, control); err != nil {
+		return err
+	}
+	// The settings stay in effect, although the servers that gave them may be gone.
+	content.State.Settings.Given, content.State.Encryption.Loaded = nil, nil
+	own := *control
+	own.ClusterInit = control.ClusterInit || archive.Datastore == datastore.EmbeddedEtcd && !atomicfile.Exists(datastore.SQLiteFile(control))
+	r := &restoration{log: log, control: &own, content: content, aside: "old-" + timestamp()}
+	if err := r.run(ctx); err != nil {
+		return err
+	}
+	log.Info(fmt.Sprintf("restored the cluster as it was on %s, into %s", archive.Created.Format(time.RFC3339), datastore.KindOf(&own)))
+	return nil
+}
+
+func (r *restoration) run(ctx context.Context) error {
+	control := r.control
+	homes := []string{control.ServerDir(), control.Datastore.Dir, datastore.EtcdDir(control)}
+	removeStaged := func() {
+		for _, home := range homes {
+			os.RemoveAll(filepath.Join(home, stagingName))
+		}
+	}
+	removeStaged()
+	files, filesErr := r.stageCredentials()
+	if filesErr == nil {
+		filesErr = r.stageDatastore(ctx)
+	}
+	if filesErr != nil {
+		removeStaged()
+		return filesErr
+	}
+	written, err := r.content.RestoreFiles(control)
+	if err != nil {
+		return err
+	}
+	if written > 0 {
+		r.log.Info(fmt.Sprintf("wrote %d manifests and static files that this server lacked", written))
+	}
+	// Each may be a disk of its own, so the old data stays on its disk.
+	var moves []move
+	for i, paths := range [][]string{files, sqliteFiles(control), {datastore.EtcdMemberDir(control), etcd.RemovedMarker(control)}} {
+		aside := filepath.Join(homes[i], r.aside)
+		for atomicfile.Exists(aside) {
+			aside += "+"
+		}
+		if outgoing := movesInto(aside, paths...); len(outgoing) > 0 {
+			moves = append(moves, outgoing...)
+			r.log.Info("the old data is kept in " + aside)
+		}
+	}
+	if err := commitMoves(control, append(moves, r.incoming...)); err != nil {
+		return err
+	}
+	removeStaged()
+	return nil
+}
+
+// stageCredentials returns the paths that the new files will take.
+func (r *restoration) stageCredentials() (replaced []string, err error) {
+	staged := &config.Control{DataDir: filepath.Join(r.control.ServerDir(), stagingName)}
+	staged.SetDefaults()
+	if err := errors.Join(Install(r.log, staged, r.content.State), r.content.Key.Save(staged), markInitialized(staged)); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(staged.ServerDir())
+	for _, entry := range entries {
+		path := filepath.Join(r.control.ServerDir(), entry.Name())
+		replaced, r.incoming = append(replaced, path), append(r.incoming, move{filepath.Join(staged.ServerDir(), entry.Name()), path})
+	}
+	return append(replaced, filepath.Join(r.control.ServerDir(), "version")), err
+}
+
+// firstRevision is beyond any that a client has seen, also from an earlier restore.
+func firstRevision(saved int64) int64 {
+	if byClock := time.Now().Unix() * revisionsPerSecond; byClock > saved {
+		return byClock
+	}
+	return saved + revisionLeap
+}
+
+func (r *restoration) stageDatastore(ctx context.Context) error {
+	control := r.control
+	dump := datastore.Dump{Revision: firstRevision(r.content.Revision), Records: r.content.Records()}
+	switch kind := datastore.KindOf(control); kind {
+	case datastore.EmbeddedEtcd:
+		member, err := etcd.Seed(filepath.Join(datastore.EtcdDir(control), stagingName), dump)
+		r.incoming = append(r.incoming, move{member, datastore.EtcdMemberDir(control)})
+		return err
+	case datastore.ExternalEtcd:
+		return r.fillExternalEtcd(ctx, dump)
+	case datastore.SQLite:
+		staged := *control
+		staged.Datastore.Dir = filepath.Join(control.Datastore.Dir, stagingName)
+		_, err := datastore.ImportSQL(ctx, &staged, dump, "")
+		r.incoming = append(r.incoming, movesInto(control.Datastore.Dir, sqliteFiles(&staged)...)...)
+		return err
+	default:
+		table := "kine_" + strings.ToLower(strings.ReplaceAll(r.aside, "-", "_"))
+		kept, err := datastore.ImportSQL(ctx, control, dump, table)
+		if kept {
+			r.log.Info(fmt.Sprintf("what %s held is kept in the table %s", kind, table))
+		}
+		return err
+	}
+}
+
+// fillExternalEtcd keeps the old data as a snapshot, since etcd has no other place for it.
+func (r *restoration) fillExternalEtcd(ctx context.Context, dump datastore.Dump) error {
+	store, err := datastore.Connect(r.control)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if err := store.CheckEtcdIsFree(ctx, r.content.Revision); err != nil {
+		return err
+	}
+	stored, revision, err := store.Get(ctx, vault.StoreKey)
+	if err != nil {
+		return err
+	}
+	var old vault.Vault
+	switch sealed, _ := vault.Parse(stored); {
+	case revision != 0 && len(stored) == 0:
+		// An interrupted restore has saved the old data already.
+	case revision == 0:
+		err = store.CheckIsEmpty(ctx)
+	default:
+		if old = (vault.Vault{Store: store, Key: r.content.Key}); !opens(sealed, old.Key) {
+			err = errors.New("this etcd holds another cluster: restore into an empty one")
+		}
+	}
+	if err == nil && old.Store != nil {
+		var kept *snapshot.Archive
+		if kept, err = (snapshot.Keeper{Log: r.log, Control: r.control, Node: r.content.Node}).Save(ctx, old, "before-restore"); err == nil {
+			r.log.Info("what etcd held is kept in " + kept.Path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return store.ImportEtcd(ctx, dump, vault.StoreKey)
+}
+
+func opens(sealed vault.Sealed, key vault.Key) bool {
+	_, err := sealed.Open(key)
+	return err == nil
+}

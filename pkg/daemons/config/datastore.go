@@ -1,0 +1,91 @@
+package config
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Datastore says where the cluster's state is kept.
+type Datastore struct {
+	// Dir holds the SQLite database or the embedded etcd's files.
+	Dir string
+	// Endpoint is a postgres:// or mysql:// address, or the comma-separated URLs
+	// of an etcd. Empty means a datastore in Dir.
+	Endpoint string
+	// CAFile verifies Endpoint; CertFile and KeyFile identify the server to it.
+	CAFile, CertFile, KeyFile string
+}
+
+// Snapshots says when snapshots are taken, and where they are kept.
+type Snapshots struct {
+	Disable   bool
+	Name      string
+	Cron      string
+	Retention int
+	Dir       string
+	S3        S3
+}
+
+// S3 is a bucket that gets a copy of each snapshot.
+type S3 struct {
+	Enable                             bool
+	Endpoint, Region, Bucket, Folder   string
+	AccessKey, SecretKey, SessionToken string
+	// BucketLookup is auto, dns or path.
+	BucketLookup string
+	EndpointCA   string
+	SkipVerify   bool
+	// Insecure means plain HTTP.
+	Insecure  bool
+	Proxy     string
+	Timeout   time.Duration
+	Retention int
+}
+
+const defaultS3Endpoint = "s3.amazonaws.com"
+
+func (s *Snapshots) setDefaults(datastoreDir string) {
+	setDefault(&s.Name, "etcd-snapshot")
+	setDefault(&s.Cron, "0 */12 * * *")
+	setDefault(&s.Dir, filepath.Join(datastoreDir, "snapshots"))
+	setDefault(&s.S3.Endpoint, defaultS3Endpoint)
+	setDefault(&s.S3.Region, "us-east-1")
+	setDefault(&s.S3.BucketLookup, "auto")
+	s.Retention = cmp.Or(s.Retention, 5)
+	s.S3.Timeout = cmp.Or(s.S3.Timeout, 5*time.Minute)
+}
+
+func (v validator) datastore(c *Control) {
+	store, s3 := c.Datastore, c.Snapshots.S3
+	ownEncryption := slices.ContainsFunc(c.ExtraAPIArgs, func(arg string) bool {
+		return strings.HasPrefix(strings.TrimLeft(arg, "-"), "encryption-provider-config")
+	})
+	for _, rule := range []struct {
+		broken  bool
+		message string
+		options []string
+	}{
+		{store.Endpoint != "" && c.ClusterInit, "cluster-init starts embedded etcd, and datastore-endpoint names another datastore: remove one",
+			[]string{"cluster-init", "datastore-endpoint"}},
+		{store.Endpoint == "" && store.CAFile+store.CertFile+store.KeyFile != "", "the datastore's TLS files have no use without datastore-endpoint",
+			[]string{"datastore-cafile", "datastore-certfile", "datastore-keyfile"}},
+		{(store.CertFile == "") != (store.KeyFile == ""), "datastore-certfile and datastore-keyfile go together",
+			[]string{"datastore-certfile", "datastore-keyfile"}},
+		{strings.HasPrefix(store.Endpoint, "http://") && store.CAFile+store.CertFile != "", "an http:// endpoint has no TLS: write https://",
+			[]string{"datastore-endpoint"}},
+		{c.ClusterReset && c.JoinURL != "", "cluster-reset makes this server the only one: remove server for that run",
+			[]string{"cluster-reset", "server"}},
+		{c.ClusterResetRestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset",
+			[]string{"cluster-reset-restore-path"}},
+		{s3.Enable && s3.Bucket == "", "etcd-s3 needs etcd-s3-bucket", []string{"etcd-s3"}},
+		{c.EncryptSecrets && ownEncryption, "secrets-encryption writes the apiserver's encryption-provider-config: remove one",
+			[]string{"secrets-encryption", "kube-apiserver-arg"}},
+	} {
+		if rule.broken {
+			v.report(rule.message, rule.options...)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	"knarr/internal/controlplane/servers"
+	"knarr/internal/version"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+// With several servers, each records what it holds in the Addon's status, and
+// all draw the same conclusion from that: one acts, and the others stand by.
+
+// ownEntry says which content this server holds. A file that is being written
+// keeps the entry that it had.
+func (p *pass) ownEntry() []k3sv1.ServerContent {
+	switch {
+	case p.unreadable != nil || p.file != nil && p.file.Writing && p.roster != nil:
+		return slices.DeleteFunc(slices.Clone(p.addon.Status.Servers), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server })
+	case p.file == nil:
+		return nil
+	}
+	entry := k3sv1.ServerContent{Name: p.server, Checksum: p.file.Checksum}
+	if p.roster != nil && p.file.Checksum != "" && isPackaged(p.board.root, p.file.Path) {
+		entry.Version = version.Number()
+	}
+	return []k3sv1.ServerContent{entry}
+}
+
+// recordServer sets this server's entry, and leaves those of the other servers.
+func (p *pass) recordServer(status *k3sv1.AddonStatus) {
+	status.Servers = slices.DeleteFunc(slices.Clone(status.Servers), func(entry k3sv1.ServerContent) bool { return entry.Name == p.server || p.roster == nil })
+	status.Servers = append(status.Servers, p.ownEntry()...)
+	slices.SortFunc(status.Servers, func(a, b k3sv1.ServerContent) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// holders lists the entries that count: those of present servers and, of a
+// packaged file, those of the newest version.
+func holders(addon *k3sv1.Addon, view servers.View) []k3sv1.ServerContent {
+	all := slices.DeleteFunc(slices.Clone(addon.Status.Servers), func(entry k3sv1.ServerContent) bool { return view.Find(entry.Name).Name == "" })
+	return slices.DeleteFunc(slices.Clone(all), func(entry k3sv1.ServerContent) bool {
+		return entry.Version != "" && slices.ContainsFunc(all, func(other k3sv1.ServerContent) bool {
+			return other.Version != "" && version.Compare(other.Version, entry.Version) > 0
+		})
+	})
+}
+
+// actor prefers the elected server, whose loss is noticed soonest.
+func actor(held []k3sv1.ServerContent, view servers.View) string {
+	if len(held) == 0 || slices.ContainsFunc(held, func(entry k3sv1.ServerContent) bool { return entry.Name == view.Leader }) {
+		return view.Leader
+	}
+	return held[max(slices.IndexFunc(held, func(entry k3sv1.ServerContent) bool { return view.Find(entry.Name).Up }), 0)].Name
+}
+
+// conferWithPeers reports whether the pass is this server's to go on with.
+func (p *pass) conferWithPeers(ctx context.Context) (goOn bool, err error) {
+	updated := p.addon.DeepCopy()
+	p.recordServer(&updated.Status)
+	if p.file == nil && p.vanished && len(updated.Status.Servers) < len(p.addon.Status.Servers) {
+		// An entry with no name outlasts this server's word, and so keeps the others from pruning.
+		updated.Status.Servers = append([]k3sv1.ServerContent{{}}, updated.Status.Servers...)
+	}
+	if err := p.save(ctx, updated); err != nil {
+		return false, err
+	}
+	view := p.roster.View()
+	held := holders(p.addon, view)
+	p.someAreDown = slices.ContainsFunc(view.Servers, func(server servers.Server) bool { return !server.Up })
+	// Nobody chose to delete a file that went with its server.
+	p.vanished = len(held) == 0 && len(p.addon.Status.Servers) > 0
+
+	if actor(held, view) != p.server {
+		*p.memory = memory{version: p.version}
+		status := p.addon.Status
+		ready := meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady) && (p.file == nil || p.file.Checksum == p.addon.Spec.Checksum || len(held) < len(status.Servers))
+		p.board.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, false)
+		return false, nil
+	}
+	if !slices.ContainsFunc(held, func(entry k3sv1.ServerContent) bool { return entry.Checksum != held[0].Checksum }) {
+		return true, nil
+	}
+	*p.memory = memory{version: p.version, inventory: p.addon.Status.Objects}
+	p.faults = []*fault{{reasonWaitingForServers, source.Position{File: p.addon.Spec.Source}, describeDifference(held)}}
+	return false, p.report(ctx)
+}
+
+func describeDifference(held []k3sv1.ServerContent) string {
+	var parts []string
+	for _, entry := range held {
+		parts = append(parts, fmt.Sprintf("%s has %.8s", entry.Name, cmp.Or(entry.Checksum, "nothing")))
+	}
+	return "it is frozen until the servers agree: " + strings.Join(parts, ", ") + ". For a server that is gone for good, delete its Node"
+}
+
+// declaredElsewhere reports whether an Addon of another server's still wants an object.
+func (p *pass) declaredElsewhere(owner string, key live.Key) bool {
+	addon := p.watches.addon(owner)
+	if p.roster == nil || addon == nil || !slices.ContainsFunc(holders(addon, p.roster.View()), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server }) {
+		return false
+	}
+	// One that is not listed yet has only just been applied.
+	return !slices.ContainsFunc(addon.Status.Objects, func(object k3sv1.ManagedObject) bool {
+		return object.Removed && live.KeyOf(object.ObjectReference) == key
+	})
+}
+
+// isGone asks the API too, since a server that has just joined may not be in the cache.
+func (p *pass) isGone(ctx context.Context, server string) bool {
+	if p.roster.View().Find(server).Name != "" {
+		return false
+	}
+	all, err := servers.List(ctx, p.health.Client)
+	return err == nil && servers.View{Servers: all}.Find(server).Name == ""
+}
