@@ -18,18 +18,38 @@ release_for_tests() {
 # unpack_packages DIR PACKAGE... is for lab hosts. Installed, the packages would
 # displace the machine's init scripts or start services on it.
 unpack_packages() {
-	local dir=$1
+	local dir=$1 as_root=$PWD/scripts/as-root.sh
 	shift
 	[[ -d $dir ]] && return
 	mkdir -p "$dir.new"
 	(
 		cd "$dir.new"
 		download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
-		"${download[@]}" 2>/dev/null || { ../../scripts/as-root.sh apt-get -qq update && "${download[@]}"; }
+		"${download[@]}" 2>/dev/null || { "$as_root" apt-get -qq update && "${download[@]}"; }
 		for deb in *.deb; do dpkg -x "$deb" root; done
 	)
 	mv "$dir.new/root" "$dir"
 	rm -r "$dir.new"
+}
+
+# unpack_service NAME PACKAGE... adds the libraries that this machine lacks for them.
+unpack_service() {
+	local dir=$KNARR_TEST_SERVICES/$1 libraries
+	shift
+	[[ -d $dir ]] && return
+	mapfile -t libraries < <(apt-get -s install --no-install-recommends "$@" | awk '$1 == "Inst" && $2 ~ /^lib/ && $2 !~ /perl|llvm|z3/ && $3 !~ /^\[/ { print $2 }')
+	unpack_packages "$dir" "$@" "${libraries[@]}"
+}
+
+prepare_services() {
+	export KNARR_TEST_SERVICES=$PWD/build/services
+	local postgresql
+	postgresql=$(apt-cache depends postgresql | grep -om1 'postgresql-[0-9]\+')
+	unpack_service postgresql "$postgresql" "${postgresql/-/-client-}"
+	unpack_service mariadb mariadb-server mariadb-server-core mariadb-client-core
+	unpack_service etcd etcd-server etcd-client
+	# Debian has no small S3 server.
+	[[ -d $KNARR_TEST_SERVICES/s3/usr/bin ]] || GOBIN=$KNARR_TEST_SERVICES/s3/usr/bin go install github.com/versity/versitygw/cmd/versitygw@v1.8.0
 }
 
 case ${1:-} in
@@ -43,6 +63,7 @@ e2e)
 	export KNARR_TEST_OPENRC=$PWD/build/openrc KNARR_TEST_REGISTRY=$PWD/build/registry
 	unpack_packages "$KNARR_TEST_OPENRC" openrc libeinfo1 librc1
 	unpack_packages "$KNARR_TEST_REGISTRY" docker-registry
+	prepare_services
 	export KNARR_TEST_BINARY=$PWD/bin/knarr
 	# Any password prompt comes now, not in the middle of the output.
 	scripts/as-root.sh true

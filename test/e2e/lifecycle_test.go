@@ -123,7 +123,7 @@ func (s *restartable) damagedLeavesAreRegenerated(t *testing.T) {
 	ca := s.host.ReadFile(tlsDir + "/server-ca.crt")
 	for _, path := range []string{
 		"server/tls/serving-kube-apiserver.crt", "server/tls/client-admin.key", "server/cred/scheduler.kubeconfig",
-		"server/agent-token", "agent/client-kubelet.key", "agent/kubelet.kubeconfig", "agent/server-ca.crt", "data/current/bin/runc",
+		"server/tls/server-ca.crt", "server/tls/client-ca.key", "server/token", "server/agent-token", "agent/client-kubelet.key", "agent/kubelet.kubeconfig", "agent/server-ca.crt", "data/current/bin/runc",
 	} {
 		s.host.WriteFile(lab.DataDir+"/"+path, "damaged")
 	}
@@ -134,6 +134,7 @@ func (s *restartable) damagedLeavesAreRegenerated(t *testing.T) {
 	s.start()
 	s.host.RunPod("after-repair")
 	assertEqual(t, "the CA", s.host.ReadFile(tlsDir+"/server-ca.crt"), ca)
+	assertContains(t, s.process.Log(), "client-ca.key was not the cluster's, so the datastore's copy replaces it")
 }
 
 func (s *restartable) damagedStateIsRefused(t *testing.T) {
@@ -143,8 +144,6 @@ func (s *restartable) damagedStateIsRefused(t *testing.T) {
 		path, content string
 		wanted        []string
 	}{
-		{tlsDir + "/client-ca.key", "damaged", []string{"client-ca.key", "never replaces", "backup"}},
-		{tlsDir + "/server-ca.crt", "", []string{"server-ca.crt", "never replaces"}},
 		{database, whole[:8192] + strings.Repeat("x", len(whole)-8192), []string{"state.db is damaged", "restore"}},
 		{database, "", []string{"state.db is missing or empty", "restore"}},
 		{lab.DataDir + "/server/format", "2\n", []string{"format 2", "newer knarr"}},
@@ -157,9 +156,6 @@ func (s *restartable) damagedStateIsRefused(t *testing.T) {
 		}
 		s.host.WriteFile(damage.path, original)
 	}
-	s.host.Run("mv", tlsDir, "/tmp/tls")
-	assertRefused(t, s.host.TryRun("knarr", "server"), "never replaces")
-	s.host.Run("sh", "-c", "rmdir "+tlsDir+" && mv /tmp/tls "+tlsDir)
 	assertRefused(t, s.host.TryRun("knarr", "server", "--token", "another"), "the token differs")
 	s.start()
 }

@@ -1,0 +1,103 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"knarr/internal/certificates"
+	"knarr/test/lab"
+)
+
+func leavesOf(t *testing.T, host *lab.Host) (leaves []certificates.Certificate) {
+	t.Helper()
+	var all []certificates.Certificate
+	if err := json.Unmarshal([]byte(host.TryRun("knarr", "certificate", "check", "-o", "json").Stdout), &all); err != nil {
+		t.Fatal(err)
+	}
+	for _, cert := range all {
+		if !cert.IsCA {
+			leaves = append(leaves, cert)
+		}
+	}
+	return leaves
+}
+
+func TestRenewal(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	agent, sleeper := network.Host("agent"), network.Host("sleeper")
+	a := startServer(network.Host("a"), "--cluster-init", "--certificate-lifetime=1m").ready()
+	token := a.Run("knarr", "token", "create")
+	joining := []string{"--server", serverURL(a.Host), "--token", token}
+	running, asleep := agent.StartAgent(joining...).WaitReady(), sleeper.StartAgent(joining...).WaitReady()
+	asleep.Stop()
+	a.Run("knarr", "token", "delete", token)
+	pod := a.RunPod("survivor", lab.OnNode("agent"))
+	container, kubeconfig := containerOf(t, pod), a.ReadFile(lab.KubeconfigPath)
+
+	awaitCommand(t, sleeper, "knarr certificate check || echo failed", []string{"expired on", "failed"})
+	for _, host := range []*lab.Host{a.Host, agent} {
+		host.Run("knarr", "certificate", "check")
+		for _, leaf := range leavesOf(t, host) {
+			if time.Until(leaf.Expires) > time.Minute {
+				t.Errorf("%s lasts until %s", leaf.Name, leaf.Expires)
+			}
+		}
+	}
+	a.WriteFile("/opt/old.yaml", kubeconfig)
+	awaitCommand(t, a.Host, "knarr kubectl --kubeconfig=/opt/old.yaml get nodes", []string{"logged in"})
+
+	// Between them, these need every certificate.
+	a.WriteManifest("web.yaml", webManifest("web"))
+	awaitKubectl(t, a.Host, "exec survivor -- timeout 3 wget -qO- http://web", "web-")
+	a.RunPod("later", lab.OnNode("agent")).Exec("true")
+	awaitKubectl(t, a.Host, "top node agent", "agent")
+	saveSnapshot(t, a.Host)
+	assertLacks(t, a.process.Log()+running.Log(), "restarting", "starting again")
+
+	sleeper.StartAgent(joining...).WaitReady()
+	a.RunPod("woken", lab.OnNode("sleeper")).Exec("true")
+
+	keys := func(host *lab.Host) string {
+		return host.Run("sh", "-c", "cd "+lab.DataDir+"; find agent server -maxdepth 3 -name '*.key' ! -path '*/cred/*' -exec sha256sum {} + 2>/dev/null || true")
+	}
+	for host, services := range map[*lab.Host][]string{agent: {"--service=kubelet"}, a.Host: nil} {
+		before := keys(host)
+		host.Run(append([]string{"knarr", "certificate", "rotate"}, services...)...)
+		lab.Eventually(t, "new keys on "+host.Name, func() error {
+			after := keys(host)
+			for line := range strings.Lines(before + "\n") {
+				lasting := strings.Contains(line, "-ca.key") || strings.Contains(line, "service.key") || services != nil && !strings.Contains(line, "kubelet")
+				if line != "\n" && strings.Contains(after+"\n", line) != lasting {
+					return fmt.Errorf("%s should last: %t", line, lasting)
+				}
+			}
+			return nil
+		})
+		awaitKubectl(t, a.Host, "exec survivor -- hostname", "survivor")
+	}
+	awaitKubectl(t, a.Host, "get pod survivor -o jsonpath={..containerID}", container)
+}
+
+func TestOwnCAsAreUsed(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	host, own := network.Host("server"), newSelfSigned(t, time.Now(), "Our Root")
+	for _, name := range []string{"server-ca", "etcd/peer-ca"} {
+		host.WriteFile(tlsDir+"/"+name+".crt", "\ufeff"+strings.ReplaceAll(own.cert, "\n", "\r\n"))
+		host.WriteFile(tlsDir+"/"+name+".key", own.key)
+	}
+	startServer(host, "--cluster-init", "--disable=metrics-server,coredns").ready()
+	joinAgent(host, network.Host("agent")).WaitReady()
+	for _, name := range []string{"serving-kube-apiserver", "etcd/peer-server-client"} {
+		assertEqual(t, "the issuer of "+name, certificateIn(t, host, tlsDir+"/"+name+".crt").Issuer.CommonName, "Our Root")
+	}
+	awaitStatus(t, host, "server/tls/server-ca.crt expires on", "your own CA")
+	generated := certificateIn(t, host, tlsDir+"/client-ca.crt")
+	assertEqual(t, "the years in which knarr's own CA is valid", fmt.Sprint(generated.NotBefore.Year(), generated.NotAfter.Year()), "1970 9999")
+}

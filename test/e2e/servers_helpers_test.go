@@ -1,0 +1,151 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/test/lab"
+)
+
+const (
+	serverDir = lab.DataDir + "/server"
+	tokenFile = serverDir + "/token"
+	// lean leaves out the pod that these tests have no use for.
+	lean = "--disable=metrics-server"
+)
+
+// server is a host with what it takes to start its knarr again.
+type server struct {
+	*lab.Host
+	arguments []string
+	process   *lab.Process
+}
+
+func startServer(host *lab.Host, arguments ...string) *server {
+	return (&server{Host: host, arguments: arguments}).start()
+}
+
+func (s *server) start() *server {
+	s.process = s.StartServer(s.arguments...)
+	return s
+}
+
+func (s *server) ready() *server {
+	s.process.WaitReady()
+	return s
+}
+
+func (s *server) token() string { return strings.TrimSpace(s.ReadFile(tokenFile)) }
+
+func (s *server) joinArguments(more ...string) []string {
+	return slices.Concat([]string{"--server", serverURL(s.Host), "--token", s.token()}, more)
+}
+
+// refusal is the output of a start that must fail.
+func refusal(t *testing.T, host *lab.Host, arguments ...string) string {
+	t.Helper()
+	process := host.StartServer(arguments...)
+	assertEqual(t, "exit code", process.Wait(), 1)
+	return process.Log()
+}
+
+func awaitStatus(t *testing.T, host *lab.Host, wanted ...string) {
+	t.Helper()
+	awaitCommand(t, host, "knarr status", wanted)
+}
+
+// saveSnapshot returns the file's path.
+func saveSnapshot(t *testing.T, host *lab.Host, arguments ...string) string {
+	t.Helper()
+	output := assertSucceeded(t, host.TryRun(append([]string{"knarr", "snapshot", "save"}, arguments...)...), "keep a copy of that off this host")
+	return strings.Fields(output)[1]
+}
+
+// writers make ConfigMaps through each of some servers, and note those that were acknowledged.
+type writers struct {
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	mu      sync.Mutex
+	written []string
+}
+
+func startWriters(t *testing.T, label string, servers ...*server) *writers {
+	ctx, stop := context.WithCancel(t.Context())
+	w := &writers{stop: stop}
+	for _, s := range servers {
+		maps := s.Client().CoreV1().ConfigMaps(metav1.NamespaceDefault)
+		w.running.Go(func() {
+			pace := time.NewTicker(100 * time.Millisecond)
+			defer pace.Stop()
+			for ; ctx.Err() == nil; <-pace.C {
+				request, cancel := context.WithTimeout(ctx, 2*time.Second)
+				made, err := maps.Create(request, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: label + "-"}}, metav1.CreateOptions{})
+				cancel()
+				if err == nil {
+					w.mu.Lock()
+					w.written = append(w.written, made.Name)
+					w.mu.Unlock()
+				}
+			}
+		})
+	}
+	return w
+}
+
+func (w *writers) count() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.written)
+}
+
+func (w *writers) awaitMore(t *testing.T) {
+	t.Helper()
+	before := w.count()
+	lab.Eventually(t, "writes to be acknowledged", func() error {
+		if now := w.count(); now < before+20 {
+			return fmt.Errorf("%d since", now-before)
+		}
+		return nil
+	})
+}
+
+func (w *writers) assertNoneLost(t *testing.T, on ...*server) {
+	t.Helper()
+	w.stop()
+	w.running.Wait()
+	for _, s := range on {
+		have := strings.Fields(awaitKubectl(t, s.Host, "get configmaps -o jsonpath={.items[*].metadata.name}"))
+		if lost := slices.DeleteFunc(slices.Clone(w.written), func(name string) bool { return slices.Contains(have, name) }); len(lost) > 0 {
+			t.Errorf("%s lacks %d of %d acknowledged writes: %v", s.Name, len(lost), len(w.written), lost)
+		}
+	}
+}
+
+func revisionOf(t *testing.T, host *lab.Host) (revision int64) {
+	t.Helper()
+	text := awaitKubectl(t, host, "get --raw /api/v1/namespaces?limit=1")
+	_, text, _ = strings.Cut(text, `"resourceVersion":"`)
+	if _, err := fmt.Sscanf(text, "%d", &revision); err != nil {
+		t.Fatal(err)
+	}
+	return revision
+}
+
+// assertWatchesStartOver checks what a client that had seen a revision meets after a restore.
+func assertWatchesStartOver(t *testing.T, host *lab.Host, seen int64) {
+	t.Helper()
+	if now := revisionOf(t, host); now <= seen {
+		t.Errorf("the revision went from %d back to %d", seen, now)
+	}
+	awaitKubectl(t, host, fmt.Sprint("get --raw /api/v1/configmaps?watch=1&timeoutSeconds=2&resourceVersion=", seen), `"code":410`)
+}

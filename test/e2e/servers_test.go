@@ -1,0 +1,275 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+	"knarr/test/lab"
+	"knarr/test/releases"
+)
+
+// trio is three servers and an agent. Its steps build on each other.
+type trio struct {
+	a, b, c      *server
+	agent        *lab.Host
+	agentProcess *lab.Process
+	pod          *lab.Pod
+	container    string
+}
+
+func (c *trio) all() []*server { return []*server{c.a, c.b, c.c} }
+
+func TestSeveralServers(t *testing.T) {
+	// Elections need the processor, so this test runs alone.
+	network := lab.New(t)
+	c := &trio{agent: network.Host("agent"), b: &server{Host: network.Host("b")}, c: &server{Host: network.Host("c")}}
+	c.a = startServer(network.Host("a"), lean, "--service-cidr=10.53.0.0/16", "--prune-manifests").ready()
+	c.agentProcess = joinAgent(c.a.Host, c.agent).WaitReady()
+	c.pod = c.a.RunPod("survivor", lab.OnNode("agent"))
+	c.container = containerOf(t, c.pod)
+	for _, step := range []func(*trio, *testing.T){
+		(*trio).migrate, (*trio).join, (*trio).manifests, (*trio).encrypt, (*trio).rotateToken,
+		(*trio).loseOne, (*trio).changeSetting, (*trio).upgradeOne, (*trio).removeAndReset,
+	} {
+		step(c, t)
+		awaitKubectl(t, c.a.Host, "exec survivor -- nslookup kubernetes.default.svc.cluster.local", "10.53.0.1")
+		assertEqual(t, "the pod's container", containerOf(t, c.pod), c.container)
+	}
+}
+
+func (c *trio) migrate(t *testing.T) {
+	a := c.a
+	assertContains(t, refusal(t, c.b.Host, a.joinArguments()...), "SQLite", "--cluster-init")
+	const everything = "get configmaps,secrets,serviceaccounts,clusterroles,services,deployments,nodes,addons -A -o jsonpath={.items[*].metadata.uid}"
+	a.Run("knarr", "addon", "wait")
+	before, seen := awaitKubectl(t, a.Host, everything), revisionOf(t, a.Host)
+	a.process.Stop()
+	a.arguments = append(a.arguments, "--cluster-init")
+	a.start().process.WaitForLog("moving the cluster from SQLite into etcd")
+	a.process.Kill()
+	a.start().ready()
+	assertContains(t, awaitKubectl(t, a.Host, everything), strings.Fields(before)...)
+	assertWatchesStartOver(t, a.Host, seen)
+	assertContains(t, a.Run("sh", "-c", "cd "+serverDir+"/db; ls -d etcd/* sqlite-old-*/*"), "etcd/member", "/state.db")
+	assertContains(t, a.Kubectl("get", "events"), "survivor")
+}
+
+func (c *trio) join(t *testing.T) {
+	a := c.a
+	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--service-cidr=10.99.0.0/16")...), `service-cidr is "10.99.0.0/16" here, but "10.53.0.0/16" in the cluster`)
+	assertContains(t, refusal(t, c.b.Host, "--server", serverURL(a.Host), "--token", agentToken(a.Host)), "joins agents only")
+	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--node-name=agent")...), "belongs to another host")
+	c.b.arguments, c.c.arguments = a.joinArguments(), a.joinArguments("--cluster-domain=cluster.local", "--etcd-expose-metrics", "--etcd-arg=quota-backend-bytes=3000000000")
+	c.b.start().ready()
+	awaitStatus(t, a.Host, "a, b: with two, losing either stops the cluster")
+	c.c.start().ready()
+	awaitStatus(t, c.c.Host, "a, b, c; quorum is 2", "4 of 4 Ready")
+	awaitOutput(t, a.TryRun, []string{"curl", "-s", "http://" + c.c.IP + ":2381/metrics"}, "etcd_server_quota_backend_bytes 3e+09", "etcd_server_is_learner 0")
+	awaitKubectl(t, c.c.Host, "exec survivor -- hostname", "survivor")
+
+	// The elected server makes the volume, on another server's node.
+	for _, s := range []*server{c.b, c.c} {
+		s.WriteManifest("claim-"+s.Name+".yaml", claimManifest("on-"+s.Name, "ReadWriteOnce", ""))
+		pod := a.RunPod("user-"+s.Name, mounting("on-"+s.Name, s.Name))
+		pod.Exec("touch", "/data/file")
+		pod.Delete()
+	}
+}
+
+func (c *trio) manifests(t *testing.T) {
+	d := deployerOn(c.a.Host)(t)
+	c.b.WriteManifest("only-b.yaml", configMapYAML("only-b", "1"))
+	c.c.WriteManifest("follower.yaml", configMapYAML("follower", "1", "knarr.io/depends-on: only-b"))
+	for _, s := range c.all() {
+		s.WriteManifest("shared.yaml", configMapYAML("shared", "1"))
+		s.WriteManifest("leaving.yaml", configMapYAML("leaving", "1"))
+		s.WriteManifest("half-gone.yaml", configMapYAML("half-gone", "1"))
+	}
+	d.await("follower", k3sv1.StateReady)
+	c.c.WriteManifest("rival.yaml", configMapYAML("only-b", "2"))
+	d.await("rival", k3sv1.StateFailed, "declares it too")
+	c.c.Remove(manifestPath("rival.yaml"))
+	awaitKubectl(t, c.a.Host, "get addon -n kube-system shared leaving half-gone -o jsonpath={..status.servers[*].name}", "a b c a b c a b c")
+
+	first := d.awaitValue("shared", "1")
+	c.a.WriteManifest("shared.yaml", configMapYAML("shared", "2"))
+	c.b.WriteManifest("shared.yaml", configMapYAML("shared", "2"))
+	d.await("shared", k3sv1.StateWaiting, "frozen until the servers agree", "a has ", "c has ")
+	settled, kept := d.await("only-b", k3sv1.StateReady), d.awaitValue("half-gone", "1")
+	c.a.Remove(manifestPath("half-gone.yaml"))
+	c.b.Remove(manifestPath("half-gone.yaml"))
+	for _, s := range c.all() {
+		s.Remove(manifestPath("leaving.yaml"))
+	}
+	d.awaitNoConfigMap("leaving")
+	d.assertUntouched(kept)
+	d.assertUntouched(first)
+	assertEqual(t, "an Addon that nobody changed", d.await("only-b", k3sv1.StateReady).ResourceVersion, settled.ResourceVersion)
+	c.c.WriteManifest("shared.yaml", configMapYAML("shared", "2"))
+	d.awaitValue("shared", "2")
+}
+
+// storedSecret reads from etcd itself.
+func (c *trio) storedSecret(t *testing.T, name string) string {
+	return c.a.Run("env", "ETCDCTL_API=3", "etcdctl", "--endpoints=https://127.0.0.1:2379", "--cacert="+tlsDir+"/etcd/server-ca.crt",
+		"--cert="+tlsDir+"/etcd/client.crt", "--key="+tlsDir+"/etcd/client.key", "get", "/registry/secrets/default/"+name)
+}
+
+func (c *trio) encrypt(t *testing.T) {
+	const plain = "open-sesame"
+	installUnpacked(t, c.a.Host, "etcd")
+	c.a.Kubectl("create", "secret", "generic", "early", "--from-literal=word="+plain)
+	assertContains(t, c.storedSecret(t, "early"), plain)
+	assertRefused(t, c.b.TryRun("knarr", "secrets-encrypt", "rotate-keys"), "encryption is off")
+	words := strings.Fields(assertSucceeded(t, c.b.TryRun("knarr", "secrets-encrypt", "enable"), "All Secrets are encrypted"))
+	firstKey := words[len(words)-1]
+	assertContains(t, c.storedSecret(t, "early"), "k8s:enc:secretbox:v1:"+firstKey)
+	assertLacks(t, c.storedSecret(t, "early"), plain)
+
+	// Each stage of the rotation sees a control plane killed.
+	c.a.Run("knarr", "secrets-encrypt", "rotate-keys", "--timeout=0")
+	for i, stages := range []string{"prepare|rotate|reencrypt", "rotate|reencrypt", "reencrypt"} {
+		awaitOutput(t, c.all()[i].TryRun, []string{"sh", "-c", "knarr secrets-encrypt status | grep -E 'Stage: (" + stages + ")'"})
+		killChild(t, c.all()[i].Host, "control-plane")
+	}
+	awaitCommand(t, c.c.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
+	assertContains(t, c.storedSecret(t, "early"), "k8s:enc:secretbox:v1:")
+	assertLacks(t, c.storedSecret(t, "early"), firstKey)
+	for _, s := range c.all() {
+		awaitKubectl(t, s.Host, "get secret early -o go-template={{.data.word|base64decode}}", plain)
+	}
+}
+
+func (c *trio) rotateToken(t *testing.T) {
+	old := c.a.token()
+	assertRefused(t, c.b.TryRun("knarr", "token", "rotate", "--token=wrong"), "nothing was changed")
+	c.c.process.Stop()
+	assertSucceeded(t, c.b.TryRun("knarr", "token", "rotate", "--token", old, "--new-token=second secret"), "need the old token, number 1", "server/token.1")
+	// c was off at the time, and its arguments still have the old token.
+	assertContains(t, c.c.start().ready().process.Log(), "has been rotated")
+	for _, s := range c.all() {
+		awaitCommand(t, s.Host, "cat "+tokenFile+" "+tokenFile+".1", []string{":second secret\n" + old})
+		awaitCommand(t, c.agent, "curl -sk -u 'server:"+old[strings.LastIndex(old, ":")+1:]+"' "+serverURL(s.Host)+"/v1-knarr/config", []string{"the token is wrong"})
+		assertLacks(t, s.process.Log(), "second secret")
+	}
+}
+
+func (c *trio) leader(t *testing.T, from *server, lease string) string {
+	holder, _, _ := strings.Cut(awaitKubectl(t, from.Host, "get lease -n kube-system "+lease+" -o jsonpath={.spec.holderIdentity}"), "_")
+	return holder
+}
+
+func (c *trio) loseOne(t *testing.T) {
+	for _, fault := range []string{"killed", "cut"} {
+		leader := c.leader(t, c.a, "kube-controller-manager")
+		others := slices.DeleteFunc(c.all(), func(s *server) bool { return s.Name == leader })
+		victim := c.all()[slices.IndexFunc(c.all(), func(s *server) bool { return s.Name == leader })]
+		lasting := func() (pids []int) {
+			for _, name := range []string{"etcd", "control-plane", "node"} {
+				pids = append(pids, childOf(t, victim.Host, name).PID)
+			}
+			return pids
+		}
+		before, w := lasting(), startWriters(t, fault, c.all()...)
+		w.awaitMore(t)
+		// Of these, the balancer sends some to the victim.
+		connections := c.agentConnections(t, victim)
+		started := time.Now()
+		if fault == "cut" {
+			victim.Cut()
+		} else {
+			victim.process.Kill()
+		}
+		connections.awaitAllServed(t)
+		t.Logf("%s: the agent had failed over after %s", fault, time.Since(started))
+		awaitKubectl(t, others[0].Host, "create namespace "+fault)
+		awaitKubectl(t, others[0].Host, "get serviceaccount default -n "+fault)
+		others[0].RunPod("after-"+fault, lab.OnNode("agent"))
+		lab.Eventually(t, "other leaders", func() error {
+			if slices.Contains([]string{c.leader(t, others[0], "knarr"), c.leader(t, others[0], "kube-scheduler")}, victim.Name) {
+				return fmt.Errorf("%s still leads", victim.Name)
+			}
+			return nil
+		})
+		t.Logf("%s: controllers had resumed and a pod ran after %s", fault, time.Since(started))
+		awaitStatus(t, others[1].Host, victim.Name+" does not answer")
+		w.awaitMore(t)
+
+		if fault == "cut" {
+			victim.process.WaitForLog("controllers stopped")
+			victim.process.WaitForLog("the datastore (embedded etcd) is away")
+			victim.Mend()
+			victim.process.WaitForLog("the datastore is back")
+			assertEqual(t, "etcd, apiserver and kubelet", fmt.Sprint(lasting()), fmt.Sprint(before))
+		} else {
+			victim.start().ready()
+		}
+		w.assertNoneLost(t, c.all()...)
+	}
+}
+
+func (c *trio) changeSetting(t *testing.T) {
+	c.b.process.Stop()
+	c.b.arguments = append(c.b.arguments, "--service-node-port-range=20000-20009")
+	c.b.start().ready()
+	c.a.process.WaitForLog("this server takes the cluster's settings")
+	c.c.process.WaitForLog("this server takes the cluster's settings")
+	awaitKubectl(t, c.c.Host, "create service nodeport low --tcp=80 --node-port=20001")
+}
+
+// upgradeOne has c run an older version, with another packaged file, and then this one again.
+func (c *trio) upgradeOne(t *testing.T) {
+	older, version := releases.Next(t)
+	c.c.WriteFile("/opt/knarr", string(bytes.ReplaceAll(older, []byte("{name: wasmedge}, handler: wasmedge}"), []byte("{name: wasmedgx}, handler: wasmedgx}"))))
+	c.c.Run("chmod", "+x", "/opt/knarr")
+	w := startWriters(t, "upgrading", c.all()...)
+	c.c.process.Stop()
+	c.c.process = c.c.Start(slices.Concat([]string{"/opt/knarr", "server"}, c.c.arguments)...).WaitReady()
+	awaitStatus(t, c.a.Host, "their versions differ", "c "+version)
+	awaitKubectl(t, c.a.Host, "get addon -n kube-system runtimes -o jsonpath={.status.state}{.status.servers[*].version}", "Ready", version)
+	assertContains(t, c.c.ReadFile(manifestPath("runtimes.yaml")), "wasmedgx")
+	assertLacks(t, c.a.Kubectl("get", "runtimeclasses"), "wasmedgx")
+	c.c.process.Stop()
+	c.c.start().ready()
+	awaitCommand(t, c.a.Host, "knarr status", []string{"quorum is 2"}, "versions differ")
+	w.assertNoneLost(t, c.all()...)
+}
+
+func (c *trio) removeAndReset(t *testing.T) {
+	a, b := c.a, c.b
+	c.c.process.Stop()
+	awaitKubectl(t, a.Host, "delete node b")
+	awaitKubectl(t, a.Host, "get events --field-selector=reason=ServerKept", "b stays a server", "would cost quorum")
+	awaitStatus(t, a.Host, "b has no Node", "a, b, c; quorum is 2")
+	c.c.start().ready()
+	assertEqual(t, "the removed server's exit code", b.process.Wait(), 1)
+	assertContains(t, b.process.Log(), "was removed from the cluster", "To join again")
+	awaitStatus(t, a.Host, "a, c: with two")
+	// b took this file with it.
+	deployerOn(a.Host)(t).await("only-b", k3sv1.StateOrphaned)
+	awaitKubectl(t, a.Host, "get addon -n kube-system only-b -o jsonpath={..reason}", "DirectoryLost")
+
+	a.Kubectl("create", "configmap", "last-words")
+	seen := revisionOf(t, a.Host)
+	c.c.process.Kill()
+	awaitStatus(t, a.Host, "more than half of the servers")
+	a.process.Stop()
+	assertSucceeded(t, a.TryRun("knarr", "server", "--cluster-reset"), "now start without --cluster-reset", "the old data is kept in")
+	assertRefused(t, a.TryRun("knarr", "server", "--cluster-reset"), "reset already")
+	a.start().ready()
+	a.Kubectl("get", "configmap", "last-words")
+	assertWatchesStartOver(t, a.Host, seen)
+
+	b.Run("mv", serverDir+"/db", "/opt/old-db")
+	b.arguments = a.joinArguments()
+	b.start().ready()
+	awaitStatus(t, b.Host, "a, b: with two")
+	awaitKubectl(t, b.Host, "get secret early -o go-template={{.data.word|base64decode}}", "open-sesame")
+}
