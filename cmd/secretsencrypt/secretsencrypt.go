@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"knarr/internal/args"
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/vault"
 	"knarr/internal/command"
@@ -112,6 +113,9 @@ func status(c *cli.Context, h installed.Host, v vault.Vault) error {
 // addKey only asks: the servers do the work, so it may be interrupted and run again.
 func addKey(c *cli.Context, h installed.Host, v vault.Vault) error {
 	rotating := c.Command.Name == "rotate-keys"
+	if own, _ := args.Take(h.InUse().Control.ExtraAPIArgs, "encryption-provider-config"); own != "" {
+		return errors.New("this server's apiserver has your own encryption-provider-config, so its keys are yours to manage")
+	}
 	_, err := v.Update(c.Context, func(state *vault.State) error {
 		switch e := &state.Encryption; {
 		case rotating && !e.Enabled():

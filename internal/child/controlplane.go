@@ -41,6 +41,8 @@ type plane struct {
 	client     kubernetes.Interface
 	shared     informers.SharedInformerFactory
 	router     *egress.Router
+	// authorities are the CAs and keys that it was started with.
+	authorities map[string][]byte
 	// roster is nil where the datastore allows only one server.
 	roster *servers.Roster
 }

@@ -1,7 +1,10 @@
 package child
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"maps"
 	"time"
 
 	"knarr/internal/cluster/datastore"
@@ -21,7 +24,7 @@ const longestRun = 300 * 24 * time.Hour
 // takeState completes the configuration from the vault, before the apiserver starts.
 func (c *plane) takeState(ctx context.Context) error {
 	state, err := c.vault.Read(ctx)
-	if err == nil {
+	if c.authorities = state.Files; err == nil {
 		err = c.checkSettings(state)
 	}
 	if c.Control.EncryptSecrets = state.Encryption.Enabled(); err != nil || !c.Control.EncryptSecrets {
@@ -34,11 +37,20 @@ func (c *plane) checkSettings(state vault.State) error {
 	if !state.Settings.InEffect.Equal(c.InEffect) {
 		return retry.Permanent(supervisor.Outdated{Reason: "this server takes the cluster's settings"})
 	}
+	if !maps.EqualFunc(state.Files, c.authorities, bytes.Equal) {
+		return retry.Permanent(supervisor.Outdated{Reason: "a CA's certificate has been replaced"})
+	}
 	return nil
 }
 
 // follow takes up what a command or another server has changed.
 func (c *plane) follow(ctx context.Context, state vault.State) error {
+	// Stopping over another server's edit could cost quorum, and with it the way to undo that.
+	if trial := c.Config; !state.Settings.InEffect.Equal(c.InEffect) {
+		if err := trial.Take(state.Settings.InEffect); err != nil {
+			return fmt.Errorf("this server keeps its old settings, and could not start again: %w", err)
+		}
+	}
 	if err := cluster.Install(c.log, &c.Control, state); err != nil {
 		return err
 	}

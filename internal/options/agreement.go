@@ -28,7 +28,9 @@ func (a Agreement) With(id string, given Shared, joining bool) (next Agreement, 
 	next = Agreement{InEffect: Shared{}, Given: map[string]Shared{}}
 	maps.Copy(next.InEffect, a.InEffect)
 	maps.Copy(next.Given, a.Given)
-	before := a.Given[id]
+	before, known := a.Given[id]
+	// After a restore no server is known, and the objects have the snapshot's addresses.
+	restored := !known && a.InEffect != nil
 	next.Given[id] = given
 
 	var cluster Config
@@ -42,13 +44,14 @@ func (a Agreement) With(id string, given Shared, joining bool) (next Agreement, 
 			continue
 		}
 		theirs := opt.sharedValues()
-		if slices.Equal(given[name], theirs) || !joining && !slices.Equal(given[name], before[name]) {
+		fixed := joining || restored && slices.Contains([]string{"cluster-cidr", "service-cidr", "cluster-dns", "cluster-domain"}, name)
+		if slices.Equal(given[name], theirs) || !fixed && !slices.Equal(given[name], before[name]) {
 			next.InEffect[name] = given[name]
 			continue
 		}
 		overruled = append(overruled, fmt.Sprintf("%s is %s here, but %s in the cluster", name, opt.quote(given[name]), opt.quote(theirs)))
 	}
-	if joining && len(overruled) > 0 {
+	if !known && len(overruled) > 0 {
 		return a, nil, errors.New(strings.Join(overruled, "; ") + ": leave it out, and this server takes the cluster's")
 	}
 	for name := range before {

@@ -18,6 +18,7 @@ func TestServersAgree(t *testing.T) {
 		{"a new one may not differ", "b", Shared{"cluster-domain": {"two"}}, true, `cluster-domain is "two" here, but "one" in the cluster`},
 		{"nor from a default", "b", Shared{"flannel-backend": {"none"}}, true, `flannel-backend is "none" here, but "vxlan"`},
 		{"secrets are not shown", "b", Shared{"agent-token": {"hush"}}, true, "agent-token is " + masked},
+		{"nor may a restored one change addresses", "b", Shared{"cluster-domain": {"two"}}, false, `cluster-domain is "two" here`},
 		{"it may repeat it", "b", Shared{"cluster-domain": {"one"}}, true, "map[cluster-domain:[one]] []"},
 		{"an edit changes it", "b", Shared{"cluster-domain": {"two"}}, false, "map[cluster-domain:[two]] []"},
 		{"a restart does not change it back", "a", Shared{"cluster-domain": {"one"}}, false, `map[cluster-domain:[two]] [cluster-domain is "one" here`},

@@ -59,14 +59,19 @@ func (c *Config) Inherit() (Shared, error) {
 	if err != nil || next.InEffect.Equal(c.Control.ClusterWide) {
 		return next.InEffect, err
 	}
-	problems := []error{c.adopt(next.InEffect)}
+	return next.InEffect, c.Take(next.InEffect)
+}
+
+// Take replaces all cluster-wide options, and checks them against this server's own.
+func (c *Config) Take(values Shared) error {
+	problems := []error{c.adopt(values)}
 	config.Validate(&c.Control, &c.Node, func(message string, _ ...string) {
 		problems = append(problems, errors.New("with the settings that this server takes from the cluster, "+message))
 	})
-	return next.InEffect, errors.Join(problems...)
+	return errors.Join(problems...)
 }
 
-// adopt replaces all cluster-wide options. It passes over those of a newer version.
+// adopt passes over the options of a newer version.
 func (c *Config) adopt(values Shared) error {
 	t := &target{Config: *c}
 	derived := &t.Control

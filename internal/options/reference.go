@@ -34,6 +34,9 @@ func optionTables(all table) []string {
 		}
 		value := opt.value.placeholder + [...]string{switchValue: "true|false", commaList: ",...", argumentList: " ..."}[opt.value.shape]
 		role := [...]string{bothRoles: "both", serverOnly: "server", agentOnly: "agent"}[opt.scope]
+		if opt.clusterWide {
+			role += ", cluster-wide"
+		}
 		fallback := cmp.Or(opt.defaultText, code(opt.describeDefault()))
 		lines = append(lines, row(code(flagNames(opt)...), code(value), role, code(opt.variables()...), fallback, opt.usage))
 	}

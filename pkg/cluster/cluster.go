@@ -92,7 +92,7 @@ func (c *Cluster) enter(ctx context.Context) error {
 			maps.DeleteFunc(state.Settings.Given, func(other string, _ options.Shared) bool { return other != id })
 		}
 		_, known := state.Settings.Given[id]
-		state.Settings, overruled, err = state.Settings.With(id, control.ClusterWide, !alone && !known && !isInitialized(control))
+		overruled, err = agree(control, state, id, !alone && !known && !isInitialized(control))
 		if control.EncryptSecrets && !state.Encryption.Enabled() {
 			state.Encryption.AddKey(control.EncryptProvider)
 		}
@@ -150,6 +150,14 @@ func (c *Cluster) found(ctx context.Context, id string) ([]byte, error) {
 		return nil, errors.New("another server has just founded the cluster")
 	}
 	return stored, key.Save(control)
+}
+
+func agree(control *config.Control, state *vault.State, id string, joining bool) (overruled []string, err error) {
+	if joining && control.EncryptSecrets && !state.Encryption.Enabled() {
+		return nil, errors.New(`secrets-encryption is "true" here, but "false" in the cluster: first run knarr secrets-encrypt enable on another server`)
+	}
+	state.Settings, overruled, err = state.Settings.With(id, control.ClusterWide, joining)
+	return overruled, err
 }
 
 func warnOfOverruled(log *slog.Logger, control *config.Control, state vault.State, overruled []string) {

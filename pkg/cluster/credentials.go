@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
@@ -53,7 +54,8 @@ func ensureCredentials(control *config.Control, established bool) (map[string][]
 	_, err := loadOrCreateKey(control.Runtime.ServiceKey, established)
 	for name, files := range authorities(control) {
 		if err == nil {
-			err = ensureCA("knarr-"+name, files, established)
+			// Nothing has used etcd's while there is no vault.
+			err = ensureCA("knarr-"+name, files, established && !strings.HasPrefix(name, "etcd/"))
 		}
 	}
 	contents := map[string][]byte{}

@@ -11,6 +11,7 @@ import (
 	"knarr/internal/atomicfile"
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/etcd"
+	"knarr/internal/cluster/vault"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
 )
@@ -38,6 +39,8 @@ func InitEtcd(ctx context.Context, log *slog.Logger, control *config.Control) er
 	case !atomicfile.Exists(database):
 		return retry.Permanent(fmt.Errorf("this server has a cluster, but %s holds none: join again with --server, or run knarr snapshot restore. "+
 			"To start an empty cluster instead, remove %s", control.Datastore.Dir, marker(control)))
+	case vault.SavedKey(control) == nil || !atomicfile.Exists(control.Runtime.ETCDPeerCAKey):
+		return retry.Permanent(errors.New("some of this server's credentials are missing: start once without --cluster-init, which puts them back"))
 	default:
 		if err := checkSQLite(control); err != nil {
 			return err
@@ -49,7 +52,7 @@ func InitEtcd(ctx context.Context, log *slog.Logger, control *config.Control) er
 		return errors.Join(errors.New("cannot set up etcd, so nothing was changed"), err)
 	}
 	kept := filepath.Join(control.Datastore.Dir, "sqlite-old-"+timestamp())
-	moves := movesInto(kept, sqliteFiles(control)...)
+	moves := movesInto(kept, control.Datastore.Dir, sqliteFiles(control)...)
 	if len(moves) > 0 {
 		log.Info("the SQLite database is kept in " + kept)
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -27,11 +28,11 @@ func journalFile(control *config.Control) string {
 	return filepath.Join(control.ServerDir(), "pending-moves.json")
 }
 
-// movesInto takes those of the paths that exist.
-func movesInto(dir string, paths ...string) (moves []move) {
+// movesInto takes those of the paths that exist, to the same places as they have below home.
+func movesInto(dir, home string, paths ...string) (moves []move) {
 	for _, path := range paths {
 		if atomicfile.Exists(path) {
-			moves = append(moves, move{path, filepath.Join(dir, filepath.Base(path))})
+			moves = append(moves, move{path, filepath.Join(dir, strings.TrimPrefix(path, home))})
 		}
 	}
 	return moves

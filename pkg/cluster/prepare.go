@@ -63,7 +63,9 @@ func Join(log *slog.Logger, control *config.Control, offer join.ServerOffer) err
 	sealed, _ := vault.Parse(offer.Vault) // unlock has parsed it
 	state, err := sealed.Open(key)
 	if err == nil {
-		_, _, err = state.Settings.With(id, control.ClusterWide, true)
+		trial := state
+		delete(trial.Settings.Given, id)
+		_, err = agree(control, &trial, id, true)
 	}
 	if err != nil {
 		return err

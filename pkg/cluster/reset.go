@@ -30,7 +30,7 @@ func Reset(ctx context.Context, member etcd.Member) error {
 		if !etcd.HasData(control) {
 			return errors.New("this server has no embedded etcd to reset: to restore a snapshot, add --cluster-reset-restore-path")
 		}
-		err := member.Alone(ctx, func(store *datastore.Store) error {
+		err := member.Alone(ctx, filepath.Join(datastore.EtcdDir(control), stagingName), func(store *datastore.Store) error {
 			keeper := snapshot.Keeper{Log: log, Control: control, Node: member.Name}
 			saved, err := keeper.Save(ctx, vault.Vault{Store: store, Key: vault.SavedKey(control)}, "before-reset")
 			if err == nil {
@@ -46,8 +46,5 @@ func Reset(ctx context.Context, member etcd.Member) error {
 		return err
 	}
 	log.Info("now start without --cluster-reset")
-	if datastore.KindOf(control) == datastore.EmbeddedEtcd {
-		log.Info("on each other server, move " + datastore.EtcdDir(control) + " away and start with --server")
-	}
 	return atomicfile.Write(resetFlag(control), nil, 0o600)
 }

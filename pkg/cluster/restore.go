@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"knarr/internal/cluster/etcd"
 	"knarr/internal/cluster/snapshot"
 	"knarr/internal/cluster/vault"
+	"knarr/internal/token"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
@@ -54,14 +57,35 @@ func Restore(ctx context.Context, log *slog.Logger, control *config.Control, giv
 	}
 	// The settings stay in effect, although the servers that gave them may be gone.
 	content.State.Settings.Given, content.State.Encryption.Loaded = nil, nil
-	own := *control
-	own.ClusterInit = control.ClusterInit || archive.Datastore == datastore.EmbeddedEtcd && !atomicfile.Exists(datastore.SQLiteFile(control))
-	r := &restoration{log: log, control: &own, content: content, aside: "old-" + timestamp()}
+	r := &restoration{log: log, control: control, content: content, aside: "old-" + timestamp()}
+	r.keepNewerToken()
+	kind := datastore.KindOf(control)
 	if err := r.run(ctx); err != nil {
 		return err
 	}
-	log.Info(fmt.Sprintf("restored the cluster as it was on %s, into %s", archive.Created.Format(time.RFC3339), datastore.KindOf(&own)))
+	log.Info(fmt.Sprintf("restored the cluster as it was on %s, into %s", archive.Created.Format(time.RFC3339), kind))
+	if kind == datastore.EmbeddedEtcd {
+		log.Warn("any other servers still have the old cluster: stop them before you start this one, then move their " +
+			datastore.EtcdDir(control) + " away and start them with --server")
+	} else if kind == datastore.SQLite && archive.Datastore != kind {
+		log.Info("for more servers to join, start with --cluster-init")
+	}
 	return nil
+}
+
+// keepNewerToken keeps a restore from undoing a rotation that this server knows of.
+func (r *restoration) keepNewerToken() {
+	file, state := r.control.Runtime.TokenFile, &r.content.State
+	var former []string
+	for n := 1; atomicfile.Exists(token.FormerFile(file, n)); n++ {
+		stored, _ := token.Read(token.FormerFile(file, n))
+		former = append(former, stored.Secret)
+	}
+	current, readErr := token.Read(file)
+	if info, err := os.Stat(file); err == nil && readErr == nil && current.CAHash == caHash(*state) && slices.Contains(former, state.Token) {
+		state.Token, state.TokenSince, state.FormerTokens = current.Secret, info.ModTime().UTC().Truncate(time.Second), former
+		r.content.Vault.Key = nil
+	}
 }
 
 func (r *restoration) run(ctx context.Context) error {
@@ -95,7 +119,7 @@ func (r *restoration) run(ctx context.Context) error {
 		for atomicfile.Exists(aside) {
 			aside += "+"
 		}
-		if outgoing := movesInto(aside, paths...); len(outgoing) > 0 {
+		if outgoing := movesInto(aside, homes[i], paths...); len(outgoing) > 0 {
 			moves = append(moves, outgoing...)
 			r.log.Info("the old data is kept in " + aside)
 		}
@@ -114,25 +138,33 @@ func (r *restoration) stageCredentials() (replaced []string, err error) {
 	if err := errors.Join(Install(r.log, staged, r.content.State), r.content.Key.Save(staged), markInitialized(staged)); err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(staged.ServerDir())
-	for _, entry := range entries {
-		path := filepath.Join(r.control.ServerDir(), entry.Name())
-		replaced, r.incoming = append(replaced, path), append(r.incoming, move{filepath.Join(staged.ServerDir(), entry.Name()), path})
-	}
+	// File by file, since users keep files of their own in these directories.
+	err = fs.WalkDir(os.DirFS(staged.ServerDir()), ".", func(name string, entry fs.DirEntry, err error) error {
+		if path := filepath.Join(r.control.ServerDir(), name); err == nil && !entry.IsDir() {
+			replaced, r.incoming = append(replaced, path), append(r.incoming, move{filepath.Join(staged.ServerDir(), name), path})
+		}
+		return err
+	})
 	return append(replaced, filepath.Join(r.control.ServerDir(), "version")), err
 }
 
 // firstRevision is beyond any that a client has seen, also from an earlier restore.
-func firstRevision(saved int64) int64 {
-	if byClock := time.Now().Unix() * revisionsPerSecond; byClock > saved {
+func (r *restoration) firstRevision(ctx context.Context) int64 {
+	now, seen := time.Now(), r.content.Revision
+	// There may be no such database, or a damaged one.
+	_ = datastore.ExportSQL(ctx, r.control, datastore.SQLite, func(old datastore.Dump) error {
+		seen = max(seen, old.Revision)
+		return nil
+	})
+	if byClock := now.Unix() * revisionsPerSecond; byClock > seen && now.After(version.Date()) && !now.Before(r.content.Created) {
 		return byClock
 	}
-	return saved + revisionLeap
+	return seen + revisionLeap
 }
 
 func (r *restoration) stageDatastore(ctx context.Context) error {
 	control := r.control
-	dump := datastore.Dump{Revision: firstRevision(r.content.Revision), Records: r.content.Records()}
+	dump := datastore.Dump{Revision: r.firstRevision(ctx), Records: r.content.Records()}
 	switch kind := datastore.KindOf(control); kind {
 	case datastore.EmbeddedEtcd:
 		member, err := etcd.Seed(filepath.Join(datastore.EtcdDir(control), stagingName), dump)
@@ -144,7 +176,7 @@ func (r *restoration) stageDatastore(ctx context.Context) error {
 		staged := *control
 		staged.Datastore.Dir = filepath.Join(control.Datastore.Dir, stagingName)
 		_, err := datastore.ImportSQL(ctx, &staged, dump, "")
-		r.incoming = append(r.incoming, movesInto(control.Datastore.Dir, sqliteFiles(&staged)...)...)
+		r.incoming = append(r.incoming, movesInto(control.Datastore.Dir, staged.Datastore.Dir, sqliteFiles(&staged)...)...)
 		return err
 	default:
 		table := "kine_" + strings.ToLower(strings.ReplaceAll(r.aside, "-", "_"))

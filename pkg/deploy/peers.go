@@ -24,7 +24,10 @@ import (
 func (p *pass) ownEntry() []k3sv1.ServerContent {
 	switch {
 	case p.unreadable != nil || p.file != nil && p.file.Writing && p.roster != nil:
-		return slices.DeleteFunc(slices.Clone(p.addon.Status.Servers), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server })
+		own := slices.DeleteFunc(slices.Clone(p.addon.Status.Servers), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server })
+		if len(own) > 0 || p.file == nil {
+			return own
+		}
 	case p.file == nil:
 		return nil
 	}

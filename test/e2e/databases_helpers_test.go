@@ -39,12 +39,15 @@ type databaseServer struct {
 	endpoint string
 	// current prints the values that are current, readably enough for a search.
 	current string
+	// oldVault prints 1000 if a SQL database has no earlier value of the vault.
+	oldVault string
 	// aside is in what a restore says of the old data.
 	aside string
 }
 
 func databaseServers() []databaseServer {
 	const postgres, latest = "/usr/lib/postgresql/*/bin/", " FROM kine WHERE id IN (SELECT MAX(id) FROM kine GROUP BY name)"
+	const oldVault = "SELECT COUNT(*) + 1000 FROM kine WHERE name = '/knarr/vault' AND old_value IS NOT NULL"
 	return []databaseServer{{
 		name: "postgresql", kind: "PostgreSQL", aside: "kept in the table kine_old_",
 		setUp: "echo " + databasePassword + " >password; " + postgres + "initdb -N -U knarr --pwfile=password -D data; " +
@@ -52,6 +55,7 @@ func databaseServers() []databaseServer {
 		serve:    postgres + "postgres -D data -h '*' -k /opt/db -c jit=off -c ssl=on -c ssl_cert_file=" + databasePEM + " -c ssl_key_file=" + databasePEM,
 		endpoint: "postgres://knarr:" + databasePassword + "@HOST:5432/Cluster",
 		current:  postgres + `psql -h /opt/db -U knarr -At cluster -c "SELECT encode(value, 'escape')` + latest + `"`,
+		oldVault: postgres + `psql -h /opt/db -U knarr -At cluster -c "` + oldVault + `"`,
 	}, {
 		name: "mariadb", kind: "MySQL", aside: "kept in the table kine_old_",
 		setUp: "mariadb-install-db --no-defaults --datadir=/opt/db/data --auth-root-authentication-method=normal --skip-test-db --skip-name-resolve --force; " +
@@ -60,6 +64,7 @@ func databaseServers() []databaseServer {
 			"--ssl-cert=" + databasePEM + " --ssl-key=" + databasePEM,
 		endpoint: "mysql://knarr:" + databasePassword + "@tcp(HOST:3306)/cluster",
 		current:  `mariadb --no-defaults -S /opt/db/socket -u root cluster -e "SELECT value` + latest + `"`,
+		oldVault: `mariadb --no-defaults -NS /opt/db/socket -u root cluster -e "` + oldVault + `"`,
 	}, {
 		name: "etcd", kind: "external etcd", aside: "before-restore-",
 		serve: "etcd --data-dir=data --listen-client-urls=https://0.0.0.0:2379,http://127.0.0.1:2378 --advertise-client-urls=https://HOST:2379 " +

@@ -81,5 +81,14 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	assertRefused(t, b.TryKubectl("get", "configmap", "later"), "not found")
 	assertWatchesStartOver(t, b.Host, seen)
 	assertEqual(t, "the pod's container", containerOf(t, pod), container)
+	if database.oldVault != "" {
+		b.process.Stop()
+		a.process.Stop()
+		a.arguments = append(a.arguments, "--kube-apiserver-arg=etcd-compaction-interval=2s")
+		a.start().ready().Run("knarr", "token", "rotate")
+		w = startWriters(t, "ageing", a)
+		awaitOutput(t, db.TryRun, []string{"sh", "-c", database.oldVault}, "1000")
+		w.assertNoneLost(t, a)
+	}
 	assertLacks(t, impostor.Log()+a.process.Log()+a.Run("ps", "-ef"), databasePassword)
 }

@@ -84,7 +84,8 @@ func TestSnapshots(t *testing.T) {
 	s.start().ready()
 	assertRefused(t, first.TryKubectl("get", "configmap", "later"), "not found")
 	assertWatchesStartOver(t, first, seen)
-	seen, newer := revisionOf(t, first), first.Run("sh", "-c", "cat "+serverDir+"/old-*/token")
+	seen, newer := revisionOf(t, first), s.token()
+	assertLacks(t, newer, token)
 	s.process.Stop()
 	first.Cut()
 

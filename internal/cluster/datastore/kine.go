@@ -45,7 +45,9 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 		return err
 	}
 	if kind := KindOf(control); kind != SQLite {
-		err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open)
+		if err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open); err == nil {
+			backend, closeBackend, err = forgetOldValues(control, backend, closeBackend)
+		}
 	} else if err = open(); err == nil {
 		backend, closeBackend, err = keepBounded(log, SQLiteFile(control), backend, closeBackend)
 	}
@@ -71,7 +73,7 @@ func openKine(ctx context.Context, control *config.Control) (backend server.Back
 		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 8, MaxOpen: maxConnections},
 		BackendTLSConfig:     kineTLS(control),
 		CompactTimeout:       time.Minute,
-		CompactMinRetain:     1000,
+		CompactMinRetain:     100,
 		CompactBatchSize:     1000,
 		PollInterval:         time.Second,
 		PollBatchSize:        500,

@@ -131,15 +131,22 @@ func (m Member) settleIn(ctx context.Context, server *etcdserver.EtcdServer) err
 	})
 }
 
-// Alone makes this the only member, for good, and lends a store that nothing else can reach.
-func (m Member) Alone(ctx context.Context, use func(*datastore.Store) error) error {
+// Alone lends a store with this member's data, which needs no quorum. It works on
+// a copy in scratch, since that drops the other members for good.
+func (m Member) Alone(ctx context.Context, scratch string, use func(*datastore.Store) error) error {
 	cfg, err := m.config()
 	if err != nil {
 		return err
 	}
-	if err := m.EnsureCertificates(); err != nil {
+	defer os.RemoveAll(scratch)
+	err = errors.Join(m.EnsureCertificates(), os.RemoveAll(scratch), os.Mkdir(scratch, 0o700))
+	if err == nil {
+		err = os.CopyFS(filepath.Join(scratch, "member"), os.DirFS(datastore.EtcdMemberDir(m.Control)))
+	}
+	if err != nil {
 		return err
 	}
+	cfg.Dir = scratch
 	cfg.ForceNewCluster, cfg.ListenClientUrls, cfg.ListenPeerUrls, cfg.ListenMetricsUrls = true, nil, nil, nil
 	running, err := embed.StartEtcd(cfg)
 	if err != nil {

@@ -3,6 +3,8 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -25,6 +27,9 @@ func (k Keeper) Newest(ctx context.Context) (newest Listed, due time.Time, err e
 		return newest, due, err
 	}
 	last := time.Now()
+	if founded, err := os.Stat(filepath.Join(k.Control.ServerDir(), "initialized")); err == nil && founded.ModTime().Before(last) {
+		last = founded.ModTime()
+	}
 	// With a directory that cannot be read, saving will say so.
 	listed, _ := k.directory().list(ctx)
 	for _, own := range k.own(listed, k.Control.Snapshots.Name) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +15,13 @@ import (
 
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/vault"
+	"knarr/internal/retry"
 )
 
 // keptKeys includes the key before the newest, for a write that was under way at the change.
 const keptKeys = 2
+
+const failureDelay = 30 * time.Second
 
 // Rotator runs on one server at a time. All its progress is in the vault, so
 // another takes over at any step.
@@ -75,7 +79,11 @@ func (r Rotator) reencrypt(ctx context.Context, key vault.EncryptionKey) error {
 			err = fmt.Errorf("the Secret %s: %w", secret, failure)
 		}
 	}
-	if err == nil && len(stale) > 0 {
+	if err != nil {
+		// Each try reads the whole datastore.
+		r.Log.Warn("cannot encrypt all Secrets again yet: " + err.Error())
+		retry.Pause(ctx, failureDelay)
+	} else if len(stale) > 0 {
 		err = errors.New("the Secrets have been written again, and are being checked")
 	}
 	return err
