@@ -151,6 +151,7 @@ func restore(s session) error {
 		return err
 	}
 	defer release()
+	logging.NewUpstream(s.Context.Context, s.keeper.Log, "datastore", false).CaptureLogrus()
 	if err := cluster.Restore(s.Context.Context, s.keeper.Log, control, s.Args().First()); err != nil {
 		return err
 	}

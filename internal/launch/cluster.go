@@ -57,8 +57,10 @@ func (l *launcher) joinServers(ctx context.Context) error {
 }
 
 func (l *launcher) reset(ctx context.Context) error {
+	upstream := logging.NewUpstream(ctx, l.log, "datastore", l.spec.Log.Debug)
+	upstream.CaptureLogrus()
 	return cluster.Reset(ctx, etcd.Member{
-		Log: l.log, Zap: logging.NewUpstream(ctx, l.log, child.Etcd, l.spec.Log.Debug).Zap(), Control: &l.spec.Control,
+		Log: l.log, Zap: upstream.Zap(), Control: &l.spec.Control,
 		Name: l.spec.Node.AgentConfig.NodeName, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}),
 	})
 }

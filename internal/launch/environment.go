@@ -17,8 +17,7 @@ import (
 // it exempts the direct hosts.
 func childEnvironment(own, direct []string) []string {
 	values := map[string]string{}
-	// The apiserver's etcd client has a logger of its own, which repeats each error as JSON.
-	kept := []string{"ETCD_CLIENT_DEBUG=error"}
+	var kept []string
 	for _, variable := range own {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -99,8 +100,12 @@ func (l *launcher) runUntilStopped(ctx context.Context, run func(*launcher, cont
 // child describes this program run again as one of the children. The stop
 // timeouts of a server's children add up to less than ten seconds.
 func (l *launcher) child(name string, stopTimeout time.Duration, after ...string) supervisor.Child {
+	var stderr io.Writer = os.Stderr
+	if name == child.ControlPlane && !l.spec.Log.Debug {
+		stderr = logging.WithoutEtcdClient(stderr)
+	}
 	return supervisor.Child{
-		Name: name,
+		Name: name, Stderr: stderr,
 		// This path is the running version even after an upgrade replaced the file.
 		Path:  "/proc/self/exe",
 		Args:  []string{"knarr", "child", name},

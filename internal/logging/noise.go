@@ -9,6 +9,7 @@ func routineErrors() []string {
 		"an error occurred when try to find container",
 		// The pod has no cgroup yet, or none any more.
 		"failed to read memory cgroup",
+		"collecting metrics for",
 		"is not as new as written version",
 		// The allocator saw a new Node twice, and gives the second range back.
 		"node updates may not change podCIDR",

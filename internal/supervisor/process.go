@@ -34,7 +34,7 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 
 	cmd := exec.CommandContext(ctx, s.Path)
 	cmd.Args, cmd.Env = s.Args, s.Env
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), os.Stdout, os.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), os.Stdout, s.Stderr
 	cmd.ExtraFiles = []*os.File{childEnd}
 	var ready atomic.Bool
 	cmd.Cancel = func() error {

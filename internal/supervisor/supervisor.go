@@ -5,6 +5,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -31,7 +32,8 @@ type Child struct {
 	Args []string
 	Env  []string
 	// Input returns the standard input for each start.
-	Input func() ([]byte, error)
+	Input  func() ([]byte, error)
+	Stderr io.Writer
 	// After names earlier children that must have been ready once.
 	After []string
 	// StopTimeout is the time between SIGTERM and SIGKILL.

@@ -68,7 +68,7 @@ func databaseServers() []databaseServer {
 	}, {
 		name: "etcd", kind: "external etcd", aside: "before-restore-",
 		serve: "etcd --data-dir=data --listen-client-urls=https://0.0.0.0:2379,http://127.0.0.1:2378 --advertise-client-urls=https://HOST:2379 " +
-			"--client-cert-auth --trusted-ca-file=" + databasePEM + " --cert-file=" + databasePEM + " --key-file=" + databasePEM,
+			"--client-cert-auth --trusted-ca-file=ca.pem --cert-file=" + databasePEM + " --key-file=" + databasePEM,
 		endpoint: "https://HOST:2379",
 		current:  "ETCDCTL_API=3 etcdctl --endpoints=127.0.0.1:2378 get --prefix /",
 	}}
@@ -83,6 +83,7 @@ func (d databaseServer) install(t *testing.T, host *lab.Host) selfSigned {
 	t.Helper()
 	installUnpacked(t, host, d.name)
 	identity := newSelfSigned(t, time.Now(), host.IP)
+	host.WriteFile("/opt/db/ca.pem", identity.cert)
 	host.WriteFile(databasePEM, identity.cert+identity.key)
 	host.Run("sh", "-ec", "chmod 600 "+databasePEM+"; chown -R nobody /opt/db")
 	host.Run(asNobody(d.setUp)...)

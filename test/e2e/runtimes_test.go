@@ -59,16 +59,16 @@ func TestRuntimes(t *testing.T) {
 	idle := lab.PodCommand("sleep", "3600")
 	host.RunPod("plain", idle, mounting("moved", "server")).Exec("touch", "/data/file")
 	assertContains(t, host.Run("find", "/opt/volumes"), "_default_moved/file")
-	assertContains(t, host.ReadFile("/opt/used"), "crun ")
+	assertContains(t, host.ReadFile("/opt/used"), "crun --root")
 	assertContains(t, host.Run("knarr", "ctr", "containers", "list"), pause)
 	for class, program := range map[string]string{"nvidia": "nvidia-container-runtime", "templated": "templated", "dropped-in": "dropped-in"} {
-		assertLacks(t, host.ReadFile("/opt/used"), program)
+		assertLacks(t, host.ReadFile("/opt/used"), program+" --root")
 		host.RunPod(class, idle, func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = &class })
-		assertContains(t, host.ReadFile("/opt/used"), program)
+		assertContains(t, host.ReadFile("/opt/used"), program+" --root")
 	}
 	// The stand-in is started, but cannot run a pod with another shim's options.
 	host.CreatePod("spin", func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = new("spin") })
-	awaitOutput(t, host.TryRun, []string{"cat", "/opt/used"}, "containerd-shim-spin-v2")
+	awaitOutput(t, host.TryRun, []string{"cat", "/opt/used"}, "containerd-shim-spin-v2 -namespace")
 }
 
 func TestSnapshotterFallsBack(t *testing.T) {

@@ -191,14 +191,15 @@ func (c *trio) loseOne(t *testing.T) {
 		t.Logf("%s: the agent had failed over after %s", fault, time.Since(started))
 		awaitKubectl(t, others[0].Host, "create namespace "+fault)
 		awaitKubectl(t, others[0].Host, "get serviceaccount default -n "+fault)
-		others[0].RunPod("after-"+fault, lab.OnNode("agent"))
+		t.Logf("%s: the controller-manager had resumed after %s", fault, time.Since(started))
 		lab.Eventually(t, "other leaders", func() error {
 			if slices.Contains([]string{c.leader(t, others[0], "knarr"), c.leader(t, others[0], "kube-scheduler")}, victim.Name) {
 				return fmt.Errorf("%s still leads", victim.Name)
 			}
 			return nil
 		})
-		t.Logf("%s: controllers had resumed and a pod ran after %s", fault, time.Since(started))
+		t.Logf("%s: all controllers had a leader after %s", fault, time.Since(started))
+		others[0].RunPod("after-"+fault, lab.OnNode("agent"))
 		awaitStatus(t, others[1].Host, victim.Name+" does not answer")
 		w.awaitMore(t)
 
@@ -247,8 +248,15 @@ func (c *trio) removeAndReset(t *testing.T) {
 	c.c.process.Stop()
 	awaitKubectl(t, a.Host, "delete node b")
 	awaitKubectl(t, a.Host, "get events --field-selector=reason=ServerKept", "b stays a server", "would cost quorum")
-	awaitStatus(t, a.Host, "b has no Node", "a, b, c; quorum is 2")
+	awaitStatus(t, a.Host, "a, b, c; quorum is 2")
 	c.c.start().ready()
+	// b has registered again meanwhile, and etcd waits a few seconds before it counts on c.
+	lab.Eventually(t, "b to be removed", func() error {
+		if result := a.TryKubectl("delete", "node", "b"); !b.process.Exited() {
+			return fmt.Errorf("it still runs: %s", result.Output())
+		}
+		return nil
+	})
 	assertEqual(t, "the removed server's exit code", b.process.Wait(), 1)
 	assertContains(t, b.process.Log(), "was removed from the cluster", "To join again")
 	awaitStatus(t, a.Host, "a, c: with two")

@@ -27,9 +27,9 @@ func startS3(t *testing.T, host *lab.Host, clients ...*lab.Host) []string {
 	installUnpacked(t, host, "s3")
 	identity := newSelfSigned(t, time.Now(), host.IP)
 	host.WriteFile("/opt/tls.pem", identity.cert+identity.key)
-	host.Run("mkdir", "-p", "/opt/s3/backups", "/opt/s3-metadata")
+	host.Run("mkdir", "-p", "/opt/s3/backups", "/opt/metadata")
 	host.Start("versitygw", "--access=knarr", "--secret="+s3Secret, "--port=:7070", "--cert=/opt/tls.pem", "--key=/opt/tls.pem",
-		"posix", "--sidecar=/opt/s3-metadata", "/opt/s3")
+		"posix", "--sidecar=/opt/metadata", "/opt/s3")
 	awaitOutput(t, host.TryRun, []string{"curl", "-sk", "https://127.0.0.1:7070"}, "AccessDenied")
 	for _, client := range clients {
 		client.WriteFile("/etc/s3-ca.pem", identity.cert)

@@ -13,8 +13,8 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-// quietTime is longer than running servers take to renew their leases.
-const quietTime = 4 * time.Second
+// quietTime is longer than a running apiserver takes to renew its lease.
+const quietTime = 12 * time.Second
 
 var errInUse = errors.New("the datastore is being written to: stop knarr on every server first")
 
