@@ -108,8 +108,8 @@ func (s *survey) servers(ctx context.Context, api installed.API) {
 	}
 	var listed []string
 	for _, server := range all {
-		if _, err := api.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{}); server.Registered && apierrors.IsNotFound(err) {
-			s.Warn("servers", server.Name+" has no Node, and is removed as soon as that costs no quorum", "start the other servers; to keep it, restart its knarr")
+		if node, err := api.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{}); (err == nil || apierrors.IsNotFound(err)) && server.IsLeaving(node.UID) {
+			s.Warn("servers", "the Node "+server.Name+" was deleted, so that server is removed as soon as that costs no quorum", "start the other servers; to keep it, restart its knarr")
 		}
 		listed = append(listed, strings.TrimSpace(server.Name+" "+server.Version))
 	}

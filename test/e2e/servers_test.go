@@ -248,15 +248,8 @@ func (c *trio) removeAndReset(t *testing.T) {
 	c.c.process.Stop()
 	awaitKubectl(t, a.Host, "delete node b")
 	awaitKubectl(t, a.Host, "get events --field-selector=reason=ServerKept", "b stays a server", "would cost quorum")
-	awaitStatus(t, a.Host, "a, b, c; quorum is 2")
+	awaitStatus(t, a.Host, "the Node b was deleted", "a, b, c; quorum is 2")
 	c.c.start().ready()
-	// b has registered again meanwhile, and etcd waits a few seconds before it counts on c.
-	lab.Eventually(t, "b to be removed", func() error {
-		if result := a.TryKubectl("delete", "node", "b"); !b.process.Exited() {
-			return fmt.Errorf("it still runs: %s", result.Output())
-		}
-		return nil
-	})
 	assertEqual(t, "the removed server's exit code", b.process.Wait(), 1)
 	assertContains(t, b.process.Log(), "was removed from the cluster", "To join again")
 	awaitStatus(t, a.Host, "a, c: with two")

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/kubernetes"
 )
@@ -30,18 +31,23 @@ type Server struct {
 	Hosts []string
 	// PeerURL identifies its etcd member before that has started.
 	PeerURL string
-	// Registered says that it has had a Node.
-	Registered bool
+	// NodeUID is that of the Node that it has had. A running server whose Node
+	// is deleted soon registers another, which must not hide the deletion.
+	NodeUID types.UID
 
-	// HasNode and Up are known to a Roster.
-	HasNode, Up bool
+	// Node, the present one's UID, and Up are known to a Roster.
+	Node types.UID
+	Up   bool
 }
+
+// IsLeaving reports whether its Node was deleted, given the UID of the present one, if any.
+func (s Server) IsLeaving(node types.UID) bool { return s.NodeUID != "" && s.NodeUID != node }
 
 func serverOf(record *corev1.ConfigMap) Server {
 	data := record.Data
 	return Server{
 		Name: strings.TrimPrefix(record.Name, recordPrefix), ID: data["id"], Version: data["version"],
-		Hosts: strings.Fields(data["hosts"]), PeerURL: data["peerURL"], Registered: data["registered"] == "true",
+		Hosts: strings.Fields(data["hosts"]), PeerURL: data["peerURL"], NodeUID: types.UID(data["nodeUID"]),
 	}
 }
 

@@ -22,8 +22,9 @@ const arrivalTime = 10 * time.Minute
 // ErrRetired says that the other servers no longer count this one.
 var ErrRetired = errors.New("this server's Node was deleted")
 
-// Stay notes that this server has a Node, and returns ErrRetired once its record is gone.
+// Stay notes the Node that this server has at its start, and returns ErrRetired once its record is gone.
 func (r *Roster) Stay(ctx context.Context, log *slog.Logger, self string) error {
+	noted := false
 	return kubeclient.Reconcile(ctx, log, "this server's record", func() error {
 		switch own := r.View().Find(self); {
 		case own.Name == "":
@@ -31,9 +32,10 @@ func (r *Roster) Stay(ctx context.Context, log *slog.Logger, self string) error 
 				return err
 			}
 			return retry.Permanent(ErrRetired)
-		case own.HasNode && !own.Registered:
+		case own.Node != "" && !noted:
 			_, err := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, recordPrefix+self, types.MergePatchType,
-				[]byte(`{"data":{"registered":"true"}}`), metav1.PatchOptions{})
+				fmt.Appendf(nil, `{"data":{"nodeUID":%q}}`, own.Node), metav1.PatchOptions{})
+			noted = err == nil
 			return err
 		}
 		return nil
@@ -48,20 +50,20 @@ func (r *Roster) Retire(ctx context.Context, log *slog.Logger, release func(cont
 	return kubeclient.Reconcile(ctx, log, "the removal of a server", func() (problems error) {
 		all := r.View().Servers
 		for _, server := range all {
-			if server.HasNode || len(all) == 1 {
+			if server.Node != "" && !server.IsLeaving(server.Node) || len(all) == 1 {
 				delete(awaited, server.Name)
 				continue
 			}
 			if awaited[server.Name].IsZero() {
 				awaited[server.Name] = time.Now()
 			}
-			if !server.Registered && time.Since(awaited[server.Name]) < arrivalTime {
+			if server.NodeUID == "" && time.Since(awaited[server.Name]) < arrivalTime {
 				continue
 			}
 			removed, err := r.retire(ctx, server, release)
 			if removed {
 				delete(awaited, server.Name)
-				log.Info("removed the server " + server.Name + ", which has no Node")
+				log.Info("removed the server " + server.Name + ", whose Node was deleted or never came")
 			}
 			if err != nil && refusals[server.Name] != err.Error() {
 				refusals[server.Name] = err.Error()
@@ -75,11 +77,15 @@ func (r *Roster) Retire(ctx context.Context, log *slog.Logger, release func(cont
 
 func (r *Roster) retire(ctx context.Context, server Server, release func(context.Context, Server) error) (removed bool, err error) {
 	// The cache also lacks a Node that has only lost its label.
-	if _, err := r.client.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	node, err := r.client.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) && (err != nil || !server.IsLeaving(node.UID)) {
 		return false, err
 	}
 	if err := release(ctx, server); err != nil {
 		return false, fmt.Errorf("%s stays a server for now: %w", server.Name, err)
+	}
+	if err := r.client.CoreV1().Nodes().Delete(ctx, server.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return false, err
 	}
 	if err = r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, recordPrefix+server.Name, metav1.DeleteOptions{}); apierrors.IsNotFound(err) {
 		return false, nil

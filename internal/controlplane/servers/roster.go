@@ -74,7 +74,7 @@ func (r *Roster) View() (view View) {
 	for _, record := range records {
 		server := serverOf(record)
 		if node, absent := r.nodes.Lister().Get(server.Name); absent == nil {
-			server.HasNode, server.Up = true, slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			server.Node, server.Up = node.UID, slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 				// A kubelet that reports at all shows that its server runs, network or not.
 				return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown
 			})
