@@ -107,3 +107,22 @@ func testUpgradeAndRollback(t *testing.T, c *installation) {
 	c.server.Run("sh", "-c", "grep -q after200 "+lab.DataDir+"/server/db/rolled-back-*/state.db*")
 	c.server.RunPod("after-rewind", lab.OnNode("agent")).Delete()
 }
+
+func TestUpgradeOfServersThatShareEtcd(t *testing.T) {
+	t.Parallel()
+	network := lab.New(t)
+	serveMirror(t, network)
+	a, b := blankHost(t, network, "a"), blankHost(t, network, "b")
+	assertSucceeded(t, pipeInstaller(a, nil, "--cluster-init", "--disable=metrics-server,coredns"))
+	assertSucceeded(t, pipeInstaller(b, []string{"K3S_URL=" + serverURL(a), "K3S_TOKEN=" + strings.TrimSpace(a.ReadFile(tokenFile))}, "server"))
+	awaitStatus(t, b, "a, b: with two")
+
+	next, nextVersion := releases.Next(t)
+	assertSucceeded(t, upgradeTo(b, string(next)), "Saved the snapshot "+snapshotsDir+"/before-upgrade-b-", nextVersion+" is running")
+	awaitKubectl(t, a, "create configmap after")
+	run := runOf(b)
+	assertRefused(t, b.TryRun("knarr", "upgrade", "--rollback", "--restore-data"), "other servers may share", "snapshot restore "+snapshotsDir+"/before-upgrade-b-")
+	assertEqual(t, "the run", runOf(b), run)
+	assertSucceeded(t, b.TryRun("knarr", "upgrade", "--rollback"))
+	awaitKubectl(t, b, "get configmap after")
+}
