@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"knarr/test/lab"
 )
@@ -148,4 +150,23 @@ func assertWatchesStartOver(t *testing.T, host *lab.Host, seen int64) {
 		t.Errorf("the revision went from %d back to %d", seen, now)
 	}
 	awaitKubectl(t, host, fmt.Sprint("get --raw /api/v1/configmaps?watch=1&timeoutSeconds=2&resourceVersion=", seen), `"code":410`)
+}
+
+// fillDisk leaves no space on the disk at server/db.
+func fillDisk(host *lab.Host) {
+	host.TryRun("fallocate", "-l", "1G", serverDir+"/db/filler")
+	host.TryRun("sh", "-c", "cat /dev/zero >>"+serverDir+"/db/filler")
+}
+
+// writeUntil rewrites one large object until done accepts the outcome.
+func writeUntil(t *testing.T, host *lab.Host, done func(outcome error) error) {
+	t.Helper()
+	maps := host.Client().CoreV1().ConfigMaps(metav1.NamespaceDefault)
+	lab.Eventually(t, "the outcome of a write", func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		large := applycorev1.ConfigMap("large", metav1.NamespaceDefault).WithData(map[string]string{"a": strings.Repeat(rand.Text(), 35_000)})
+		_, err := maps.Apply(ctx, large, metav1.ApplyOptions{FieldManager: "test"})
+		return done(err)
+	})
 }

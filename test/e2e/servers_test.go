@@ -36,7 +36,7 @@ func TestSeveralServers(t *testing.T) {
 	c.container = containerOf(t, c.pod)
 	for _, step := range []func(*trio, *testing.T){
 		(*trio).migrate, (*trio).join, (*trio).manifests, (*trio).encrypt, (*trio).rotateToken,
-		(*trio).loseOne, (*trio).changeSetting, (*trio).upgradeOne, (*trio).removeAndReset,
+		(*trio).loseOne, (*trio).changeSetting, (*trio).upgradeOne, (*trio).readdress, (*trio).removeAndReset,
 	} {
 		step(c, t)
 		awaitKubectl(t, c.a.Host, "exec survivor -- nslookup kubernetes.default.svc.cluster.local", "10.53.0.1")
@@ -241,6 +241,13 @@ func (c *trio) upgradeOne(t *testing.T) {
 	c.c.start().ready()
 	awaitCommand(t, c.a.Host, "knarr status", []string{"quorum is 2"}, "versions differ")
 	w.assertNoneLost(t, c.all()...)
+}
+
+func (c *trio) readdress(t *testing.T) {
+	readdress(c.c.Host, "192.0.2.77")
+	c.c.process.WaitForLog("this host's address has changed")
+	awaitKubectl(t, c.c.Host, "get node c -o wide", "192.0.2.77")
+	awaitCommand(t, c.a.Host, "knarr status", []string{"a, b, c; quorum is 2"}, "does not answer")
 }
 
 func (c *trio) removeAndReset(t *testing.T) {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"crypto/rand"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 
@@ -41,12 +40,8 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 
 	w := startWriters(t, "filling", s)
 	w.awaitMore(t)
-	host.TryRun("fallocate", "-l", "128M", serverDir+"/db/filler")
-	host.TryRun("sh", "-c", "cat /dev/zero >>"+serverDir+"/db/filler")
-	lab.Eventually(t, "a write to fail", func() error {
-		big := "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: big-}, data: {a: " + strings.Repeat("x", 900_000) + "}}"
-		return missing(host.RunCommand(lab.Command{Args: strings.Fields("knarr kubectl create -f -"), Stdin: big}).Output(), "disk is full")
-	})
+	fillDisk(host)
+	writeUntil(t, host, func(err error) error { return missing(fmt.Sprint(err), "disk is full") })
 	s.process.WaitForLog("the datastore cannot be written: free space")
 	awaitStatus(t, host, "FAIL  datastore", "writes resume by themselves")
 	pod.Exec("true")

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	spaceInterval = 20 * time.Second
+	spaceInterval = 10 * time.Second
 	// worthFreeing makes up for the pause that defragmenting causes.
 	worthFreeing = 64 << 20
 )
@@ -25,8 +25,13 @@ const (
 func (m Member) keepSmall(ctx context.Context, server *etcdserver.EtcdServer) {
 	quota := cmp.Or(server.Cfg.QuotaBackendBytes, storage.DefaultQuotaBytes)
 	for reported := false; retry.Pause(ctx, spaceInterval); {
-		size, used := server.Backend().Size(), server.Backend().SizeInUse()
 		alarm := ownSpaceAlarm(server)
+		if alarm != nil {
+			// The apiserver cannot, as it records each compaction with a write. There may be nothing left to compact.
+			_, _ = server.Compact(ctx, &pb.CompactionRequest{Revision: server.KV().Rev(), Physical: true})
+			server.Backend().ForceCommit()
+		}
+		size, used := server.Backend().Size(), server.Backend().SizeInUse()
 		if size-used > max(used, worthFreeing) || alarm != nil && size-used > size/10 {
 			if err := server.Defragment(); err != nil {
 				m.Log.Warn("cannot defragment etcd: " + err.Error())
