@@ -40,7 +40,7 @@ func verified(t *testing.T, file []byte) (*Content, error) {
 	return archive.Verify("secret")
 }
 
-func credentials(t *testing.T) []entry {
+func withVault(t *testing.T) []entry {
 	t.Helper()
 	key := vault.NewKey()
 	sealed, err := vault.Sealed{Key: []byte("unused")}.With(key, vault.State{Token: "secret"})
@@ -70,7 +70,7 @@ func TestEntriesComeBackAndCutsAreNoticed(t *testing.T) {
 }
 
 func TestChangesAreNoticedEvenWithAMatchingChecksum(t *testing.T) {
-	whole := archiveOf(t, credentials(t)...)
+	whole := archiveOf(t, withVault(t)...)
 	if content, err := verified(t, whole); err != nil || content.State.Token != "secret" {
 		t.Fatalf("the whole archive: %v", err)
 	}
@@ -89,7 +89,7 @@ func TestChangesAreNoticedEvenWithAMatchingChecksum(t *testing.T) {
 
 func TestFilesStayInTheirDirectories(t *testing.T) {
 	for _, name := range []string{"token", "manifests/../token", "/etc/passwd"} {
-		if _, err := verified(t, archiveOf(t, append(credentials(t), entry{kind: fileEntry, name: name})...)); err == nil || !strings.Contains(err.Error(), name) {
+		if _, err := verified(t, archiveOf(t, append(withVault(t), entry{kind: fileEntry, name: name})...)); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"knarr/internal/controlplane/credentials"
 	"knarr/pkg/daemons/config"
 )
 
@@ -16,11 +17,11 @@ func TestAnAgentGetsNoneOfTheAPIsNames(t *testing.T) {
 	for _, address := range []string{"192.0.2.1", "::ffff:10.43.0.1", "::1%lo", "127.0.0.1", "192.0.2.2"} {
 		addresses = append(addresses, netip.MustParseAddr(address))
 	}
-	if hosts, err := routes.servingHosts("worker", addresses, agentRole); err != nil || !slices.Equal(hosts, []string{"worker", "192.0.2.2"}) {
+	if hosts, err := routes.servingHosts("worker", addresses, credentials.APIHosts(routes.control), agentRole); err != nil || !slices.Equal(hosts, []string{"worker", "192.0.2.2"}) {
 		t.Errorf("got %v, %v", hosts, err)
 	}
 	for _, name := range []string{"kubernetes", "api.example.test", "10.43.0.1", "Not_A_Name", "api.lb.test", "db.bank.svc", "db.bank.svc.cluster.local"} {
-		if hosts, err := routes.servingHosts(name, nil, agentRole); err == nil {
+		if hosts, err := routes.servingHosts(name, nil, credentials.APIHosts(routes.control), agentRole); err == nil {
 			t.Errorf("%s got a certificate for %v", name, hosts)
 		}
 	}
