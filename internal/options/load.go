@@ -107,6 +107,10 @@ func (l *loader) readFlag(flag givenFlag) {
 }
 
 func (l *loader) readVariable(opt *option) {
+	// Other programs' keys count only where S3 is on and has none of its own.
+	if s3 := l.Control.Snapshots.S3; opt.commonEnv != "" && (!s3.Enable || s3.AccessKey != os.Getenv("AWS_ACCESS_KEY_ID") && s3.AccessKey != "") {
+		return
+	}
 	for _, name := range opt.variables() {
 		if text := os.Getenv(name); strings.TrimSpace(text) != "" {
 			l.give(opt, text, origin{source: "$" + name})

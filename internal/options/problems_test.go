@@ -11,14 +11,14 @@ func TestAllProblemsAtOnce(t *testing.T) {
 	got := scenario{
 		file:  "ndoe-name: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
 		files: map[string]string{"config.yaml.d/a.yaml": "tls-san:\n  - good\n  - https://bad\nservice-cidr: 10.43.0.0/16\n"},
-		env:   map[string]string{"K3S_CLUSTER_INIT": "true"},
-		args:  words("--tokn x --snapshotter native --disabel y"),
+		env:   map[string]string{"K3S_SELINUX": "true"},
+		args:  words("--tokn x --airgap-extra-registry a --disabel y"),
 	}.run(t).err
 	const want = `the configuration has 9 problems:
   unknown flag --tokn; did you mean --token?
   unknown flag --disabel; did you mean --disable?
-  $K3S_CLUSTER_INIT: cluster-init: not available in this version of knarr; the datastore is SQLite, on one server
-  --snapshotter: not available in this version of knarr
+  $K3S_SELINUX: selinux: not available in this version of knarr
+  --airgap-extra-registry: not available in this version of knarr
   config.yaml:1: unknown key "ndoe-name"; did you mean "node-name"?
   config.yaml:3: debug: duplicate key, first set on line 2
   config.yaml:4: https-listen-port: "lots" is not a whole number from 1 to 65535
@@ -41,7 +41,7 @@ func TestProblemsInFiles(t *testing.T) {
 	for _, test := range [][2]string{
 		{"kubeconfig-mode: 640", `did you mean "write-kubeconfig-mode"?`},
 		{"nodeName: a", `did you mean "node-name"?`},
-		{"snapshoter: native", `the nearest is "snapshotter", which is not available`},
+		{"rootles: true", `the nearest is "rootless", which is not available`},
 		{"node-name: a\nNode_Name: b", "config.yaml:2: node-name: duplicate key, first set on line 1"},
 		{"config: other.yaml", "cannot name another"},
 		{"node-name: [a, b]", "takes one value, not a list"},
@@ -74,8 +74,10 @@ func TestProblemsInFiles(t *testing.T) {
 		{"service-node-port-range: 200-100", "is not a range of ports"},
 		{"advertise-address: 127.0.0.1", "that other hosts can reach"},
 		{"flannel-backend: udp", "vxlan or host-gw or wireguard"},
-		{"server: https://a", "join this host with knarr agent"},
-		{"etcd-arg:\n  - a=b\n  - c=d", "config.yaml:1: etcd-arg: not available"},
+		{"server: https://a\ncluster-reset: true", "remove server for that run"},
+		{"etcd-snapshot-schedule-cron: TZ=UTC", "is not a schedule"},
+		{"etcd-s3: true", "needs etcd-s3-bucket"},
+		{"node-internal-dns:\n  - a\n  - b", "config.yaml:1: node-internal-dns: not available"},
 		{"tls-san-security: false", "not available"},
 		{"cluster-cidr: 10.43.0.0/16", "(cluster-cidr: config.yaml:1; service-cidr: default)"},
 		{"service-cidr: 10.99.0.0\ncluster-dns: 10.99.0.10", `"10.99.0.0" is not a range`},
@@ -133,7 +135,7 @@ func TestSecretsAreNeverEchoed(t *testing.T) {
 	for _, file := range []string{
 		"token: *%s", "token: &%s", "token: !%s", "token: #%s", "token: @%s", "token: {%s}", "token: [%s, b]", `token: "%s`,
 		`token: "%s\tb"`, "token:%s", "token=%s", "token %s: b", "token:%s: b", "%s", "tokn: %s", "token: a\ntoken: %s",
-		"token-file: %s", "agent-token: [%s, b]", "datastore-endpoint: postgres://a:%s@b", "kubelet-arg: password %s",
+		"token-file: %s", "agent-token: [%s, b]", "datastore-endpoint: postgres://a:%s@b:c", "kubelet-arg: password %s",
 		"node-name: a\n  token:%s",
 	} {
 		scenarios = append(scenarios, scenario{file: fmt.Sprintf(file, secret)})

@@ -117,7 +117,7 @@ func (c *trio) manifests(t *testing.T) {
 }
 
 // storedSecret reads from etcd itself.
-func (c *trio) storedSecret(t *testing.T, name string) string {
+func (c *trio) storedSecret(name string) string {
 	return c.a.Run("env", "ETCDCTL_API=3", "etcdctl", "--endpoints=https://127.0.0.1:2379", "--cacert="+tlsDir+"/etcd/server-ca.crt",
 		"--cert="+tlsDir+"/etcd/client.crt", "--key="+tlsDir+"/etcd/client.key", "get", "/registry/secrets/default/"+name)
 }
@@ -126,12 +126,12 @@ func (c *trio) encrypt(t *testing.T) {
 	const plain = "open-sesame"
 	installUnpacked(t, c.a.Host, "etcd")
 	c.a.Kubectl("create", "secret", "generic", "early", "--from-literal=word="+plain)
-	assertContains(t, c.storedSecret(t, "early"), plain)
+	assertContains(t, c.storedSecret("early"), plain)
 	assertRefused(t, c.b.TryRun("knarr", "secrets-encrypt", "rotate-keys"), "encryption is off")
 	words := strings.Fields(assertSucceeded(t, c.b.TryRun("knarr", "secrets-encrypt", "enable"), "All Secrets are encrypted"))
 	firstKey := words[len(words)-1]
-	assertContains(t, c.storedSecret(t, "early"), "k8s:enc:secretbox:v1:"+firstKey)
-	assertLacks(t, c.storedSecret(t, "early"), plain)
+	assertContains(t, c.storedSecret("early"), "k8s:enc:secretbox:v1:"+firstKey)
+	assertLacks(t, c.storedSecret("early"), plain)
 
 	// Each stage of the rotation sees a control plane killed.
 	c.a.Run("knarr", "secrets-encrypt", "rotate-keys", "--timeout=0")
@@ -140,8 +140,8 @@ func (c *trio) encrypt(t *testing.T) {
 		killChild(t, c.all()[i].Host, "control-plane")
 	}
 	awaitCommand(t, c.c.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
-	assertContains(t, c.storedSecret(t, "early"), "k8s:enc:secretbox:v1:")
-	assertLacks(t, c.storedSecret(t, "early"), firstKey)
+	assertContains(t, c.storedSecret("early"), "k8s:enc:secretbox:v1:")
+	assertLacks(t, c.storedSecret("early"), firstKey)
 	for _, s := range c.all() {
 		awaitKubectl(t, s.Host, "get secret early -o go-template={{.data.word|base64decode}}", plain)
 	}
