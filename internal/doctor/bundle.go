@@ -82,6 +82,7 @@ func secrets(h installed.Host) []string {
 	for _, text := range []string{
 		control.Token, control.AgentToken, node.Token, h.Settings.IPSECPSK, read(control.Runtime.TokenFile), read(control.Runtime.AgentTokenFile),
 		read(control.Runtime.IPSECKey), read(filepath.Join(node.AgentConfig.NodeConfigPath, "password")),
+		control.Snapshots.S3.SecretKey, control.Snapshots.S3.SessionToken,
 	} {
 		if parsed, err := token.Parse(strings.TrimSpace(text)); err == nil {
 			text = parsed.Secret

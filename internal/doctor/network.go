@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"knarr/internal/args"
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/host"
 	"knarr/internal/node/flannel"
 	"knarr/internal/options"
@@ -39,10 +40,18 @@ func (e *exam) tunnelPorts() []port {
 
 // openPorts must be reachable from other hosts.
 func (e *exam) openPorts() []port {
+	var ports []port
 	if e.Role == options.Server {
-		return append([]port{{e.Config.Control.ListenPort, "tcp"}}, e.tunnelPorts()...)
+		ports = append(ports, port{e.Config.Control.ListenPort, "tcp"})
 	}
-	return e.tunnelPorts()
+	if e.runsEtcd() {
+		ports = append(ports, port{2380, "tcp"})
+	}
+	return append(ports, e.tunnelPorts()...)
+}
+
+func (e *exam) runsEtcd() bool {
+	return e.Role == options.Server && datastore.KindOf(&e.Config.Control) == datastore.EmbeddedEtcd
 }
 
 func (e *exam) ports() {
@@ -54,6 +63,9 @@ func (e *exam) ports() {
 	needed := []port{{10248, "tcp"}, {10249, "tcp"}, {10250, "tcp"}, {10256, "tcp"}, {e.node.LBServerPort, "tcp"}}
 	if e.Role == options.Server {
 		needed = append(needed[:4], port{e.Config.Control.ListenPort, "tcp"}, port{10257, "tcp"}, port{10259, "tcp"})
+	}
+	if e.runsEtcd() {
+		needed = append(needed, port{2379, "tcp"}, port{2380, "tcp"})
 	}
 	if !flannel.IsSetUp() {
 		needed = append(needed, e.tunnelPorts()...)

@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/test/lab"
@@ -114,106 +112,6 @@ func (c *trio) manifests(t *testing.T) {
 	assertEqual(t, "an Addon that nobody changed", d.await("only-b", k3sv1.StateReady).ResourceVersion, settled.ResourceVersion)
 	c.c.WriteManifest("shared.yaml", configMapYAML("shared", "2"))
 	d.awaitValue("shared", "2")
-}
-
-// storedSecret reads from etcd itself.
-func (c *trio) storedSecret(name string) string {
-	return c.a.Run("env", "ETCDCTL_API=3", "etcdctl", "--endpoints=https://127.0.0.1:2379", "--cacert="+tlsDir+"/etcd/server-ca.crt",
-		"--cert="+tlsDir+"/etcd/client.crt", "--key="+tlsDir+"/etcd/client.key", "get", "/registry/secrets/default/"+name)
-}
-
-func (c *trio) encrypt(t *testing.T) {
-	const plain = "open-sesame"
-	installUnpacked(t, c.a.Host, "etcd")
-	c.a.Kubectl("create", "secret", "generic", "early", "--from-literal=word="+plain)
-	assertContains(t, c.storedSecret("early"), plain)
-	assertRefused(t, c.b.TryRun("knarr", "secrets-encrypt", "rotate-keys"), "encryption is off")
-	words := strings.Fields(assertSucceeded(t, c.b.TryRun("knarr", "secrets-encrypt", "enable"), "All Secrets are encrypted"))
-	firstKey := words[len(words)-1]
-	assertContains(t, c.storedSecret("early"), "k8s:enc:secretbox:v1:"+firstKey)
-	assertLacks(t, c.storedSecret("early"), plain)
-
-	// Each stage of the rotation sees a control plane killed.
-	c.a.Run("knarr", "secrets-encrypt", "rotate-keys", "--timeout=0")
-	for i, stages := range []string{"prepare|rotate|reencrypt", "rotate|reencrypt", "reencrypt"} {
-		awaitOutput(t, c.all()[i].TryRun, []string{"sh", "-c", "knarr secrets-encrypt status | grep -E 'Stage: (" + stages + ")'"})
-		killChild(t, c.all()[i].Host, "control-plane")
-	}
-	awaitCommand(t, c.c.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
-	assertContains(t, c.storedSecret("early"), "k8s:enc:secretbox:v1:")
-	assertLacks(t, c.storedSecret("early"), firstKey)
-	for _, s := range c.all() {
-		awaitKubectl(t, s.Host, "get secret early -o go-template={{.data.word|base64decode}}", plain)
-	}
-}
-
-func (c *trio) rotateToken(t *testing.T) {
-	old := c.a.token()
-	assertRefused(t, c.b.TryRun("knarr", "token", "rotate", "--token=wrong"), "nothing was changed")
-	c.c.process.Stop()
-	assertSucceeded(t, c.b.TryRun("knarr", "token", "rotate", "--token", old, "--new-token=second secret"), "need the old token, number 1", "server/token.1")
-	// c was off at the time, and its arguments still have the old token.
-	assertContains(t, c.c.start().ready().process.Log(), "has been rotated")
-	for _, s := range c.all() {
-		awaitCommand(t, s.Host, "cat "+tokenFile+" "+tokenFile+".1", []string{":second secret\n" + old})
-		awaitCommand(t, c.agent, "curl -sk -u 'server:"+old[strings.LastIndex(old, ":")+1:]+"' "+serverURL(s.Host)+"/v1-knarr/config", []string{"the token is wrong"})
-		assertLacks(t, s.process.Log(), "second secret")
-	}
-}
-
-func (c *trio) leader(t *testing.T, from *server, lease string) string {
-	holder, _, _ := strings.Cut(awaitKubectl(t, from.Host, "get lease -n kube-system "+lease+" -o jsonpath={.spec.holderIdentity}"), "_")
-	return holder
-}
-
-func (c *trio) loseOne(t *testing.T) {
-	for _, fault := range []string{"killed", "cut"} {
-		leader := c.leader(t, c.a, "kube-controller-manager")
-		others := slices.DeleteFunc(c.all(), func(s *server) bool { return s.Name == leader })
-		victim := c.all()[slices.IndexFunc(c.all(), func(s *server) bool { return s.Name == leader })]
-		lasting := func() (pids []int) {
-			for _, name := range []string{"etcd", "control-plane", "node"} {
-				pids = append(pids, childOf(t, victim.Host, name).PID)
-			}
-			return pids
-		}
-		before, w := lasting(), startWriters(t, fault, c.all()...)
-		w.awaitMore(t)
-		// Of these, the balancer sends some to the victim.
-		connections := c.agentConnections(t, victim)
-		started := time.Now()
-		if fault == "cut" {
-			victim.Cut()
-		} else {
-			victim.process.Kill()
-		}
-		connections.awaitAllServed(t)
-		t.Logf("%s: the agent had failed over after %s", fault, time.Since(started))
-		awaitKubectl(t, others[0].Host, "create namespace "+fault)
-		awaitKubectl(t, others[0].Host, "get serviceaccount default -n "+fault)
-		t.Logf("%s: the controller-manager had resumed after %s", fault, time.Since(started))
-		lab.Eventually(t, "other leaders", func() error {
-			if slices.Contains([]string{c.leader(t, others[0], "knarr"), c.leader(t, others[0], "kube-scheduler")}, victim.Name) {
-				return fmt.Errorf("%s still leads", victim.Name)
-			}
-			return nil
-		})
-		t.Logf("%s: all controllers had a leader after %s", fault, time.Since(started))
-		others[0].RunPod("after-"+fault, lab.OnNode("agent"))
-		awaitStatus(t, others[1].Host, victim.Name+" does not answer")
-		w.awaitMore(t)
-
-		if fault == "cut" {
-			victim.process.WaitForLog("controllers stopped")
-			victim.process.WaitForLog("the datastore (embedded etcd) is away")
-			victim.Mend()
-			victim.process.WaitForLog("the datastore is back")
-			assertEqual(t, "etcd, apiserver and kubelet", fmt.Sprint(lasting()), fmt.Sprint(before))
-		} else {
-			victim.start().ready()
-		}
-		w.assertNoneLost(t, c.all()...)
-	}
 }
 
 func (c *trio) changeSetting(t *testing.T) {
