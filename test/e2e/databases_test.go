@@ -32,7 +32,7 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	if database.name == "etcd" {
 		reach = append(reach, "--datastore-certfile=/etc/db/ca.pem", "--datastore-keyfile=/etc/db/key.pem")
 	}
-	arguments := slices.Concat(reach, []string{"--token=shared", "--secrets-encryption", "--disable=metrics-server,coredns"})
+	arguments := slices.Concat(reach, []string{"--token=shared", "--secrets-encryption", "--secrets-encryption-provider=aescbc", "--disable=metrics-server,coredns"})
 
 	// Both wait for the database, and so found the cluster at the same moment.
 	a, b := startServer(hostA, arguments...), startServer(hostB, arguments...)
@@ -49,8 +49,8 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 
 	a.Kubectl("create", "secret", "generic", "word", "--from-literal=word=open-sesame")
 	a.Kubectl("create", "configmap", "saved", "--from-literal=word=in-the-clear")
-	stored := db.Run("sh", "-c", database.current+" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:secretbox|PRIVATE KEY' | sort -u")
-	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:secretbox")
+	stored := db.Run("sh", "-c", database.current+" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:aescbc|PRIVATE KEY' | sort -u")
+	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:aescbc")
 
 	w := startWriters(t, "outage", a, b)
 	w.awaitMore(t)

@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"strings"
 	"testing"
@@ -92,12 +95,26 @@ func TestOwnCAsAreUsed(t *testing.T) {
 		host.WriteFile(tlsDir+"/"+name+".crt", "\ufeff"+strings.ReplaceAll(own.cert, "\n", "\r\n"))
 		host.WriteFile(tlsDir+"/"+name+".key", own.key)
 	}
-	startServer(host, "--cluster-init", "--disable=metrics-server,coredns").ready()
-	joinAgent(host, network.Host("agent")).WaitReady()
+	s := startServer(host, "--cluster-init", "--disable=metrics-server,coredns").ready()
+	agentHost := network.Host("agent")
+	agent := joinAgent(host, agentHost).WaitReady()
 	for _, name := range []string{"serving-kube-apiserver", "etcd/peer-server-client"} {
 		assertEqual(t, "the issuer of "+name, certificateIn(t, host, tlsDir+"/"+name+".crt").Issuer.CommonName, "Our Root")
 	}
 	awaitStatus(t, host, "server/tls/server-ca.crt expires on", "your own CA")
 	generated := certificateIn(t, host, tlsDir+"/client-ca.crt")
 	assertEqual(t, "the years in which knarr's own CA is valid", fmt.Sprint(generated.NotBefore.Year(), generated.NotAfter.Year()), "1970 9999")
+
+	later := *own.pair.Leaf
+	later.NotAfter = later.NotAfter.AddDate(1, 0, 0)
+	der, err := x509.CreateCertificate(rand.Reader, &later, &later, later.PublicKey, own.pair.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.process.Stop()
+	host.WriteFile(tlsDir+"/server-ca.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+	s.start().ready()
+	agent.Stop()
+	joinAgent(host, agentHost).WaitReady()
+	assertEqual(t, "the expiry of the agent's copy", certificateIn(t, agentHost, lab.DataDir+"/agent/server-ca.crt").NotAfter, later.NotAfter)
 }

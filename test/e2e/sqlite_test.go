@@ -27,7 +27,7 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	disk := host.MountDisk(serverDir+"/db", 128)
-	s := startServer(host, "--disable=metrics-server,coredns").ready()
+	s := startServer(host, "--disable=metrics-server,coredns", "--etcd-disable-snapshots", "--etcd-snapshot-schedule-cron=@every 1s").ready()
 	pod := host.RunPod("survivor")
 	container := containerOf(t, pod)
 
@@ -49,7 +49,7 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 	s.process.WaitForLog("the datastore can be written again")
 	w.awaitMore(t)
 	w.assertNoneLost(t, s)
-	assertLacks(t, s.process.Log(), "restarting")
+	assertLacks(t, s.process.Log(), "restarting", "snapshot")
 
 	host.Kubectl("delete", "configmaps", "--all", "--wait=false")
 	s.process.Stop()
