@@ -75,6 +75,8 @@ vm)
 	release_for_tests
 	KNARR_TEST_VM_IMAGE=$(scripts/vm-image.sh)
 	export KNARR_TEST_VM_IMAGE KNARR_TEST_BINARY=$PWD/bin/knarr
+	# Under emulation a start alone takes a minute or two.
+	export KNARR_TEST_PATIENCE=${KNARR_TEST_PATIENCE:-8m}
 	flags+=(-tags "$BUILD_TAGS,vm" -count=1 -timeout 2h ./test/vm/...)
 	;;
 *)
