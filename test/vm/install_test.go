@@ -41,10 +41,11 @@ func await(t *testing.T, machine *vm.Machine, command string, wanted ...string) 
 	})
 }
 
-// footprint leaves out what systemd, udev and the package manager keep for themselves.
+// footprint leaves out what systemd, udev, kubectl and the package manager keep for themselves.
 func footprint(machine *vm.Machine) []string {
 	return strings.Split(machine.Run("sh", "-c", `find / /run -xdev \( -path /srv -o -path /tmp -o -path /run/systemd -o -path /run/udev -o -path /run/log -o -path /run/mount \
-		-o -path /var/log/journal -o -path /var/lib/systemd -o -path /var/lib/apt -o -path /var/cache -o -name 'systemd-private-*' \) -prune -o -print
+		-o -path /var/log/journal -o -path /var/lib/systemd -o -path /var/lib/apt -o -path /var/cache \
+		-o -path /var/log/apt -o -path /var/log/dpkg.log -o -path /root/.kube -o -name 'systemd-private-*' \) -prune -o -print
 		ip -br link; ip -4 -br address; ip route; nft list ruleset; cut -d' ' -f5 /proc/self/mountinfo; ls -d /sys/fs/cgroup/*.slice
 		systemctl list-units --all --plain --no-legend 'knarr*' 'kube*' 'cri-*'`), "\n")
 }
