@@ -49,7 +49,7 @@ func (c *plane) serverNames() (names []string) {
 // release takes a server out of etcd and out of the vault.
 func (c *plane) release(ctx context.Context, server servers.Server) error {
 	if c.vault.Store.Kind == datastore.EmbeddedEtcd {
-		if err := (etcd.Members{Client: c.vault.Store.Client}).Remove(ctx, server.Name, server.PeerURL); err != nil {
+		if err := (etcd.Members{Client: c.vault.Store.Client}).Remove(ctx, &c.Control, server.Name, server.PeerURL); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,8 @@ func routineErrors() []string {
 		// The pod has no cgroup yet, or none any more.
 		"failed to read memory cgroup",
 		"collecting metrics for",
+		// etcd says this of each listener that it closes.
+		"setting up serving from embedded etcd failed",
 		"is not as new as written version",
 		// The allocator saw a new Node twice, and gives the second range back.
 		"node updates may not change podCIDR",

@@ -48,7 +48,7 @@ func testAddonMarkers(t *testing.T, d deployer) {
 	checksum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
 	assertEqual(t, "spec", addon.Spec, k3sv1.AddonSpec{Source: manifestPath("marked.yaml"), Checksum: checksum})
 	assertEqual(t, "kinds", addon.Annotations["addon.k3s.cattle.io/gvks"], "/v1, Kind=ConfigMap")
-	assertEqual(t, "servers", fmt.Sprint(addon.Status.Servers), "[{server "+checksum+"}]")
+	assertEqual(t, "servers", fmt.Sprint(addon.Status.Servers), fmt.Sprint([]k3sv1.ServerContent{{Name: "server", Checksum: checksum}}))
 	assertEqual(t, "objects", fmt.Sprint(addon.Status.Objects), "[ConfigMap default/marked]")
 
 	const prefix, owner = "objectset.rio.cattle.io/", "k3s.cattle.io/v1, Kind=Addon"

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -61,28 +60,38 @@ func (m Members) Admit(ctx context.Context, name, peerURL string) (string, error
 }
 
 // Remove takes a server's member out, if it has one. One that never started has no name.
-func (m Members) Remove(ctx context.Context, name, peerURL string) error {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
-	defer cancel()
-	list, err := m.Client.MemberList(ctx)
-	if err != nil {
+func (m Members) Remove(ctx context.Context, control *config.Control, name, peerURL string) error {
+	all, err := m.Survey(ctx, control)
+	i := slices.IndexFunc(all, func(s Standing) bool { return s.Name == name || s.Name == s.PeerURL && s.PeerURL == peerURL })
+	if i < 0 {
 		return err
 	}
-	i := slices.IndexFunc(list.Members, func(member *pb.Member) bool {
-		return member.Name == name || member.Name == "" && slices.Contains(member.PeerURLs, peerURL)
-	})
-	if i < 0 {
-		return nil
+	// etcd's own check goes by connections, and can count on a member that has just stopped.
+	var voters, reachable int
+	for _, other := range slices.Concat(all[:i], all[i+1:]) {
+		if !other.Learner {
+			if voters++; other.Reachable {
+				reachable++
+			}
+		}
 	}
-	_, err = m.Client.MemberRemove(ctx, list.Members[i].ID)
+	if reachable <= voters/2 {
+		return errCostsQuorum
+	}
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	_, err = m.Client.MemberRemove(ctx, all[i].id)
 	if refusal := rpctypes.Error(err); errors.Is(refusal, rpctypes.ErrUnhealthy) || errors.Is(refusal, rpctypes.ErrMemberNotEnoughStarted) {
-		return errors.New("removing its etcd member now would cost quorum")
+		return errCostsQuorum
 	}
 	return err
 }
 
+var errCostsQuorum = errors.New("removing its etcd member now would cost quorum")
+
 // Standing is how one member looks from this host.
 type Standing struct {
+	id                 uint64
 	Name, PeerURL      string
 	Learner, Reachable bool
 }
@@ -103,7 +112,7 @@ func (m Members) Survey(ctx context.Context, control *config.Control) ([]Standin
 	all := make([]Standing, len(list.Members))
 	var asking sync.WaitGroup
 	for i, member := range list.Members {
-		all[i] = Standing{Name: cmp.Or(member.Name, member.PeerURLs[0]), PeerURL: member.PeerURLs[0], Learner: member.IsLearner}
+		all[i] = Standing{id: member.ID, Name: cmp.Or(member.Name, member.PeerURLs[0]), PeerURL: member.PeerURLs[0], Learner: member.IsLearner}
 		asking.Go(func() {
 			if answer, err := client.Get(member.PeerURLs[0] + "/version"); err == nil {
 				all[i].Reachable = answer.Body.Close() == nil
