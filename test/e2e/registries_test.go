@@ -50,18 +50,20 @@ func TestRegistries(t *testing.T) {
 		process.Stop()
 		process = host.StartServer(append(arguments, "--disable=metrics-server")...).WaitReady()
 	}
-	runAll(t, func(t *testing.T) pulling {
+	cluster := func(t *testing.T) pulling {
 		return pulling{network, host.For(t), func() *lab.Process { return process.For(t) }, restart, guarded, open}
-	}, []subtest[pulling]{
+	}
+	runAll(t, cluster, []subtest[pulling]{
 		{"a dead mirror, then TLS and a password", testMirrorsInOrder},
 		{"the wildcard and a prefix", testWildcardAndRewrite},
 		{"a bad edit keeps the last good settings", testBadRegistryEdit},
-		{"lists are pulled, and images return", testListsAndReturns},
 		{"a bundle runs on a node with no registry", testImageBundle},
 		{"no default endpoint", testNoDefaultEndpoint},
 	}...)
+	awaitKubectl(t, host, "exec resident -- echo here", "here")
 	assertEqual(t, "the resident's container", containerOf(t, resident), container)
-	assertEqual(t, "its answer", strings.TrimSpace(resident.Exec("echo", "here")), "here")
+	// This one has the kubelet evict all pods.
+	runAll(t, cluster, subtest[pulling]{"lists are pulled, and images return", testListsAndReturns})
 }
 
 func (p pulling) awaitPull(t *testing.T, image string) {
@@ -125,6 +127,8 @@ func testBadRegistryEdit(t *testing.T, p pulling) {
 }
 
 func testListsAndReturns(t *testing.T, p pulling) {
+	p.host.WriteFile(registriesFile, p.wildcardSettings())
+	p.awaitPull(t, p.guarded.address+"/direct:1")
 	listed := p.guarded.push(t, "listed:1")
 	p.host.WriteFile(lab.ImagesDir+"/Wanted.TXT", "\ufeff# for later\r\nabsent.invalid/none:1\r\nNot An Image\r\n  "+listed+" \r\n")
 	awaitPinned(t, p.host, listed, "true")
