@@ -44,6 +44,9 @@ func testStopPods(t *testing.T, c *installation) {
 }
 
 func testUninstallKeepsData(t *testing.T, c *installation) {
+	lab.Eventually(t, "the kubelet to clear away deleted pods", func() error {
+		return missing(c.server.Kubectl("get", "pods", "-A", "-o", "jsonpath={..uid}"), strings.Fields(c.agent.Run("ls", "/var/lib/kubelet/pods"))...)
+	})
 	before, uid := footprint(c.agent), c.server.Kubectl("get", "namespace", "default", "-o", "jsonpath={.metadata.uid}")
 	assertContains(t, c.agent.Run("knarr-agent-uninstall.sh", "--purge", "--dry-run"), "would stop the service knarr-agent", "would kill the pod", "would unmount /var/lib/kubelet/pods/",
 		"would remove the nftables table ip kube-proxy", "cni0", "would remove /usr/local/bin/knarr\n", "would remove "+lab.DataDir+"/agent\n")
