@@ -22,7 +22,7 @@ func TestClockIsWrongAtFirstBoot(t *testing.T) {
 
 	for _, year := range []string{"2001", "2030"} {
 		machine.Run("date", "--set="+year+"-06-01")
-		await(t, machine, "journalctl -u knarr -o cat | grep ^"+year, "the clock has jumped", lab.ReadyMessage)
+		await(t, machine, "journalctl -u knarr -o short-iso | grep ^"+year, "the clock has jumped", lab.ReadyMessage)
 		await(t, machine, "knarr certificate check && knarr kubectl run in-"+year+" --image="+lab.ToolboxImage+"; knarr kubectl exec in-"+year+" -- date", year+"\n")
 	}
 }
