@@ -6,18 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 
-	_ "github.com/mattn/go-sqlite3" // the driver
+	"knarr/internal/atomicfile"
+	"knarr/internal/cluster/sqlitestore"
 )
 
 // revisionLeap is added when the newer database cannot say how far it got.
 const revisionLeap = 1_000_000_000
 
 func open(path, mode string) (*sql.DB, error) {
-	return sql.Open("sqlite3", (&url.URL{Scheme: "file", Path: path, RawQuery: "_busy_timeout=30000&mode=" + mode}).String())
+	return sql.Open("sqlite3", sqlitestore.DSN(path, "_busy_timeout=30000&mode="+mode))
 }
 
 // Copy writes a consistent copy of a database, which may be in use.
@@ -36,7 +36,7 @@ func Copy(from, to string) error {
 	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return errors.Join(err, os.Remove(temp.Name()))
 	}
-	return rename(temp.Name(), to)
+	return atomicfile.Move(temp.Name(), to)
 }
 
 // Restore replaces a database that is not in use with a copy, and moves the
@@ -52,15 +52,15 @@ func Restore(saved, database, kept string) error {
 	// With the database moved first, an interruption leaves none, which knarr
 	// refuses, and never one that lacks its log.
 	for _, suffix := range []string{"", "-wal", "-shm"} {
-		if err := rename(database+suffix, filepath.Join(kept, filepath.Base(database)+suffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := atomicfile.Move(database+suffix, filepath.Join(kept, filepath.Base(database)+suffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	return rename(staged, database)
+	return atomicfile.Move(staged, database)
 }
 
-// outrun takes the revision past any that clients have seen, and marks all
-// before it as compacted. Their watches then start over, instead of missing changes.
+// outrun takes the revision past any that the newer database has stored. The next
+// start passes its late writes too, and has every watch start over.
 func outrun(restored, newer string) error {
 	revision, err := lastRevision(restored)
 	if err != nil {
@@ -78,9 +78,6 @@ func outrun(restored, newer string) error {
 	// kine itself writes such a row for a revision that holds nothing.
 	_, err = db.Exec("INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease) VALUES (?, ?, 0, 1, 0, 0, 0)",
 		revision, fmt.Sprint("gap-", revision))
-	if err == nil {
-		_, err = db.Exec("UPDATE kine SET prev_revision = ? WHERE name = 'compact_rev_key'", revision)
-	}
 	return errors.Join(err, db.Close())
 }
 
@@ -92,15 +89,4 @@ func lastRevision(path string) (revision int64, err error) {
 	defer db.Close()
 	err = db.QueryRow("SELECT MAX(id) FROM kine").Scan(&revision)
 	return revision, err
-}
-
-func rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/mattn/go-sqlite3"
+
+	"knarr/internal/cluster/sqlitestore"
 )
 
 // CheckSQLite reads the whole database without changing it. Before the
@@ -44,7 +46,7 @@ func checkPages(path string, initialized bool) error {
 		// An interrupted first start can leave a journal that must be rolled back.
 		mode = "mode=rw"
 	}
-	db, err := sql.Open("sqlite3", sqliteDSN(path, mode))
+	db, err := sql.Open("sqlite3", sqlitestore.DSN(path, mode))
 	if err != nil {
 		return err
 	}

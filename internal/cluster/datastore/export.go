@@ -39,8 +39,10 @@ func prefixes(control *config.Control) []string {
 }
 
 // APIPrefix starts each of the apiserver's keys.
-func (s *Store) APIPrefix() string {
-	all := prefixes(s.control)
+func (s *Store) APIPrefix() string { return apiPrefix(s.control) }
+
+func apiPrefix(control *config.Control) string {
+	all := prefixes(control)
 	return all[len(all)-1]
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -21,7 +22,7 @@ var errInUse = errors.New("the datastore is being written to: stop knarr on ever
 // ImportSQL replaces a database's content in one transaction, with revisions
 // after the dump's and its own. A cluster that was there stays, in the table aside.
 func ImportSQL(ctx context.Context, control *config.Control, dump Dump, aside string) (keptAside bool, err error) {
-	_, stop, err := openKine(ctx, control)
+	_, stop, err := openKine(ctx, slog.New(slog.DiscardHandler), control)
 	if err != nil {
 		return false, err
 	}

@@ -15,11 +15,12 @@ import (
 	"github.com/k3s-io/kine/pkg/drivers/generic"
 	"github.com/k3s-io/kine/pkg/drivers/mysql"
 	"github.com/k3s-io/kine/pkg/drivers/pgsql"
-	"github.com/k3s-io/kine/pkg/drivers/sqlite"
 	"github.com/k3s-io/kine/pkg/server"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"knarr/internal/cluster/sqlitestore"
 	"knarr/internal/datadir"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
@@ -41,15 +42,13 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 	var backend server.Backend
 	var closeBackend func()
 	open := func() (err error) {
-		backend, closeBackend, err = openKine(ctx, control)
+		backend, closeBackend, err = openKine(ctx, log, control)
 		return err
 	}
-	if kind := KindOf(control); kind != SQLite {
-		if err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open); err == nil {
-			backend, closeBackend, err = forgetOldValues(control, backend, closeBackend)
-		}
-	} else if err = open(); err == nil {
-		backend, closeBackend, err = keepBounded(log, SQLiteFile(control), backend, closeBackend)
+	if kind := KindOf(control); kind == SQLite {
+		err = open()
+	} else if err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open); err == nil {
+		backend, closeBackend, err = forgetOldValues(control, backend, closeBackend)
 	}
 	if err != nil {
 		return nil, err
@@ -67,33 +66,13 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 }
 
 // openKine creates the database and its table if they are absent.
-func openKine(ctx context.Context, control *config.Control) (backend server.Backend, stop func(), err error) {
-	// With no CompactInterval, compaction is left to the apiserver, as with etcd.
-	settings := &drivers.Config{
-		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 8, MaxOpen: maxConnections},
-		BackendTLSConfig:     kineTLS(control),
-		CompactTimeout:       time.Minute,
-		CompactMinRetain:     100,
-		CompactBatchSize:     1000,
-		PollInterval:         time.Second,
-		PollBatchSize:        500,
-	}
-	_, settings.DataSourceName, _ = strings.Cut(control.Datastore.Endpoint, "://")
-	driver := mysql.New
-	switch KindOf(control) {
-	case SQLite:
-		driver, settings.ConnectionPoolConfig = sqlite.New, generic.ConnectionPoolConfig{MaxIdle: 4}
-		settings.DataSourceName = sqliteDSN(SQLiteFile(control), sqliteOptions)
-		err = prepareSQLite(ctx, SQLiteFile(control))
-	case PostgreSQL:
-		driver = pgsql.New
-		fallthrough
-	default:
-		// kine would try for five minutes before it gave a reason.
-		err = ping(ctx, control)
-	}
-	if err != nil {
-		return nil, nil, err
+func openKine(ctx context.Context, log *slog.Logger, control *config.Control) (backend server.Backend, stop func(), err error) {
+	kind := KindOf(control)
+	// kine would try for five minutes before it gave a reason.
+	if kind != SQLite {
+		if err := ping(ctx, control); err != nil {
+			return nil, nil, err
+		}
 	}
 
 	// The store outlasts ctx, so that requests in flight can finish.
@@ -104,7 +83,15 @@ func openKine(ctx context.Context, control *config.Control) (backend server.Back
 		cancel()
 		workers.Wait()
 	}
-	if _, backend, err = driver(life, &workers, settings); err == nil {
+	switch kind {
+	case SQLite:
+		backend, err = sqlitestore.Open(life, log, &workers, SQLiteFile(control), apiPrefix(control))
+	case PostgreSQL:
+		_, backend, err = pgsql.New(life, &workers, serverSettings(control))
+	default:
+		_, backend, err = mysql.New(life, &workers, serverSettings(control))
+	}
+	if err == nil {
 		err = backend.Start(life)
 	}
 	if err = errors.Join(err, life.Err()); err != nil {
@@ -114,13 +101,39 @@ func openKine(ctx context.Context, control *config.Control) (backend server.Back
 	return backend, stop, nil
 }
 
+// serverSettings have no CompactInterval: compaction is left to the apiserver, as with etcd.
+func serverSettings(control *config.Control) *drivers.Config {
+	_, address, _ := strings.Cut(control.Datastore.Endpoint, "://")
+	return &drivers.Config{
+		DataSourceName:       address,
+		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 8, MaxOpen: maxConnections},
+		BackendTLSConfig:     kineTLS(control),
+		CompactTimeout:       time.Minute,
+		CompactMinRetain:     100,
+		CompactBatchSize:     1000,
+		PollInterval:         time.Second,
+		PollBatchSize:        500,
+	}
+}
+
 func serveEtcd(backend server.Backend, listener net.Listener) (stop func()) {
 	rpc := grpc.NewServer(
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.MaxConcurrentStreams(math.MaxUint32),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
+		// A fixed window spares the pings that would size it.
+		grpc.StaticStreamWindowSize(maxRequestBytes), grpc.StaticConnWindowSize(8*maxRequestBytes),
 	)
-	server.New(backend, "unix", progressInterval, emulatedEtcd).Register(rpc)
+	bridge := server.New(backend, "unix", progressInterval, emulatedEtcd)
+	var watches pb.WatchServer = bridge
+	if local, is := backend.(*sqlitestore.Store); is {
+		watches = local.WatchServer()
+	}
+	pb.RegisterWatchServer(rpc, watches)
+	pb.RegisterKVServer(rpc, bridge)
+	pb.RegisterLeaseServer(rpc, bridge)
+	pb.RegisterClusterServer(rpc, bridge)
+	pb.RegisterMaintenanceServer(rpc, bridge)
 	// Serve fails only once the listener is closed.
 	go func() { _ = rpc.Serve(listener) }()
 	return rpc.Stop

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -17,52 +15,13 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	kinetls "github.com/k3s-io/kine/pkg/tls"
 
+	"knarr/internal/cluster/sqlitestore"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
 )
 
-const (
-	// sqliteOptions differ from kine's in _synchronous=FULL, without which a power
-	// cut can lose acknowledged commits, and in skipping the rewrite of the whole
-	// file at each start.
-	sqliteOptions = "_journal_mode=WAL&_synchronous=FULL&_busy_timeout=30000&_txlock=immediate" +
-		"&_stmt_cache_size=20&_kine_disable_startup_vacuum=1"
-	// defaultDatabase is kine's.
-	defaultDatabase = "kubernetes"
-)
-
-func sqliteDSN(path, options string) string {
-	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
-}
-
-// prepareSQLite sets the mode that SQLite copies to its side files, and lets
-// the file shrink a little at a time.
-func prepareSQLite(ctx context.Context, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(file.Chmod(0o600), file.Close()); err != nil {
-		return err
-	}
-	db, err := sql.Open("sqlite3", sqliteDSN(path, "_busy_timeout=30000"))
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	const incremental = 2
-	var mode int
-	if err = db.QueryRowContext(ctx, "PRAGMA auto_vacuum").Scan(&mode); err == nil && mode != incremental {
-		_, err = db.ExecContext(ctx, "PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
-	}
-	if err != nil {
-		return fmt.Errorf("open %s: %w", path, err)
-	}
-	return nil
-}
+// defaultDatabase is kine's.
+const defaultDatabase = "kubernetes"
 
 func kineTLS(control *config.Control) kinetls.Config {
 	return kinetls.Config{CAFile: control.Datastore.CAFile, CertFile: control.Datastore.CertFile, KeyFile: control.Datastore.KeyFile}
@@ -76,7 +35,7 @@ func openSQL(control *config.Control, kind Kind) (*sql.DB, error) {
 	case MySQL:
 		return openMySQL(control)
 	default:
-		return sql.Open("sqlite3", sqliteDSN(SQLiteFile(control), "mode=rw&_synchronous=FULL&_busy_timeout=30000"))
+		return sql.Open("sqlite3", sqlitestore.DSN(SQLiteFile(control), "mode=rw&_synchronous=FULL&_busy_timeout=30000"))
 	}
 }
 

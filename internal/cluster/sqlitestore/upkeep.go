@@ -1,4 +1,4 @@
-package datastore
+package sqlitestore
 
 import (
 	"database/sql"
@@ -7,6 +7,7 @@ import (
 	"os"
 )
 
+// Housekeeping goes in steps that are short on any disk. None has a time limit, so none is ever wasted.
 const (
 	batchRevisions = 512
 	batchPages     = 512
@@ -16,16 +17,9 @@ const (
 	sparePages = 1024
 )
 
-// upkeep is SQLite's housekeeping, in steps that are short on any disk. None has
-// a time limit, so none is ever wasted.
-type upkeep struct {
-	db   *sql.DB
-	path string
-}
-
 // compactBatch drops the oldest history before target.
-func (u upkeep) compactBatch(target int64) (more bool, err error) {
-	tx, err := u.db.Begin()
+func (t *table) compactBatch(target int64) (more bool, err error) {
+	tx, err := t.db.Begin()
 	if err != nil {
 		return false, err
 	}
@@ -34,12 +28,15 @@ func (u upkeep) compactBatch(target int64) (more bool, err error) {
 	if err := tx.QueryRow("SELECT MAX(prev_revision) FROM kine WHERE name = 'compact_rev_key'").Scan(&from); err != nil || from >= target {
 		return false, err
 	}
-	to := min(from+batchRevisions, target)
+	// Starts and restores leave gaps in the revisions, so the step is counted in rows.
+	var to int64
+	err = tx.QueryRow("SELECT MIN(?1, IFNULL((SELECT id FROM kine WHERE id > ?2 ORDER BY id LIMIT 1 OFFSET ?3), ?1))", target, from, batchRevisions).Scan(&to)
+	if err != nil {
+		return false, err
+	}
 	for _, statement := range []string{
 		"DELETE FROM kine WHERE id IN (SELECT prev_revision FROM kine WHERE id > :from AND id <= :to AND name != 'compact_rev_key')",
 		"DELETE FROM kine WHERE id >= :from AND id < :to AND deleted != 0",
-		// No watch can ask for these any more.
-		"UPDATE kine SET old_value = NULL WHERE id > :from AND id <= :to AND old_value IS NOT NULL",
 		"UPDATE kine SET prev_revision = :to WHERE name = 'compact_rev_key' AND prev_revision = :from",
 	} {
 		if _, err := tx.Exec(statement, sql.Named("from", from), sql.Named("to", to)); err != nil {
@@ -50,13 +47,13 @@ func (u upkeep) compactBatch(target int64) (more bool, err error) {
 }
 
 // shrinkBatch gives some free pages back to the file system.
-func (u upkeep) shrinkBatch() (more bool, err error) {
+func (t *table) shrinkBatch() (more bool, err error) {
 	var free int
-	if err := u.db.QueryRow("PRAGMA freelist_count").Scan(&free); err != nil || free <= sparePages+batchPages {
+	if err := t.db.QueryRow("PRAGMA freelist_count").Scan(&free); err != nil || free <= sparePages+batchPages {
 		return false, err
 	}
 	// Each row that is read frees one page.
-	rows, err := u.db.Query(fmt.Sprintf("PRAGMA incremental_vacuum(%d)", batchPages))
+	rows, err := t.db.Query(fmt.Sprintf("PRAGMA incremental_vacuum(%d)", batchPages))
 	if err != nil {
 		return false, err
 	}
@@ -69,16 +66,16 @@ func (u upkeep) shrinkBatch() (more bool, err error) {
 	}
 	if more = freed > 0 && free-freed > sparePages+batchPages; !more {
 		// The file shrinks at a checkpoint.
-		err = u.shortenLog(0)
+		err = t.shortenLog(0)
 	}
 	return more, err
 }
 
 // shortenLog empties a write-ahead log that is over the limit, unless a reader still needs it.
-func (u upkeep) shortenLog(limit int64) error {
-	info, err := os.Stat(u.path + "-wal")
+func (t *table) shortenLog(limit int64) error {
+	info, err := os.Stat(t.path + "-wal")
 	if err == nil && info.Size() > limit {
-		_, err = u.db.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+		_, err = t.db.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
 	}
 	return err
 }

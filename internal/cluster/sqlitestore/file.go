@@ -1,0 +1,49 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+)
+
+// durable differs from kine's options in _synchronous=FULL, without which a power
+// cut can lose acknowledged commits.
+const durable = "_journal_mode=WAL&_synchronous=FULL&_txlock=immediate&_busy_timeout=30000"
+
+// DSN names a database for the driver sqlite3, whatever characters its path has.
+func DSN(path, options string) string {
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
+}
+
+// prepareFile sets the mode that SQLite copies to its side files, and lets
+// the file shrink a little at a time.
+func prepareFile(ctx context.Context, path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Chmod(0o600), file.Close()); err != nil {
+		return err
+	}
+	db, err := sql.Open("sqlite3", DSN(path, "_busy_timeout=30000"))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	const incremental = 2
+	var mode int
+	if err = db.QueryRowContext(ctx, "PRAGMA auto_vacuum").Scan(&mode); err == nil && mode != incremental {
+		_, err = db.ExecContext(ctx, "PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+	}
+	if err != nil {
+		return fmt.Errorf("open %s: %w", path, err)
+	}
+	return nil
+}
