@@ -8,7 +8,7 @@ override RUN := $(value RUN)
 override RELEASE_URL := $(value RELEASE_URL)
 export RUN RELEASE_URL
 
-.PHONY: build release run demo test test-unit test-e2e test-vm test-release lint clean help
+.PHONY: build release run demo test test-unit test-e2e test-vm test-release bench lint clean help
 .NOTPARALLEL:
 
 build: ## Build bin/knarr
@@ -46,6 +46,10 @@ test-release: ## Check that releases are reproducible and that arm64's runs; not
 	@scripts/setup.sh build
 	@scripts/setup.sh emulate
 	@scripts/test-release.sh
+
+bench: build ## Measure knarr beside stock Kubernetes, into docs/performance.md; RUN=regex narrows it
+	@scripts/setup.sh test
+	@scripts/bench.sh
 
 lint: ## Check formatting, go.mod, Go code, imports and shell scripts
 	@scripts/setup.sh lint

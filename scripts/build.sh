@@ -19,17 +19,9 @@ if [[ -e .git ]]; then
 	[[ -z $(git --no-optional-locks status --porcelain) ]] || state=dirty
 fi
 date=$(date -u -d "@$(source_epoch)" +%Y-%m-%dT%H:%M:%SZ)
-kubernetes=$(module_version k8s.io/kubernetes)
-version=$kubernetes+$release_suffix
-IFS=. read -r major minor _ <<<"${kubernetes#v}"
-
+version=$(module_version k8s.io/kubernetes)+$release_suffix
 ldflags="-s -w -linkmode=external -extldflags=-static $(containerd_stamp)"
-for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
-	for setting in "gitVersion=$version" "gitMajor=$major" "gitMinor=$minor" \
-		"gitCommit=$commit" "gitTreeState=$state" "buildDate=$date"; do
-		ldflags+=" -X $package.$setting"
-	done
-done
+ldflags+=$(kubernetes_stamp "$version" "gitCommit=$commit" "gitTreeState=$state" "buildDate=$date")
 
 [[ -e $out/knarr ]] || echo 'Building knarr. With an empty Go cache this takes about 15 minutes on 2 cores.'
 go build -o build/tools/ ./scripts/pack
@@ -38,7 +30,7 @@ if [[ $arch != "$native" ]]; then
 	cross_compile_for "$arch"
 fi
 scripts/programs.sh "$out/programs"
-build/tools/pack "$out/programs" . ./programs/addons tool
+build/tools/pack "$out/programs" . ./programs/addons ./programs/supervisor tool
 go build -o "$out/knarr" -ldflags "$ldflags" .
 if [[ $arch == "$native" ]]; then
 	# Linking it into place keeps a running test from seeing half a binary.

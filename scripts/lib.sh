@@ -16,6 +16,17 @@ containerd_stamp() {
 	echo "-X $module/version.Version=$(module_version $module)"
 }
 
+# kubernetes_stamp VERSION [NAME=VALUE...] prints the linker flags for upstream's version variables.
+kubernetes_stamp() {
+	local major minor package setting
+	IFS=. read -r major minor _ <<<"${1#v}"
+	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+		for setting in "gitVersion=$1" "gitMajor=$major" "gitMinor=$minor" "${@:2}"; do
+			printf ' -X %s' "$package.$setting"
+		done
+	done
+}
+
 # build_tool builds a package of the tools module into build/tools.
 build_tool() {
 	go build -C tools -ldflags '-s -w' -o ../build/tools/ "$1"
@@ -30,4 +41,14 @@ source_epoch() {
 	else
 		echo 0
 	fi
+}
+
+# release_for_tests makes one, unless that of this binary is there.
+release_for_tests() {
+	export KNARR_TEST_DIST=$PWD/build/dist
+	local stamp
+	stamp=$(cat bin/knarr scripts/release.sh packaging/* | sha256sum)
+	[[ $stamp == "$(cat build/dist.stamp 2>/dev/null)" ]] && return
+	ARCH='' RELEASE_URL='' scripts/release.sh build/dist
+	echo "$stamp" >build/dist.stamp
 }

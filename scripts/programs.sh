@@ -18,7 +18,7 @@ go build -o "$out/" -ldflags "$static
 	github.com/opencontainers/runc "$cri/cmd/crictl" \
 	$cni/plugins/{ipam/host-local,main/bridge,main/loopback,meta/bandwidth,meta/portmap}
 
-go build -o "$out/" -ldflags "$static" ./programs/addons
+go build -o "$out/" -ldflags "$static" ./programs/addons ./programs/supervisor
 
 # One shim runs for each pod, and it speaks only ttrpc.
 go build -o "$out/" -tags "$BUILD_TAGS,no_grpc" -ldflags "$static $(containerd_stamp)" $shim

@@ -5,16 +5,6 @@ source scripts/lib.sh
 # `make lint` vets; doing it here too would analyse all of Kubernetes again.
 flags=(-vet=off -run "${RUN:-}")
 
-# release_for_tests makes one, unless that of this binary is there.
-release_for_tests() {
-	export KNARR_TEST_DIST=$PWD/build/dist
-	local stamp
-	stamp=$(cat bin/knarr scripts/release.sh packaging/* | sha256sum)
-	[[ $stamp == "$(cat build/dist.stamp 2>/dev/null)" ]] && return
-	ARCH='' RELEASE_URL='' scripts/release.sh build/dist
-	echo "$stamp" >build/dist.stamp
-}
-
 # unpack_packages DIR PACKAGE... is for lab hosts. Installed, the packages would
 # displace the machine's init scripts or start services on it.
 unpack_packages() {

@@ -8,6 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/child"
+	"knarr/internal/launch"
+	"knarr/internal/resident"
 )
 
 // Command returns the command.
@@ -18,6 +20,9 @@ func Command() *cli.Command {
 		Action: func(c *cli.Context) error {
 			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 			defer stop()
+			if c.Args().First() == resident.PlanChild {
+				return launch.Replan(ctx, c.App.Reader, c.App.Writer)
+			}
 			return child.Run(ctx, c.Args().First(), c.App.Reader)
 		},
 	}

@@ -65,7 +65,7 @@ func subcommand(name, usage, arguments string, run func(session) error, more ...
 		Name: name, Usage: usage, ArgsUsage: arguments, Flags: append(overrides.Flags(), options.DataDirFlags()...),
 		Action: func(c *cli.Context) error {
 			h, err := command.Host(c)
-			switch _, running := h.State.Config(); {
+			switch _, running := options.Published(h.State); {
 			case err != nil:
 				return err
 			case h.Role == options.Agent:
@@ -146,11 +146,11 @@ func restore(s session) error {
 		return errors.New("name one snapshot")
 	}
 	control := s.keeper.Control
-	release, err := datadir.Claim(control.DataDir, "server")
+	locks, err := datadir.Claim(control.DataDir, "server")
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer locks.Release()
 	logging.NewUpstream(s.Context.Context, s.keeper.Log, "datastore", false).CaptureLogrus()
 	if err := cluster.Restore(s.Context.Context, s.keeper.Log, control, s.Args().First()); err != nil {
 		return err

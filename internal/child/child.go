@@ -4,6 +4,7 @@ package child
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"knarr/internal/args"
+	"knarr/internal/footprint"
 	"knarr/internal/host"
 	"knarr/internal/join"
 	"knarr/internal/logging"
@@ -77,12 +79,13 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	// Started through /proc/self/exe, the process would be listed as "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte("knarr"), 0)
 
+	go footprint.Govern(ctx, host.Memory())
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	// If the supervisor has gone, this process is about to be killed.
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
 	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
-	if err = p.captureUpstreamLogs(ctx, name); err == nil {
+	if err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name)); err == nil {
 		err = run(p, ctx)
 	}
 	if err != nil && ctx.Err() == nil {

@@ -3,6 +3,7 @@ package child
 import (
 	"context"
 	"errors"
+	"os"
 	"reflect"
 
 	"knarr/internal/kubeclient"
@@ -11,7 +12,25 @@ import (
 	"knarr/internal/pki"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
+	"knarr/internal/token"
+	"knarr/pkg/daemons/config"
 )
+
+// takeServerSecrets has a server's node join like any other, with the token and
+// key that the control plane has written by now.
+func (p *process) takeServerSecrets() error {
+	own, err := token.Read(p.Control.Runtime.TokenFile)
+	if err != nil {
+		return err
+	}
+	p.Node.Token = own.Encode()
+	if p.Control.FlannelBackend != config.FlannelBackendIPSEC {
+		return nil
+	}
+	key, err := os.ReadFile(p.Control.Runtime.IPSECKey)
+	p.Node.AgentConfig.IPSECPSK = string(key)
+	return err
+}
 
 // join gives the node its credentials and its way to the API.
 func (p *process) join(components *group) error {

@@ -28,6 +28,11 @@ func (p *process) node(ctx context.Context) error {
 
 func (p *process) startNode(components *group) error {
 	ctx, agent := components.ctx, &p.Node.AgentConfig
+	if p.Joined == nil {
+		if err := p.takeServerSecrets(); err != nil {
+			return err
+		}
+	}
 	if err := p.prepareHostNetwork(); err != nil {
 		return retry.Permanent(err)
 	}

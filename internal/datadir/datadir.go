@@ -24,7 +24,7 @@ const RunDir = "/run/knarr"
 // Claim locks the data directory and this host against a second knarr, checks
 // the format and creates the named parts, which only root may enter. The
 // parent is shared with other products and keeps its mode.
-func Claim(dataDir string, parts ...string) (release func(), err error) {
+func Claim(dataDir string, parts ...string) (Locks, error) {
 	if err := CheckIsOurs(dataDir, parts...); err != nil {
 		return nil, err
 	}
@@ -37,15 +37,12 @@ func Claim(dataDir string, parts ...string) (release func(), err error) {
 		data.Close()
 		return nil, err
 	}
-	release = func() {
-		host.Close()
-		data.Close()
-	}
+	held := Locks{host, data}
 	if err := prepare(dataDir, parts); err != nil {
-		release()
+		held.Release()
 		return nil, err
 	}
-	return release, nil
+	return held, nil
 }
 
 func prepare(dataDir string, parts []string) error {

@@ -9,6 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Locks are held for as long as their files are open.
+type Locks []*os.File
+
+// Release closes them.
+func (l Locks) Release() {
+	for _, file := range l {
+		file.Close()
+	}
+}
+
 // lock takes a record lock, which the kernel drops when the holder dies and
 // which, unlike flock, can name its holder.
 func lock(path, what string) (*os.File, error) {

@@ -120,7 +120,7 @@ func (h *Host) FindSettings() bool {
 
 // InUse returns the configuration of the running server, or else the one in the files.
 func (h Host) InUse() *options.Config {
-	if running, found := h.State.Config(); found {
+	if running, found := options.Published(h.State); found {
 		return running
 	}
 	return h.Config
@@ -128,7 +128,7 @@ func (h Host) InUse() *options.Config {
 
 // Vault connects to the datastore of the running server.
 func (h Host) Vault() (vault.Vault, error) {
-	running, found := h.State.Config()
+	running, found := options.Published(h.State)
 	if !found {
 		return vault.Vault{}, errors.New("this needs a server that is running on this host")
 	}

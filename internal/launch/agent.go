@@ -9,32 +9,29 @@ import (
 	"knarr/internal/join"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
+	"knarr/internal/resident"
 	"knarr/internal/retry"
-	"knarr/internal/supervisor"
 )
 
 // Agent runs a node of another host's cluster until ctx ends.
 func Agent(ctx context.Context, cfg *options.Config) error {
-	return start(ctx, cfg, "agent", []string{"agent"}, (*launcher).agent)
+	return start(ctx, cfg, options.Agent, "agent")
 }
 
-func (l *launcher) agent(ctx context.Context) error {
+func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
 	settings, err := l.clusterSettings(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if l.spec.Node.AgentConfig.UsesIPVS() && !settings.DisableServiceLB {
-		return errors.New("in ipvs mode this node would take the servers' addresses from servicelb: remove proxy-mode=ipvs, or give the servers --disable=servicelb")
+		return nil, errors.New("in ipvs mode this node would take the servers' addresses from servicelb: remove proxy-mode=ipvs, or give the servers --disable=servicelb")
 	}
 	l.spec.Joined = &settings
 	settings.ApplyTo(&l.spec.Node)
 	if err := l.settleNetwork(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	return l.supervise(ctx, []supervisor.Child{
-		l.child(child.Containerd, 2*time.Second),
-		l.child(child.Node, 2*time.Second, child.Containerd),
-	}, "")
+	return []resident.Child{l.child(child.Containerd, 2*time.Second), l.child(child.Node, 2*time.Second, child.Containerd)}, nil
 }
 
 func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings, err error) {
@@ -51,7 +48,7 @@ func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings,
 			return err
 		}
 		l.log.Warn("no server answers, so starting with the settings of the last run: " + err.Error())
-		tellServiceManager("Waiting for a server")
+		resident.TellServiceManager("Waiting for a server")
 		settings = remembered
 		return nil
 	})

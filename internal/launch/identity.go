@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"knarr/internal/host"
 	"knarr/internal/node/enroll"
 	"knarr/internal/node/flannel"
 	"knarr/internal/retry"
@@ -43,13 +44,14 @@ func (l *launcher) settleNetwork(ctx context.Context) error {
 	if err := checkNetwork(&l.spec.Node); err != nil {
 		return err
 	}
-	if agent := l.spec.Node.AgentConfig; agent.DisableCCM && len(agent.NodeExternalIPs) > 0 {
+	agent := l.spec.Node.AgentConfig
+	if agent.DisableCCM && len(agent.NodeExternalIPs) > 0 {
 		l.log.Warn("the cloud controller is disabled, so --node-external-ip is not among the Node's addresses; only certificates and the pod network use it")
 	}
-	l.given = l.spec.Node
+	l.addressRule = host.AddressRule{PodRanges: agent.ClusterCIDRs, Given: agent.NodeIPs, Interface: l.spec.Node.FlannelIface}
 	// At boot the network may still be coming up.
 	err := retry.Until(ctx, l.log, "this host's address", func() (err error) {
-		l.spec.Node.AgentConfig.NodeIPs, err = nodeAddresses(&l.given)
+		l.spec.Node.AgentConfig.NodeIPs, err = l.addressRule.Resolve()
 		return err
 	})
 	if err != nil {

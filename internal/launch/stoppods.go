@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"knarr/internal/logging"
 	"knarr/internal/node/podstop"
 	"knarr/internal/options"
+	"knarr/internal/release"
 	"knarr/internal/supervisor"
 )
 
@@ -26,18 +28,21 @@ func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) 
 		l.log.Info("no pod is running")
 		return nil
 	}
-	release, err := datadir.Claim(cfg.Node.DataDir)
+	locks, err := datadir.Claim(cfg.Node.DataDir)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer locks.Release()
 	if l.spec.Traits, err = host.Detect(); err != nil {
 		return err
 	}
 	settings.ApplyTo(&l.spec.Node)
 	l.spec.SkipImages = true
-	runtime := l.child(child.Containerd, 2*time.Second)
-	runtime.OnReady, runtime.OnExit = func() {}, func(string) {}
+	input, err := json.Marshal(l.spec)
+	if err != nil {
+		return err
+	}
+	runtime := l.child(child.Containerd, 2*time.Second).Supervised(release.Self, input)
 
 	ctx, cancel := context.WithTimeoutCause(ctx, podstop.Timeout+20*time.Second, errors.New("containerd did not answer in time"))
 	defer cancel()

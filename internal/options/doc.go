@@ -31,6 +31,8 @@ type Config struct {
 	Control config.Control
 	Node    config.Node
 	Log     Log
+	// EnablePprof has each child serve Go's profiles.
+	EnablePprof bool
 }
 
 // Log says how much to log.

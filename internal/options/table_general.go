@@ -20,6 +20,11 @@ func generalOptions(t *target) table {
 			value: toggle(&t.Log.Debug),
 		},
 		{
+			name:  "enable-pprof",
+			usage: "Serve each child's Go profiles to root, on /run/knarr/private/pprof-CHILD.sock",
+			value: toggle(&t.EnablePprof),
+		},
+		{
 			name:  "v",
 			usage: "Log level of the Kubernetes components",
 			value: one(integer("LEVEL", 0, 100), &t.Log.Verbosity),

@@ -24,7 +24,6 @@ func lackedByBoth() []lack {
 		{name: "vpn-auth", env: "VPN_AUTH", instead: "join the VPN first and give its address as --node-ip"},
 		{name: "vpn-auth-file", env: "VPN_AUTH_FILE", instead: "join the VPN first and give its address as --node-ip"},
 		{name: "rootless", isSwitch: true},
-		{name: "enable-pprof", isSwitch: true},
 		{name: "prefer-bundled-bin", isSwitch: true, instead: "the host supplies nft or iptables"},
 		{name: "cluster-secret", env: "CLUSTER_SECRET", instead: "use --token"},
 	}

@@ -29,6 +29,20 @@ func Unpack(dataDir string) (binDir string, err error) {
 	return bundle{embedded}.unpack(dataDir)
 }
 
+// UnpackSupervisor returns the path of the program that a server or an agent turns into.
+func UnpackSupervisor(dataDir string) (string, error) {
+	b := bundle{embedded}
+	content, err := b.manifest()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dataDir, "data", content.Supervisor.Name)
+	if err := b.ensure(path, content.Supervisor); err != nil {
+		return "", fmt.Errorf("unpack the bundled programs: %w", err)
+	}
+	return path, nil
+}
+
 func (b bundle) unpack(dataDir string) (string, error) {
 	content, err := b.manifest()
 	if err != nil {

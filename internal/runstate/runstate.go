@@ -4,15 +4,20 @@ package runstate
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/datadir"
 )
+
+// RotationSignal has a running knarr start its children again, with new certificates.
+const RotationSignal = syscall.SIGUSR1
 
 const file = datadir.RunDir + "/state.json"
 
@@ -24,6 +29,8 @@ type State struct {
 	Version  string    `json:"version"`
 	DataDir  string    `json:"dataDir"`
 	NodeName string    `json:"nodeName"`
+	// Binary leads to the running version while it runs, whatever has become of its file.
+	Binary string `json:"binary"`
 	// Fingerprint identifies the configuration that it was started with.
 	Fingerprint string  `json:"fingerprint"`
 	Children    []Child `json:"children"`
@@ -67,9 +74,22 @@ type Writer struct {
 
 // Begin replaces the state of the last run.
 func Begin(log *slog.Logger, first State) *Writer {
-	w := &Writer{log: log, state: first}
-	w.Update(func(s *State) { s.PID, s.Started = os.Getpid(), time.Now() })
+	first.PID, first.Started, first.Binary = os.Getpid(), time.Now(), fmt.Sprintf("/proc/%d/exe", os.Getpid())
+	return Continue(log, first)
+}
+
+// Continue goes on from the state that the process's previous program left.
+func Continue(log *slog.Logger, state State) *Writer {
+	w := &Writer{log: log}
+	w.Update(func(s *State) { *s = state })
 	return w
+}
+
+// Current returns the state as last published.
+func (w *Writer) Current() State {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.state
 }
 
 // Update changes the state and publishes it.

@@ -19,6 +19,7 @@ import (
 	"knarr/internal/finding"
 	"knarr/internal/host"
 	"knarr/internal/installed"
+	"knarr/internal/options"
 )
 
 func (s *survey) datastore(ctx context.Context) {
@@ -31,7 +32,7 @@ func (s *survey) datastore(ctx context.Context) {
 		s.localFiles(kind, filepath.Join(datastore.EtcdMemberDir(control), "snap", "db"))
 	default:
 	}
-	if _, running := s.State.Config(); !running {
+	if _, running := options.Published(s.State); !running {
 		return
 	}
 	store, err := datastore.Connect(control)

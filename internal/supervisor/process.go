@@ -22,10 +22,6 @@ type ending struct {
 }
 
 func (s *supervised) runOnce(ctx context.Context) ending {
-	input, err := s.Input()
-	if err != nil {
-		return ending{reason: err.Error()}
-	}
 	reports, childEnd, err := os.Pipe()
 	if err != nil {
 		return ending{reason: err.Error()}
@@ -34,7 +30,7 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 
 	cmd := exec.CommandContext(ctx, s.Path)
 	cmd.Args, cmd.Env = s.Args, s.Env
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), os.Stdout, s.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(s.Input), os.Stdout, s.Stderr
 	cmd.ExtraFiles = []*os.File{childEnd}
 	var ready atomic.Bool
 	cmd.Cancel = func() error {

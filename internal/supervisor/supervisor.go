@@ -31,8 +31,8 @@ type Child struct {
 	Path string
 	Args []string
 	Env  []string
-	// Input returns the standard input for each start.
-	Input  func() ([]byte, error)
+	// Input is the standard input of each start.
+	Input  []byte
 	Stderr io.Writer
 	// After names earlier children that must have been ready once.
 	After []string

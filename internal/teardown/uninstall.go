@@ -74,7 +74,7 @@ func (t *Teardown) removeWorkingFiles() {
 	programs := filepath.Join(node.DataDir, "data")
 	entries, _ := os.ReadDir(programs)
 	for _, entry := range entries {
-		if regexp.MustCompile(`^(lock|current|cni|previous|next|[[:xdigit:]]{64})$`).MatchString(entry.Name()) && t.owns("agent") {
+		if regexp.MustCompile(`^(lock|supervisor|current|cni|previous|next|[[:xdigit:]]{64})$`).MatchString(entry.Name()) && t.owns("agent") {
 			t.remove(filepath.Join(programs, entry.Name()))
 		}
 	}

@@ -56,8 +56,8 @@ func Uninterrupted() {
 
 // CurrentBinary is the running one, whose file a package manager may have replaced.
 func (s Installation) CurrentBinary() string {
-	if running := fmt.Sprintf("/proc/%d/exe", s.State.PID); s.State.Running && release.Exists(running) {
-		return running
+	if s.State.Running && release.Exists(s.State.Binary) {
+		return s.State.Binary
 	}
 	return s.Service.Binary
 }

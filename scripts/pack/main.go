@@ -40,6 +40,10 @@ func run(programDir string, packages []string) error {
 	if content.Images, err = packImages(out); err != nil {
 		return err
 	}
+	content.Supervisor.Name = "supervisor"
+	if content.Supervisor.SHA256, err = packProgram(out, content.Supervisor.Name, content.Supervisor.File()); err != nil {
+		return err
+	}
 	if _, err := packProgram(out, "crictl", manifest.CrictlFile); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ type bootSpec struct {
 	Name       string
 	Dir        string
 	Cgroups    cgroups
-	Knarr      string
+	Programs   map[string]string
 	ResolvConf string
 	Hidden     []string
 }

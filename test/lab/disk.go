@@ -3,7 +3,7 @@ package lab
 import (
 	"fmt"
 	"os"
-	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -16,23 +16,29 @@ type Disk struct {
 // MountDisk puts an empty ext4 of this many MiB at dir.
 func (h *Host) MountDisk(dir string, mebibytes int) Disk {
 	h.t.Helper()
-	const script = `image=$(mktemp /opt/disk.XXXXXX); truncate -s "$2"M "$image"; mkfs.ext4 -q -m 0 "$image"
+	const script = `image=$(mktemp /opt/disk.XXXXXX); truncate -s "$2"M "$image"; mkfs.ext4 -q -m 0 -E lazy_itable_init=0,lazy_journal_init=0 "$image"
 		mkdir -p "$1"; mount -o loop "$image" "$1"; mountpoint -d "$1"`
 	return Disk{h, h.Run("sh", "-ec", script, "sh", dir, fmt.Sprint(mebibytes))}
+}
+
+// Written counts the bytes that have reached the device, the file system's journal included.
+func (d Disk) Written() int64 {
+	d.host.t.Helper()
+	const sectorsWritten, sectorBytes = 6, 512
+	stat, err := os.ReadFile("/sys/dev/block/" + d.device + "/stat")
+	must(d.host.t, "read the disk's counters", err)
+	sectors, err := strconv.ParseInt(strings.Fields(string(stat))[sectorsWritten], 10, 64)
+	must(d.host.t, "read the disk's counters", err)
+	return sectors * sectorBytes
 }
 
 // Throttle limits the writes of the host's own processes to the disk.
 func (d Disk) Throttle(bytesPerSecond int) {
 	d.host.t.Helper()
-	for _, c := range d.host.cgroups {
-		file, rule := "blkio.throttle.write_bps_device", fmt.Sprint(d.device, " ", bytesPerSecond)
-		if c.unified() {
-			file, rule = "io.max", fmt.Sprint(d.device, " wbps=", bytesPerSecond)
-		}
-		if c.unified() || strings.Contains(c.Controllers, "blkio") {
-			must(d.host.t, "throttle the disk", os.WriteFile(filepath.Join(c.Dir, file), []byte(rule), 0))
-			return
-		}
+	c := d.host.controller("blkio")
+	file, rule := "blkio.throttle.write_bps_device", fmt.Sprint(d.device, " ", bytesPerSecond)
+	if c.unified() {
+		file, rule = "io.max", fmt.Sprint(d.device, " wbps=", bytesPerSecond)
 	}
-	d.host.t.Fatalf("this machine has no cgroup controller for block devices")
+	must(d.host.t, "throttle the disk", writeControl(c.Dir, file, rule))
 }

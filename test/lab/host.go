@@ -98,8 +98,12 @@ func (h *Host) For(t T) *Host {
 
 func (h *Host) powerOn() (err error) {
 	spec := bootSpec{Name: h.Name, Dir: h.dir, Cgroups: h.cgroups, ResolvConf: h.config.resolver(), Hidden: h.config.hidden}
+	spec.Programs = map[string]string{}
+	for _, path := range h.config.programs {
+		spec.Programs[filepath.Base(path)] = path
+	}
 	if !h.config.noKnarr {
-		if spec.Knarr, err = knarrBinary(); err != nil {
+		if spec.Programs["knarr"], err = knarrBinary(); err != nil {
 			return err
 		}
 	}

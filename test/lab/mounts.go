@@ -10,8 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const knarrPath = "/usr/local/bin/knarr"
-
 // mountAll builds the host's file tree: the machine's, read-only, with private
 // places on top.
 func (s bootSpec) mountAll() error {
@@ -134,16 +132,16 @@ func (s bootSpec) mountOverlays() error {
 	return nil
 }
 
-// mountPrograms gives the host a /usr/local/bin with knarr alone in it.
+// mountPrograms gives the host a /usr/local/bin with only its own programs in it.
 func (s bootSpec) mountPrograms() error {
-	dir := filepath.Dir(knarrPath)
+	const dir = "/usr/local/bin"
 	if err := os.Mkdir(s.backing(dir), 0o755); err != nil {
 		return err
 	}
-	if s.Knarr != "" {
-		// Mounted before the directory, which may be where the binary is.
-		target := filepath.Join(s.backing(dir), filepath.Base(knarrPath))
-		if err := errors.Join(os.WriteFile(target, nil, 0o755), bind(s.Knarr, target), setMountFlags(target, unix.MOUNT_ATTR_RDONLY, 0)); err != nil {
+	for name, source := range s.Programs {
+		// Mounted before the directory, which may be where the source is.
+		target := filepath.Join(s.backing(dir), name)
+		if err := errors.Join(os.WriteFile(target, nil, 0o755), bind(source, target), setMountFlags(target, unix.MOUNT_ATTR_RDONLY, 0)); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ type hostConfig struct {
 	noKnarr        bool
 	resolvConf     *string
 	hidden         []string
+	programs       []string
 	env            []string
 }
 
@@ -32,6 +33,11 @@ func ResolvConf(content string) HostOption { return func(c *hostConfig) { c.reso
 // Hide takes programs off the host, as if they were not installed.
 func Hide(programs ...string) HostOption {
 	return func(c *hostConfig) { c.hidden = append(c.hidden, programs...) }
+}
+
+// Programs puts these files of the machine on the host's PATH.
+func Programs(paths ...string) HostOption {
+	return func(c *hostConfig) { c.programs = append(c.programs, paths...) }
 }
 
 // Env adds NAME=value pairs to the environment of every command on the host.

@@ -61,7 +61,8 @@ type registryConfig struct {
 }
 
 type criRuntime struct {
-	RestrictOOMScoreAdj bool `toml:"restrict_oom_score_adj"`
+	RestrictOOMScoreAdj bool   `toml:"restrict_oom_score_adj"`
+	StatsPeriod         string `toml:"stats_collect_period"`
 	CNI                 struct {
 		BinDirs          []string `toml:"bin_dirs"`
 		ConfDir          string   `toml:"conf_dir"`
@@ -109,6 +110,8 @@ func (d *Daemon) stock() configFile {
 		plugins.Runtime.Containerd.Runtimes[handler] = d.ociRuntime(runtime)
 	}
 	plugins.Runtime.RestrictOOMScoreAdj = d.traits.NoSysResource
+	// The kubelet's own period. The default of a second wakes every shim.
+	plugins.Runtime.StatsPeriod = "10s"
 	// Another network's plugins come first, and may chain to the bundled ones.
 	plugins.Runtime.CNI.BinDirs = slices.Compact([]string{agent.CNIBinDir, filepath.Join(node.DataDir, "data", "cni")})
 	plugins.Runtime.CNI.ConfDir = agent.CNIConfDir

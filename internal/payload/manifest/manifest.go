@@ -11,8 +11,10 @@ const (
 
 // Manifest lists what a node needs from the payload.
 type Manifest struct {
-	Programs []Program `json:"programs"`
-	Images   []Image   `json:"images"`
+	// Supervisor is needed first, and so is unpacked on its own.
+	Supervisor Program   `json:"supervisor"`
+	Programs   []Program `json:"programs"`
+	Images     []Image   `json:"images"`
 }
 
 // Program is an executable that is unpacked into the data directory.

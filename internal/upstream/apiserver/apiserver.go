@@ -7,7 +7,9 @@ import (
 	"net"
 	"net/http"
 
+	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/flagz"
+	"k8s.io/apiserver/pkg/server/routes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/compatibility"
@@ -23,7 +25,10 @@ import (
 const name = "kube-apiserver"
 
 // Server is an apiserver that has been configured.
-type Server struct{ options *options.ServerRunOptions }
+type Server struct {
+	options   *options.ServerRunOptions
+	arguments []string
+}
 
 // New parses the arguments. Feature gates belong to the process, so every
 // other daemon in it must parse its own before Run is called.
@@ -32,7 +37,7 @@ func New(arguments []string) (*Server, error) {
 	flags := parsed.Flags()
 	parsed.Flagz = flagz.NamedFlagSetsReader{FlagSets: flags}
 	_, err := flagset.Parse(name, flags.FlagSets, arguments)
-	return &Server{options: parsed}, err
+	return &Server{options: parsed, arguments: arguments}, err
 }
 
 // Extras are knarr's additions to the server.
@@ -53,7 +58,9 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 	if err != nil {
 		return err
 	}
-	serving := config.KubeAPIs.ControlPlane.Generic.SecureServing
+	builtIn := config.KubeAPIs.ControlPlane.Generic
+	builtIn.SkipOpenAPIInstallation = true
+	serving := builtIn.SecureServing
 	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}
 	chain, err := config.Complete()
 	if err != nil {
@@ -65,10 +72,19 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 	}
 	handler := server.GenericAPIServer.Handler
 	handler.FullHandlerChain = extras.Wrap(handler.FullHandlerChain)
+	kubeAPIs, found := server.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer)
+	if !found {
+		return errors.New("upstream's chain of API servers has changed")
+	}
+	if err := serveOpenAPIOnDemand(kubeAPIs, routes.OpenAPI{Config: builtIn.OpenAPIConfig, V3Config: builtIn.OpenAPIV3Config}, s.arguments); err != nil {
+		return err
+	}
 	prepared, err := server.PrepareRun()
 	if err != nil {
 		return err
 	}
+	// Without this cache, each document's builder makes its own.
+	builtIn.OpenAPIConfig.Definitions, builtIn.OpenAPIV3Config.Definitions = nil, nil
 	return prepared.Run(ctx)
 }
 

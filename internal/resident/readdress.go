@@ -1,4 +1,4 @@
-package launch
+package resident
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
-	"knarr/pkg/daemons/config"
 )
 
 // settleTime lets a DHCP client finish replacing an address and its routes.
@@ -21,7 +20,7 @@ const settleTime = time.Second
 
 // awaitNewAddress returns once the host has lost one of the node's addresses
 // and has another to take. While the old one is there, the node stays on it.
-func awaitNewAddress(ctx context.Context, given *config.Node, current []netip.Addr) error {
+func awaitNewAddress(ctx context.Context, rule host.AddressRule, current []netip.Addr) error {
 	for ctx.Err() == nil {
 		lost := func() bool {
 			return slices.ContainsFunc(current, func(addr netip.Addr) bool {
@@ -33,7 +32,7 @@ func awaitNewAddress(ctx context.Context, given *config.Node, current []netip.Ad
 		if !retry.Pause(ctx, settleTime) || !lost() {
 			continue
 		}
-		if next, err := nodeAddresses(given); err == nil && !slices.Equal(next, current) {
+		if next, err := rule.Resolve(); err == nil && !slices.Equal(next, current) {
 			return supervisor.Outdated{Reason: fmt.Sprintf("this host's address has changed from %s to %s", args.List(current), args.List(next))}
 		}
 	}

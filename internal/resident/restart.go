@@ -1,4 +1,4 @@
-package launch
+package resident
 
 import (
 	"context"
@@ -47,11 +47,11 @@ func awaitClockChange(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *launcher) awaitRotation(ctx context.Context) error {
+func (r *resident) awaitRotation(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-l.rotated:
+	case <-r.rotated:
 		return supervisor.Outdated{Reason: "certificates are to be rotated"}
 	}
 }

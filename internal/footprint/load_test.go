@@ -1,0 +1,44 @@
+package footprint
+
+import (
+	"testing"
+	"time"
+)
+
+func TestLoad(t *testing.T) {
+	type stretch struct {
+		samples   int
+		allocated int64
+		cpu       time.Duration
+		busy      bool
+	}
+	var l load
+	for i, s := range []stretch{
+		{100, quietBytes / 2, 0, false},
+		{1, 10 << 20, 300 * time.Millisecond, false}, // a periodic job, or a collection
+		{20, 0, 0, false},
+		{1, 50 << 20, 0, true}, // a burst is seen at once
+		{10, 0, 0, true},
+		{10, 0, 0, false},
+		{5, 0, sampleInterval, true}, // work that allocates nothing
+		{1000, 3 * quietBytes / 2, 0, true},
+	} {
+		for range s.samples {
+			l = l.after(s.allocated, s.cpu)
+		}
+		if l.busy != s.busy {
+			t.Fatalf("after stretch %d, busy is %t", i, l.busy)
+		}
+	}
+}
+
+func TestABusyHeapHasRoomWhereTheHostHas(t *testing.T) {
+	for _, c := range []struct {
+		live, host int64
+		percent    int
+	}{{100 << 20, 512 << 20, 40}, {100 << 20, 1 << 30, 100}, {100 << 20, 8 << 30, 200}, {2 << 30, 64 << 30, 100}, {0, 2 << 30, 200}} {
+		if got := busyPercent(c.live, c.host); got != c.percent {
+			t.Errorf("a heap of %d on a host of %d gets %d%%, not %d%%", c.live, c.host, got, c.percent)
+		}
+	}
+}

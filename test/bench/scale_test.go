@@ -1,0 +1,179 @@
+//go:build bench
+
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"knarr/test/lab"
+)
+
+const (
+	podsPerNode = 10
+	replicas    = 100
+	simulated   = "kwok.x-k8s.io/node"
+
+	scaleTime   = "Nodes and pods created to all Ready, s"
+	scaleMemory = "Anonymous memory a minute later, MiB"
+	scalePeak   = "Highest anonymous memory, MiB"
+	scaleCPU    = "CPU time, s"
+	scaleGC     = "Garbage collection, % of the control plane's CPU time"
+	scaleTail   = "Highest p99 of a kind of mutating call, at most, s"
+)
+
+// BenchmarkScale gives a default server simulated nodes.
+func BenchmarkScale(b *testing.B) {
+	all, sizes := results{}, []int{100, 1000}
+	for run := range runs(b) {
+		for _, nodes := range sizes {
+			b.Run(fmt.Sprintf("%d-nodes-%d", nodes, run+1), func(b *testing.B) { measureScale(b, nodes, all.recorder(b, fmt.Sprint(nodes))) })
+		}
+	}
+	text := "| Median (lowest to highest) | 100 nodes, 1,000 pods | 1,000 nodes, 10,000 pods | Growth |\n|---|---|---|---|\n"
+	for _, measure := range []string{scaleTime, scaleCPU, scaleMemory, scalePeak, scaleGC, scaleTail} {
+		small, large := all[cell{"100", measure}], all[cell{"1000", measure}]
+		if min(len(small), len(large)) < max(runs(b), fewestRuns) {
+			return
+		}
+		text += fmt.Sprintf("| %s | %s | %s | %.1f times |\n", measure, small, large, large.median()/small.median())
+	}
+	publish(b, "scale", text)
+}
+
+func measureScale(b *testing.B, nodes int, record func(measure string, value float64)) {
+	hosts := lab.New(b)
+	server := hosts.Host("server")
+	// The default range has subnets for 256 nodes.
+	knarrWith("scale", "--cluster-cidr=10.128.0.0/13").startTimed(b, server)
+	startKwok(b, server, hosts.Host("kwok", lab.NoKnarr(), programs(b, "kwok")))
+	client := unthrottled(server)
+
+	began, cpuBefore, peak := time.Now(), server.CPUTime(), followPeak(server)
+	inParallel(b, nodes, func(number int) error {
+		_, err := client.CoreV1().Nodes().Create(b.Context(), simulatedNode(number), metav1.CreateOptions{})
+		return err
+	})
+	awaitReadyNodes(b, client, nodes+1)
+	inParallel(b, nodes*podsPerNode/replicas, func(number int) error {
+		wanted := deployment(fmt.Sprint("app-", number), replicas)
+		wanted.Spec.Template.Spec.NodeSelector = map[string]string{simulated: "fake"}
+		wanted.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: simulated, Operator: corev1.TolerationOpExists}}
+		_, err := client.AppsV1().Deployments("default").Create(b.Context(), wanted, metav1.CreateOptions{})
+		return err
+	})
+	awaitEvery(b, time.Second, "the pods", func() error { return replicasAreReady(b, client, nodes*podsPerNode) })
+	record(scaleTime, time.Since(began).Seconds())
+	record(scaleCPU, (server.CPUTime() - cpuBefore).Seconds())
+
+	time.Sleep(time.Minute)
+	record(scaleMemory, float64(server.Memory().Anonymous)/mebibyte)
+	record(scalePeak, float64(peak())/mebibyte)
+	tail, collecting := readAPIMetrics(b, client)
+	record(scaleTail, tail)
+	record(scaleGC, collecting)
+	awaitReadyNodes(b, client, nodes+1)
+}
+
+func startKwok(b *testing.B, server, host *lab.Host) {
+	command := []string{"kwok", "--kubeconfig=/root/kubeconfig", "--master=https://" + server.IP + ":6443",
+		"--manage-nodes-with-label-selector=" + simulated + "=fake", "--node-lease-duration-seconds=40"}
+	host.WriteFile("/root/kubeconfig", server.ReadFile(lab.KubeconfigPath))
+	for _, stage := range []string{"node/fast/node-initialize", "node/heartbeat-with-lease/node-heartbeat-with-lease", "pod/fast/pod-ready"} {
+		text, err := os.ReadFile(filepath.Join(os.Getenv("KNARR_BENCH_STAGES"), stage+".yaml"))
+		must(b, err)
+		host.WriteFile("/root/"+stage, string(text))
+		command = append(command, "--config=/root/"+stage)
+	}
+	host.Start(command...)
+}
+
+func simulatedNode(number int) *corev1.Node {
+	room := corev1.ResourceList{"cpu": resource.MustParse("8"), "memory": resource.MustParse("32Gi"), "pods": resource.MustParse(fmt.Sprint(podsPerNode))}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("simulated-", number), Labels: map[string]string{simulated: "fake"}},
+		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: simulated, Effect: corev1.TaintEffectNoSchedule}}},
+		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room},
+	}
+}
+
+func deployment(name string, count int32) *appsv1.Deployment {
+	template := toolboxPod(name)
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       appsv1.DeploymentSpec{Replicas: &count, Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+	}
+}
+
+func replicasAreReady(b *testing.B, client kubernetes.Interface, wanted int) error {
+	all, err := client.AppsV1().Deployments("default").List(b.Context(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	ready := 0
+	for _, d := range all.Items {
+		ready += int(d.Status.ReadyReplicas)
+	}
+	if ready < wanted {
+		return fmt.Errorf("%d of %d are ready", ready, wanted)
+	}
+	return nil
+}
+
+// followPeak samples a host's anonymous memory until its result is asked for.
+func followPeak(host *lab.Host) (result func() int64) {
+	found := make(chan int64)
+	go func() {
+		for peak := int64(0); ; {
+			peak = max(peak, host.Memory().Anonymous)
+			select {
+			case found <- peak:
+				return
+			case <-time.After(3 * time.Second):
+			}
+		}
+	}()
+	return func() int64 { return <-found }
+}
+
+// readAPIMetrics takes the latency from the histogram that upstream's objective is stated on.
+func readAPIMetrics(b *testing.B, client kubernetes.Interface) (worstP99, percentCollecting float64) {
+	text, err := client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
+	must(b, err)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	must(b, err)
+	for _, calls := range families["apiserver_request_sli_duration_seconds"].GetMetric() {
+		mutating := false
+		for _, label := range calls.GetLabel() {
+			mutating = mutating || label.GetName() == "verb" && slices.Contains([]string{"POST", "PUT", "PATCH", "APPLY", "DELETE"}, label.GetValue())
+		}
+		for _, bucket := range calls.GetHistogram().GetBucket() {
+			if mutating && float64(bucket.GetCumulativeCount()) >= 0.99*float64(calls.GetHistogram().GetSampleCount()) {
+				worstP99 = max(worstP99, bucket.GetUpperBound())
+				break
+			}
+		}
+	}
+	seconds := func(name string) float64 {
+		if len(families[name].GetMetric()) == 0 {
+			b.Fatalf("the apiserver has no metric %s", name)
+		}
+		return families[name].GetMetric()[0].GetCounter().GetValue()
+	}
+	return worstP99, 100 * seconds("go_cpu_classes_gc_total_cpu_seconds_total") /
+		(seconds("go_cpu_classes_total_cpu_seconds_total") - seconds("go_cpu_classes_idle_cpu_seconds_total"))
+}

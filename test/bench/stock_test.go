@@ -1,0 +1,162 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/kubeclient"
+	"knarr/internal/payload"
+	"knarr/internal/pki"
+	"knarr/test/lab"
+)
+
+// The stock daemons have their default settings, but for those without which
+// they would not run on a lab host, and kubeadm's for authentication and RBAC.
+const (
+	stockAPIServer = `kube-apiserver --etcd-servers=http://127.0.0.1:2379 --service-cluster-ip-range=10.43.0.0/16 --allow-privileged
+		--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --client-ca-file=/etc/stock/ca.crt
+		--tls-cert-file=/etc/stock/serving.crt --tls-private-key-file=/etc/stock/serving.key
+		--service-account-issuer=https://kubernetes.default.svc --service-account-key-file=/etc/stock/accounts.key
+		--service-account-signing-key-file=/etc/stock/accounts.key`
+	stockManager = `kube-controller-manager --kubeconfig=/etc/stock/manager.conf --use-service-account-credentials
+		--service-account-private-key-file=/etc/stock/accounts.key --root-ca-file=/etc/stock/ca.crt
+		--cluster-signing-cert-file=/etc/stock/ca.crt --cluster-signing-key-file=/etc/stock/ca.key`
+	stockScheduler = `kube-scheduler --kubeconfig=/etc/stock/scheduler.conf`
+	stockKubelet   = `kubelet --kubeconfig=/etc/stock/kubelet.conf --config=/etc/stock/kubelet.yaml --config-dir=` +
+		lab.DataDir + `/agent/etc/kubelet.conf.d --node-ip=`
+	stockProxy = `kube-proxy --kubeconfig=/etc/stock/proxy.conf --proxy-mode=nftables --conntrack-max-per-core=0`
+
+	stockKubeletConfig = `{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "failCgroupV1": false, "failSwapOn": false,
+		"authentication": {"x509": {"clientCAFile": "/etc/stock/ca.crt"}}}`
+	stockContainerdConfig = `version = 4
+[plugins."io.containerd.cri.v1.images".pinned_images]
+sandbox = "localhost/knarr/pause:builtin"
+[plugins."io.containerd.cri.v1.runtime"]
+restrict_oom_score_adj = true
+cni.bin_dirs = ["/usr/local/bin"]
+containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", options.BinaryName = "/opt/runc"}
+`
+	stockNetwork = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
+		{"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.42.0.0/24"}},
+		{"type": "portmap", "capabilities": {"portMappings": true}}]}`
+)
+
+// stock is upstream's daemons as separate programs, each started as soon as it can work.
+func stock() system {
+	return system{
+		name:          "stock",
+		options:       func(b *testing.B) []lab.HostOption { return []lab.HostOption{lab.NoKnarr(), programs(b, "stock/*")} },
+		prepareServer: prepareStockServer,
+		prepareAgent: func(b *testing.B, server, agent *lab.Host) func() {
+			prepareStockNode(b, server, agent)
+			return func() {
+				startStockRuntime(b, agent)
+				startStockNode(b, server, agent)
+			}
+		},
+	}
+}
+
+func prepareStockServer(b *testing.B, server *lab.Host) func() {
+	must(b, server.Do(func() error {
+		if err := os.MkdirAll("/etc/stock", 0o700); err != nil {
+			return err
+		}
+		if _, err := pki.CreateKey("/etc/stock/accounts.key"); err != nil {
+			return err
+		}
+		key, err := pki.CreateKey("/etc/stock/ca.key")
+		if err != nil {
+			return err
+		}
+		return pki.CreateCA("/etc/stock/ca.crt", "stock", key)
+	}))
+	issue(b, server, "serving", pki.Identity{Name: "kube-apiserver", Hosts: []string{server.IP}})
+	issue(b, server, "manager", pki.Identity{Name: "system:kube-controller-manager"})
+	issue(b, server, "scheduler", pki.Identity{Name: "system:kube-scheduler"})
+	server.WriteFile(lab.KubeconfigPath, issue(b, server, "admin", pki.Identity{Name: "admin", Groups: []string{"system:masters"}}))
+	prepareStockNode(b, server, server)
+	client := server.Client()
+	return func() {
+		server.Start("etcd", "--data-dir=/var/lib/etcd")
+		await(b, "etcd", func() error {
+			_, err := server.Get("http://127.0.0.1:2379/version")
+			return err
+		})
+		server.Start(append(strings.Fields(stockAPIServer), "--advertise-address="+server.IP)...)
+		startStockRuntime(b, server)
+		await(b, "the API", func() error { return kubeclient.Ready(b.Context(), client) })
+		server.Start(strings.Fields(stockManager)...)
+		server.Start(strings.Fields(stockScheduler)...)
+		startStockNode(b, server, server)
+	}
+}
+
+// issue writes a certificate and a kubeconfig on the server, and returns the latter.
+func issue(b *testing.B, server *lab.Host, name string, id pki.Identity) string {
+	base := filepath.Join("/etc/stock", name)
+	must(b, server.Do(func() error {
+		ca, err := pki.LoadCA("/etc/stock/ca.crt", "/etc/stock/ca.key")
+		if err == nil {
+			err = ca.Ensure(id, pki.PairAt(base))
+		}
+		if err != nil {
+			return err
+		}
+		return pki.Kubeconfig{Server: "https://" + server.IP + ":6443", CAFile: "/etc/stock/ca.crt", Client: pki.PairAt(base)}.WritePortable(base+".conf", 0o600)
+	}))
+	return server.ReadFile(base + ".conf")
+}
+
+func prepareStockNode(b *testing.B, server, node *lab.Host) {
+	images, err := payload.Images()
+	must(b, err)
+	archive, err := images[0].Open()
+	must(b, err)
+	defer archive.Close()
+	pause, err := io.ReadAll(archive)
+	must(b, err)
+	node.PrepareNode(lab.DataDir)
+	// runc runs itself again through an overlay of its directory, which does not show a mounted file.
+	node.Run("cp", "/usr/local/bin/runc", "/opt/runc")
+	for path, content := range map[string]string{
+		"/etc/stock/ca.crt":            server.ReadFile("/etc/stock/ca.crt"),
+		"/etc/stock/kubelet.conf":      issue(b, server, node.Name, pki.Identity{Name: "system:node:" + node.Name, Groups: []string{"system:nodes"}}),
+		"/etc/stock/proxy.conf":        issue(b, server, "kube-proxy", pki.Identity{Name: "system:kube-proxy"}),
+		"/etc/stock/kubelet.yaml":      stockKubeletConfig,
+		"/etc/containerd/config.toml":  stockContainerdConfig,
+		"/etc/cni/net.d/pods.conflist": stockNetwork,
+		lab.ImagesDir + "/pause.tar":   string(pause),
+	} {
+		node.WriteFile(path, content)
+	}
+}
+
+func startStockRuntime(b *testing.B, node *lab.Host) {
+	node.Start("containerd")
+	await(b, "containerd", func() error {
+		_, err := node.Stat("/run/containerd/containerd.sock")
+		return err
+	})
+	for _, image := range []string{"pause", "toolbox"} {
+		node.Run("ctr", "--namespace=k8s.io", "images", "import", fmt.Sprintf("%s/%s.tar", lab.ImagesDir, image))
+	}
+}
+
+func startStockNode(b *testing.B, server, node *lab.Host) {
+	node.Start(strings.Fields(stockKubelet + node.IP)...)
+	nodes := server.Client().CoreV1().Nodes()
+	await(b, "the Node", func() error {
+		_, err := nodes.Get(b.Context(), node.Name, metav1.GetOptions{})
+		return err
+	})
+	node.Start(strings.Fields(stockProxy)...)
+}
