@@ -17,6 +17,7 @@ import (
 	"knarr/internal/datadir"
 	"knarr/internal/installed"
 	"knarr/internal/logging"
+	"knarr/internal/logging/upstreamlog"
 	"knarr/internal/options"
 	"knarr/pkg/cluster"
 )
@@ -151,7 +152,7 @@ func restore(s session) error {
 		return err
 	}
 	defer locks.Release()
-	logging.NewUpstream(s.Context.Context, s.keeper.Log, "datastore", false).CaptureLogrus()
+	upstreamlog.New(s.Context.Context, s.keeper.Log, "datastore", false).CaptureLogrus()
 	if err := cluster.Restore(s.Context.Context, s.keeper.Log, control, s.Args().First()); err != nil {
 		return err
 	}

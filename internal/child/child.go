@@ -19,6 +19,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/join"
 	"knarr/internal/logging"
+	"knarr/internal/logging/upstreamlog"
 	"knarr/internal/options"
 	"knarr/internal/pki"
 	"knarr/internal/retry"
@@ -53,7 +54,7 @@ type Spec struct {
 type process struct {
 	Spec
 	log      *slog.Logger
-	upstream *logging.Upstream
+	upstream *upstreamlog.Upstream
 	stages   logging.Stages
 	ready    func()
 }
@@ -111,7 +112,7 @@ func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
 			p.Log.VModule = vmodule
 		}
 	}
-	p.upstream = logging.NewUpstream(ctx, p.log, name, p.verbose())
+	p.upstream = upstreamlog.New(ctx, p.log, name, p.verbose())
 	p.upstream.CaptureLogrus()
 	return retry.Permanent(p.upstream.CaptureKlog(p.Log.Verbosity, p.Log.VModule))
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"knarr/internal/logging"
+	"knarr/internal/logging/upstreamlog"
 )
 
 // group runs the components of one process. When any of them ends, the
@@ -27,7 +27,7 @@ func newGroup(ctx context.Context) *group {
 // start runs a component that lasts as long as the group.
 func (g *group) start(name string, run func(context.Context) error) {
 	g.running.Go(func() {
-		err := run(logging.Named(g.ctx, name))
+		err := run(upstreamlog.Named(g.ctx, name))
 		if err == nil {
 			err = errors.New("it ended")
 		}

@@ -3,6 +3,7 @@ package child
 import (
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 
 	"knarr/internal/datadir"
 )
@@ -10,6 +11,7 @@ import (
 // serveProfiles lasts as long as the process. A heap profile can tell of secrets, hence the private socket.
 func (p *process) serveProfiles(name string) error {
 	if !p.EnablePprof {
+		runtime.MemProfileRate = 0
 		return nil
 	}
 	listener, err := datadir.ListenPrivate("pprof-" + name + ".sock")

@@ -14,9 +14,14 @@ import (
 )
 
 const (
-	sampleInterval = 500 * time.Millisecond
+	sampleInterval = 250 * time.Millisecond
 	// quietGCPercent costs little, because a quiet process makes little garbage.
 	quietGCPercent = 15
+	// startingGCPercent is low because what is made at start stays, and the
+	// gaps that garbage leaves in it cannot be given back.
+	startingGCPercent = 25
+	// A start is over when the process first goes quiet, or has run this long or grown this large.
+	longestStart, largeStart = 20 * time.Second, 192 << 20
 	// A busy process gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
 	busyGCPercent, maxGCPercent, roomShare = 100, 200, 16
 	// On a host with less than smallHost, growth would push the programs themselves out of memory.
@@ -28,44 +33,60 @@ const (
 // GOMAXPROCS in the environment stand. It returns when ctx ends.
 func Govern(ctx context.Context, hostMemory int64) {
 	g := governor{
-		hostMemory: hostMemory,
-		setsHeap:   os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
-		setsCores:  os.Getenv("GOMAXPROCS") == "",
+		setsHeap:  os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
+		setsCores: os.Getenv("GOMAXPROCS") == "",
 	}
+	g.setHeap(startingGCPercent)
 	load, last := startingLoad(), measure()
-	g.makeRoom(last.live)
+	began := time.Now()
 	for started := false; retry.Pause(ctx, sampleInterval); {
 		now, wasBusy := measure(), load.busy
-		load = load.after(now.allocated-last.allocated, now.cpu-last.cpu)
-		switch last = now; {
-		case load.busy:
-			g.makeRoom(now.live)
-		case wasBusy:
+		load, last = load.after(now.allocated-last.allocated, now.cpu-last.cpu), now
+		g.setCores(load.busy || load.backlog > 0)
+		switch {
+		case load.busy && (started || time.Since(began) > longestStart || now.live > largeStart):
+			g.setHeap(busyPercent(now.live, hostMemory))
+		case wasBusy && !load.busy:
 			g.tighten()
 			if !started {
-				started = true
 				unmapProgram()
 			}
-			last = measure()
+			started, last = true, measure()
 		}
 	}
 }
 
 type governor struct {
-	hostMemory          int64
 	setsHeap, setsCores bool
-	// percent is 0 while the process is quiet.
-	percent int
+	percent             int
+	oneCore             bool
 }
 
-func (g *governor) makeRoom(live int64) {
-	if g.setsCores && g.percent == 0 {
-		runtime.SetDefaultGOMAXPROCS()
+func (g *governor) setHeap(percent int) {
+	if g.setsHeap && percent != g.percent {
+		g.percent = percent
+		debug.SetGCPercent(percent)
 	}
-	if percent := busyPercent(live, g.hostMemory); percent != g.percent {
-		if g.percent = percent; g.setsHeap {
-			debug.SetGCPercent(percent)
-		}
+}
+
+// setCores matters because waking a second thread for each timer is most of what an idle process costs.
+func (g *governor) setCores(all bool) {
+	switch {
+	case !g.setsCores || g.oneCore != all:
+	case all:
+		runtime.SetDefaultGOMAXPROCS()
+	default:
+		runtime.GOMAXPROCS(1)
+	}
+	g.oneCore = !all
+}
+
+func (g *governor) tighten() {
+	if g.setsHeap {
+		g.setHeap(quietGCPercent)
+		// Pools are emptied only by the second collection.
+		runtime.GC()
+		debug.FreeOSMemory()
 	}
 }
 
@@ -76,20 +97,6 @@ func busyPercent(live, hostMemory int64) int {
 	const step = 25
 	wanted := 100 * min(hostMemory/roomShare, 256<<20) / max(live, 1)
 	return int(min(max(wanted/step*step, busyGCPercent), maxGCPercent))
-}
-
-func (g *governor) tighten() {
-	g.percent = 0
-	// Waking a second thread for each timer is most of what an idle process costs.
-	if g.setsCores {
-		runtime.GOMAXPROCS(1)
-	}
-	if g.setsHeap {
-		debug.SetGCPercent(quietGCPercent)
-		// Pools are emptied only by the second collection.
-		runtime.GC()
-		debug.FreeOSMemory()
-	}
 }
 
 type usage struct {

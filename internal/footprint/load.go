@@ -4,10 +4,10 @@ import "time"
 
 const (
 	// A quiet process allocates less than quietBytes in a sample, and runs for less than quietCPU.
-	quietBytes = 1 << 20
+	quietBytes = 1 << 19
 	quietCPU   = sampleInterval / 5
 	// A backlog of this many quiet samples' worth makes it busy, and takes as many idle ones to clear.
-	busyBacklog = 16
+	busyBacklog = 32
 )
 
 // load is a leaky bucket, so that a brief job does not wake the process and a pause does not put it to sleep.

@@ -10,7 +10,7 @@ import (
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/etcd"
 	"knarr/internal/join"
-	"knarr/internal/logging"
+	"knarr/internal/logging/upstreamlog"
 	"knarr/internal/retry"
 	"knarr/internal/token"
 	"knarr/internal/version"
@@ -57,7 +57,7 @@ func (l *launcher) joinServers(ctx context.Context) error {
 }
 
 func (l *launcher) reset(ctx context.Context) error {
-	upstream := logging.NewUpstream(ctx, l.log, "datastore", l.spec.Log.Debug)
+	upstream := upstreamlog.New(ctx, l.log, "datastore", l.spec.Log.Debug)
 	upstream.CaptureLogrus()
 	return cluster.Reset(ctx, etcd.Member{
 		Log: l.log, Zap: upstream.Zap(), Control: &l.spec.Control,

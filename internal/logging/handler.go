@@ -1,5 +1,4 @@
-// Package logging writes knarr's log, one plain line an event, and folds the
-// logs of upstream components into it.
+// Package logging writes knarr's log, one plain line an event.
 package logging
 
 import (
@@ -14,7 +13,8 @@ import (
 	"time"
 )
 
-const componentKey = "component"
+// ComponentKey is the attribute that names a line's source.
+const ComponentKey = "component"
 
 // New returns a logger that writes to out, at debug level if asked.
 func New(out io.Writer, debug bool) *slog.Logger {
@@ -24,7 +24,7 @@ func New(out io.Writer, debug bool) *slog.Logger {
 
 // For returns a logger whose lines start with a component's name.
 func For(log *slog.Logger, component string) *slog.Logger {
-	return log.With(componentKey, component)
+	return log.With(ComponentKey, component)
 }
 
 // Stages reports start-up progress against one clock shared by all processes.
@@ -59,7 +59,7 @@ func (h handler) Handle(_ context.Context, record slog.Record) error {
 	var component string
 	var details strings.Builder
 	add := func(attr slog.Attr) bool {
-		if attr.Key == componentKey {
+		if attr.Key == ComponentKey {
 			component = attr.Value.String() + ": "
 		} else {
 			details.WriteString(" " + attr.Key + "=" + quoteIfNeeded(attr.Value.Resolve().String()))

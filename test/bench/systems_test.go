@@ -84,7 +84,7 @@ func awaitEvery(b *testing.B, interval time.Duration, what string, check func() 
 	}
 }
 
-const patience = 10 * time.Minute
+const patience = 3 * time.Minute
 
 func must(b *testing.B, err error) {
 	b.Helper()

@@ -26,6 +26,7 @@ type configFile struct {
 	// Imports is set because the default reads the host's /etc/containerd.
 	Imports         []string `toml:"imports"`
 	RequiredPlugins []string `toml:"required_plugins"`
+	DisabledPlugins []string `toml:"disabled_plugins,omitempty"`
 	Plugins         struct {
 		GRPC    listener   `toml:"io.containerd.server.v1.grpc"`
 		TTRPC   listener   `toml:"io.containerd.server.v1.ttrpc"`
@@ -90,6 +91,10 @@ func (d *Daemon) stock() configFile {
 	file := configFile{
 		Version: configVersion, Root: paths.Root, State: paths.State, Imports: []string{},
 		RequiredPlugins: []string{"io.containerd.grpc.v1.cri"},
+	}
+	if len(d.findLayers()) == 0 {
+		// Its counters take 2 MiB, and only a template or a drop-in can have them served.
+		file.DisabledPlugins = []string{"io.containerd.metrics.v1.grpc-prometheus"}
 	}
 	plugins := &file.Plugins
 	plugins.GRPC.Address = paths.Address

@@ -9,7 +9,6 @@ import (
 
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/flagz"
-	"k8s.io/apiserver/pkg/server/routes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/compatibility"
@@ -59,10 +58,14 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 		return err
 	}
 	builtIn := config.KubeAPIs.ControlPlane.Generic
-	builtIn.SkipOpenAPIInstallation = true
+	deferOpenAPI(builtIn)
 	serving := builtIn.SecureServing
 	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}
 	chain, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	attachHooks, err := bootstrapEarly(ctx, builtIn)
 	if err != nil {
 		return err
 	}
@@ -76,7 +79,7 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 	if !found {
 		return errors.New("upstream's chain of API servers has changed")
 	}
-	if err := serveOpenAPIOnDemand(kubeAPIs, routes.OpenAPI{Config: builtIn.OpenAPIConfig, V3Config: builtIn.OpenAPIV3Config}, s.arguments); err != nil {
+	if err := errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments)); err != nil {
 		return err
 	}
 	prepared, err := server.PrepareRun()
@@ -84,7 +87,7 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 		return err
 	}
 	// Without this cache, each document's builder makes its own.
-	builtIn.OpenAPIConfig.Definitions, builtIn.OpenAPIV3Config.Definitions = nil, nil
+	builtIn.OpenAPIV3Config.Definitions = nil
 	return prepared.Run(ctx)
 }
 

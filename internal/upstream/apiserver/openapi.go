@@ -13,15 +13,33 @@ import (
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/apiserver/pkg/server/routes"
 	"k8s.io/component-base/version"
+	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/kube-openapi/pkg/common/restfuladapter"
 	"k8s.io/kube-openapi/pkg/handler3"
 )
 
 // documentLife is how long an OpenAPI document stays in memory after its last use.
 const documentLife = 2 * time.Minute
 
+// deferOpenAPI prepares a configuration for serveOpenAPIOnDemand.
+func deferOpenAPI(config *generic.Config) {
+	config.SkipOpenAPIInstallation = true
+	// The first builder would fill these in with a closure that keeps all its definitions alive.
+	name := config.OpenAPIConfig.GetOperationIDAndTags
+	byRoute := func(route common.Route) (string, []string, error) {
+		adapter, is := route.(*restfuladapter.RouteAdapter)
+		if !is {
+			return "", nil, fmt.Errorf("%s is not one of the apiserver's routes", route.Path())
+		}
+		return name(adapter.Route)
+	}
+	config.OpenAPIConfig.GetOperationIDAndTagsFromRoute, config.OpenAPIV3Config.GetOperationIDAndTagsFromRoute = byRoute, byRoute
+}
+
 // serveOpenAPIOnDemand stands in for upstream's building of the built-in kinds'
 // documents at start. They come from the same code, each when it is asked for.
-func serveOpenAPIOnDemand(server *generic.GenericAPIServer, builder routes.OpenAPI, arguments []string) error {
+func serveOpenAPIOnDemand(server *generic.GenericAPIServer, config *generic.Config, arguments []string) error {
+	builder := routes.OpenAPI{Config: config.OpenAPIConfig, V3Config: config.OpenAPIV3Config}
 	paths, container := server.Handler.NonGoRestfulMux, server.Handler.GoRestfulContainer
 	paths.Handle("/openapi/v2", &transient{build: func(into *mux.PathRecorderMux) { builder.InstallV2(container, into) }})
 

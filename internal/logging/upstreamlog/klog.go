@@ -1,4 +1,4 @@
-package logging
+package upstreamlog
 
 import (
 	"cmp"
@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
+
+	"knarr/internal/logging"
 )
 
 // CaptureKlog routes the process's klog output through u.
@@ -25,7 +27,7 @@ func (u *Upstream) CaptureKlog(verbosity int, vmodule string) error {
 
 // Named returns a context whose klog output carries a component's name.
 func Named(ctx context.Context, component string) context.Context {
-	return klog.NewContext(ctx, klog.Background().WithValues(componentKey, componentName(component)))
+	return klog.NewContext(ctx, klog.Background().WithValues(logging.ComponentKey, componentName(component)))
 }
 
 // componentName tells our name apart from upstream's own "component" values.
@@ -81,7 +83,7 @@ func (s *klogSink) WriteKlogBuffer(line []byte) {
 	header, message, _ := strings.Cut(string(line), "] ")
 	switch {
 	case strings.HasPrefix(header, "F"):
-		For(s.upstream.log, cmp.Or(s.component, s.upstream.callingComponent())).Error(message)
+		logging.For(s.upstream.log, cmp.Or(s.component, s.upstream.callingComponent())).Error(message)
 	case strings.HasPrefix(header, "E"):
 		s.upstream.record(slog.LevelError, s.component, message, nil)
 	case strings.HasPrefix(header, "W"):

@@ -1,4 +1,5 @@
-package logging
+// Package upstreamlog folds the logs of upstream components into knarr's.
+package upstreamlog
 
 import (
 	"context"
@@ -7,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"knarr/internal/logging"
 )
 
 const (
@@ -31,9 +34,9 @@ type Upstream struct {
 	lastShown map[string]time.Time
 }
 
-// NewUpstream returns the filter for a process. Errors caused by shutting down,
+// New returns the filter for a process. Errors caused by shutting down,
 // that is after ctx has ended, are dropped.
-func NewUpstream(ctx context.Context, log *slog.Logger, process string, verbose bool) *Upstream {
+func New(ctx context.Context, log *slog.Logger, process string, verbose bool) *Upstream {
 	return &Upstream{
 		log: log, process: process, verbose: verbose,
 		started: time.Now(), stopping: ctx.Done(), lastShown: map[string]time.Time{},
@@ -47,7 +50,7 @@ func (u *Upstream) record(level slog.Level, component, message string, details [
 	if component == "" {
 		component = u.callingComponent()
 	}
-	For(u.log, component).Log(context.Background(), level, message, details...)
+	logging.For(u.log, component).Log(context.Background(), level, message, details...)
 }
 
 func (u *Upstream) worthShowing(message string, now time.Time) bool {

@@ -1,4 +1,4 @@
-package logging
+package upstreamlog
 
 // routineErrors are logged as errors by upstream in a healthy cluster.
 func routineErrors() []string {

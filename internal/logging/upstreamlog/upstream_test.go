@@ -1,13 +1,15 @@
-package logging
+package upstreamlog
 
 import (
 	"io"
 	"testing"
 	"time"
+
+	"knarr/internal/logging"
 )
 
 func TestWhichErrorsShow(t *testing.T) {
-	upstream := NewUpstream(t.Context(), New(io.Discard, false), "node", false)
+	upstream := New(t.Context(), logging.New(io.Discard, false), "node", false)
 	for _, step := range []struct {
 		after   time.Duration
 		message string
