@@ -23,7 +23,7 @@ const (
 	// A start is over when the process first goes quiet, or has run this long or grown this large.
 	longestStart, largeStart = 20 * time.Second, 192 << 20
 	// A busy process gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
-	busyGCPercent, maxGCPercent, roomShare = 100, 200, 16
+	busyGCPercent, maxGCPercent, roomShare = 100, 400, 16
 	// On a host with less than smallHost, growth would push the programs themselves out of memory.
 	smallHost, smallGCPercent = 1 << 30, 40
 )

@@ -13,7 +13,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
@@ -47,19 +46,15 @@ type Image struct {
 // Write writes a tar archive of images for Linux on arch, a GOARCH value. They
 // share one layer, which holds files.
 func Write(w io.Writer, arch string, files []File, images ...Image) error {
-	return write(w, zstd.SpeedFastest, arch, files, images)
+	return WriteWith(w, compressQuickly, arch, files, images...)
 }
 
-// WriteSmallest is Write with the best compression, which is far slower.
-func WriteSmallest(w io.Writer, arch string, files []File, images ...Image) error {
-	return write(w, zstd.SpeedBestCompression, arch, files, images)
-}
-
-func write(w io.Writer, level zstd.EncoderLevel, arch string, files []File, images []Image) error {
+// WriteWith is Write with another compressor.
+func WriteWith(w io.Writer, compress Compressor, arch string, files []File, images ...Image) error {
 	if len(images) == 0 {
 		return errors.New("an archive needs at least one image")
 	}
-	compressed, diffID, err := buildLayer(files, level)
+	compressed, diffID, err := buildLayer(files, compress)
 	if err != nil {
 		return err
 	}

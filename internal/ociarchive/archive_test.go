@@ -108,9 +108,9 @@ func TestImagesShareOneLayer(t *testing.T) {
 func TestOrderOfFilesDoesNotChangeTheBytes(t *testing.T) {
 	files := []File{{Path: "a/b/c", Content: []byte("1")}, {Path: "a", Mode: fs.ModeDir | 0o700}, {Path: "z", Link: "a"}}
 	var first, second bytes.Buffer
-	must(t, WriteSmallest(&first, "amd64", files, Image{Name: "localhost/a:1"}))
+	must(t, Write(&first, "amd64", files, Image{Name: "localhost/a:1"}))
 	slices.Reverse(files)
-	must(t, WriteSmallest(&second, "amd64", files, Image{Name: "localhost/a:1"}))
+	must(t, Write(&second, "amd64", files, Image{Name: "localhost/a:1"}))
 	if !bytes.Equal(first.Bytes(), second.Bytes()) {
 		t.Error("the archives differ")
 	}

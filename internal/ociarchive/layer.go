@@ -18,28 +18,35 @@ import (
 )
 
 // buildLayer returns the compressed layer and the digest of its plain form.
-func buildLayer(files []File, level zstd.EncoderLevel) ([]byte, digest.Digest, error) {
+func buildLayer(files []File, compress Compressor) ([]byte, digest.Digest, error) {
 	tree, err := withParents(files)
 	if err != nil {
 		return nil, "", err
 	}
-	var compressed bytes.Buffer
-	encoder, err := zstd.NewWriter(&compressed, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1))
-	if err != nil {
-		return nil, "", err
-	}
-	plain := sha256.New()
-	layer := tar.NewWriter(io.MultiWriter(encoder, plain))
+	var plain, compressed bytes.Buffer
+	layer := tar.NewWriter(&plain)
 	// Sorting also puts each directory before its content.
 	for _, name := range slices.Sorted(maps.Keys(tree)) {
 		if err := writeEntry(layer, name, tree[name]); err != nil {
 			return nil, "", fmt.Errorf("add /%s: %w", name, err)
 		}
 	}
-	if err := errors.Join(layer.Close(), encoder.Close()); err != nil {
+	if err := errors.Join(layer.Close(), compress(&compressed, plain.Bytes())); err != nil {
 		return nil, "", err
 	}
-	return compressed.Bytes(), digest.NewDigest(digest.SHA256, plain), nil
+	return compressed.Bytes(), digest.NewDigestFromEncoded(digest.SHA256, fmt.Sprintf("%x", sha256.Sum256(plain.Bytes()))), nil
+}
+
+// Compressor writes content in zstd's format.
+type Compressor func(w io.Writer, content []byte) error
+
+func compressQuickly(w io.Writer, content []byte) error {
+	encoder, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	_, err = encoder.Write(content)
+	return errors.Join(err, encoder.Close())
 }
 
 // withParents indexes files by their path without the leading slash, and adds

@@ -54,11 +54,15 @@ func (id Identity) template(lifetime time.Duration) *x509.Certificate {
 	return cert
 }
 
-// Sign returns a PEM certificate for the key, followed by the CA's chain.
+// Sign returns a PEM certificate for the key, followed by the CA's chain where a peer may need it.
 func (ca *CA) Sign(id Identity, public crypto.PublicKey) ([]byte, error) {
 	der, err := x509.CreateCertificate(rand.Reader, id.template(ca.LeafLifetime), ca.Chain[0], public, ca.key)
 	if err != nil {
 		return nil, err
+	}
+	// The apiserver checks each certificate that a client sends against each of its CAs, for every request.
+	if id.usage() == x509.ExtKeyUsageClientAuth && len(ca.Chain) == 1 {
+		return encodeCert(der), nil
 	}
 	return append(encodeCert(der), ca.PEM...), nil
 }

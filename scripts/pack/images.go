@@ -44,7 +44,7 @@ func builtins() []builtin {
 
 func (b builtin) write(w io.Writer, code []byte) error {
 	files := append([]ociarchive.File{{Path: b.program, Mode: 0o755, Content: code}}, b.extra...)
-	return ociarchive.WriteSmallest(w, cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH), files, b.images...)
+	return ociarchive.WriteWith(w, compress, cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH), files, b.images...)
 }
 
 func packImages(out *output) ([]manifest.Image, error) {

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
-
-	"github.com/klauspost/compress/zstd"
 
 	"knarr/internal/payload/manifest"
 )
@@ -36,13 +35,12 @@ func packProgram(out *output, name, file string) (sha256 string, err error) {
 	return hash(code), out.update(file, code, compress)
 }
 
+// compress uses the zstd program, whose output is a tenth smaller than the Go
+// library's, and the same for any number of threads.
 func compress(w io.Writer, content []byte) error {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithEncoderConcurrency(1))
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(encoder.EncodeAll(content, nil))
-	return err
+	zstd := exec.Command("zstd", "-19", "-T0", "--quiet", fmt.Sprint("--stream-size=", len(content)))
+	zstd.Stdin, zstd.Stdout, zstd.Stderr = bytes.NewReader(content), w, os.Stderr
+	return zstd.Run()
 }
 
 // readStatic refuses a program that needs the host's libraries: it would work

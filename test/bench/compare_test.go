@@ -24,6 +24,7 @@ const (
 const (
 	firstPod        = "First start to a running pod, s"
 	serverAnonymous = "Anonymous memory, server, MiB"
+	serverLater     = "Anonymous memory after 10 minutes, MiB"
 	serverTotal     = "Total PSS, server, MiB"
 	agentAnonymous  = "Anonymous memory, agent, MiB"
 	idleCPU         = "Idle CPU, % of a core"
@@ -50,18 +51,13 @@ func BenchmarkCompare(b *testing.B) {
 			b.Run(fmt.Sprintf("%s-%d", s.name, run+1), func(b *testing.B) { measure(b, s, all.recorder(b, s.name)) })
 		}
 	}
-	b.Run("writes", func(b *testing.B) { measureIdleWrites(b, all) })
-	if all.complete(runs(b)) {
-		publish(b, "compare", all.table())
-		publishChart(b, all.chart())
-	}
+	publishComparison(b, all)
 }
 
 func systems() []system { return []system{stock(), knarrLike(), knarrDefault()} }
 
 func measure(b *testing.B, s system, record func(measure string, value float64)) {
-	hosts := lab.New(b)
-	server := hosts.Host("server", s.options(b)...)
+	server := lab.New(b).Host("server", s.options(b)...)
 	record(firstPod, s.startTimed(b, server).Seconds())
 
 	time.Sleep(settleTime)
@@ -81,47 +77,11 @@ func measure(b *testing.B, s system, record func(measure string, value float64))
 	began := time.Now()
 	runPods(b, client, "burst", burstPods, "")
 	record(podBurst, time.Since(began).Seconds())
-
-	agent := hosts.Host("agent", s.options(b)...)
-	s.prepareAgent(b, server, agent)()
-	awaitReadyNodes(b, client, 2)
-	runPods(b, client, "remote", 1, agent.Name)
-	time.Sleep(settleTime)
-	record(agentAnonymous, float64(agent.Memory().Anonymous)/mebibyte)
-	logProcesses(b, agent)
 }
 
 func logProcesses(b *testing.B, host *lab.Host) {
 	for _, process := range host.Processes() {
 		memory := process.Memory()
 		b.Logf("%s: %6.1f anonymous, %6.1f in all: %.40s", host.Name, float64(memory.Anonymous)/mebibyte, float64(memory.Total)/mebibyte, process.CommandLine())
-	}
-}
-
-// writeWindow spans two of the apiserver's compactions, and so two flushes of late writes.
-const writeWindow = 10 * time.Minute
-
-// measureIdleWrites has all its hosts idle at once, each on a disk of its own.
-func measureIdleWrites(b *testing.B, all results) {
-	type idler struct {
-		system string
-		disk   lab.Disk
-		before int64
-	}
-	var idlers []*idler
-	for range runs(b) {
-		for _, s := range systems() {
-			server := lab.New(b).Host("server", s.options(b)...)
-			idlers = append(idlers, &idler{system: s.name, disk: server.MountDisk("/var/lib", 4096)})
-			s.startTimed(b, server)
-		}
-	}
-	time.Sleep(2 * settleTime)
-	for _, i := range idlers {
-		i.before = i.disk.Written()
-	}
-	time.Sleep(writeWindow)
-	for _, i := range idlers {
-		all.recorder(b, i.system)(idleWrites, float64(i.disk.Written()-i.before)/1000/writeWindow.Seconds())
 	}
 }

@@ -4,10 +4,7 @@ package bench
 
 import (
 	"fmt"
-	"math"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -17,8 +14,6 @@ import (
 const (
 	manualPage = "../../docs/performance.md"
 	chartFile  = "../../docs/performance.svg"
-	// fewestRuns make a median worth publishing.
-	fewestRuns = 3
 )
 
 // target is a wanted ratio of knarr to stock.
@@ -30,63 +25,23 @@ type target struct {
 
 func targets() []target {
 	return []target{
-		{firstPod, 0.45, false}, {serverAnonymous, 0.6, false}, {serverTotal, 0.5, false}, {agentAnonymous, 0.8, false},
+		{firstPod, 0.45, false}, {serverAnonymous, 0.6, false}, {serverLater, 0.6, false}, {serverTotal, 0.5, false}, {agentAnonymous, 0.8, false},
 		{idleCPU, 0.5, false}, {idleWrites, 0.05, false}, {createRate, 1, true}, {createTail, 1.5, false}, {podBurst, 0.8, false},
 	}
 }
 
 func (t target) metBy(ratio float64) bool { return ratio == t.ratio || ratio > t.ratio == t.atLeast }
 
-// series is one measure's value in each run.
-type series []float64
-
-func (s series) median() float64 {
-	sorted := slices.Sorted(slices.Values(s))
-	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
-}
-
-func (s series) String() string {
-	return fmt.Sprintf("%s (%s to %s)", rounded(s.median()), rounded(slices.Min(s)), rounded(slices.Max(s)))
-}
-
-// rounded keeps three digits, or all before the point.
-func rounded(value float64) string {
-	return strconv.FormatFloat(value, 'f', int(max(0, min(2, 2-math.Floor(math.Log10(value))))), 64)
-}
-
-type cell struct{ system, measure string }
-
-type results map[cell]series
-
-func (r results) recorder(b *testing.B, system string) func(measure string, value float64) {
-	return func(measure string, value float64) {
-		b.Logf("%s: %s: %s", system, measure, rounded(value))
-		r[cell{system, measure}] = append(r[cell{system, measure}], value)
-	}
-}
-
-// complete is false after a failure, or when RUN or RUNS has narrowed the work.
-func (r results) complete(runs int) bool {
-	for _, s := range systems() {
-		for _, t := range targets() {
-			if len(r[cell{s.name, t.measure}]) < max(runs, fewestRuns) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 func (r results) ratio(measure string) float64 {
-	return r[cell{knarrLike().name, measure}].median() / r[cell{stock().name, measure}].median()
+	return r[knarrLike().name][measure].median() / r[stock().name][measure].median()
 }
 
 func (r results) table() string {
 	text := "| Median (lowest to highest) | Stock | knarr | Ratio | Target | knarr, default install |\n|---|---|---|---|---|---|\n"
 	for _, t := range targets() {
 		verdict := map[bool]string{true: "met", false: "**missed**"}[t.metBy(r.ratio(t.measure))]
-		text += fmt.Sprintf("| %s | %s | %s | %.2f | %.2f, %s | %s |\n", t.measure, r[cell{stock().name, t.measure}],
-			r[cell{knarrLike().name, t.measure}], r.ratio(t.measure), t.ratio, verdict, r[cell{knarrDefault().name, t.measure}])
+		text += fmt.Sprintf("| %s | %s | %s | %.2f | %.2f, %s | %s |\n", t.measure, r[stock().name][t.measure],
+			r[knarrLike().name][t.measure], r.ratio(t.measure), t.ratio, verdict, r[knarrDefault().name][t.measure])
 	}
 	return text
 }
@@ -113,7 +68,20 @@ func (r results) chart() string {
 	return svg.String()
 }
 
-func publishChart(b *testing.B, svg string) { must(b, atomicfile.Write(chartFile, []byte(svg), 0o644)) }
+// publishComparison waits until BenchmarkCompare and BenchmarkIdle have both had enough runs.
+func publishComparison(b *testing.B, fresh results) {
+	all := fresh.withEarlier(b)
+	for _, s := range systems() {
+		for _, t := range targets() {
+			if len(all[s.name][t.measure]) < fewestRuns {
+				b.Logf("not published: %q has under %d runs of %s", t.measure, fewestRuns, s.name)
+				return
+			}
+		}
+	}
+	publish(b, "compare", all.table())
+	must(b, atomicfile.Write(chartFile, []byte(all.chart()), 0o644))
+}
 
 // publish replaces the text between a section's two markers in the manual.
 func publish(b *testing.B, section, text string) {

@@ -45,7 +45,7 @@ func BenchmarkScale(b *testing.B) {
 	}
 	text := "| Median (lowest to highest) | 100 nodes, 1,000 pods | 1,000 nodes, 10,000 pods | Growth |\n|---|---|---|---|\n"
 	for _, measure := range []string{scaleTime, scaleCPU, scaleMemory, scalePeak, scaleGC, scaleTail} {
-		small, large := all[cell{"100", measure}], all[cell{"1000", measure}]
+		small, large := all["100"][measure], all["1000"][measure]
 		if min(len(small), len(large)) < max(runs(b), fewestRuns) {
 			return
 		}

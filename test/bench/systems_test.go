@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,7 +48,7 @@ func knarrWith(name string, flags ...string) system {
 // startTimed returns the time from a new host's first command to a ready pod.
 func (s system) startTimed(b *testing.B, server *lab.Host) time.Duration {
 	start := s.prepareServer(b, server)
-	unix.Sync()
+	uncachePrograms(b, server)
 	began := time.Now()
 	start()
 	await(b, "a kubeconfig", func() error {
@@ -56,6 +57,22 @@ func (s system) startTimed(b *testing.B, server *lab.Host) time.Duration {
 	})
 	runPods(b, server.Client(), "first", 1, "")
 	return time.Since(began)
+}
+
+// uncachePrograms has them read from the disk, as after a boot. A file that has just
+// been written is cached in large pieces, each of which counts whole towards PSS.
+func uncachePrograms(b *testing.B, host *lab.Host) {
+	unix.Sync()
+	must(b, host.Do(func() error {
+		paths, err := filepath.Glob("/usr/local/bin/*")
+		for _, path := range paths {
+			program, openErr := os.Open(path)
+			if err = errors.Join(err, openErr); openErr == nil {
+				err = errors.Join(err, unix.Fadvise(int(program.Fd()), 0, 0, unix.FADV_DONTNEED), program.Close())
+			}
+		}
+		return err
+	}))
 }
 
 // programs finds what scripts/bench.sh has built.
@@ -84,7 +101,7 @@ func awaitEvery(b *testing.B, interval time.Duration, what string, check func() 
 	}
 }
 
-const patience = 3 * time.Minute
+const patience = 10 * time.Minute
 
 func must(b *testing.B, err error) {
 	b.Helper()

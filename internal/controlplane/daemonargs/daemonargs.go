@@ -88,10 +88,6 @@ func ControllerManager(control *config.Control) []string {
 	files := control.Runtime
 	defaults := controllerDefaults(control, files.KubeConfigController)
 	maps.Copy(defaults, args.Defaults{
-		// At the default rate, making each controller's account takes five seconds.
-		"kube-api-qps":   "200",
-		"kube-api-burst": "400",
-
 		"controllers":                      "*,tokencleaner",
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     args.List(control.ClusterIPRanges),
@@ -120,6 +116,10 @@ func Scheduler(control *config.Control) []string {
 func controllerDefaults(control *config.Control, kubeconfig string) args.Defaults {
 	serving := credentials.ServingControllers.Files(control)
 	return args.Defaults{
+		// At the default rates, making each controller's account takes five seconds, and 50 pods are bound a second.
+		"kube-api-qps":   "200",
+		"kube-api-burst": "400",
+
 		"kubeconfig":                  kubeconfig,
 		"authentication-kubeconfig":   kubeconfig,
 		"authorization-kubeconfig":    kubeconfig,

@@ -71,6 +71,10 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 		ClusterDomain:            agent.ClusterDomain,
 		ResolverConfig:           &agent.ResolvConf,
 
+		// At the default of 50 a second, a burst of pods waits for its own status updates.
+		KubeAPIQPS:   new(int32(200)),
+		KubeAPIBurst: 400,
+
 		CgroupDriver:           "cgroupfs",
 		FailCgroupV1:           new(false),
 		FailSwapOn:             new(false),

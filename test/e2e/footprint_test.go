@@ -1,0 +1,111 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/openapi3"
+	"k8s.io/client-go/rest"
+
+	"knarr/test/lab"
+)
+
+// TestSavingsCostNoBehaviour covers what the benchmarks' figures rest on.
+func TestSavingsCostNoBehaviour(t *testing.T) {
+	t.Parallel()
+	host := lab.New(t).Host("server")
+	host.StartServer("--disable=coredns,metrics-server", "--enable-pprof").WaitReady()
+	runAll(t, func(t *testing.T) *lab.Host { return host.For(t) }, []subtest[*lab.Host]{
+		{"OpenAPI is served on demand", testOpenAPI},
+		{"readiness waits for the built-in roles", func(t *testing.T, host *lab.Host) {
+			assertContains(t, host.Kubectl("get", "--raw", "/readyz?verbose"),
+				"[+]poststarthook/rbac/bootstrap-roles ok", "[+]poststarthook/scheduling/bootstrap-system-priority-classes ok")
+		}},
+		{"each child serves profiles", func(t *testing.T, host *lab.Host) {
+			for _, child := range []string{"control-plane", "containerd", "node"} {
+				socket := "/run/knarr/private/pprof-" + child + ".sock"
+				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket, "http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/child")
+			}
+		}},
+		{"a crash loses at most renewals", testCrashAfterRenewals},
+	}...)
+}
+
+func testOpenAPI(t *testing.T, host *lab.Host) {
+	discovery := host.Client().Discovery()
+	root := openapi3.NewRoot(discovery.OpenAPIV3())
+	groups, err := root.GroupVersions()
+	if err != nil || len(groups) < 20 {
+		t.Fatalf("the index lists %v: %v", groups, err)
+	}
+	for _, group := range groups {
+		if document, err := root.GVSpec(group); err != nil || len(document.Paths.Paths) == 0 {
+			t.Errorf("the document of %s is of no use: %v", group, err)
+		}
+	}
+	if _, err := root.GVSpec(schema.GroupVersion{Group: "absent.example", Version: "v1"}); err == nil {
+		t.Error("a group that is absent has a document")
+	}
+	assertContains(t, host.Kubectl("explain", "deployment.spec.replicas"), "Number of desired pods")
+	assertContains(t, host.Kubectl("explain", "--output=plaintext-openapiv2", "pod.spec.nodeName"), "NodeName indicates")
+
+	paths, err := discovery.OpenAPIV3().Paths()
+	config := host.RESTConfig()
+	client, clientErr := rest.HTTPClientFor(config)
+	if err != nil || clientErr != nil {
+		t.Fatal(err, clientErr)
+	}
+	for address, cacheable := range map[string]bool{paths["api/v1"].ServerRelativeURL(): true, "/openapi/v3/api/v1?hash=old": false} {
+		answer, err := client.Get(config.Host + address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		answer.Body.Close()
+		assertEqual(t, "the status of "+address, answer.StatusCode, http.StatusOK)
+		assertEqual(t, address+" may be cached for good", strings.Contains(answer.Header.Get("Cache-Control"), "immutable"), cacheable)
+	}
+}
+
+func testCrashAfterRenewals(t *testing.T, host *lab.Host) {
+	leases := host.Client().CoordinationV1().Leases(metav1.NamespaceDefault)
+	lease, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "held"}}, metav1.CreateOptions{})
+	for renewal := 0; renewal < 20 && err == nil; renewal++ {
+		lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(fmt.Sprint("holder-", renewal/10)), &metav1.MicroTime{Time: time.Now()}
+		lease, err = leases.Update(t.Context(), lease, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	host.Signal(childOf(t, host, "control-plane").PID, syscall.SIGKILL)
+
+	var found *coordinationv1.LeaseList
+	lab.Eventually(t, "the API", func() (err error) {
+		found, err = leases.List(t.Context(), metav1.ListOptions{})
+		return err
+	})
+	assertEqual(t, "the holder", *found.Items[0].Spec.HolderIdentity, "holder-1")
+	before, _ := strconv.Atoi(lease.ResourceVersion)
+	if after, _ := strconv.Atoi(found.ResourceVersion); before == 0 || after <= before {
+		t.Errorf("revision %s follows %s", found.ResourceVersion, lease.ResourceVersion)
+	}
+	// A watcher may hold a renewal that has been undone, so it must list again.
+	watcher, err := leases.Watch(t.Context(), metav1.ListOptions{ResourceVersion: lease.ResourceVersion, TimeoutSeconds: new(int64(30))})
+	if err == nil {
+		defer watcher.Stop()
+		err = apierrors.FromObject((<-watcher.ResultChan()).Object)
+	}
+	if !apierrors.IsResourceExpired(err) {
+		t.Errorf("a watch from before the crash gives %v", err)
+	}
+}
