@@ -45,6 +45,14 @@ func lock(path, what string) (*os.File, error) {
 	return nil, fmt.Errorf("another knarr%s is using %s: stop it first", holder, what)
 }
 
+// Relock takes a lock again after an exec, at which Linux before 5.11 drops it.
+func Relock(fd uintptr) error {
+	if err := unix.FcntlFlock(fd, unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return fmt.Errorf("another knarr has started at the same moment: %w", err)
+	}
+	return nil
+}
+
 // Holder returns the process of the knarr that runs on this host, or 0. The holder
 // itself must not call it, since closing the file would release its lock.
 func Holder() int {

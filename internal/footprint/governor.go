@@ -20,8 +20,8 @@ const (
 	// startingGCPercent is low because what is made at start stays, and the
 	// gaps that garbage leaves in it cannot be given back.
 	startingGCPercent = 25
-	// A start is over when the process first goes quiet, or has run this long or grown this large.
-	longestStart, largeStart = 20 * time.Second, 192 << 20
+	// A start is over when the process first goes quiet, or has allocated more than any start does.
+	startBytes = 640 << 20
 	// A busy process gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
 	busyGCPercent, maxGCPercent, roomShare = 100, 400, 16
 	// On a host with less than smallHost, growth would push the programs themselves out of memory.
@@ -38,13 +38,12 @@ func Govern(ctx context.Context, hostMemory int64) {
 	}
 	g.setHeap(startingGCPercent)
 	load, last := startingLoad(), measure()
-	began := time.Now()
 	for started := false; retry.Pause(ctx, sampleInterval); {
 		now, wasBusy := measure(), load.busy
 		load, last = load.after(now.allocated-last.allocated, now.cpu-last.cpu), now
 		g.setCores(load.busy || load.backlog > 0)
 		switch {
-		case load.busy && (started || time.Since(began) > longestStart || now.live > largeStart):
+		case load.busy && (started || now.allocated > startBytes):
 			g.setHeap(busyPercent(now.live, hostMemory))
 		case wasBusy && !load.busy:
 			g.tighten()

@@ -73,14 +73,14 @@ func start(ctx context.Context, cfg *options.Config, role options.Role, parts ..
 	case role == options.Server && cfg.Control.ClusterReset:
 		err = l.reset(ctx)
 	default:
-		err = l.handOver(ctx, role, state.Current(), locks)
+		err = l.handOver(ctx, role, state, locks)
 	}
 	return resident.Conclude(ctx, l.log, state, err)
 }
 
 // handOver returns only if it fails or ctx ends.
-func (l *launcher) handOver(ctx context.Context, role options.Role, state runstate.State, locks datadir.Locks) (err error) {
-	handover := resident.Handover{Debug: l.spec.Log.Debug, State: state}
+func (l *launcher) handOver(ctx context.Context, role options.Role, state *runstate.Writer, locks datadir.Locks) (err error) {
+	handover := resident.Handover{Debug: l.spec.Log.Debug}
 	if handover.Configured, err = json.Marshal(configured{role, l.spec}); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (l *launcher) handOver(ctx context.Context, role options.Role, state runsta
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
-	return handover.Exec(program, locks)
+	return handover.Exec(program, state, locks)
 }
 
 // Replan is the child that makes a new plan for the resident supervisor.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"knarr/internal/datadir"
 	"knarr/internal/memfile"
 	"knarr/internal/runstate"
 )
@@ -26,25 +27,29 @@ type Handover struct {
 	// Configured is the input from which the PlanChild makes each further plan.
 	Configured json.RawMessage
 	Plan       Plan
-	// Kept are descriptors that stay open for good.
-	Kept []uintptr
+	// Binary and Locks are descriptors that stay open for good.
+	Binary uintptr
+	Locks  []uintptr
 }
 
 // Exec turns this process into the program at path, which keeps its id and its
 // locks. It returns only on failure.
-func (h Handover) Exec(path string, locks []*os.File) error {
+func (h Handover) Exec(path string, state *runstate.Writer, locks datadir.Locks) error {
 	// An open file is the running version even after an upgrade has replaced it.
 	binary, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return err
 	}
 	defer binary.Close()
-	h.State.Binary = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), binary.Fd())
-	for _, file := range append(locks, binary) {
-		if _, err := unix.FcntlInt(file.Fd(), unix.F_SETFD, 0); err != nil {
+	state.Update(func(s *runstate.State) { s.Binary = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), binary.Fd()) })
+	h.State, h.Binary = state.Current(), binary.Fd()
+	for _, file := range locks {
+		h.Locks = append(h.Locks, file.Fd())
+	}
+	for _, kept := range append(h.Locks, h.Binary) {
+		if _, err := unix.FcntlInt(kept, unix.F_SETFD, 0); err != nil {
 			return err
 		}
-		h.Kept = append(h.Kept, file.Fd())
 	}
 	encoded, err := json.Marshal(h)
 	if err != nil {
@@ -72,8 +77,11 @@ func takeOver() (h Handover, err error) {
 	if err == nil {
 		err = json.Unmarshal(encoded, &h)
 	}
-	for _, kept := range h.Kept {
+	for _, kept := range append(h.Locks, h.Binary) {
 		syscall.CloseOnExec(int(kept))
+	}
+	for _, lock := range h.Locks {
+		err = errors.Join(err, datadir.Relock(lock))
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("knarr"), 0) // for the process list
 	return h, errors.Join(err, os.Unsetenv(handoverVariable))

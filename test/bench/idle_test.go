@@ -18,6 +18,7 @@ type idler struct {
 	server, agent *lab.Host
 	disk          lab.Disk
 	written       int64
+	agentMemory   chan lab.Memory
 }
 
 // BenchmarkIdle measures what neighbours cannot disturb, so its clusters all run at once.
@@ -49,10 +50,11 @@ func BenchmarkIdle(b *testing.B) {
 		i.prepareAgent(b, i.server, i.agent)()
 		awaitReadyNodes(b, i.server.Client(), 2)
 		runPods(b, i.server.Client(), "remote", 1, i.agent.Name)
+		i.agentMemory = make(chan lab.Memory, 1)
+		time.AfterFunc(settleTime, func() { i.agentMemory <- i.agent.Memory() })
 	}
-	time.Sleep(settleTime)
 	for _, i := range idlers {
-		all.recorder(b, i.name)(agentAnonymous, float64(i.agent.Memory().Anonymous)/mebibyte)
+		all.recorder(b, i.name)(agentAnonymous, float64((<-i.agentMemory).Anonymous)/mebibyte)
 		logProcesses(b, i.agent)
 	}
 	publishComparison(b, all)

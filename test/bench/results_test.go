@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -49,9 +50,11 @@ func (r results) recorder(b *testing.B, system string) func(measure string, valu
 	}
 }
 
-// withEarlier adds the latest figures for the other measures, and saves the whole.
+// withEarlier adds this binary's latest figures for the other measures, and saves the whole.
 func (r results) withEarlier(b *testing.B) results {
-	path, all := filepath.Join(os.Getenv("KNARR_BENCH_PROGRAMS"), "results.json"), results{}
+	binary, err := os.ReadFile(os.Getenv("KNARR_TEST_BINARY"))
+	must(b, err)
+	path, all := filepath.Join(os.Getenv("KNARR_BENCH_PROGRAMS"), fmt.Sprintf("results-%.8x.json", sha256.Sum256(binary))), results{}
 	if saved, err := os.ReadFile(path); err == nil {
 		must(b, json.Unmarshal(saved, &all))
 	}

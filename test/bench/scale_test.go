@@ -3,16 +3,12 @@
 package bench
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -61,6 +57,10 @@ func measureScale(b *testing.B, nodes int, record func(measure string, value flo
 	knarrWith("scale", "--cluster-cidr=10.128.0.0/13").startTimed(b, server)
 	startKwok(b, server, hosts.Host("kwok", lab.NoKnarr(), programs(b, "kwok")))
 	client := unthrottled(server)
+	awaitEvery(b, time.Second, "the add-ons", func() error {
+		return server.TryKubectl("wait", "--namespace=kube-system", "--for=condition=Available", "deployment/coredns").Err
+	})
+	before := readMetrics(b, client)
 
 	began, cpuBefore, peak := time.Now(), server.CPUTime(), followPeak(server)
 	inParallel(b, nodes, func(number int) error {
@@ -82,9 +82,11 @@ func measureScale(b *testing.B, nodes int, record func(measure string, value flo
 	time.Sleep(time.Minute)
 	record(scaleMemory, float64(server.Memory().Anonymous)/mebibyte)
 	record(scalePeak, float64(peak())/mebibyte)
-	tail, collecting := readAPIMetrics(b, client)
+	during := readMetrics(b, client).since(before)
+	kind, tail := during.slowestCalls()
+	b.Log("the slowest calls are", kind)
 	record(scaleTail, tail)
-	record(scaleGC, collecting)
+	record(scaleGC, 100*during.collecting/during.running)
 	awaitReadyNodes(b, client, nodes+1)
 }
 
@@ -147,33 +149,4 @@ func followPeak(host *lab.Host) (result func() int64) {
 		}
 	}()
 	return func() int64 { return <-found }
-}
-
-// readAPIMetrics takes the latency from the histogram that upstream's objective is stated on.
-func readAPIMetrics(b *testing.B, client kubernetes.Interface) (worstP99, percentCollecting float64) {
-	text, err := client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
-	must(b, err)
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
-	must(b, err)
-	for _, calls := range families["apiserver_request_sli_duration_seconds"].GetMetric() {
-		mutating := false
-		for _, label := range calls.GetLabel() {
-			mutating = mutating || label.GetName() == "verb" && slices.Contains([]string{"POST", "PUT", "PATCH", "APPLY", "DELETE"}, label.GetValue())
-		}
-		for _, bucket := range calls.GetHistogram().GetBucket() {
-			if mutating && float64(bucket.GetCumulativeCount()) >= 0.99*float64(calls.GetHistogram().GetSampleCount()) {
-				worstP99 = max(worstP99, bucket.GetUpperBound())
-				break
-			}
-		}
-	}
-	seconds := func(name string) float64 {
-		if len(families[name].GetMetric()) == 0 {
-			b.Fatalf("the apiserver has no metric %s", name)
-		}
-		return families[name].GetMetric()[0].GetCounter().GetValue()
-	}
-	return worstP99, 100 * seconds("go_cpu_classes_gc_total_cpu_seconds_total") /
-		(seconds("go_cpu_classes_total_cpu_seconds_total") - seconds("go_cpu_classes_idle_cpu_seconds_total"))
 }

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"knarr/internal/args"
+	"knarr/internal/cluster/sqlitestore"
 	"knarr/pkg/daemons/config"
 )
 
@@ -127,6 +128,9 @@ func ExportSQL(ctx context.Context, control *config.Control, kind Kind, use func
 	var revision int64
 	if err := tx.QueryRowContext(ctx, "SELECT MAX(id) FROM kine").Scan(&revision); err != nil {
 		return err
+	}
+	if kind == SQLite {
+		revision += sqlitestore.UnstoredRevisions
 	}
 	return use(Dump{revision, func(yield func(Record, error) bool) {
 		rows, err := tx.QueryContext(ctx, "SELECT name, value, lease FROM kine JOIN (SELECT MAX(id) AS id FROM kine GROUP BY name) AS latest USING (id) WHERE deleted = 0")

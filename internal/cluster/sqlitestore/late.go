@@ -11,13 +11,15 @@ import (
 )
 
 const (
-	renewalDelay = 5 * time.Minute
-	eventDelay   = 5 * time.Second
-	// maxLateWrites may never be lowered: a start skips this many revisions, to pass
-	// all that an earlier version can have lost.
+	renewalDelay  = 5 * time.Minute
+	eventDelay    = 5 * time.Second
 	maxLateWrites = 1000
 	maxLateBytes  = 1 << 20
 )
+
+// UnstoredRevisions may have been seen past the table's last, and each start skips
+// them. It may never be lowered, since an earlier version may have crashed.
+const UnstoredRevisions = maxLateWrites + 2
 
 // allowedDelay is how long a change may stay off the disk after it is acknowledged.
 func allowedDelay(apiPrefix string, change *server.Event) time.Duration {

@@ -25,9 +25,11 @@ type Store struct {
 	log *slog.Logger
 	// apiPrefix starts each of the apiserver's keys.
 	apiPrefix string
-	disk      server.Backend
-	history   history
-	requests  chan *request
+	// first is the revision that it started at.
+	first    int64
+	disk     server.Backend
+	history  history
+	requests chan *request
 	// stopped is closed when the writer has gone.
 	stopped chan struct{}
 
@@ -72,9 +74,9 @@ func Open(ctx context.Context, log *slog.Logger, workers *sync.WaitGroup, path, 
 	}
 	// Clients may have seen late writes that a crash has undone. Their revisions
 	// are never used again, and a watch from before now must start over.
-	first := stored + maxLateWrites + 1
+	first := stored + UnstoredRevisions
 	s := &Store{
-		log: log, apiPrefix: apiPrefix, disk: disk, history: history{dialect.DB},
+		log: log, apiPrefix: apiPrefix, first: first, disk: disk, history: history{dialect.DB},
 		requests: make(chan *request), stopped: make(chan struct{}),
 		view: view{revision: first, stored: stored, compacted: first}, subscriptions: map[*subscription]struct{}{},
 	}

@@ -32,6 +32,10 @@ type backlog struct {
 func (s *Store) subscribe(key, end string, start int64, changed wakeup.Signal) (*subscription, int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// That revision counts as compacted, but it held nothing, and nobody has seen the one before it.
+	if start == s.first {
+		start++
+	}
 	subscriber := &subscription{key: key, end: end, start: cmp.Or(start, s.revision+1), changed: changed}
 	if subscriber.start <= s.revision {
 		subscriber.from, subscriber.to = start, s.revision
@@ -60,33 +64,46 @@ func (s *subscription) offer(changes []*server.Event) {
 	}
 }
 
-// drain passes on a subscriber's changes, in order, and returns the revision that it is then current to.
-func (s *Store) drain(ctx context.Context, subscriber *subscription, send func([]*server.Event) error) (int64, error) {
-	s.mu.Lock()
-	now, owed := s.view, subscriber.backlog
-	subscriber.backlog = backlog{}
-	s.mu.Unlock()
+// delivery is what a subscriber was owed at one moment.
+type delivery struct {
+	backlog
+	key, end string
+	now      view
+}
 
+// collect empties several backlogs at one revision, which it returns.
+func (s *Store) collect(subscribers ...*subscription) (current int64, owed []delivery) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, subscriber := range subscribers {
+		owed = append(owed, delivery{subscriber.backlog, subscriber.key, subscriber.end, s.view})
+		subscriber.backlog = backlog{}
+	}
+	return s.revision, owed
+}
+
+// deliver passes on the changes in order.
+func (s *Store) deliver(ctx context.Context, owed delivery, send func([]*server.Event) error) error {
 	if owed.from != 0 {
 		for from, more := owed.from, true; more; {
-			changes, err := s.history.page(ctx, subscriber.key, subscriber.end, from, min(owed.to, now.stored))
+			changes, err := s.history.page(ctx, owed.key, owed.end, from, min(owed.to, owed.now.stored))
 			// Asked afterwards, since compaction says so before it starts.
 			if from <= s.now().compacted {
-				return 0, server.ErrCompacted
+				return server.ErrCompacted
 			}
 			if more = len(changes) > 0; more && err == nil {
 				from, err = changes[len(changes)-1].KV.ModRevision+1, send(changes)
 			}
 			if err != nil {
-				return 0, err
+				return err
 			}
 		}
-		owed.queue = append(now.lateBetween(subscriber.key, subscriber.end, owed.from, owed.to), owed.queue...)
+		owed.queue = append(owed.now.lateBetween(owed.key, owed.end, owed.from, owed.to), owed.queue...)
 	}
 	if len(owed.queue) == 0 {
-		return now.revision, nil
+		return nil
 	}
-	return now.revision, send(owed.queue)
+	return send(owed.queue)
 }
 
 // Watch follows every key, for kine's expiry, which gives up at any error. It
@@ -98,7 +115,8 @@ func (s *Store) Watch(ctx context.Context, revision int64) server.WatchResult {
 		defer close(batches)
 		defer s.unsubscribe(subscriber)
 		for changed.Await(ctx) {
-			_, err := s.drain(ctx, subscriber, func(changes []*server.Event) error {
+			_, owed := s.collect(subscriber)
+			err := s.deliver(ctx, owed[0], func(changes []*server.Event) error {
 				select {
 				case batches <- server.EventBatch{Events: changes, CurrentRev: changes[len(changes)-1].KV.ModRevision}:
 					return nil

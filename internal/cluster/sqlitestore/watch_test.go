@@ -62,7 +62,10 @@ func TestWatchesMissNothingAndProgressNeverOvertakes(t *testing.T) {
 				}
 				counts[string(event.Kv.Key)], reached, seen = count+1, event.Kv.ModRevision, seen+1
 			}
-			if reached = max(reached, answer.Header.Revision); seen == writers/2*writes {
+			if answer.Header.Revision < reached {
+				t.Fatalf("revision %d is reported after %d", answer.Header.Revision, reached)
+			}
+			if reached = answer.Header.Revision; seen == writers/2*writes {
 				break
 			}
 		}
@@ -92,7 +95,8 @@ func TestASlowWatcherReadsTheTable(t *testing.T) {
 		t.Errorf("%d bytes wait in memory", subscriber.bytes)
 	}
 	seen := 0
-	_, err := store.drain(t.Context(), subscriber, func(changes []*server.Event) error {
+	_, owed := store.collect(subscriber)
+	err := store.deliver(t.Context(), owed[0], func(changes []*server.Event) error {
 		for _, change := range changes {
 			if int(change.KV.Value[0]) != seen {
 				return fmt.Errorf("change %d came in place of %d", change.KV.Value[0], seen)

@@ -134,11 +134,17 @@ func (s *watchStream) cancel(id, compacted int64) error {
 	return s.Send(canceled)
 }
 
-// catchUp returns a revision that every watch has reached and none has been told to be past.
+// catchUp returns the revision that every watch has then reached, and none has passed.
 func (s *watchStream) catchUp(reportProgress bool) (int64, error) {
-	reached := s.store.now().revision
+	var ids []int64
+	var subscribers []*subscription
 	for id, open := range s.watches {
-		current, err := s.store.drain(s.Context(), open.subscription, func(changes []*server.Event) error {
+		ids, subscribers = append(ids, id), append(subscribers, open.subscription)
+	}
+	current, owed := s.store.collect(subscribers...)
+	for i, id := range ids {
+		open := s.watches[id]
+		err := s.store.deliver(s.Context(), owed[i], func(changes []*server.Event) error {
 			batch := response(id, changes[len(changes)-1].KV.ModRevision)
 			for _, change := range changes {
 				batch.Events = append(batch.Events, etcdEvent(change))
@@ -154,7 +160,7 @@ func (s *watchStream) catchUp(reportProgress bool) (int64, error) {
 			return 0, err
 		}
 	}
-	return reached, nil
+	return current, nil
 }
 
 func response(id, revision int64) *pb.WatchResponse {

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,9 +23,13 @@ import (
 
 	"knarr/internal/join"
 	"knarr/internal/kubeclient"
+	"knarr/internal/retry"
 )
 
-const providerName = "knarr"
+const (
+	providerName = "knarr"
+	pausePerNode = 200 * time.Microsecond
+)
 
 // Run looks after every Node whose kubelet expects a cloud controller.
 func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory) error {
@@ -39,6 +44,8 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 				err = errors.Join(err, update(ctx, client.CoreV1().Nodes(), node, addressesOf(node, holders[address] > 1)))
 			}
 		}
+		// Each pass reads every node, so a large cluster's changes are left to gather.
+		retry.Pause(ctx, time.Duration(len(all))*pausePerNode)
 		return err
 	}, changes)
 }

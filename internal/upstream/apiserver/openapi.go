@@ -51,6 +51,7 @@ func serveOpenAPIOnDemand(server *generic.GenericAPIServer, config *generic.Conf
 		index.Paths[service.RootPath()[1:]] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: path + "?hash=" + edition}
 		document := &transient{build: func(into *mux.PathRecorderMux) { builder.InstallV3(restful.NewContainer().Add(service), into) }}
 		paths.UnlistedHandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Vary", "Accept")
 			if r.URL.Query().Get("hash") == edition {
 				w.Header().Set("Cache-Control", "public, immutable")
 				w.Header().Set("Expires", time.Now().AddDate(1, 0, 0).UTC().Format(http.TimeFormat))
