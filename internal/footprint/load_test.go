@@ -16,11 +16,11 @@ func TestLoad(t *testing.T) {
 	for i, s := range []stretch{
 		{100, quietBytes / 2, 0, false},
 		{1, 10 << 20, 300 * time.Millisecond, false}, // a periodic job, or a collection
-		{20, 0, 0, false},
+		{busyBacklog, 0, 0, false},
 		{1, 50 << 20, 0, true}, // a burst is seen at once
-		{10, 0, 0, true},
-		{10, 0, 0, false},
-		{5, 0, sampleInterval, true}, // work that allocates nothing
+		{busyBacklog - 1, 0, 0, true},
+		{1, 0, 0, false},
+		{8, 0, sampleInterval, true}, // work that allocates nothing
 		{1000, 3 * quietBytes / 2, 0, true},
 	} {
 		for range s.samples {
