@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/emicklei/go-restful/v3"
+	"k8s.io/apiserver/pkg/endpoints/openapi"
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/apiserver/pkg/server/routes"
@@ -25,13 +26,12 @@ const documentLife = 2 * time.Minute
 func deferOpenAPI(config *generic.Config) {
 	config.SkipOpenAPIInstallation = true
 	// The first builder would fill these in with a closure that keeps all its definitions alive.
-	name := config.OpenAPIConfig.GetOperationIDAndTags
 	byRoute := func(route common.Route) (string, []string, error) {
 		adapter, is := route.(*restfuladapter.RouteAdapter)
 		if !is {
 			return "", nil, fmt.Errorf("%s is not one of the apiserver's routes", route.Path())
 		}
-		return name(adapter.Route)
+		return openapi.GetOperationIDAndTags(adapter.Route)
 	}
 	config.OpenAPIConfig.GetOperationIDAndTagsFromRoute, config.OpenAPIV3Config.GetOperationIDAndTagsFromRoute = byRoute, byRoute
 }
