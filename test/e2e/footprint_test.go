@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -38,6 +39,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket, "http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/child")
 			}
 		}},
+		{"an idle cluster leaves the disk alone", testIdleWrites},
 		{"a crash loses at most renewals", testCrashAfterRenewals},
 	}...)
 }
@@ -75,6 +77,28 @@ func testOpenAPI(t *testing.T, host *lab.Host) {
 		assertEqual(t, "the status of "+address, answer.StatusCode, http.StatusOK)
 		assertEqual(t, address+" may be cached for good", strings.Contains(answer.Header.Get("Cache-Control"), "immutable"), cacheable)
 	}
+}
+
+// testIdleWrites waits for three renewals of the node's lease, which span one of everything else that is renewed.
+func testIdleWrites(t *testing.T, host *lab.Host) {
+	leases := host.Client().CoordinationV1().Leases("kube-node-lease")
+	var written time.Time
+	renewals := map[string]bool{}
+	lab.Eventually(t, "renewals with no write to the log", func() error {
+		log, statErr := host.Stat(database + "-wal")
+		lease, err := leases.Get(t.Context(), host.Name, metav1.GetOptions{})
+		if err := errors.Join(statErr, err); err != nil {
+			return err
+		}
+		if !log.ModTime().Equal(written) {
+			written = log.ModTime()
+			clear(renewals)
+		}
+		if renewals[lease.ResourceVersion] = true; len(renewals) <= 3 {
+			return fmt.Errorf("it was written at %s", written)
+		}
+		return nil
+	})
 }
 
 func testCrashAfterRenewals(t *testing.T, host *lab.Host) {

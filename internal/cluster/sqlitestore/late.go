@@ -31,8 +31,8 @@ func allowedDelay(apiPrefix string, change *server.Event) time.Duration {
 		return eventDelay
 	case change.Create || change.Delete:
 		return 0
-	// The apiserver's sign of life, which it writes anew at each start.
-	case resource == "masterleases":
+	// The apiserver's signs of life, which it writes anew at each start.
+	case resource == "masterleases" || resource == "peerserverleases":
 		return renewalDelay
 	case resource == "leases" && onlyRenewed(change.PrevKV.Value, change.KV.Value):
 		return renewalDelay
