@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ const (
 	smallTime    = 15 * time.Minute
 	smallRounds  = 5
 	// callerScript asks the Service by name twice a second, and prints a line each time.
-	callerScript = `while sleep 0.5; do wget -qO /dev/null -T 5 http://web.default.svc.cluster.local && echo served || echo failed; done`
+	callerScript = `while sleep 0.5; do timeout 5 wget -qO /dev/null http://web.default.svc.cluster.local && echo served || echo failed; done`
 )
 
 // BenchmarkSmallHost runs a default install under a memory limit, and replaces a pod in each round.
@@ -45,6 +46,12 @@ func BenchmarkSmallHost(b *testing.B) {
 	awaitEvery(b, time.Second, "the workload", func() error { return replicasAreReady(b, client, smallPods-1) })
 	host.Kubectl("wait", "--namespace=kube-system", "--for=condition=Available", "deployment", "--all", "--timeout=100s")
 	host.RunPod("caller", lab.PodCommand("sh", "-c", callerScript))
+	lab.Eventually(b, "a first answer", func() error {
+		if calls := host.Kubectl("logs", "caller"); !strings.Contains(calls, "served") {
+			return errors.New(calls)
+		}
+		return nil
+	})
 	startUp, cpuBefore, peak := time.Since(began), host.CPUTime(), followPeak(host)
 
 	for range smallRounds {

@@ -47,3 +47,15 @@ func prepareFile(ctx context.Context, path string) error {
 	}
 	return nil
 }
+
+// emptySpareIndexes leaves only the index that reads use, since each costs every
+// commit a page. They keep their names, or kine would build them again at each start.
+func emptySpareIndexes(ctx context.Context, db *sql.DB) error {
+	var statements sql.NullString
+	err := db.QueryRowContext(ctx, `SELECT group_concat(format('DROP INDEX "%w"; CREATE INDEX "%w" ON kine(id) WHERE 0;', name, name), ' ')
+		FROM sqlite_schema WHERE type = 'index' AND name GLOB 'kine_*' AND name != 'kine_name_id_index' AND sql NOT LIKE '% WHERE 0'`).Scan(&statements)
+	if err == nil && statements.Valid {
+		_, err = db.ExecContext(ctx, statements.String)
+	}
+	return err
+}

@@ -60,6 +60,9 @@ func Open(ctx context.Context, log *slog.Logger, workers *sync.WaitGroup, path, 
 	if err != nil {
 		return nil, err
 	}
+	if err := emptySpareIndexes(ctx, dialect.DB); err != nil {
+		return nil, err
+	}
 	// This adds the row that records compaction. Starting disk itself would let expiry write past the writer.
 	if err := sqllog.New(dialect, workers, settings).Start(ctx); err != nil {
 		return nil, err

@@ -80,7 +80,7 @@ func (r *request) decide(last *server.Event, revision int64) *server.Event {
 	switch {
 	case r.operation == create && held == nil:
 		change.Create, change.KV.CreateRevision = true, revision
-		// kine's unique index wants the row that came before, even a removal's.
+		// As in kine, a row names the one before it, even a removal's.
 		change.PrevKV = &server.KeyValue{}
 		if last != nil {
 			change.PrevKV.ModRevision = last.KV.ModRevision
