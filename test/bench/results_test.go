@@ -29,6 +29,9 @@ func (s series) median() float64 {
 }
 
 func (s series) String() string {
+	if len(s) == 1 {
+		return rounded(s[0])
+	}
 	return fmt.Sprintf("%s (%s to %s)", rounded(s.median()), rounded(slices.Min(s)), rounded(slices.Max(s)))
 }
 

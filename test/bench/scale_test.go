@@ -39,10 +39,10 @@ func BenchmarkScale(b *testing.B) {
 			b.Run(fmt.Sprintf("%d-nodes-%d", nodes, run+1), func(b *testing.B) { measureScale(b, nodes, all.recorder(b, fmt.Sprint(nodes))) })
 		}
 	}
-	text := "| Median (lowest to highest) | 100 nodes, 1,000 pods | 1,000 nodes, 10,000 pods | Growth |\n|---|---|---|---|\n"
+	text := fmt.Sprintf("| Runs: %d | 100 nodes, 1,000 pods | 1,000 nodes, 10,000 pods | Growth |\n|---|---|---|---|\n", runs(b))
 	for _, measure := range []string{scaleTime, scaleCPU, scaleMemory, scalePeak, scaleGC, scaleTail} {
 		small, large := all["100"][measure], all["1000"][measure]
-		if min(len(small), len(large)) < max(runs(b), fewestRuns) {
+		if min(len(small), len(large)) < runs(b) {
 			return
 		}
 		text += fmt.Sprintf("| %s | %s | %s | %.1f times |\n", measure, small, large, large.median()/small.median())
