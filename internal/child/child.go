@@ -22,6 +22,7 @@ import (
 	"knarr/internal/logging/upstreamlog"
 	"knarr/internal/options"
 	"knarr/internal/pki"
+	"knarr/internal/proctitle"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
 )
@@ -77,10 +78,9 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	if err := json.NewDecoder(input).Decode(&spec); err != nil {
 		return err
 	}
-	// Started through /proc/self/exe, the process would be listed as "exe".
-	_ = os.WriteFile("/proc/self/comm", []byte("knarr"), 0)
+	proctitle.SetName()
 
-	go footprint.Govern(ctx, host.Memory())
+	go footprint.Govern(ctx, footprint.Process{HostMemory: host.Memory(), StartsPrograms: name == Node || name == Containerd})
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	// If the supervisor has gone, this process is about to be killed.
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}

@@ -28,23 +28,33 @@ const (
 	smallHost, smallGCPercent = 1 << 30, 40
 )
 
+// Process is what Govern needs to know.
+type Process struct {
+	HostMemory int64
+	// StartsPrograms keeps its timers exact, since the programs would inherit lax ones for good.
+	StartsPrograms bool
+}
+
 // Govern runs the process on one core with a tight heap while it is quiet, and
 // with all cores and room to grow while it is busy. GOGC, GOMEMLIMIT and
 // GOMAXPROCS in the environment stand. It returns when ctx ends.
-func Govern(ctx context.Context, hostMemory int64) {
+func Govern(ctx context.Context, process Process) {
 	g := governor{
 		setsHeap:  os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
 		setsCores: os.Getenv("GOMAXPROCS") == "",
+	}
+	if !process.StartsPrograms {
+		g.slack = newTimerSlack()
 	}
 	g.setHeap(startingGCPercent)
 	load, last := startingLoad(), measure()
 	for started := false; retry.Pause(ctx, sampleInterval); {
 		now, wasBusy := measure(), load.busy
 		load, last = load.after(now.allocated-last.allocated, now.cpu-last.cpu), now
-		g.setCores(load.busy || load.backlog > 0)
+		g.setResting(!load.busy && load.backlog == 0)
 		switch {
 		case load.busy && (started || now.allocated > startBytes):
-			g.setHeap(busyPercent(now.live, hostMemory))
+			g.setHeap(busyPercent(now.live, process.HostMemory))
 		case wasBusy && !load.busy:
 			g.tighten()
 			if !started {
@@ -58,7 +68,8 @@ func Govern(ctx context.Context, hostMemory int64) {
 type governor struct {
 	setsHeap, setsCores bool
 	percent             int
-	oneCore             bool
+	resting             bool
+	slack               timerSlack
 }
 
 func (g *governor) setHeap(percent int) {
@@ -68,16 +79,22 @@ func (g *governor) setHeap(percent int) {
 	}
 }
 
-// setCores matters because waking a second thread for each timer is most of what an idle process costs.
-func (g *governor) setCores(all bool) {
-	switch {
-	case !g.setsCores || g.oneCore != all:
-	case all:
-		runtime.SetDefaultGOMAXPROCS()
-	default:
-		runtime.GOMAXPROCS(1)
+// setResting matters because waking threads for timers is most of what an idle process costs.
+func (g *governor) setResting(resting bool) {
+	if resting == g.resting {
+		return
 	}
-	g.oneCore = !all
+	if g.resting = resting; resting {
+		if g.setsCores {
+			runtime.GOMAXPROCS(1)
+		}
+		g.slack.widen()
+		return
+	}
+	g.slack.restore()
+	if g.setsCores {
+		runtime.SetDefaultGOMAXPROCS()
+	}
 }
 
 func (g *governor) tighten() {

@@ -1,4 +1,4 @@
-// Package proctitle keeps arguments, which may hold tokens, out of the process list.
+// Package proctitle sets what the process list shows.
 package proctitle
 
 import (
@@ -7,8 +7,8 @@ import (
 	"unsafe"
 )
 
-// HideFrom blanks the process's arguments from index first on, and returns
-// them all, intact. Call it before anything else has kept one of os.Args.
+// HideFrom blanks the process's arguments, which may hold tokens, from index first on.
+// It returns them all, intact. Call it before anything else has kept one of os.Args.
 func HideFrom(first int) []string {
 	for i := first; i < len(os.Args); i++ {
 		// The runtime's strings point at the memory that /proc/PID/cmdline shows.
@@ -18,3 +18,6 @@ func HideFrom(first int) []string {
 	}
 	return os.Args
 }
+
+// SetName has the process listed as knarr, whatever file it was started through.
+func SetName() { _ = os.WriteFile("/proc/self/comm", []byte("knarr"), 0) }

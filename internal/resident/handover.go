@@ -14,6 +14,8 @@ import (
 
 	"knarr/internal/datadir"
 	"knarr/internal/memfile"
+	"knarr/internal/proctitle"
+	"knarr/internal/release"
 	"knarr/internal/runstate"
 )
 
@@ -36,7 +38,7 @@ type Handover struct {
 // locks. It returns only on failure.
 func (h Handover) Exec(path string, state *runstate.Writer, locks datadir.Locks) error {
 	// An open file is the running version even after an upgrade has replaced it.
-	binary, err := os.Open("/proc/self/exe")
+	binary, err := os.Open(release.Self)
 	if err != nil {
 		return err
 	}
@@ -83,6 +85,6 @@ func takeOver() (h Handover, err error) {
 	for _, lock := range h.Locks {
 		err = errors.Join(err, datadir.Relock(lock))
 	}
-	_ = os.WriteFile("/proc/self/comm", []byte("knarr"), 0) // for the process list
+	proctitle.SetName()
 	return h, errors.Join(err, os.Unsetenv(handoverVariable))
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
@@ -79,11 +78,8 @@ func (r *resident) follow(ctx context.Context, plan Plan, configured []byte) err
 }
 
 func (r *resident) replan(ctx context.Context, configured []byte) (Plan, error) {
-	planner := exec.CommandContext(ctx, r.binary)
+	planner := supervisor.Command(ctx, r.binary, planStopTimeout)
 	planner.Args, planner.Stdin, planner.Stderr = []string{"knarr", "child", PlanChild}, bytes.NewReader(configured), os.Stderr
-	planner.Cancel = func() error { return planner.Process.Signal(syscall.SIGTERM) }
-	planner.WaitDelay, planner.SysProcAttr = planStopTimeout, &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	// The parent-death signal follows the thread that forked.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var answer Replanned

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // ending is how one run of a child ended.
@@ -21,6 +22,16 @@ type ending struct {
 	killed    bool
 }
 
+// Command makes a process that gets SIGTERM when ctx ends, and dies with the thread
+// that starts it. The caller must therefore stay locked to that thread.
+func Command(ctx context.Context, path string, stopTimeout time.Duration) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, path)
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, stopTimeout
+	// Its own process group keeps Ctrl-C from reaching the child out of order.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
 func (s *supervised) runOnce(ctx context.Context) ending {
 	reports, childEnd, err := os.Pipe()
 	if err != nil {
@@ -28,22 +39,19 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	}
 	defer reports.Close()
 
-	cmd := exec.CommandContext(ctx, s.Path)
+	cmd := Command(ctx, s.Path, s.StopTimeout)
 	cmd.Args, cmd.Env = s.Args, s.Env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(s.Input), os.Stdout, s.Stderr
 	cmd.ExtraFiles = []*os.File{childEnd}
 	var ready atomic.Bool
+	terminate := cmd.Cancel
 	cmd.Cancel = func() error {
 		if s.KillUntilReady && !ready.Load() {
 			return cmd.Process.Kill()
 		}
-		return cmd.Process.Signal(syscall.SIGTERM)
+		return terminate()
 	}
-	cmd.WaitDelay = s.StopTimeout
-	// Its own process group keeps Ctrl-C from reaching the child out of order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 
-	// The parent-death signal follows the thread that forked, not the process.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	err = cmd.Start()

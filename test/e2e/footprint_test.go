@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -40,6 +41,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 			}
 		}},
 		{"an idle cluster leaves the disk alone", testIdleWrites},
+		{"only a quiet control plane has lax timers", testTimerSlack},
 		{"a crash loses at most renewals", testCrashAfterRenewals},
 	}...)
 }
@@ -96,6 +98,29 @@ func testIdleWrites(t *testing.T, host *lab.Host) {
 		}
 		if renewals[lease.ResourceVersion] = true; len(renewals) <= 3 {
 			return fmt.Errorf("it was written at %s", written)
+		}
+		return nil
+	})
+}
+
+func testTimerSlack(t *testing.T, host *lab.Host) {
+	controlPlane := childOf(t, host, "control-plane").PID
+	isLax := func(pid int) bool {
+		slack, _ := os.ReadFile(fmt.Sprintf("/proc/%d/timerslack_ns", pid))
+		return string(slack) == "20000000\n"
+	}
+	lab.Eventually(t, "lax timers", func() error {
+		if !isLax(controlPlane) {
+			return errors.New("the control plane's are exact")
+		}
+		return nil
+	})
+	for _, process := range host.Processes() {
+		assertEqual(t, process.CommandLine()+" has lax timers", process.PID != controlPlane && isLax(process.PID), false)
+	}
+	lab.Eventually(t, "exact timers under load", func() error {
+		if host.Kubectl("get", "clusterroles", "-o", "yaml"); isLax(controlPlane) {
+			return errors.New("the control plane's are lax")
 		}
 		return nil
 	})

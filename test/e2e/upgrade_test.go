@@ -66,8 +66,8 @@ func testBrokenUpgrade(t *testing.T, c *installation) {
 	assertRefused(t, upgradeTo(c.server, releases.Broken(broken, "echo out of cheese; exit 1")), own+" runs again", "out of cheese")
 	assertRefused(t, upgradeTo(c.agent, releases.Broken(broken, "exec sleep 600"), "--timeout=2s"), own+" runs again", "not ready in time")
 
-	// This one makes the data unreadable for the old binary first.
-	migrating := releases.Broken(broken, "echo 2 >"+lab.DataDir+"/server/format; exit 1")
+	// This one makes the data unreadable for the old binary first. It renames, since it may be killed at any moment.
+	migrating := releases.Broken(broken, "cd "+lab.DataDir+"/server; echo 2 >format.new; mv format.new format; exit 1")
 	assertRefused(t, upgradeTo(c.server, migrating), "has format 2", lab.DataDir+"/data/previous/knarr upgrade --rollback --restore-data")
 	// A second try must not save the broken version over the good one.
 	c.server.WriteFile("/root/again", migrating)

@@ -2,11 +2,13 @@ package netpaths
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -53,7 +55,9 @@ func Send(from *lab.Network, protocol, host string, port int, message string, li
 	if err := conn.SetDeadline(time.Now().Add(limit)); err != nil {
 		return err
 	}
-	if _, err := io.WriteString(conn, message); err != nil {
+	if _, err := io.WriteString(conn, message); errors.Is(err, unix.EMSGSIZE) {
+		return fmt.Errorf("%w: %d bytes of data, on a path with an MTU of %d", err, len(message), pathMTU(conn))
+	} else if err != nil {
 		return err
 	}
 	answer := make([]byte, len(message))
@@ -79,4 +83,12 @@ func forbidFragments(conn *net.UDPConn, ipv6 bool) error {
 		return failure
 	}
 	return err
+}
+
+// pathMTU is what the sender has learnt of an IPv4 path, or 0.
+func pathMTU(conn net.Conn) (mtu int) {
+	if raw, err := conn.(syscall.Conn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { mtu, _ = unix.GetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_MTU) })
+	}
+	return mtu
 }

@@ -51,7 +51,7 @@ func apiPrefix(control *config.Control) string {
 func worthKeeping(key string) bool {
 	_, rest, _ := strings.Cut(strings.TrimPrefix(key, "/"), "/")
 	return strings.HasPrefix(key, "/") && rest != "health" && !strings.HasPrefix(rest, "masterleases/") &&
-		!strings.HasPrefix(rest, "configmaps/kube-system/knarr-server-")
+		!strings.HasPrefix(rest, "peerserverleases/") && !strings.HasPrefix(rest, "configmaps/kube-system/knarr-server-")
 }
 
 // Export lends a consistent dump of a store that may be in use.
