@@ -118,12 +118,17 @@ func lanAddress(host *lab.Host, like string) string {
 	return host.IP
 }
 
-// PodMTU is the MTU that the near pod would get if it started now.
+// PodMTU is the largest packet between the pods. The two bridges differ while only
+// one has a port left from a backend with a smaller MTU.
 func (p *Pair) PodMTU(t *testing.T) int {
 	t.Helper()
-	var mtu int
-	lab.Eventually(t, "the server's cni0", func() error {
-		return p.Server.Do(func() error {
+	return min(bridgeMTU(t, p.Server), bridgeMTU(t, p.Agent))
+}
+
+func bridgeMTU(t *testing.T, node *lab.Host) (mtu int) {
+	t.Helper()
+	lab.Eventually(t, "cni0 on "+node.Name, func() error {
+		return node.Do(func() error {
 			link, err := netlink.LinkByName("cni0")
 			if err == nil {
 				mtu = link.Attrs().MTU
