@@ -31,8 +31,8 @@ const (
 // Process is what Govern needs to know.
 type Process struct {
 	HostMemory int64
-	// StartsPrograms keeps its timers exact, since the programs would inherit lax ones for good.
-	StartsPrograms bool
+	// StartsPods keeps its timers exact, since pods would inherit lax ones for good.
+	StartsPods bool
 }
 
 // Govern runs the process on one core with a tight heap while it is quiet, and
@@ -43,7 +43,7 @@ func Govern(ctx context.Context, process Process) {
 		setsHeap:  os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
 		setsCores: os.Getenv("GOMAXPROCS") == "",
 	}
-	if !process.StartsPrograms {
+	if !process.StartsPods {
 		g.slack = newTimerSlack()
 	}
 	g.setHeap(startingGCPercent)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -40,8 +41,14 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket, "http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/child")
 			}
 		}},
+		{"only other hosts get compressed answers", func(t *testing.T, host *lab.Host) {
+			const script = `curl -s -H Accept-Encoding:gzip -D - -o /dev/null --cacert $0/server-ca.crt --cert $0/client-admin.crt --key $0/client-admin.key \
+				"https://$1:6443/api/v1/pods?watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true&timeoutSeconds=1"`
+			assertContains(t, host.Run("sh", "-c", script, tlsDir, host.IP), "content-encoding: gzip")
+			assertLacks(t, host.Run("sh", "-c", script, tlsDir, "127.0.0.1"), "content-encoding")
+		}},
 		{"an idle cluster leaves the disk alone", testIdleWrites},
-		{"only a quiet control plane has lax timers", testTimerSlack},
+		{"timers are lax only when quiet, and never in pods", testTimerSlack},
 		{"a crash loses at most renewals", testCrashAfterRenewals},
 	}...)
 }
@@ -115,8 +122,9 @@ func testTimerSlack(t *testing.T, host *lab.Host) {
 		}
 		return nil
 	})
-	for _, process := range host.Processes() {
-		assertEqual(t, process.CommandLine()+" has lax timers", process.PID != controlPlane && isLax(process.PID), false)
+	host.RunPod("exact")
+	for _, process := range slices.Concat(host.FindProcesses("containerd"), host.FindProcesses("httpd")) {
+		assertEqual(t, process.CommandLine()+" has lax timers", isLax(process.PID), false)
 	}
 	lab.Eventually(t, "exact timers under load", func() error {
 		if host.Kubectl("get", "clusterroles", "-o", "yaml"); isLax(controlPlane) {

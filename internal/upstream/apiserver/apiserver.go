@@ -74,7 +74,7 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 		return err
 	}
 	handler := server.GenericAPIServer.Handler
-	handler.FullHandlerChain = extras.Wrap(handler.FullHandlerChain)
+	handler.FullHandlerChain = extras.Wrap(plainOnLoopback(handler.FullHandlerChain))
 	kubeAPIs, found := server.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer)
 	if !found {
 		return errors.New("upstream's chain of API servers has changed")
