@@ -22,7 +22,12 @@ func startChecked(t *testing.T) func(*testing.T) checked {
 	server, agent := network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack())
 	server.StartServer(dualStackRanges()...).WaitReady()
 	agent.StartAgent("--server", serverURL(server), "--token", agentToken(server), "--node-taint=reserved:NoExecute").WaitReady()
-	awaitPage(t, server.RunPod("client", lab.OnNode("server")), "http://kube-dns.kube-system:9153/metrics", "coredns")
+	// Each node's kube-proxy takes up each family in its own time.
+	for _, node := range []*lab.Host{server, agent} {
+		for _, address := range []string{"10.43.0.10", "[fd43::a]"} {
+			awaitOutput(t, node.TryRun, []string{"curl", "-gsm", "1", "http://" + address + ":9153/metrics"}, "coredns")
+		}
+	}
 	return func(t *testing.T) checked { return checked{server.For(t), agent.For(t)} }
 }
 
