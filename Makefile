@@ -6,9 +6,10 @@ export GOFLAGS := -buildvcs=false -trimpath -tags=$(BUILD_TAGS)
 # $(value) keeps make from expanding a $ in a regular expression or an address.
 override RUN := $(value RUN)
 override RELEASE_URL := $(value RELEASE_URL)
-export RUN RELEASE_URL
+override FOCUS := $(value FOCUS)
+export RUN RELEASE_URL FOCUS
 
-.PHONY: build release run demo test test-unit test-e2e test-vm test-release bench lint clean help
+.PHONY: build release run demo test test-unit test-e2e test-sample test-vm test-faults test-release conformance fuzz vulncheck bench lint clean help
 .NOTPARALLEL:
 
 build: ## Build bin/knarr
@@ -28,7 +29,7 @@ demo: build ## Open a shell on a throwaway cluster, in namespaces
 	@go build -o build/demo ./test/demo
 	@KNARR_TEST_BINARY='$(CURDIR)/bin/knarr' scripts/as-root.sh build/demo
 
-test: test-unit test-e2e ## Run all tests; RUN=regex narrows them
+test: test-unit test-e2e test-sample ## Run the unit, end-to-end and sampled conformance tests; RUN=regex narrows them
 
 test-unit: ## Run the unit tests
 	@scripts/setup.sh build
@@ -37,6 +38,27 @@ test-unit: ## Run the unit tests
 test-e2e: build ## Run the end-to-end tests, as root, in namespaces
 	@scripts/setup.sh test
 	@scripts/test.sh e2e
+
+test-sample: build ## Run a sample of Kubernetes' conformance specs
+	@scripts/setup.sh test
+	@scripts/test.sh sample
+
+conformance: build ## Run Kubernetes' conformance and NetworkPolicy specs; FOCUS=regex narrows them
+	@scripts/setup.sh test
+	@scripts/test.sh conformance
+
+test-faults: build ## Run the kills, power cuts, partitions and bad disks; SEED=number repeats a run
+	@scripts/setup.sh test
+	@scripts/setup.sh vm
+	@scripts/test.sh faults
+
+fuzz: ## Fuzz the parsers; TIME=30s for each, RUN=regex narrows them
+	@scripts/setup.sh build
+	@scripts/fuzz.sh
+
+vulncheck: ## List the known vulnerabilities in the packages that knarr uses
+	@scripts/setup.sh build
+	@scripts/vulncheck.sh
 
 test-vm: build ## Run the tests that need a virtual machine; not part of test
 	@scripts/setup.sh vm
@@ -60,4 +82,4 @@ clean: ## Remove all that the build made
 	find internal/payload/files -type f ! -name README -delete
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile

@@ -39,6 +39,7 @@ type Image struct {
 	// Name is a full reference, such as localhost/knarr/pause:builtin.
 	Name       string
 	Entrypoint []string
+	Cmd        []string
 	Env        []string
 	User       string
 }
@@ -90,7 +91,7 @@ func (l layout) addImage(image Image, arch string, layer oci.Descriptor, diffID 
 	platform := oci.Platform{OS: "linux", Architecture: arch}
 	config, err := json.Marshal(oci.Image{
 		Platform: platform,
-		Config:   oci.ImageConfig{Entrypoint: image.Entrypoint, Env: image.Env, User: image.User},
+		Config:   oci.ImageConfig{Entrypoint: image.Entrypoint, Cmd: image.Cmd, Env: image.Env, User: image.User},
 		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{diffID}},
 	})
 	if err != nil {

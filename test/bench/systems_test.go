@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -39,8 +38,7 @@ func knarrWith(name string, flags ...string) system {
 			return func() { server.Start(append([]string{"knarr", "server"}, flags...)...) }
 		},
 		prepareAgent: func(_ *testing.B, server, agent *lab.Host) func() {
-			token := strings.TrimSpace(server.ReadFile(lab.DataDir + "/server/token"))
-			return func() { agent.StartAgent("--server=https://"+server.IP+":6443", "--token="+token) }
+			return func() { agent.Join(server) }
 		},
 	}
 }

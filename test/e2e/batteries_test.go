@@ -83,7 +83,7 @@ func TestBatteries(t *testing.T) {
 	arguments := append(dualStackRanges(), "--kube-controller-manager-arg=horizontal-pod-autoscaler-initial-readiness-delay=0s",
 		"--kube-controller-manager-arg=horizontal-pod-autoscaler-cpu-initialization-period=0s")
 	serverProcess := server.StartServer(arguments...).WaitReady()
-	agentProcess := joinAgent(server, agent).WaitReady()
+	agentProcess := agent.Join(server).WaitReady()
 	cluster := func(t *testing.T) batteries { return batteries{network, server.For(t), agent.For(t), outsider.For(t)} }
 
 	note := awaitAnswer(t, outsider, server.IP, "5432", "/note", "note ")
@@ -105,7 +105,7 @@ func TestBatteries(t *testing.T) {
 	t.Run("data outlives every process of its node", func(t *testing.T) {
 		agentProcess.Stop()
 		agent.For(t).Run("knarr", "killall")
-		agentProcess = joinAgent(server, agent, "--node-external-ip", externalIP).WaitReady()
+		agentProcess = agent.Join(server, "--node-external-ip", externalIP).WaitReady()
 		awaitKubectl(t, server, "get pod db-0 -o jsonpath={.status.containerStatuses[0].restartCount}", "1")
 		awaitAnswer(t, outsider, server.IP, "5432", "/note", note)
 	})

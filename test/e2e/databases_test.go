@@ -52,16 +52,16 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	stored := db.Run("sh", "-c", database.current+" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:aescbc|PRIVATE KEY' | sort -u")
 	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:aescbc")
 
-	w := startWriters(t, "outage", a, b)
-	w.awaitMore(t)
+	w := startWriters(t, a, b)
+	w.AwaitMore(t)
 	running.Signal(map[bool]syscall.Signal{true: syscall.SIGQUIT, false: syscall.SIGKILL}[database.name == "postgresql"])
 	running.Wait()
 	a.process.WaitForLog("the datastore (" + database.kind + ") is away; pods keep running")
 	awaitStatus(t, a.Host, "FAIL  datastore")
 	database.start(db)
 	a.process.WaitForLog("the datastore is back")
-	w.awaitMore(t)
-	w.assertNoneLost(t, a, b)
+	w.AwaitMore(t)
+	w.Verify(t, clientsOf(a, b)...)
 
 	snapshot := saveSnapshot(t, a.Host)
 	a.Kubectl("create", "configmap", "later")
@@ -86,9 +86,9 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 		a.process.Stop()
 		a.arguments = append(a.arguments, "--kube-apiserver-arg=etcd-compaction-interval=2s")
 		a.start().ready().Run("knarr", "token", "rotate")
-		w = startWriters(t, "ageing", a)
+		w = startWriters(t, a)
 		awaitOutput(t, db.TryRun, []string{"sh", "-c", database.oldVault}, "1000")
-		w.assertNoneLost(t, a)
+		w.Verify(t, clientsOf(a)...)
 	}
 	assertLacks(t, impostor.Log()+a.process.Log()+a.Run("ps", "-ef"), databasePassword)
 }

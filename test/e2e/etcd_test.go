@@ -17,17 +17,17 @@ func TestEtcdOutOfSpace(t *testing.T) {
 	s := startServer(host, "--cluster-init", "--disable=metrics-server,coredns", "--etcd-arg=quota-backend-bytes=16000000").ready()
 	pod := host.RunPod("survivor")
 	container := containerOf(t, pod)
-	w := startWriters(t, "small", s)
+	w := startWriters(t, s)
 
 	writeUntil(t, host, func(err error) error { return missing(fmt.Sprint(err), "database space exceeded") })
 	s.process.WaitForLog("etcd is below its quota again")
-	w.awaitMore(t)
+	w.AwaitMore(t)
 
 	fillDisk(host)
 	writeUntil(t, host, func(error) error { return missing(s.process.Log(), "no space left on device") })
 	awaitStatus(t, host, "FAIL  datastore", "free some space")
 	host.Remove(serverDir + "/db/filler")
-	w.awaitMore(t)
-	w.assertNoneLost(t, s)
+	w.AwaitMore(t)
+	w.Verify(t, clientsOf(s)...)
 	assertEqual(t, "the pod's container", containerOf(t, pod), container)
 }

@@ -156,7 +156,7 @@ func testJoinLine(t *testing.T, c *installation) {
 	assertContains(t, c.agent.TryRun("sh", "-c", pins.ReplaceAllString(line, "sha256//"+strings.Repeat("A", 43)+"=")).Output(), "does not match pinned")
 	assertRefused(t, c.agent.TryRun("sh", "-c", strings.Replace(line, "::", "::x", 1)), "401")
 	assertRefused(t, c.agent.TryRun("sh", "-c", strings.Replace(line, "KNARR_URL", "ARCH=$(uname -m | sed 's/x86_64/arm64/;s/aarch64/amd64/') KNARR_URL", 1)), "404", "this architecture")
-	assertRefused(t, pipeInstaller(c.agent, []string{"K3S_URL=" + serverURL(c.server), "K3S_TOKEN=wrong"}), "the token is wrong", "nothing was changed")
+	assertRefused(t, pipeInstaller(c.agent, []string{"K3S_URL=" + c.server.ServerURL(), "K3S_TOKEN=wrong"}), "the token is wrong", "nothing was changed")
 	assertSameLines(t, footprint(c.agent), c.blank[c.agent])
 
 	c.agent.PrepareNode(lab.DataDir)

@@ -3,10 +3,8 @@
 package e2e
 
 import (
-	"cmp"
 	"crypto/tls"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -28,16 +26,8 @@ type joined struct {
 // processes are those running now; subtests restart them.
 type processes struct{ server, agent *lab.Process }
 
-func serverURL(server *lab.Host) string {
-	return "https://" + net.JoinHostPort(cmp.Or(server.IP, server.IPv6), "6443")
-}
-
-func agentToken(server *lab.Host) string {
-	return strings.TrimSpace(server.ReadFile(lab.DataDir + "/server/agent-token"))
-}
-
 func (c joined) joinArgs(token string, more ...string) []string {
-	return append([]string{"--server", serverURL(c.server), "--token", token}, more...)
+	return append([]string{"--server", c.server.ServerURL(), "--token", token}, more...)
 }
 
 // tryJoin runs an agent that is expected to give up.
@@ -55,7 +45,7 @@ func TestAgents(t *testing.T) {
 
 	// The agent comes first, and waits.
 	agent.WriteFile("/root/token", "\ufeff "+agentSecret+" \r\n")
-	agent.WriteFile(configFile, "cluster-domain: shared-file.test\ntoken-file: /root/token\nserver: "+serverURL(server)+"\n")
+	agent.WriteFile(configFile, "cluster-domain: shared-file.test\ntoken-file: /root/token\nserver: "+server.ServerURL()+"\n")
 	running := &processes{agent: agent.StartAgent()}
 	running.agent.WaitForLog("connection refused")
 	running.server = server.StartServer().WaitReady()
@@ -90,7 +80,7 @@ func testSettingsFromServer(t *testing.T, c joined) {
 
 func testAgentRights(t *testing.T, c joined) {
 	for _, path := range []string{"/api/v1/secrets", "/api/v1/nodes", "/v1-knarr/connect"} {
-		basic, bearer := get(t, serverURL(c.server)+path), get(t, serverURL(c.server)+path)
+		basic, bearer := get(t, c.server.ServerURL()+path), get(t, c.server.ServerURL()+path)
 		basic.SetBasicAuth("server", agentSecret)
 		bearer.Header.Set("Authorization", "Bearer "+agentSecret)
 		assertEqual(t, path+" with a password", statusOf(t, c.agent.Network, basic), http.StatusUnauthorized)
@@ -108,7 +98,7 @@ func testAgentRights(t *testing.T, c joined) {
 }
 
 func testWrongTokens(t *testing.T, c joined) {
-	host, good := c.lab.Host("stranger").For(t), agentToken(c.server)
+	host, good := c.lab.Host("stranger").For(t), c.server.AgentToken()
 	assertRefused(t, c.tryJoin(host, good+"x"), "the token is wrong")
 	assertRefused(t, c.tryJoin(host, "K10"+strings.Repeat("0", 64)+"::node:"+agentSecret), "CA hash in the token")
 	assertRefused(t, c.tryJoin(host, "K10abc::node:"+agentSecret), "hash")
@@ -116,11 +106,7 @@ func testWrongTokens(t *testing.T, c joined) {
 	assertRefused(t, host.TryRun("knarr", "agent", "--server=http://"+c.server.IP, "--token=x"), "https")
 
 	// A kubelet's certificate comes from the same CA, but does not make it a server.
-	const serving = lab.DataDir + "/agent/serving-kubelet"
-	pair, err := tls.X509KeyPair([]byte(c.agent.ReadFile(serving+".crt")), []byte(c.agent.ReadFile(serving+".key")))
-	if err != nil {
-		t.Fatal(err)
-	}
+	pair := keyPairIn(t, c.agent, lab.DataDir+"/agent/serving-kubelet")
 	ca := c.server.ReadFile(tlsDir + "/server-ca.crt")
 	selfSigned{pair: pair}.serve(c.agent.Network, ":7443", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		assertEqual(t, "credentials sent to a node", request.Header.Get("Authorization"), "")
@@ -145,7 +131,7 @@ func testBootstrapTokens(t *testing.T, c joined) {
 	assertContains(t, listed, id, "never", `"description": "for guests"`)
 	assertLacks(t, listed, secret)
 	assertRefused(t, c.server.TryRun("knarr", "token", "create", "short"), "knarr token generate")
-	bearer := get(t, serverURL(c.server)+"/api")
+	bearer := get(t, c.server.ServerURL()+"/api")
 	bearer.Header.Set("Authorization", "Bearer "+chosen)
 	assertEqual(t, "the API with a bootstrap token", statusOf(t, host.Network, bearer), http.StatusUnauthorized)
 
@@ -176,7 +162,7 @@ func testBootstrapTokens(t *testing.T, c joined) {
 
 func testAttemptsLimited(t *testing.T, c joined) {
 	attempt := func(from *lab.Network, secret string) int {
-		request := get(t, serverURL(c.server)+"/v1-knarr/config")
+		request := get(t, c.server.ServerURL()+"/v1-knarr/config")
 		request.SetBasicAuth("node", secret)
 		return statusOf(t, from, request)
 	}
@@ -190,7 +176,7 @@ func testAttemptsLimited(t *testing.T, c joined) {
 }
 
 func testNodeNames(t *testing.T, c joined) {
-	first, second, token := c.lab.Host("first").For(t), c.lab.Host("second").For(t), agentToken(c.server)
+	first, second, token := c.lab.Host("first").For(t), c.lab.Host("second").For(t), c.server.AgentToken()
 	first.StartAgent(c.joinArgs(token, "--node-name=twin")...).WaitReady().Stop()
 	assertRefused(t, c.tryJoin(second, token, "--node-name=twin"), "belongs to another host", "--with-node-id", "kubectl delete node twin")
 	c.server.Kubectl("delete", "node", "twin")

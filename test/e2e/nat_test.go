@@ -34,7 +34,7 @@ func TestNodeBehindNATAndProxy(t *testing.T) {
 	hidden, _ := network.HostBehindNAT("hidden", proxy.environment())
 	proxy.trustOn(server, hidden)
 	server.StartServer().WaitReady()
-	hidden.StartAgent("--server", serverURL(server), "--token", agentToken(server), "--node-taint=hidden:NoSchedule").WaitReady()
+	hidden.StartAgent("--server", server.ServerURL(), "--token", server.AgentToken(), "--node-taint=hidden:NoSchedule").WaitReady()
 	pod := server.RunPod("web", lab.OnNode("hidden"))
 	assertRefused(t, server.TryRun("curl", "-sSk", "--noproxy", "*", "--max-time", "1", "https://"+hidden.IP+":10250"))
 
@@ -47,7 +47,7 @@ func TestNodeBehindNATAndProxy(t *testing.T) {
 	t.Run("another node behind another NAT has the same address", func(t *testing.T) {
 		twin, _ := network.HostBehindNAT("twin")
 		assertEqual(t, "the address", twin.IP, hidden.IP)
-		joinAgent(server, twin).WaitReady()
+		twin.Join(server).WaitReady()
 		server.RunPod("other", lab.OnNode("twin"))
 		awaitKubectl(t, server, "exec other -- hostname", "other")
 		awaitKubectl(t, server, "exec web -- hostname", "web")

@@ -21,7 +21,7 @@ func startChecked(t *testing.T) func(*testing.T) checked {
 	network := lab.New(t)
 	server, agent := network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack())
 	server.StartServer(dualStackRanges()...).WaitReady()
-	agent.StartAgent("--server", serverURL(server), "--token", agentToken(server), "--node-taint=reserved:NoExecute").WaitReady()
+	agent.Join(server, "--node-taint=reserved:NoExecute").WaitReady()
 	// Each node's kube-proxy takes up each family in its own time.
 	for _, node := range []*lab.Host{server, agent} {
 		for _, address := range []string{"10.43.0.10", "[fd43::a]"} {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -26,13 +25,9 @@ type twoNodes struct {
 
 func startTwoNodes(network *lab.Lab, server, agent *lab.Host, serverArgs []string, agentArgs ...string) *twoNodes {
 	c := &twoNodes{server: server.StartServer(serverArgs...).WaitReady()}
-	c.agent = joinAgent(server, agent, agentArgs...).WaitReady()
+	c.agent = agent.Join(server, agentArgs...).WaitReady()
 	c.Pair = netpaths.Deploy(network, server, agent)
 	return c
-}
-
-func joinAgent(server, agent *lab.Host, args ...string) *lab.Process {
-	return agent.StartAgent(slices.Concat([]string{"--server", serverURL(server), "--token", agentToken(server)}, args)...)
 }
 
 // restartServer gives the cluster other settings, which the agent picks up.

@@ -118,7 +118,7 @@ func testFlowWhileStopped(t *testing.T, c *twoNodes) {
 	c.agent.Stop()
 	c.Check(t, netpaths.Readable)
 	c.Agent.Run("sh", "-c", "nft flush ruleset && ip link delete cni0")
-	c.agent = joinAgent(c.Server, c.Agent).WaitReady()
+	c.agent = c.Agent.Join(c.Server).WaitReady()
 	c.Check(t, netpaths.Readable)
 }
 

@@ -40,7 +40,7 @@ func testStatus(t *testing.T, c *installation) {
 
 func testBundle(t *testing.T, c *installation) {
 	c.server.Kubectl("create", "secret", "generic", "s", "--from-literal=k=hush-one")
-	leaks := []string{awkwardToken, agentToken(c.server), "https://me:hush-two@proxy.test", `password=hush-three {"token":"hush-four"} api_key: hush-five`}
+	leaks := []string{awkwardToken, c.server.AgentToken(), "https://me:hush-two@proxy.test", `password=hush-three {"token":"hush-four"} api_key: hush-five`}
 	c.server.Run("sh", "-c", `printf '%s\n' "$@" >>/var/log/knarr.log`, "sh", strings.Join(leaks, "\n"))
 	assertContains(t, c.server.TryRun("knarr", "doctor", "--bundle").Output(), "Wrote knarr-bundle-")
 	bundle := c.server.Run("sh", "-c", "stat -c mode=%a knarr-bundle-*; tar -xzOf knarr-bundle-* && rm knarr-bundle-*")

@@ -229,7 +229,7 @@ func testPolicyOutlastsRestarts(t *testing.T, c *policed) {
 	stop := hammer(c.InNear, c.endpoints[0].ips[0])
 	c.agent.Stop()
 	c.server.Stop()
-	c.agent = joinAgent(c.Server, c.Agent, "--network-policy-audit-log="+auditLog)
+	c.agent = c.Agent.Join(c.Server, "--network-policy-audit-log="+auditLog)
 	c.agent.WaitForLog("waiting for the kubelet to register")
 	c.server = c.Server.StartServer(dualStackRanges()...).WaitReady()
 	c.agent.WaitReady()
@@ -271,7 +271,7 @@ func testAuditLog(t *testing.T, c *policed) {
 
 	c.agent.Stop()
 	c.Agent.Run("truncate", "--size=10239K", auditLog)
-	c.agent = joinAgent(c.Server, c.Agent, "--network-policy-audit-log="+auditLog).WaitReady()
+	c.agent = c.Agent.Join(c.Server, "--network-policy-audit-log="+auditLog).WaitReady()
 	c.awaitModel(t, onlyFromB())
 	awaitCommand(t, c.Agent, "ls /var/log; stat -c %a "+auditLog, []string{"denied-2", "600"})
 }

@@ -36,7 +36,7 @@ func TestRenewal(t *testing.T) {
 	agent, sleeper := network.Host("agent"), network.Host("sleeper")
 	a := startServer(network.Host("a"), "--cluster-init", "--certificate-lifetime=1m").ready()
 	token := a.Run("knarr", "token", "create")
-	joining := []string{"--server", serverURL(a.Host), "--token", token}
+	joining := []string{"--server", a.ServerURL(), "--token", token}
 	running, asleep := agent.StartAgent(joining...).WaitReady(), sleeper.StartAgent(joining...).WaitReady()
 	asleep.Stop()
 	a.Run("knarr", "token", "delete", token)
@@ -97,7 +97,7 @@ func TestOwnCAsAreUsed(t *testing.T) {
 	}
 	s := startServer(host, "--cluster-init", "--disable=metrics-server,coredns").ready()
 	agentHost := network.Host("agent")
-	agent := joinAgent(host, agentHost).WaitReady()
+	agent := agentHost.Join(host).WaitReady()
 	for _, name := range []string{"serving-kube-apiserver", "etcd/peer-server-client"} {
 		assertEqual(t, "the issuer of "+name, certificateIn(t, host, tlsDir+"/"+name+".crt").Issuer.CommonName, "Our Root")
 	}
@@ -115,6 +115,6 @@ func TestOwnCAsAreUsed(t *testing.T) {
 	host.WriteFile(tlsDir+"/server-ca.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
 	s.start().ready()
 	agent.Stop()
-	joinAgent(host, agentHost).WaitReady()
+	agentHost.Join(host).WaitReady()
 	assertEqual(t, "the expiry of the agent's copy", certificateIn(t, agentHost, lab.DataDir+"/agent/server-ca.crt").NotAfter, later.NotAfter)
 }

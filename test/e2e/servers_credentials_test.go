@@ -22,7 +22,7 @@ func (c *trio) snapshotValues(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, secret, _ := strings.Cut(c.c.token(), "::server:")
+	_, secret, _ := strings.Cut(c.c.ServerToken(), "::server:")
 	content, err := archive.Verify(secret)
 	if err != nil {
 		t.Fatal(err)
@@ -72,7 +72,7 @@ func (c *trio) encrypt(t *testing.T) {
 }
 
 func (c *trio) rotateToken(t *testing.T) {
-	old := c.a.token()
+	old := c.a.ServerToken()
 	assertRefused(t, c.b.TryRun("knarr", "token", "rotate", "--token=wrong"), "nothing was changed")
 	c.c.process.Stop()
 	assertSucceeded(t, c.b.TryRun("knarr", "token", "rotate", "--token", old, "--new-token=second secret"), "need the old token, number 1", "server/token.1")
@@ -80,7 +80,7 @@ func (c *trio) rotateToken(t *testing.T) {
 	assertContains(t, c.c.start().ready().process.Log(), "has been rotated")
 	for _, s := range c.all() {
 		awaitCommand(t, s.Host, "cat "+tokenFile+" "+tokenFile+".1", []string{":second secret\n" + old})
-		awaitCommand(t, c.agent, "curl -sk -u 'server:"+old[strings.LastIndex(old, ":")+1:]+"' "+serverURL(s.Host)+"/v1-knarr/config", []string{"the token is wrong"})
+		awaitCommand(t, c.agent, "curl -sk -u 'server:"+old[strings.LastIndex(old, ":")+1:]+"' "+s.ServerURL()+"/v1-knarr/config", []string{"the token is wrong"})
 		assertLacks(t, s.process.Log(), "second secret")
 	}
 }

@@ -28,8 +28,8 @@ func (c *trio) loseOne(t *testing.T) {
 			}
 			return pids
 		}
-		before, w := lasting(), startWriters(t, fault, c.all()...)
-		w.awaitMore(t)
+		before, w := lasting(), startWriters(t, c.all()...)
+		w.AwaitMore(t)
 		// Of these, the balancer sends some to the victim.
 		connections := c.agentConnections(t, victim)
 		started := time.Now()
@@ -52,7 +52,7 @@ func (c *trio) loseOne(t *testing.T) {
 		t.Logf("%s: all controllers had a leader after %s", fault, time.Since(started))
 		others[0].RunPod("after-"+fault, lab.OnNode("agent"))
 		awaitStatus(t, others[1].Host, victim.Name+" does not answer")
-		w.awaitMore(t)
+		w.AwaitMore(t)
 
 		if fault == "cut" {
 			victim.process.WaitForLog("controllers stopped")
@@ -63,6 +63,6 @@ func (c *trio) loseOne(t *testing.T) {
 		} else {
 			victim.start().ready()
 		}
-		w.assertNoneLost(t, c.all()...)
+		w.Verify(t, clientsOf(c.all()...)...)
 	}
 }

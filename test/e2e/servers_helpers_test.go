@@ -8,15 +8,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"knarr/test/lab"
+	"knarr/test/ledger"
 )
 
 const (
@@ -47,10 +47,8 @@ func (s *server) ready() *server {
 	return s
 }
 
-func (s *server) token() string { return strings.TrimSpace(s.ReadFile(tokenFile)) }
-
 func (s *server) joinArguments(more ...string) []string {
-	return slices.Concat([]string{"--server", serverURL(s.Host), "--token", s.token()}, more)
+	return slices.Concat([]string{"--server", s.ServerURL(), "--token", s.ServerToken()}, more)
 }
 
 // refusal is the output of a start that must fail.
@@ -73,64 +71,15 @@ func saveSnapshot(t *testing.T, host *lab.Host, arguments ...string) string {
 	return strings.Fields(output)[1]
 }
 
-// writers make ConfigMaps through each of some servers, and note those that were acknowledged.
-type writers struct {
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	mu      sync.Mutex
-	written []string
-}
-
-func startWriters(t *testing.T, label string, servers ...*server) *writers {
-	ctx, stop := context.WithCancel(t.Context())
-	w := &writers{stop: stop}
+func clientsOf(servers ...*server) (clients []kubernetes.Interface) {
 	for _, s := range servers {
-		maps := s.Client().CoreV1().ConfigMaps(metav1.NamespaceDefault)
-		w.running.Go(func() {
-			pace := time.NewTicker(100 * time.Millisecond)
-			defer pace.Stop()
-			for ; ctx.Err() == nil; <-pace.C {
-				request, cancel := context.WithTimeout(ctx, 2*time.Second)
-				made, err := maps.Create(request, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: label + "-"}}, metav1.CreateOptions{})
-				cancel()
-				if err == nil {
-					w.mu.Lock()
-					w.written = append(w.written, made.Name)
-					w.mu.Unlock()
-				}
-			}
-		})
+		clients = append(clients, s.Client())
 	}
-	return w
+	return clients
 }
 
-func (w *writers) count() int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.written)
-}
-
-func (w *writers) awaitMore(t *testing.T) {
-	t.Helper()
-	before := w.count()
-	lab.Eventually(t, "writes to be acknowledged", func() error {
-		if now := w.count(); now < before+20 {
-			return fmt.Errorf("%d since", now-before)
-		}
-		return nil
-	})
-}
-
-func (w *writers) assertNoneLost(t *testing.T, on ...*server) {
-	t.Helper()
-	w.stop()
-	w.running.Wait()
-	for _, s := range on {
-		have := strings.Fields(awaitKubectl(t, s.Host, "get configmaps -o jsonpath={.items[*].metadata.name}"))
-		if lost := slices.DeleteFunc(slices.Clone(w.written), func(name string) bool { return slices.Contains(have, name) }); len(lost) > 0 {
-			t.Errorf("%s lacks %d of %d acknowledged writes: %v", s.Name, len(lost), len(w.written), lost)
-		}
-	}
+func startWriters(t *testing.T, servers ...*server) *ledger.Ledger {
+	return ledger.New().Start(t, 1, clientsOf(servers...)...)
 }
 
 func revisionOf(t *testing.T, host *lab.Host) (revision int64) {

@@ -29,7 +29,7 @@ func TestSeveralServers(t *testing.T) {
 	network := lab.New(t)
 	c := &trio{agent: network.Host("agent"), b: &server{Host: network.Host("b")}, c: &server{Host: network.Host("c")}}
 	c.a = startServer(network.Host("a"), lean, "--service-cidr=10.53.0.0/16", "--prune-manifests").ready()
-	c.agentProcess = joinAgent(c.a.Host, c.agent).WaitReady()
+	c.agentProcess = c.agent.Join(c.a.Host).WaitReady()
 	c.pod = c.a.RunPod("survivor", lab.OnNode("agent"))
 	c.container = containerOf(t, c.pod)
 	for _, step := range []func(*trio, *testing.T){
@@ -62,7 +62,7 @@ func (c *trio) migrate(t *testing.T) {
 func (c *trio) join(t *testing.T) {
 	a := c.a
 	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--service-cidr=10.99.0.0/16")...), `service-cidr is "10.99.0.0/16" here, but "10.53.0.0/16" in the cluster`)
-	assertContains(t, refusal(t, c.b.Host, "--server", serverURL(a.Host), "--token", agentToken(a.Host)), "joins agents only")
+	assertContains(t, refusal(t, c.b.Host, "--server", a.ServerURL(), "--token", a.AgentToken()), "joins agents only")
 	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--node-name=agent")...), "belongs to another host")
 	c.b.arguments, c.c.arguments = a.joinArguments(), a.joinArguments("--cluster-domain=cluster.local", "--etcd-expose-metrics", "--etcd-arg=quota-backend-bytes=3000000000")
 	c.b.start().ready()
@@ -128,7 +128,7 @@ func (c *trio) upgradeOne(t *testing.T) {
 	older, version := releases.Next(t)
 	c.c.WriteFile("/opt/knarr", string(bytes.ReplaceAll(older, []byte("{name: wasmedge}, handler: wasmedge}"), []byte("{name: wasmedgx}, handler: wasmedgx}"))))
 	c.c.Run("chmod", "+x", "/opt/knarr")
-	w := startWriters(t, "upgrading", c.all()...)
+	w := startWriters(t, c.all()...)
 	c.c.process.Stop()
 	c.c.process = c.c.Start(slices.Concat([]string{"/opt/knarr", "server"}, c.c.arguments)...).WaitReady()
 	awaitStatus(t, c.a.Host, "their versions differ", "c "+version)
@@ -138,7 +138,7 @@ func (c *trio) upgradeOne(t *testing.T) {
 	c.c.process.Stop()
 	c.c.start().ready()
 	awaitCommand(t, c.a.Host, "knarr status", []string{"quorum is 2"}, "versions differ")
-	w.assertNoneLost(t, c.all()...)
+	w.Verify(t, clientsOf(c.all()...)...)
 }
 
 func (c *trio) readdress(t *testing.T) {

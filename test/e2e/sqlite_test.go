@@ -38,8 +38,8 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 		t.Error("that is over the bounds")
 	}
 
-	w := startWriters(t, "filling", s)
-	w.awaitMore(t)
+	w := startWriters(t, s)
+	w.AwaitMore(t)
 	fillDisk(host)
 	writeUntil(t, host, func(err error) error { return missing(fmt.Sprint(err), "disk is full") })
 	s.process.WaitForLog("the datastore cannot be written: free space")
@@ -47,8 +47,8 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 	pod.Exec("true")
 	host.Remove(serverDir + "/db/filler")
 	s.process.WaitForLog("the datastore can be written again")
-	w.awaitMore(t)
-	w.assertNoneLost(t, s)
+	w.AwaitMore(t)
+	w.Verify(t, clientsOf(s)...)
 	assertLacks(t, s.process.Log(), "restarting", "snapshot")
 
 	host.Kubectl("delete", "configmaps", "--all", "--wait=false")

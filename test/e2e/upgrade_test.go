@@ -114,7 +114,7 @@ func TestUpgradeOfServersThatShareEtcd(t *testing.T) {
 	serveMirror(t, network)
 	a, b := blankHost(t, network, "a"), blankHost(t, network, "b")
 	assertSucceeded(t, pipeInstaller(a, nil, "--cluster-init", "--disable=metrics-server,coredns"))
-	assertSucceeded(t, pipeInstaller(b, []string{"K3S_URL=" + serverURL(a), "K3S_TOKEN=" + strings.TrimSpace(a.ReadFile(tokenFile))}, "server"))
+	assertSucceeded(t, pipeInstaller(b, []string{"K3S_URL=" + a.ServerURL(), "K3S_TOKEN=" + strings.TrimSpace(a.ReadFile(tokenFile))}, "server"))
 	awaitStatus(t, b, "a, b: with two")
 
 	next, nextVersion := releases.Next(t)

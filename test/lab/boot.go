@@ -23,6 +23,8 @@ type bootSpec struct {
 	Programs   map[string]string
 	ResolvConf string
 	Hidden     []string
+	// Again keeps the files of an earlier boot.
+	Again bool
 }
 
 // boot runs as process 1 of a new host. It returns only on failure.
@@ -37,7 +39,11 @@ func boot(encoded string) error {
 	// The cgroup namespace is this thread's alone until the exec below.
 	runtime.LockOSThread()
 	unix.Umask(0o022)
-	for _, step := range []func() error{spec.enterCgroups, spec.mountAll, spec.writeIdentity, spec.forget} {
+	steps := []func() error{spec.enterCgroups, spec.mountAll, spec.nameHost}
+	if !spec.Again {
+		steps = append(steps, spec.writeIdentity, spec.forget)
+	}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
@@ -80,8 +86,10 @@ func (s bootSpec) writeIdentity() error {
 			return err
 		}
 	}
-	return unix.Sethostname([]byte(s.Name))
+	return nil
 }
+
+func (s bootSpec) nameHost() error { return unix.Sethostname([]byte(s.Name)) }
 
 // forget removes hidden programs, and the settings of any real node on the
 // machine, from the host's overlays.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,6 +18,21 @@ const Patience = 2 * time.Minute
 func Eventually(t T, what string, check func() error) {
 	t.Helper()
 	must(t, "wait for "+what, poll(patience(), check))
+}
+
+// Runner is a host or a virtual machine.
+type Runner interface{ TryRun(args ...string) Result }
+
+// AwaitOutput repeats a shell command until it prints all that is wanted.
+func AwaitOutput(t T, on Runner, command string, wanted ...string) {
+	t.Helper()
+	Eventually(t, command, func() error {
+		output := on.TryRun("sh", "-c", command).Output()
+		if i := slices.IndexFunc(wanted, func(part string) bool { return !strings.Contains(output, part) }); i >= 0 {
+			return fmt.Errorf("%q is missing from:\n%s", wanted[i], output)
+		}
+		return nil
+	})
 }
 
 // hopeless marks an error that more waiting will not cure.

@@ -39,6 +39,7 @@ type machine struct {
 
 	init     *exec.Cmd
 	lifeline io.Closer
+	rebooted bool
 
 	mu      sync.Mutex
 	started []*Process
@@ -96,8 +97,22 @@ func (h *Host) For(t T) *Host {
 	return &view
 }
 
+// Reboot kills every process, and boots the host again with only its files and
+// its address. Disks are not mounted, and views from For are of no more use.
+func (h *Host) Reboot() {
+	h.t.Helper()
+	must(h.t, "unplug "+h.Name, h.unplug())
+	must(h.t, "power off "+h.Name, h.powerOff())
+	for _, dir := range h.cgroups.dirs() {
+		must(h.t, "end the processes of "+h.Name, poll(patience(), func() error { return removeCgroup(dir) }))
+	}
+	h.rebooted = true
+	must(h.t, "boot host "+h.Name, h.powerOn())
+	must(h.t, "plug in "+h.Name, h.plugIn())
+}
+
 func (h *Host) powerOn() (err error) {
-	spec := bootSpec{Name: h.Name, Dir: h.dir, Cgroups: h.cgroups, ResolvConf: h.config.resolver(), Hidden: h.config.hidden}
+	spec := bootSpec{Name: h.Name, Dir: h.dir, Cgroups: h.cgroups, ResolvConf: h.config.resolver(), Hidden: h.config.hidden, Again: h.rebooted}
 	spec.Programs = map[string]string{}
 	for _, path := range h.config.programs {
 		spec.Programs[filepath.Base(path)] = path
@@ -107,7 +122,7 @@ func (h *Host) powerOn() (err error) {
 			return err
 		}
 	}
-	if err := errors.Join(os.Mkdir(h.dir, 0o700), h.cgroups.create()); err != nil {
+	if err := errors.Join(os.MkdirAll(h.dir, 0o700), h.cgroups.create()); err != nil {
 		return err
 	}
 	if err := h.startInit(spec); err != nil {

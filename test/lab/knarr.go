@@ -1,10 +1,13 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Where knarr keeps things on a host. They are spelt out, not imported, so that
@@ -59,6 +62,23 @@ func (h *Host) StartAgent(args ...string) *Process {
 	h.t.Helper()
 	h.PrepareNode(DataDir)
 	return h.Start(append([]string{"knarr", "agent"}, args...)...)
+}
+
+// Join starts `knarr agent` for a server, with its agent token.
+func (h *Host) Join(server *Host, args ...string) *Process {
+	h.t.Helper()
+	return h.StartAgent(append([]string{"--server", server.ServerURL(), "--token", server.AgentToken()}, args...)...)
+}
+
+// ServerURL is where other hosts reach the server on this one.
+func (h *Host) ServerURL() string { return "https://" + net.JoinHostPort(cmp.Or(h.IP, h.IPv6), "6443") }
+
+// ServerToken joins servers to the one on this host.
+func (h *Host) ServerToken() string { return strings.TrimSpace(h.ReadFile(DataDir + "/server/token")) }
+
+// AgentToken joins agents to the server on this host.
+func (h *Host) AgentToken() string {
+	return strings.TrimSpace(h.ReadFile(DataDir + "/server/agent-token"))
 }
 
 // PrepareNode puts the toolbox image and the lab's kubelet settings in a data

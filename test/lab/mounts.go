@@ -122,7 +122,7 @@ func mountHierarchy(c cgroup) error {
 func (s bootSpec) mountOverlays() error {
 	for _, path := range []string{"/etc", "/usr"} {
 		upper, work := s.backing(path), s.backing(path)+".work"
-		if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o755)); err != nil {
+		if err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)); err != nil {
 			return err
 		}
 		if err := mount("overlay", path, "overlay", 0, "lowerdir="+path+",upperdir="+upper+",workdir="+work); err != nil {
@@ -135,7 +135,7 @@ func (s bootSpec) mountOverlays() error {
 // mountPrograms gives the host a /usr/local/bin with only its own programs in it.
 func (s bootSpec) mountPrograms() error {
 	const dir = "/usr/local/bin"
-	if err := os.Mkdir(s.backing(dir), 0o755); err != nil {
+	if err := os.MkdirAll(s.backing(dir), 0o755); err != nil {
 		return err
 	}
 	for name, source := range s.Programs {
@@ -161,7 +161,7 @@ func (s bootSpec) mountEmptyDirs() error {
 		{scratchParent, public}, // last, because it hides the backing directories
 	} {
 		backing := s.backing(dir.path)
-		if err := errors.Join(os.Mkdir(backing, 0), os.Chmod(backing, dir.mode), bind(backing, dir.path)); err != nil {
+		if err := errors.Join(os.MkdirAll(backing, 0), os.Chmod(backing, dir.mode), bind(backing, dir.path)); err != nil {
 			return err
 		}
 	}

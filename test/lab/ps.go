@@ -37,14 +37,21 @@ func (h *Host) FindProcesses(text string) []ProcessInfo {
 // Signal signals one of the host's processes, and refuses any other.
 func (h *Host) Signal(pid int, signal syscall.Signal) {
 	h.t.Helper()
+	must(h.t, fmt.Sprintf("signal process %d", pid), h.TrySignal(pid, signal))
+}
+
+// TrySignal is Signal for a process that may have ended.
+func (h *Host) TrySignal(pid int, signal syscall.Signal) error {
 	// The handle comes first, so that the id cannot be reused after the check.
 	process, err := os.FindProcess(pid)
-	must(h.t, "find a process", err)
+	if err != nil {
+		return err
+	}
 	defer func() { _ = process.Release() }()
 	if !slices.Contains(h.cgroups.pids(), pid) {
-		h.t.Fatalf("host %s has no process %d", h.Name, pid)
+		return fmt.Errorf("host %s has no process %d", h.Name, pid)
 	}
-	must(h.t, fmt.Sprintf("signal process %d", pid), process.Signal(signal))
+	return process.Signal(signal)
 }
 
 // describeProcess reports false for a process that has exited.

@@ -73,6 +73,11 @@ func (h *Host) plugIn() error {
 	})
 }
 
+// unplug removes the cable, whose name would be taken until the kernel has cleaned up.
+func (h *Host) unplug() error {
+	return h.gateway.Do(func() error { return netlink.LinkDel(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: h.port}}) })
+}
+
 // Cut unplugs the host's cable. It keeps its addresses and routes.
 func (h *Host) Cut() {
 	h.t.Helper()

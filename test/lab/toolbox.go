@@ -1,15 +1,12 @@
 package lab
 
 import (
-	"fmt"
-	"io/fs"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
 
 	"knarr/internal/ociarchive"
+	"knarr/test/rootfs"
 )
 
 // The toolbox image is busybox: sh, wget, nc, nslookup, ping, httpd, sleep and
@@ -61,58 +58,16 @@ func ImageArchive(t T, name string) string {
 }
 
 func buildImage(name string) (string, error) {
-	files, err := busyboxFiles()
+	tree, err := rootfs.Busybox()
 	if err != nil {
-		return "", fmt.Errorf("%w: install the busybox package (not busybox-static, which cannot look up names)", err)
+		return "", err
 	}
-	files = append(files,
-		ociarchive.File{Path: "bin/serve", Mode: 0o755, Content: []byte(serveScript)},
-		ociarchive.File{Path: "www/cgi-bin/index.cgi", Mode: 0o755, Content: []byte(hostnameScript)},
-		ociarchive.File{Path: "www" + ToolboxClientPath, Mode: 0o755, Content: []byte(clientScript)},
-		ociarchive.File{Path: "etc/passwd", Mode: 0o644, Content: []byte("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")},
-		ociarchive.File{Path: "etc/group", Mode: 0o644, Content: []byte("root:x:0:\nnogroup:x:65534:\n")},
-		ociarchive.File{Path: "etc/nsswitch.conf", Mode: 0o644, Content: []byte("hosts: files dns\n")},
-		ociarchive.File{Path: "image-name", Mode: 0o644, Content: []byte(name + "\n")},
-		ociarchive.File{Path: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
-	)
+	tree.Script("/bin/serve", serveScript)
+	tree.Script("/www/cgi-bin/index.cgi", hostnameScript)
+	tree.Script("/www"+ToolboxClientPath, clientScript)
+	tree.Text("/image-name", name+"\n")
 	var archive strings.Builder
 	image := ociarchive.Image{Name: name, Entrypoint: []string{"/bin/serve"}, Env: []string{"PATH=/bin"}}
-	err = ociarchive.Write(&archive, runtime.GOARCH, files, image)
+	err = ociarchive.Write(&archive, runtime.GOARCH, tree.Files(), image)
 	return archive.String(), err
-}
-
-// busyboxFiles lists the machine's busybox, its applets and its libraries.
-func busyboxFiles() ([]ociarchive.File, error) {
-	busybox, err := exec.LookPath("busybox")
-	if err != nil {
-		return nil, err
-	}
-	applets, err := exec.Command(busybox, "--list").Output()
-	if err != nil {
-		return nil, fmt.Errorf("list the applets of %s: %w", busybox, err)
-	}
-	libraries, err := exec.Command("ldd", busybox).Output()
-	if err != nil {
-		return nil, fmt.Errorf("list the libraries of %s: %w", busybox, err)
-	}
-
-	files := []ociarchive.File{{Path: "bin/busybox", Mode: 0o755, Source: busybox}}
-	for applet := range strings.FieldsSeq(string(applets)) {
-		if applet != "busybox" {
-			files = append(files, ociarchive.File{Path: "bin/" + applet, Mode: fs.ModeSymlink | 0o777, Link: "busybox"})
-		}
-	}
-	for path := range strings.FieldsSeq(string(libraries)) {
-		if !filepath.IsAbs(path) {
-			continue
-		}
-		files = append(files, ociarchive.File{Path: path[1:], Mode: 0o755, Source: path})
-		// Before version 2.34, glibc loads these to look up a name.
-		for _, plugin := range []string{"libnss_dns.so.2", "libnss_files.so.2"} {
-			if plugin = filepath.Join(filepath.Dir(path), plugin); filepath.Base(path) == "libc.so.6" && exists(plugin) {
-				files = append(files, ociarchive.File{Path: plugin[1:], Mode: 0o755, Source: plugin})
-			}
-		}
-	}
-	return files, nil
 }

@@ -60,11 +60,23 @@ func (m *Machine) WriteFile(path, content string) {
 	m.must("write "+path, err)
 }
 
-// CopyIn copies a file of the real machine, of up to 1 GiB, to a path.
+// CopyIn is CopyContent for a file of the real machine.
 func (m *Machine) CopyIn(source, path string) {
 	m.t.Helper()
 	content, err := os.ReadFile(source)
 	m.must("copy", err)
+	m.CopyContent(content, path)
+}
+
+// CopyToolbox gives knarr the lab's toolbox image.
+func (m *Machine) CopyToolbox() {
+	m.t.Helper()
+	m.CopyContent([]byte(lab.ImageArchive(m.t, lab.ToolboxImage)), lab.ImagesDir+"/toolbox.tar")
+}
+
+// CopyContent writes an executable file of up to 1 GiB.
+func (m *Machine) CopyContent(content []byte, path string) {
+	m.t.Helper()
 	disk, err := os.OpenFile(filepath.Join(m.dir, transferDisk), os.O_WRONLY, 0)
 	m.must("copy", err)
 	_, err = disk.Write(content)

@@ -3,8 +3,6 @@
 package vm_test
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,17 +27,6 @@ const (
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`
 )
-
-func await(t *testing.T, machine *vm.Machine, command string, wanted ...string) {
-	t.Helper()
-	lab.Eventually(t, command, func() error {
-		output := machine.TryRun("sh", "-c", command).Output()
-		if i := slices.IndexFunc(wanted, func(part string) bool { return !strings.Contains(output, part) }); i >= 0 {
-			return fmt.Errorf("%q is missing from:\n%s", wanted[i], output)
-		}
-		return nil
-	})
-}
 
 // footprint leaves out what systemd, udev, kubectl and the package manager keep for themselves.
 func footprint(machine *vm.Machine) []string {
@@ -66,14 +53,6 @@ func startMirror(t *testing.T, machine *vm.Machine) {
 	machine.Run("busybox", "httpd", "-p", "127.0.0.1:8000", "-h", "/srv/mirror")
 }
 
-func copyContent(t *testing.T, machine *vm.Machine, content []byte, path string) {
-	source := filepath.Join(t.TempDir(), "content")
-	if err := os.WriteFile(source, content, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	machine.CopyIn(source, path)
-}
-
 func pipeInstaller(t *testing.T, machine *vm.Machine, arguments string) {
 	t.Log(machine.Run("sh", "-c", "curl -fsS "+mirrorURL+"/install.sh | INSTALL_KNARR_ARTIFACT_URL="+mirrorURL+" sh -s - "+arguments))
 }
@@ -86,27 +65,27 @@ func TestLifeOfAHost(t *testing.T) {
 
 	pipeInstaller(t, machine, `--kubelet-arg='eviction-hard=nodefs.available<1%'`)
 	machine.Run("nft", "--version")
-	await(t, machine, "systemctl show knarr -p Type -p ActiveState -p UnitFileState -p StatusText", "Type=notify", "=active", "=enabled", "=Ready")
-	copyContent(t, machine, []byte(lab.ImageArchive(t, lab.ToolboxImage)), lab.ImagesDir+"/toolbox.tar")
+	lab.AwaitOutput(t, machine, "systemctl show knarr -p Type -p ActiveState -p UnitFileState -p StatusText", "Type=notify", "=active", "=enabled", "=Ready")
+	machine.CopyToolbox()
 	machine.Run("mkdir", "/srv/notes")
 	machine.WriteFile(lab.ManifestsDir+"/pods.yaml", pods)
 	const works = "curl -sm 5 " + vm.IP + ":8081; kubectl exec polite -- nslookup kubernetes.default.svc.cluster.local; kubectl exec stubborn -- echo alive"
-	await(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
-	await(t, machine, "cat /proc/$(pidof -s pause)/cgroup", "0::/kubepods.slice/", "cri-containerd-")
+	lab.AwaitOutput(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
+	lab.AwaitOutput(t, machine, "cat /proc/$(pidof -s pause)/cgroup", "0::/kubepods.slice/", "cri-containerd-")
 	machine.Run("kubectl", "exec", "stubborn", "--", "sh", "-c", "echo kept >/data/note")
 	machine.Run("systemctl", "restart", "knarr")
 
 	machine.Reboot()
-	await(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
-	await(t, machine, "kubectl exec stubborn -- cat /data/note; kubectl top node", "kept\n", "CPU(cores)")
-	await(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 4 pods")
+	lab.AwaitOutput(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
+	lab.AwaitOutput(t, machine, "kubectl exec stubborn -- cat /data/note; kubectl top node", "kept\n", "CPU(cores)")
+	lab.AwaitOutput(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 4 pods")
 	t.Log(machine.Run("journalctl", "-b", "-1", "-u", "knarr-pods", "-u", "knarr", "-n", "12"))
 	if complaints := machine.TryRun("sh", "-c", "journalctl -b -1 -t systemd | grep -E 'timed out|Killing'").Stdout; complaints != "" || strings.Contains(machine.Console(), "Waiting for process") {
 		t.Errorf("the shutdown had to wait:\n%s\n%s", complaints, machine.Console())
 	}
 
 	next, version := releases.Next(t)
-	copyContent(t, machine, next, "/srv/next")
+	machine.CopyContent(next, "/srv/next")
 	t.Log(machine.Run("knarr", "upgrade", "/srv/next"))
 	machine.WriteFile("/srv/broken", releases.Broken(version+"1", "echo out of cheese; exit 1"))
 	started := time.Now()
@@ -114,7 +93,7 @@ func TestLifeOfAHost(t *testing.T) {
 		t.Errorf("the broken upgrade: %v", result)
 	}
 	t.Logf("the broken upgrade was undone in %s", time.Since(started))
-	await(t, machine, works+"; kubectl get nodes; knarr status && echo healthy", "polite\n", "alive", version, "healthy")
+	lab.AwaitOutput(t, machine, works+"; kubectl get nodes; knarr status && echo healthy", "polite\n", "alive", version, "healthy")
 	if notes := machine.Run("cat", "/srv/notes/log"); notes != "start\nterm\nstart" {
 		t.Errorf("the pod should have been stopped by the reboot alone, but noted %q", notes)
 	}
@@ -133,11 +112,11 @@ func TestInstallerAddsStrongSwanThroughSudo(t *testing.T) {
 	machine.WriteFile("/etc/sudoers.d/nobody", "nobody ALL=(ALL) NOPASSWD: ALL\n")
 	t.Log(machine.Run("runuser", "-u", "nobody", "--", "sh", "-c", "cd /; curl -fsS "+mirrorURL+"/install.sh | K3S_TOKEN=hush-hush HTTPS_PROXY='http://a:$b%c@127.0.0.1:1' "+
 		"INSTALL_K3S_NAME=edge INSTALL_K3S_BIN_DIR='/opt/my 100% bin' INSTALL_K3S_ARTIFACT_URL="+mirrorURL+" sh -s - --flannel-backend=ipsec"))
-	await(t, machine, "cat /proc/$(pidof charon)/cgroup /proc/$(systemctl show knarr-edge --value -p MainPID)/environ "+lab.DataDir+"/server/token",
+	lab.AwaitOutput(t, machine, "cat /proc/$(pidof charon)/cgroup /proc/$(systemctl show knarr-edge --value -p MainPID)/environ "+lab.DataDir+"/server/token",
 		"knarr-edge.service", "HTTPS_PROXY=http://a:$b%c@127.0.0.1:1", "hush-hush")
 	if strings.Contains(machine.Run("journalctl", "-b"), "hush-hush") {
 		t.Error("the token is in the journal")
 	}
 	machine.Run("date", "--set=2001-01-01")
-	await(t, machine, "'/opt/my 100% bin/knarr' doctor", "FAIL  clock")
+	lab.AwaitOutput(t, machine, "'/opt/my 100% bin/knarr' doctor", "FAIL  clock")
 }

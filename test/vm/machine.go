@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/rpc"
 	"os"
 	"os/exec"
@@ -41,6 +42,7 @@ type hardware struct {
 	qemu       *os.Process
 	off        chan struct{}
 	guest      *rpc.Client
+	apiAddress string
 }
 
 // Boot starts a machine on a fresh copy of the image, and waits until it takes
@@ -95,6 +97,9 @@ func (m *Machine) Kill() {
 	}
 }
 
+// APIAddress is on the real machine's loopback, and leads to port 6443. It changes at each boot.
+func (m *Machine) APIAddress() string { return m.apiAddress }
+
 // Console returns what the kernel, systemd and qemu have printed.
 func (m *Machine) Console() string {
 	text, _ := os.ReadFile(filepath.Join(m.dir, "console")) // absent until the first boot
@@ -144,6 +149,14 @@ func (h *hardware) startQEMU() error {
 	ours, theirs := os.NewFile(uintptr(pair[0]), portName), os.NewFile(uintptr(pair[1]), portName)
 	defer theirs.Close()
 
+	// qemu takes no listening socket, so a port is found and freed for it.
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	h.apiAddress = free.Addr().String()
+	free.Close()
+
 	cmd := exec.Command("qemu-system-x86_64", h.qemuArgs()...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = h.dir, console, console, []*os.File{theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -174,7 +187,7 @@ func (h *hardware) qemuArgs() []string {
 		"-drive", "file=root,format=qcow2,if=virtio,cache=unsafe",
 		"-drive", "file=guest,format=raw,if=virtio,readonly=on",
 		"-drive", "file=" + transferDisk + ",format=raw,if=virtio,readonly=on",
-		"-nic", "user,restrict=on,model=virtio-net-pci",
+		"-nic", "user,restrict=on,model=virtio-net-pci,hostfwd=tcp:" + h.apiAddress + "-" + IP + ":6443",
 		"-device", "virtio-rng-pci",
 		"-device", "virtio-serial-pci", "-chardev", "socket,id=guest,fd=3", "-device", "virtserialport,chardev=guest,name=" + portName,
 	}

@@ -37,14 +37,9 @@ func inMachine(t *testing.T) bool {
 
 func startCluster(network *lab.Lab, server, agent *lab.Host, args ...string) *cluster {
 	c := &cluster{server: server.StartServer(args...).WaitReady()}
-	c.agent = join(server, agent)
+	c.agent = agent.Join(server).WaitReady()
 	c.Pair = netpaths.Deploy(network, server, agent)
 	return c
-}
-
-func join(server, agent *lab.Host) *lab.Process {
-	token := strings.TrimSpace(server.ReadFile(lab.DataDir + "/server/agent-token"))
-	return agent.StartAgent("--server", "https://"+server.IP+":6443", "--token", token).WaitReady()
 }
 
 // switchTo changes the backend, and waits until both nodes show has and none of lacks.
@@ -108,7 +103,7 @@ func (c *cluster) staysShut(t *testing.T, damage string) {
 			}
 		}
 		assertUnread(t, cable, secret)
-		c.agent = join(c.Server, c.Agent)
+		c.agent = c.Agent.Join(c.Server).WaitReady()
 	})
 }
 

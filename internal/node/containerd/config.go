@@ -31,6 +31,7 @@ type configFile struct {
 		GRPC    listener   `toml:"io.containerd.server.v1.grpc"`
 		TTRPC   listener   `toml:"io.containerd.server.v1.ttrpc"`
 		Opt     optDir     `toml:"io.containerd.internal.v1.opt"`
+		Diff    differ     `toml:"io.containerd.service.v1.diff-service"`
 		Images  criImages  `toml:"io.containerd.cri.v1.images"`
 		Runtime criRuntime `toml:"io.containerd.cri.v1.runtime"`
 	} `toml:"plugins"`
@@ -42,6 +43,10 @@ type listener struct {
 
 type optDir struct {
 	Path string `toml:"path"`
+}
+
+type differ struct {
+	Sync bool `toml:"sync_fs"`
 }
 
 type criImages struct {
@@ -100,6 +105,8 @@ func (d *Daemon) stock() configFile {
 	plugins.GRPC.Address = paths.Address
 	plugins.TTRPC.Address = paths.Address + ".ttrpc"
 	plugins.Opt.Path = paths.Opt
+	// Without it, a power cut soon after a pull leaves an image of empty files, for good.
+	plugins.Diff.Sync = true
 	// containerd pins it only under its full name. The option has been checked.
 	plugins.Images.Pinned.Sandbox, _ = imagename.Full(agent.PauseImage)
 	plugins.Images.Snapshotter, plugins.Images.LocalPull = agent.Snapshotter, true

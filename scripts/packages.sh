@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Unpacks Debian's packages for tests.
+
+# unpack_packages DIR PACKAGE... is for lab hosts and test images.
+# Installed, the packages would displace the machine's init scripts or start services on it.
+unpack_packages() {
+	local dir=$1 as_root=$PWD/scripts/as-root.sh
+	shift
+	[[ -d $dir ]] && return
+	mkdir -p "$dir.new"
+	(
+		cd "$dir.new"
+		download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
+		"${download[@]}" 2>/dev/null || { "$as_root" apt-get -qq update && "${download[@]}"; }
+		for deb in *.deb; do dpkg -x "$deb" root; done
+	)
+	mv "$dir.new/root" "$dir"
+	rm -r "$dir.new"
+}
+
+# unpack_with_libraries DIR PACKAGE... adds the libraries that this machine lacks for them.
+unpack_with_libraries() {
+	local dir=$1 libraries
+	shift
+	[[ -d $dir ]] && return
+	mapfile -t libraries < <(apt-get -s install --no-install-recommends "$@" | awk '$1 == "Inst" && $2 ~ /^lib/ && $2 !~ /perl|llvm|z3/ && $3 !~ /^\[/ { print $2 }')
+	unpack_packages "$dir" "$@" "${libraries[@]}"
+}

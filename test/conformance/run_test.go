@@ -1,0 +1,105 @@
+//go:build conformance
+
+package conformance
+
+import (
+	"fmt"
+	"hash/crc32"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// batchSize spreads the cost of starting the suite, and is the most that a stopped run loses of each worker.
+const batchSize = 6
+
+// choose lists the specs that match both the pattern and FOCUS.
+func (c *cluster) choose(pattern string) []spec {
+	focus, err := regexp.Compile(os.Getenv("KNARR_TEST_FOCUS"))
+	if err != nil {
+		c.t.Fatalf("FOCUS: %v", err)
+	}
+	specs := slices.DeleteFunc(c.list(pattern), func(s spec) bool { return !focus.MatchString(s.Name) })
+	if len(specs) == 0 {
+		c.t.Skipf("no spec of this suite matches FOCUS=%s", focus)
+	}
+	return specs
+}
+
+// runAll runs the specs that have not passed yet, this many at a time for each core, and judges them all.
+func (c *cluster) runAll(found *results, specs []spec, perCore int) {
+	var together, alone []spec
+	for _, s := range specs {
+		switch reason := whyNotRun(s.Name); {
+		case reason != "":
+			must(c.t, found.add(spec{Name: s.Name, State: skipped, Reason: reason}))
+		case found.Specs[s.Name].State == passed:
+		case s.Alone:
+			alone = append(alone, s)
+		default:
+			together = append(together, s)
+		}
+	}
+	c.t.Logf("of %d specs, %d are to run together and %d alone", len(specs), len(together), len(alone))
+	// Slow specs come first, so that no worker ends long after the others. Neighbours by name tend to be equally slow.
+	slices.SortFunc(together, func(a, b spec) int { return strings.Compare(placeOf(a), placeOf(b)) })
+	c.runBatches(found, together, perCore*runtime.NumCPU())
+	c.runBatches(found, alone, 1)
+	c.judge(found, specs)
+}
+
+func placeOf(s spec) string {
+	return fmt.Sprint(!strings.Contains(s.Name, "[Slow]"), crc32.ChecksumIEEE([]byte(s.Name)))
+}
+
+func (c *cluster) runBatches(found *results, specs []spec, workers int) {
+	batches := make(chan []spec)
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for batch := range batches {
+				ended, err := c.run(batch)
+				for _, s := range ended {
+					c.t.Logf("%s in %s: %s", s.State, s.Time.Round(time.Second), s.Name)
+				}
+				if err == nil {
+					err = found.add(ended...)
+				}
+				if err != nil {
+					c.t.Error(err)
+				}
+			}
+		})
+	}
+	for len(specs) > 0 {
+		size := min(batchSize, (len(specs)+workers-1)/workers)
+		if workers > 1 && strings.Contains(specs[0].Name, "[Slow]") {
+			size = 1
+		}
+		batches <- specs[:size]
+		specs = specs[size:]
+	}
+	close(batches)
+	running.Wait()
+}
+
+func (c *cluster) judge(found *results, specs []spec) {
+	var passes, failures, notRun int
+	for _, wanted := range specs {
+		switch s := found.Specs[wanted.Name]; {
+		case s.State == passed:
+			passes++
+		case whyNotRun(wanted.Name) != "":
+			notRun++
+			c.t.Logf("not run: %s\n%s", s.Name, s.Reason)
+		default:
+			failures++
+			c.t.Errorf("%s\n%s: %.2000s", wanted.Name, s.State, s.Reason)
+		}
+	}
+	c.t.Logf("%d specs: %d passed, %d failed, %d not run. The JUnit report is %s.xml", len(specs), passes, failures, notRun, found.path)
+}
