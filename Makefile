@@ -1,5 +1,7 @@
 # A change of these flags recompiles all of Kubernetes, so every target shares them.
 export BUILD_TAGS := netgo,osusergo,seccomp,no_btrfs,no_devmapper,no_zfs,sqlite_omit_load_extension,sqlite_dbstat,urfave_cli_no_docs,grpcnotrace,kustomize_disable_go_plugin_support
+# Go fetches this release when the installed one differs; `make GOTOOLCHAIN=local` does not.
+export GOTOOLCHAIN := go1.26.11
 export CGO_ENABLED := 1
 export GOFLAGS := -buildvcs=false -trimpath -tags=$(BUILD_TAGS)
 
