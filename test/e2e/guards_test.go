@@ -14,6 +14,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"knarr/internal/join"
 	"knarr/test/lab"
@@ -65,8 +69,12 @@ func testNodesStayApart(t *testing.T, c guarded) {
 		assertEqual(t, "the tunnel of "+one.node, c.ask(t, 100, one, route{method: "GET", path: join.ConnectPath}), http.StatusUnauthorized)
 	}
 	// Nor does it get the other's traffic by reporting the other's address.
-	c.one.Kubectl("--kubeconfig", lab.DataDir+"/agent/kubelet.kubeconfig", "patch", "node", "one", "--subresource=status", "--type=merge",
-		"-p", fmt.Sprintf(`{"status":{"addresses":[{"type":"InternalIP","address":%q},{"type":"Hostname","address":"two"}]}}`, c.two.IP))
+	kubelet := c.server.RESTConfig()
+	kubelet.Impersonate = rest.ImpersonationConfig{UserName: "system:node:one", Groups: []string{"system:nodes"}}
+	patch := fmt.Appendf(nil, `{"status":{"addresses":[{"type":"InternalIP","address":%q},{"type":"Hostname","address":"two"}]}}`, c.two.IP)
+	if _, err := kubernetes.NewForConfigOrDie(kubelet).CoreV1().Nodes().Patch(t.Context(), "one", types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+		t.Fatal(err)
+	}
 	assertEqual(t, "the pod's secret", strings.TrimSpace(pod.Exec("sh", "-c", "echo $word")), "open-sesame")
 }
 

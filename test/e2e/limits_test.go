@@ -42,14 +42,14 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	host := lab.New(t).Host("small")
 	host.LimitMemory(256)
 	for i, c := range []struct{ command, maker, content, wanted string }{
-		{config, terabyte, "", "1 MiB"},
+		{config, terabyte, "", "limit of 1048576 bytes"},
 		{config, endless, "", "file"},
 		{config, "", "tls-san:\n" + aliasBomb(""), "list"},
 		{config, "", "tls-san: " + deep, "depth"},
 		{config, "", numbered("key%d: 1\n", 50_000), "1000"},
-		{token, terabyte, "", "64 KiB"},
+		{token, terabyte, "", "limit of 65536 bytes"},
 		{token, endless, "", "file"},
-		{registries, terabyte, "", "1 MiB"},
+		{registries, terabyte, "", "limit of 1048576 bytes"},
 		{registries, "", "mirrors:\n  a:\n    endpoint:\n" + aliasBomb("    "), "list"},
 		{registries, "", "mirrors: " + deep, "depth"},
 		{registries, "", "mirrors:\n" + numbered("  a%d:\n", 50_000), "1000"},
