@@ -34,6 +34,7 @@ import (
 	"knarr/cmd/upgrade"
 	"knarr/internal/command"
 	"knarr/internal/proctitle"
+	"knarr/internal/rootless"
 	"knarr/internal/version"
 )
 
@@ -62,6 +63,12 @@ func tools() []tool {
 }
 
 func run(arguments []string) error {
+	// These work on a running knarr's private files, which a rootless one has in its namespaces.
+	if len(arguments) > 1 && slices.Contains([]string{"status", "snapshot", "etcd-snapshot", "token", "certificate", "secrets-encrypt", "addon", "check", "crictl", "ctr"}, arguments[1]) {
+		if err := rootless.Visit(arguments[1:]); err != nil {
+			return err
+		}
+	}
 	for _, tool := range tools() {
 		if filepath.Base(arguments[0]) == tool.name {
 			return tool.run(arguments[1:])

@@ -16,7 +16,13 @@ import (
 var files embed.FS
 
 // Packaged returns the add-ons by file name, filled in for this cluster.
-func Packaged(control *config.Control) (map[string][]byte, error) { return render("*.yaml", control) }
+func Packaged(control *config.Control) (map[string][]byte, error) {
+	all, err := render("*.yaml", control)
+	if control.Profile != config.ProfileCIS {
+		delete(all, "cis.yaml")
+	}
+	return all, err
+}
 
 // System returns the manifests that are applied directly and cannot be disabled.
 func System(control *config.Control) (map[string][]byte, error) {

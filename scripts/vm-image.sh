@@ -8,6 +8,7 @@ packages=(
 	systemd systemd-sysv udev dbus linux-image-cloud-amd64 kmod procps apparmor sudo
 	nftables iptables iproute2 busybox tcpdump curl ca-certificates
 	strongswan-charon strongswan-swanctl libstrongswan-standard-plugins
+	rootlesskit slirp4netns uidmap libpam-systemd dbus-user-session
 )
 
 # make_repository lets a test remove these packages, for knarr to install them again.

@@ -10,6 +10,7 @@ import (
 	"knarr/internal/child"
 	"knarr/internal/launch"
 	"knarr/internal/resident"
+	"knarr/internal/rootless"
 )
 
 // Command returns the command.
@@ -18,6 +19,9 @@ func Command() *cli.Command {
 		Name:   "child",
 		Hidden: true,
 		Action: func(c *cli.Context) error {
+			if c.Args().First() == rootless.Child {
+				return launch.Rootless(c.Context, c.App.Reader)
+			}
 			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 			defer stop()
 			if c.Args().First() == resident.PlanChild {

@@ -6,13 +6,14 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"knarr/internal/memfile"
 	"knarr/internal/payload"
+	"knarr/internal/runstate"
 	"knarr/pkg/daemons/config"
 )
 
@@ -49,9 +50,9 @@ func Run(args []string) error {
 // openConfig finds crictl a configuration file, without which it warns even if
 // the environment names the socket. The path is good while the file is open.
 func openConfig() (*os.File, string, error) {
-	node := config.Node{DataDir: cmp.Or(os.Getenv("KNARR_DATA_DIR"), os.Getenv("K3S_DATA_DIR"))}
+	node := config.Node{DataDir: cmp.Or(os.Getenv("KNARR_DATA_DIR"), os.Getenv("K3S_DATA_DIR"), runstate.Read().DataDir)}
 	node.SetDefaults()
-	if file, err := os.Open(filepath.Join(node.AgentDir(), "etc", "crictl.yaml")); err == nil {
+	if file, err := os.Open(cri.CrictlConfig(&node)); err == nil {
 		return file, file.Name(), nil
 	}
 	// No node has run here, or this user may not read its files.

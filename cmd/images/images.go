@@ -44,6 +44,8 @@ func Command() *cli.Command {
 			Name: "list", Usage: "Print the images of a manifests directory, charts included", ArgsUsage: "[DIR]", Action: list,
 			Flags: selection(command.OutputFlag()),
 		}, {
+			Name: "export", Usage: "Write out the built-in images, for a runtime that knarr cannot load them into", ArgsUsage: "[DIR]", Action: export,
+		}, {
 			Name: "bundle", Usage: "Pull those images into one archive for agent/images/", ArgsUsage: "[DIR]", Action: write,
 			Flags: selection(
 				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "images.tar", Usage: "`FILE` to write", TakesFile: true},

@@ -2,13 +2,16 @@
 package install
 
 import (
+	"cmp"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/command"
 	"knarr/internal/install"
+	"knarr/internal/options"
 )
 
 // Command returns the command.
@@ -31,6 +34,8 @@ func run(c *cli.Context) (err error) {
 		if arguments, err = install.ReadInvocation(os.Stdin); err != nil {
 			return err
 		}
+	case options.IsRootless(append(strings.Fields(cmp.Or(os.Getenv("INSTALL_KNARR_EXEC"), os.Getenv("INSTALL_K3S_EXEC"))), arguments...)):
+		return install.ForUser(c.Context, c.App.Writer, arguments)
 	case os.Geteuid() != 0:
 		code, err := install.AsRoot(c.Context, arguments)
 		if err == nil && code != 0 {

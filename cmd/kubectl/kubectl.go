@@ -6,16 +6,19 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	_ "k8s.io/client-go/plugin/pkg/client/auth" // as in upstream's main
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/component-base/cli"
 	"k8s.io/component-base/logs"
 	"k8s.io/kubectl/pkg/cmd"
 	"k8s.io/kubectl/pkg/cmd/util"
 
+	"knarr/internal/atomicfile"
+	"knarr/internal/home"
 	"knarr/pkg/daemons/config"
 )
 
@@ -37,6 +40,10 @@ func preferLocalCluster(arguments []string) error {
 	chosen := slices.ContainsFunc(arguments, func(argument string) bool { return strings.HasPrefix(argument, "--kubeconfig") })
 	if chosen || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
 		return nil
+	}
+	// A link there leads to wherever a rootless server has written its kubeconfig.
+	if own := filepath.Join(home.ConfigDir(), filepath.Base(config.DefaultKubeConfig)); os.Geteuid() != 0 && atomicfile.Exists(own) {
+		return os.Setenv(clientcmd.RecommendedConfigPathEnvVar, own)
 	}
 	local, err := os.Open(config.DefaultKubeConfig)
 	if err == nil {

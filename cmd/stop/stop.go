@@ -2,9 +2,15 @@
 package stop
 
 import (
+	"errors"
+	"os"
+
 	"github.com/urfave/cli/v2"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/command"
+	"knarr/internal/home"
+	"knarr/internal/install"
 	"knarr/internal/installed"
 	"knarr/internal/launch"
 	"knarr/internal/options"
@@ -35,6 +41,16 @@ func UninstallCommand() *cli.Command {
 	uninstall.Flags = append(uninstall.Flags, &cli.BoolFlag{
 		Name: "purge", Usage: "Also delete volumes, datastore, token, manifests and configuration", DisableDefaultText: true,
 	})
+	asRoot := uninstall.Action
+	uninstall.Action = func(c *cli.Context) error {
+		if os.Geteuid() == 0 || !atomicfile.Exists(home.Unit()) {
+			return asRoot(c)
+		}
+		if c.Args().Present() || c.IsSet("data-dir") || c.IsSet("config") {
+			return errors.New("for a rootless knarr, uninstall takes only --purge and --dry-run")
+		}
+		return install.UninstallForUser(c.Context, c.App.Writer, c.Bool("purge"), c.Bool("dry-run"))
+	}
 	return uninstall
 }
 

@@ -24,6 +24,7 @@ import (
 	"knarr/internal/pki"
 	"knarr/internal/proctitle"
 	"knarr/internal/retry"
+	"knarr/internal/rootless"
 	"knarr/internal/supervisor"
 )
 
@@ -45,6 +46,8 @@ type Spec struct {
 	Joined *join.Settings
 	// InEffect holds the cluster-wide options that a server's Config was made with.
 	InEffect options.Shared
+	// HostPorts is set for a rootless node.
+	HostPorts rootless.Ports
 	// SkipImages has containerd import nothing.
 	SkipImages bool
 	// Start is the time that stages are measured from.
@@ -115,6 +118,13 @@ func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
 	p.upstream = upstreamlog.New(ctx, p.log, name, p.verbose())
 	p.upstream.CaptureLogrus()
 	return retry.Permanent(p.upstream.CaptureKlog(p.Log.Verbosity, p.Log.VModule))
+}
+
+func (p *process) role() options.Role {
+	if p.Joined != nil {
+		return options.Agent
+	}
+	return options.Server
 }
 
 func (p *process) verbose() bool { return p.Log.Debug || p.Log.Verbosity > 0 || p.Log.VModule != "" }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"knarr/internal/controlplane/cloud"
+	"knarr/internal/controlplane/cloud/cloudparts"
 	"knarr/internal/controlplane/daemonargs"
 	"knarr/internal/controlplane/encryption"
 	"knarr/internal/controlplane/helm"
@@ -23,6 +24,9 @@ import (
 // upstreamControllers parses their arguments, and returns what starts them.
 func (p *process) upstreamControllers() (start func(*group), err error) {
 	manager, managerErr := controllers.NewManager(daemonargs.ControllerManager(&p.Control))
+	if p.Control.NoScheduler {
+		return func(components *group) { components.start(controllers.ManagerName, manager) }, managerErr
+	}
 	scheduler, schedulerErr := controllers.NewScheduler(daemonargs.Scheduler(&p.Control))
 	return func(components *group) {
 		components.start(controllers.ManagerName, manager)
@@ -49,6 +53,8 @@ func (p *process) controllers(ctx context.Context) error {
 // startSingletons runs knarr's controllers of which a cluster needs just one.
 func (c *plane) startSingletons(components *group, shared informers.SharedInformerFactory) {
 	control, client := &c.Control, c.client
+	// The options have been checked.
+	parts, _ := cloudparts.Parse(control.ExtraCloudControllerArgs)
 	rotator := encryption.Rotator{Log: c.log, Vault: c.vault, Client: client, Servers: c.serverNames}
 	for _, controller := range []struct {
 		name   string
@@ -57,9 +63,9 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 	}{
 		{"helm", !control.DisableHelmController, func(ctx context.Context) error { return helm.Run(ctx, logging.For(c.log, "helm"), c.api, control) }},
 		{"node-names", true, func(ctx context.Context) error { return nodenames.New(client).Run(ctx, c.log, shared) }},
-		{"cloud", !control.DisableCCM, func(ctx context.Context) error { return cloud.Run(ctx, c.log, client, shared) }},
+		{"cloud", !control.DisableCCM && parts.Nodes, func(ctx context.Context) error { return cloud.Run(ctx, c.log, client, shared) }},
 		{"node-hosts", !control.NoCoreDNS, func(ctx context.Context) error { return nodehosts.Run(ctx, c.log, client, shared) }},
-		{config.AddonServiceLB, true, func(ctx context.Context) error { return servicelb.Run(ctx, c.log, client, shared, control) }},
+		{config.AddonServiceLB, parts.Services, func(ctx context.Context) error { return servicelb.Run(ctx, c.log, client, shared, control) }},
 		{config.AddonLocalStorage, !control.Disabled(config.AddonLocalStorage), func(ctx context.Context) error {
 			return localpath.Run(ctx, client, shared, c.router.DialService)
 		}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"runtime/metrics"
 	"slices"
 	"time"
 
@@ -104,6 +105,8 @@ func (c *plane) start() error {
 		return server.Run(ctx, apiserver.Extras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
 	})
 	c.startUpkeep()
+	metrics.ForHost(&c.Config, options.Server)
+	metrics.ForServer(control, c.name(), c.api, c.router.Tunnels)
 	if err := c.awaitAPI(components.ctx); err != nil {
 		return err
 	}
@@ -130,7 +133,7 @@ func (c *plane) awaitAPI(ctx context.Context) error {
 	if err := errors.Join(systemErr, err); err != nil {
 		return err
 	}
-	self := servers.Server{Name: c.name(), ID: id, Version: version.Number(), Hosts: credentials.APIHosts(&c.Control)}
+	self := servers.Server{Name: c.name(), ID: id, Version: version.Number(), Hosts: credentials.APIHosts(&c.Control), Agentless: c.Control.DisableAgent}
 	return retry.Until(ctx, c.log, "the API", func() error {
 		if err := kubeclient.Ready(ctx, c.client); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"runtime/metrics"
 
 	"knarr/internal/kubeclient"
 	"knarr/internal/node/enroll"
@@ -94,6 +95,7 @@ func (p *process) startUplink(components *group, client *enroll.Client) (*uplink
 }
 
 func (p *process) keepTunnels(components *group, link *uplink.Uplink) error {
+	metrics.ForUplink(link.Losses.Load)
 	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigK3sController)
 	if err == nil {
 		components.start("uplink", func(ctx context.Context) error { return link.Run(ctx, api) })

@@ -3,6 +3,7 @@ package child
 import (
 	"context"
 	"fmt"
+	"runtime/metrics"
 
 	logsapi "k8s.io/component-base/logs/api/v1"
 
@@ -16,13 +17,13 @@ import (
 	"knarr/internal/node/volumes"
 	"knarr/internal/retry"
 	"knarr/internal/upstream/kubelet"
-	"knarr/internal/upstream/kubeproxy"
 )
 
 // node ends with no grace: its components keep their state in the kernel and
 // in containerd, and must leave it as it is.
 func (p *process) node(ctx context.Context) error {
 	components := newGroup(ctx)
+	metrics.ForHost(&p.Config, p.role())
 	return components.finish(p.startNode(components), 0)
 }
 
@@ -42,6 +43,9 @@ func (p *process) startNode(components *group) error {
 	if err := p.chooseResolver(components); err != nil {
 		return err
 	}
+	if err := p.adoptExternalRuntime(components); err != nil {
+		return err
+	}
 	client, err := kubeclient.New(agent.KubeConfigKubelet)
 	if err != nil {
 		return err
@@ -53,6 +57,9 @@ func (p *process) startNode(components *group) error {
 	}
 	p.keepServices(components)
 	components.start("volumes", func(ctx context.Context) error { return volumes.Serve(ctx, p.Node.LocalStoragePath) })
+	if err := p.forwardPorts(components, network.ports); err != nil {
+		return err
+	}
 	if err := p.startPolicy(components); err != nil {
 		return err
 	}
@@ -66,13 +73,10 @@ func (p *process) startNode(components *group) error {
 	if err := own.Publish(ctx, agent.NodeExternalIPs, ownports.Find(network.ports)); err != nil {
 		return err
 	}
-	proxy, err := kubeproxy.New(daemonargs.KubeProxy(agent, p.Traits))
-	if err != nil {
+	if err := p.startKubeProxy(components); err != nil {
 		return err
 	}
-	components.start(kubeproxy.Name, proxy)
-
-	if p.Node.NoFlannel {
+	if !agent.CNIPlugin {
 		if err := flannel.Withdraw(ctx, p.log, client, agent.NodeName); err != nil {
 			return err
 		}
@@ -115,12 +119,12 @@ func (p *process) startKubelet(components *group) error {
 	for _, warning := range warnings {
 		p.log.Warn(warning)
 	}
-	run, err := kubelet.New(daemonargs.Kubelet(&p.Node))
+	run, err := kubelet.New(daemonargs.Kubelet(&p.Node, p.Traits))
 	if err != nil {
 		return err
 	}
 	// The kubelet exits if its runtime is away, as it is while being restarted.
-	err = retry.Until(components.ctx, p.log, "containerd", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
+	err = retry.Until(components.ctx, p.log, "the container runtime", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
 	if err == nil {
 		components.start("kubelet", run)
 	}

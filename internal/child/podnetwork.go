@@ -62,11 +62,6 @@ func (p *process) keepServices(components *group) {
 		}
 		return nil
 	})
-	if p.Traits.PacketFilter == host.NFTables {
-		components.start("firewall", func(ctx context.Context) error {
-			return firewall.AwaitLostServices(ctx, p.Node.AgentConfig.ServiceCIDRs)
-		})
-	}
 	components.start("host-ports", func(ctx context.Context) error {
 		return firewall.KeepHostPorts(ctx, logging.For(p.log, "firewall"), p.Traits.PacketFilter)
 	})

@@ -37,10 +37,13 @@ func Examine(ctx context.Context, h installed.Host) finding.List {
 	if _, err := registries.Read(e.node.AgentConfig.PrivateRegistry); err != nil {
 		e.Fail("registries", err.Error(), "correct it")
 	}
-	e.cgroups()
-	e.modules(ctx)
-	e.programs()
-	e.neighbours()
+	if !h.Config.Control.DisableAgent {
+		e.cgroups()
+		e.modules(ctx)
+		e.programs()
+		e.neighbours()
+		e.kernelDefaults()
+	}
 	e.ports()
 	e.routes()
 	e.firewalls(ctx)

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"knarr/internal/node/daemonargs"
 	"os/exec"
 	"slices"
 	"strings"
@@ -78,6 +79,12 @@ func (e *exam) modules(ctx context.Context) {
 		e.Fail(topic, "the kernel lacks "+strings.Join(lacking, ", "), cure)
 	} else if err == nil {
 		e.Pass(topic, "overlay, br_netfilter, nf_conntrack, and those for the backend "+e.node.FlannelBackend)
+	}
+}
+
+func (e *exam) kernelDefaults() {
+	if err := host.CheckKernelDefaults(); err != nil && daemonargs.ProtectsKernel(&e.node.AgentConfig) {
+		e.Fail("sysctls", err.Error(), "")
 	}
 }
 

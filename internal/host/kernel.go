@@ -73,3 +73,20 @@ func setSysctl(name, value string) error {
 	}
 	return os.WriteFile(filepath.Join("/proc/sys", name), []byte(value), 0o644)
 }
+
+// CheckKernelDefaults names the sysctls that a kubelet would otherwise set itself.
+func CheckKernelDefaults() error {
+	var wrong []string
+	for _, wanted := range []string{
+		"vm.overcommit_memory=1", "vm.panic_on_oom=0", "kernel.panic=10", "kernel.panic_on_oops=1",
+		"kernel.keys.root_maxkeys=1000000", "kernel.keys.root_maxbytes=25000000",
+	} {
+		if name, value, _ := strings.Cut(wanted, "="); sysctl(strings.ReplaceAll(name, ".", "/")) != value {
+			wrong = append(wrong, wanted)
+		}
+	}
+	if len(wrong) == 0 {
+		return nil
+	}
+	return errors.New("the kernel's defaults are protected, so set these in /etc/sysctl.d/90-knarr.conf, a line each, and run sysctl --system: " + strings.Join(wrong, " "))
+}

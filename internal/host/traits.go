@@ -4,6 +4,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"github.com/moby/sys/userns"
 	"os"
 	"os/exec"
 	"regexp"
@@ -30,7 +31,11 @@ type Traits struct {
 	NoSysResource bool
 	// NestedNetwork means that this is not the first network namespace.
 	NestedNetwork bool
+	// UserNamespace means that root here is not the machine's.
+	UserNamespace bool
 	PacketFilter  PacketFilter
+	// CredentialProviders means that the kubelet's are installed. Detect does not look for them.
+	CredentialProviders bool
 }
 
 // Detect examines the host, and fails if it cannot run a node.
@@ -43,10 +48,12 @@ func Detect() (Traits, error) {
 		return Traits{}, errors.New("the mount program is missing: install util-linux")
 	}
 	filter, err := choosePacketFilter()
+	confined := userns.RunningInUserNS()
 	return Traits{
 		CgroupV1:      cgroups.Type != unix.CGROUP2_SUPER_MAGIC,
 		Systemd:       exists("/run/systemd/system"),
-		NoSysResource: !hasCapability(unix.CAP_SYS_RESOURCE),
+		NoSysResource: confined || !hasCapability(unix.CAP_SYS_RESOURCE),
+		UserNamespace: confined,
 		// The kernel shows this setting to the first namespace only.
 		NestedNetwork: !exists("/proc/sys/net/core/netdev_max_backlog"),
 		PacketFilter:  filter,

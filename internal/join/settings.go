@@ -19,6 +19,7 @@ type Settings struct {
 	IPSECPSK              string                `json:"ipsecPSK,omitempty"`
 	DisableCCM            bool                  `json:"disableCloudController,omitempty"`
 	DisableNPC            bool                  `json:"disableNetworkPolicy,omitempty"`
+	DisableKubeProxy      bool                  `json:"disableKubeProxy,omitempty"`
 	DisableServiceLB      bool                  `json:"disableServiceLB,omitempty"`
 	LocalStoragePath      string                `json:"localStoragePath,omitempty"`
 	SystemDefaultRegistry string                `json:"systemDefaultRegistry,omitempty"`
@@ -40,6 +41,7 @@ func SettingsOf(control *config.Control) Settings {
 		DisableCCM:     control.DisableCCM,
 		DisableNPC:     control.DisableNPC,
 
+		DisableKubeProxy:      control.DisableKubeProxy,
 		DisableServiceLB:      control.Disabled(config.AddonServiceLB),
 		CertificateLifetime:   control.CertificateLifetime,
 		LocalStoragePath:      control.DefaultLocalStoragePath,
@@ -56,7 +58,7 @@ func (s Settings) ApplyTo(node *config.Node) {
 	agent.ClusterDomain = s.ClusterDomain
 	agent.IPSECPSK, agent.DisableCCM, agent.DisableNPC = s.IPSECPSK, s.DisableCCM, s.DisableNPC
 	node.FlannelBackend, node.Flannel = s.FlannelBackend, s.Flannel
-	node.LocalStoragePath = s.LocalStoragePath
+	node.LocalStoragePath, agent.DisableKubeProxy = s.LocalStoragePath, s.DisableKubeProxy
 	node.SetDefaults()
 	agent.PauseImage = imagename.InRegistry(s.SystemDefaultRegistry, agent.PauseImage)
 }

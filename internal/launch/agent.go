@@ -3,9 +3,7 @@ package launch
 import (
 	"context"
 	"errors"
-	"time"
 
-	"knarr/internal/child"
 	"knarr/internal/join"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
@@ -15,7 +13,7 @@ import (
 
 // Agent runs a node of another host's cluster until ctx ends.
 func Agent(ctx context.Context, cfg *options.Config) error {
-	return start(ctx, cfg, options.Agent, "agent")
+	return enter(ctx, cfg, options.Agent)
 }
 
 func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
@@ -31,7 +29,7 @@ func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
 	if err := l.settleNetwork(ctx); err != nil {
 		return nil, err
 	}
-	return []resident.Child{l.child(child.Containerd, 2*time.Second), l.child(child.Node, 2*time.Second, child.Containerd)}, nil
+	return l.nodeChildren(), nil
 }
 
 func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings, err error) {

@@ -58,5 +58,8 @@ func (l *launcher) settleNetwork(ctx context.Context) error {
 		return err
 	}
 	l.spec.Node.SetDefaults()
+	if l.spec.Control.DisableAgent {
+		return nil
+	}
 	return flannel.Check(ctx, l.log, &l.spec.Node, l.spec.Traits.PacketFilter)
 }

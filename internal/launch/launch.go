@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -38,35 +39,32 @@ type configured struct {
 }
 
 // start claims the parts of the data directory and runs one role.
-func start(ctx context.Context, cfg *options.Config, role options.Role, parts ...string) error {
+func start(ctx context.Context, given configured, fingerprint string) error {
+	role, cfg := given.Role, given.Spec.Config
+	given.Spec.Start = time.Now()
 	if os.Geteuid() != 0 {
-		return fmt.Errorf("knarr %s needs root: run it with sudo", role)
+		return fmt.Errorf("knarr %s needs root: run it with sudo, or with --rootless", role)
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: child.Spec{Config: *cfg, Start: time.Now()}}
-	var err error
-	if l.spec.Traits, err = host.Detect(); err != nil {
-		return err
+	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: given.Spec}
+	if !cfg.Control.DisableAgent {
+		if err := l.examineHost(); err != nil {
+			return err
+		}
 	}
-	locks, err := datadir.Claim(cfg.Node.DataDir, parts...)
+	locks, err := datadir.Claim(cfg.Node.DataDir, slices.Compact([]string{role.String(), "agent"})...)
 	if err != nil {
 		return err
 	}
 	defer locks.Release()
-	state := runstate.Begin(l.log, runstate.State{Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: cfg.Fingerprint()})
+	state := runstate.Begin(l.log, runstate.State{Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: fingerprint})
 	host.ProtectFromOOM()
-	if err := host.VacateCgroupRoot(l.spec.Traits); err != nil {
-		return err
-	}
-
 	l.log.Info(fmt.Sprintf("knarr %s %s is starting in %s", role, version.Number(), cfg.Node.DataDir))
-	warnings, notes := l.spec.Traits.Adaptations()
-	for _, warning := range warnings {
-		l.log.Warn(warning)
-	}
-	for _, note := range notes {
-		l.log.Info(note)
+	if !cfg.Control.DisableAgent {
+		if err := l.adaptToHost(); err != nil {
+			return err
+		}
 	}
 	switch err = settleName(&l.spec.Node); {
 	case err != nil:

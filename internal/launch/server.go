@@ -17,6 +17,7 @@ import (
 	"knarr/internal/child"
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
+	"knarr/internal/controlplane/hardening"
 	"knarr/internal/join"
 	"knarr/internal/options"
 	"knarr/internal/resident"
@@ -26,7 +27,7 @@ import (
 
 // Server runs a control plane and a node until ctx ends.
 func Server(ctx context.Context, cfg *options.Config) error {
-	return start(ctx, cfg, options.Server, "server", "agent")
+	return enter(ctx, cfg, options.Server)
 }
 
 func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
@@ -35,6 +36,9 @@ func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
 		return nil, err
 	}
 	if err := cmp.Or(l.enterCluster(ctx), ctx.Err()); err != nil {
+		return nil, err
+	}
+	if err := hardening.Prepare(control); err != nil {
 		return nil, err
 	}
 	join.SettingsOf(control).ApplyTo(node)
@@ -61,7 +65,7 @@ func (l *launcher) serverChildren() []resident.Child {
 		children[0].After = []string{child.Etcd}
 		children = slices.Insert(children, 0, l.child(child.Etcd, 1800*time.Millisecond))
 	}
-	return append(children, l.child(child.Containerd, 2*time.Second), l.child(child.Node, 2*time.Second, child.ControlPlane, child.Containerd))
+	return append(children, l.nodeChildren(child.ControlPlane)...)
 }
 
 func checkPortIsFree(control *config.Control) error {

@@ -24,6 +24,9 @@ import (
 // stop signals and can take down their networks, so it runs for as long as that takes.
 func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) error {
 	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: child.Spec{Config: *cfg, Start: time.Now()}}
+	if cfg.Node.HasExternalRuntime() {
+		return l.stopAll(ctx)
+	}
 	if tasks, _ := filepath.Glob(filepath.Join(cfg.Node.Containerd.State, "io.containerd.runtime.v2.task", "*", "*")); len(tasks) == 0 {
 		l.log.Info("no pod is running")
 		return nil
@@ -49,15 +52,20 @@ func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) 
 	var stopped bool
 	var stopErr error
 	err = supervisor.Run(ctx, l.log, []supervisor.Child{runtime}, func() {
-		var count int
-		if count, stopErr = podstop.All(ctx, cfg.Node.Containerd.Address); stopErr == nil {
-			l.log.Info(fmt.Sprintf("stopped %d pods in %.1fs", count, time.Since(l.spec.Start).Seconds()))
-		}
+		stopErr = l.stopAll(ctx)
 		stopped = true
 		cancel()
 	})
 	if stopped {
 		return stopErr
+	}
+	return err
+}
+
+func (l *launcher) stopAll(ctx context.Context) error {
+	count, err := podstop.All(ctx, l.spec.Node.AgentConfig.RuntimeSocket)
+	if err == nil {
+		l.log.Info(fmt.Sprintf("stopped %d pods in %.1fs", count, time.Since(l.spec.Start).Seconds()))
 	}
 	return err
 }

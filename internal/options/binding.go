@@ -88,6 +88,20 @@ func toggle(fields ...*bool) binding {
 	return b
 }
 
+// inverted binds a switch to a field that says the opposite.
+func inverted(field *bool) binding {
+	plain := boolean()
+	b := one(kind[bool]{
+		parse: func(text string) (bool, error) {
+			on, err := plain.parse(text)
+			return !on, err
+		},
+		format: func(off bool) string { return plain.format(!off) },
+	}, field)
+	b.shape = switchValue
+	return b
+}
+
 // list binds a repeatable, comma-separated value. Repeats are dropped, as
 // naming a value in both the file and a flag is harmless.
 func list[T comparable](k kind[T], field *[]T) binding {
@@ -128,4 +142,17 @@ func passThrough(field *[]string) binding {
 		get:   func() []string { return slices.Clone(*field) },
 		clear: func() { *field = nil },
 	}
+}
+
+// checkedArguments is passThrough for a component of knarr's own, which has no flag parser to object later.
+func checkedArguments[T any](field *[]string, parse func([]string) (T, error)) binding {
+	arguments := passThrough(field)
+	add := arguments.set
+	arguments.set = func(text string) error {
+		if _, err := parse([]string{text}); err != nil {
+			return err
+		}
+		return add(text)
+	}
+	return arguments
 }

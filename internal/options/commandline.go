@@ -158,3 +158,12 @@ func (p *lineParser) unknown(word, name string, hasValue bool) {
 		p.take()
 	}
 }
+
+// parseArguments reads the flags that the installer got for a role.
+func parseArguments(role Role, arguments []string) lineParser {
+	p := lineParser{context: &cli.Context{Command: &cli.Command{Name: role.String()}}, table: defaultsTable(), rest: arguments}
+	for len(p.rest) > 0 {
+		p.parseWord(p.take())
+	}
+	return p
+}

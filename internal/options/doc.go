@@ -5,7 +5,7 @@
 // its entry, delete its row from table_lacking.go, and run go generate here.
 package options
 
-//go:generate go run ./gendocs ../../docs/configuration.md
+//go:generate go run ./gendocs ../../docs
 
 import "knarr/pkg/daemons/config"
 

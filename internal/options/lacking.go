@@ -8,7 +8,7 @@ const notAvailable = "not available in this version of knarr"
 // cluster believing that it took effect.
 type lack struct {
 	name, alias, env string
-	// isSwitch marks a boolean. It passes at k3s's default, which is false
+	// isSwitch marks a boolean. It passes if it says what knarr does, which is false
 	// unless onByDefault.
 	isSwitch, onByDefault bool
 	// instead is the way to the same result, if there is one.

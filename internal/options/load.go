@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"knarr/internal/home"
 	"knarr/pkg/daemons/config"
 )
 
@@ -64,6 +65,7 @@ func (l *loader) load(flags []givenFlag) {
 	}
 	l.readSecretFile(l.option(tokenOption), l.option(tokenFileOption))
 	l.readSecretFile(l.option(agentTokenOption), l.option(agentTokenFileOption))
+	l.useHome()
 	l.setDefaults()
 	l.Control.ClusterWide = l.givenClusterWide()
 	l.validate()
@@ -95,6 +97,9 @@ func (l *loader) chooseConfigFile(opt *option, flags []givenFlag) {
 		l.warn(about(opt.name, byFlag[0].at, "ignored, as "+chosen[0].at.String()+" is set"))
 	}
 	l.apply(opt)
+	if len(l.given[opt]) == 0 && asksForRootless(flags) {
+		l.configFile = home.ConfigFile()
+	}
 }
 
 func (l *loader) readFlag(flag givenFlag) {

@@ -9,6 +9,7 @@ import (
 const (
 	configOption    = "config"
 	dataDirOption   = "data-dir"
+	rootlessOption  = "rootless"
 	tokenOption     = "token"
 	tokenFileOption = "token-file"
 
@@ -99,6 +100,7 @@ func newTable(t *target) table {
 		{"Containers and images", runtimeOptions(t)},
 		{"Kubeconfig", kubeconfigOptions(t)},
 		{"Components", componentOptions(t)},
+		{"Hardening", hardeningOptions(t)},
 		{"Helm", helmOptions(t)},
 	} {
 		for _, opt := range topic.options {

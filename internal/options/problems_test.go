@@ -11,14 +11,14 @@ func TestAllProblemsAtOnce(t *testing.T) {
 	got := scenario{
 		file:  "ndoe-name: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
 		files: map[string]string{"config.yaml.d/a.yaml": "tls-san:\n  - good\n  - https://bad\nservice-cidr: 10.43.0.0/16\n"},
-		env:   map[string]string{"K3S_SELINUX": "true"},
+		env:   map[string]string{"K3S_VPN_AUTH": "name=a"},
 		args:  words("--tokn x --airgap-extra-registry a --disabel y"),
 	}.run(t).err
 	const want = `the configuration has 9 problems:
   unknown flag --tokn; did you mean --token?
   unknown flag --disabel; did you mean --disable?
-  $K3S_SELINUX: selinux: not available in this version of knarr
   --airgap-extra-registry: not available in this version of knarr
+  $K3S_VPN_AUTH: vpn-auth: not available in this version of knarr; join the VPN first and give its address as --node-ip
   config.yaml:1: unknown key "ndoe-name"; did you mean "node-name"?
   config.yaml:3: debug: duplicate key, first set on line 2
   config.yaml:4: https-listen-port: "lots" is not a whole number from 1 to 65535
@@ -41,7 +41,7 @@ func TestProblemsInFiles(t *testing.T) {
 	for _, test := range [][2]string{
 		{"kubeconfig-mode: 640", `did you mean "write-kubeconfig-mode"?`},
 		{"nodeName: a", `did you mean "node-name"?`},
-		{"rootles: true", `the nearest is "rootless", which is not available`},
+		{"embeded-registry: true", `the nearest is "embedded-registry", which is not available`},
 		{"node-name: a\nNode_Name: b", "config.yaml:2: node-name: duplicate key, first set on line 1"},
 		{"config: other.yaml", "cannot name another"},
 		{"node-name: [a, b]", "takes one value, not a list"},
@@ -95,16 +95,20 @@ func TestProblemsInFiles(t *testing.T) {
 
 func TestProblemsOnTheCommandLine(t *testing.T) {
 	for line, want := range map[string]string{
-		"start":                 "unexpected argument after --config",
-		"--debug false":         "write --debug=false",
-		"--node-name":           "--node-name needs a value",
-		"--token --debug":       "--token needs a value",
-		"—debug":                "typographic dash",
-		"--node_name a":         "did you mean --node-name?",
-		"--docker":              "--docker: not available",
-		"--no-deploy traefik":   "use --disable",
-		"-c missing.yaml":       "--config: missing.yaml does not exist",
-		"--cluster-dns 1.1.1.1": "outside service-cidr 10.43.0.0/16",
+		"start":                                  "unexpected argument after --config",
+		"--debug false":                          "write --debug=false",
+		"--node-name":                            "--node-name needs a value",
+		"--token --debug":                        "--token needs a value",
+		"—debug":                                 "typographic dash",
+		"--node_name a":                          "did you mean --node-name?",
+		"--embedded-registry":                    "--embedded-registry: not available",
+		"--docker --selinux":                     "selinux does not go with docker",
+		"--disable-agent --node-label a=b":       "this server has no node",
+		"--container-runtime-endpoint tcp://a:1": "a socket such as",
+		"--kube-cloud-controller-arg controllers=route": `not "route"`,
+		"--no-deploy traefik":                           "use --disable",
+		"-c missing.yaml":                               "--config: missing.yaml does not exist",
+		"--cluster-dns 1.1.1.1":                         "outside service-cidr 10.43.0.0/16",
 	} {
 		expectOneProblem(t, scenario{args: words(line)}, want)
 	}

@@ -4,20 +4,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 )
 
 const referenceMarker = "<!-- The rest is generated: go generate ./internal/options -->\n"
 
-// WithReference returns the manual's page with fresh tables below its marker.
-func WithReference(page string) (string, error) {
+// References has the generated tables of each of the manual's pages.
+func References() map[string][]string {
+	return map[string][]string{"configuration.md": optionTables(defaultsTable()), "from-k3s.md": lackingTable(defaultsTable())}
+}
+
+// WithReference returns a page with these lines below its marker.
+func WithReference(page string, lines []string) (string, error) {
 	prose, _, found := strings.Cut(page, referenceMarker)
 	if !found {
 		return "", errors.New("the page lacks the line " + strings.TrimSpace(referenceMarker))
 	}
-	all := defaultsTable()
-	lines := slices.Concat(optionTables(all), lackingTable(all))
 	return prose + referenceMarker + strings.Join(lines, "\n") + "\n", nil
 }
 
@@ -45,9 +47,9 @@ func optionTables(all table) []string {
 
 func lackingTable(all table) []string {
 	lines := []string{
-		"", "## k3s options that knarr refuses", "",
-		"These are refused as flags, as keys, and as variables with either prefix. A boolean passes at k3s's default:",
-		"true for `tls-san-security`, false for the others.", "",
+		"", "### Absent", "",
+		"These are refused as flags, as keys, and as variables with either prefix. A boolean passes if it says what knarr does:",
+		"true for `tls-san-security`, `etcd-snapshot-compress` and `supervisor-metrics`, false for the others.", "",
 		"| Options | Instead |", "|---|---|",
 	}
 	var advice []string

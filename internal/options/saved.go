@@ -13,7 +13,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/urfave/cli/v2"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -39,7 +38,7 @@ type values map[string][]string
 func identityOptions() []string {
 	return []string{
 		"server", tokenOption, tokenFileOption, agentTokenOption, agentTokenFileOption, dataDirOption,
-		"node-name", "with-node-id", "cluster-cidr", "service-cidr",
+		rootlessOption, "node-name", "with-node-id", "cluster-cidr", "service-cidr",
 		"datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile",
 	}
 }
@@ -48,10 +47,7 @@ func identityOptions() []string {
 // earlier, variables replace single options, and with neither all is kept. It
 // writes nothing. configFile is the one that the service has so far, if any.
 func Save(role Role, arguments []string, configFile string) (*Saved, error) {
-	p := lineParser{context: &cli.Context{Command: &cli.Command{Name: role.String()}}, table: defaultsTable(), rest: arguments}
-	for len(p.rest) > 0 {
-		p.parseWord(p.take())
-	}
+	p := parseArguments(role, arguments)
 	if p.wantsHelp {
 		return nil, fmt.Errorf("the flags are those of the role: see `knarr %s --help`", role)
 	}

@@ -1,6 +1,9 @@
 package options
 
-import "knarr/pkg/daemons/config"
+import (
+	"knarr/internal/controlplane/cloud/cloudparts"
+	"knarr/pkg/daemons/config"
+)
 
 func componentOptions(t *target) table {
 	return table{
@@ -28,6 +31,26 @@ func componentOptions(t *target) table {
 			name: "disable-cloud-controller", scope: serverOnly, clusterWide: true,
 			usage: "Leave nodes' addresses and provider IDs to the kubelet, or to your own cloud controller",
 			value: toggle(&t.Control.DisableCCM),
+		},
+		{
+			name: "disable-agent", scope: serverOnly,
+			usage: "Run no node on this server",
+			value: toggle(&t.Control.DisableAgent),
+		},
+		{
+			name: "disable-scheduler", scope: serverOnly,
+			usage: "Run no scheduler on this server",
+			value: toggle(&t.Control.NoScheduler),
+		},
+		{
+			name: "disable-kube-proxy", scope: serverOnly, clusterWide: true,
+			usage: "Run kube-proxy on no node, as another program serves Services",
+			value: toggle(&t.Control.DisableKubeProxy),
+		},
+		{
+			name: "kube-cloud-controller-manager-arg", hiddenAliases: []string{"kube-cloud-controller-arg"}, scope: serverOnly, clusterWide: true,
+			usage: "Setting for the built-in cloud controller: controllers, such as controllers=*,-service",
+			value: checkedArguments(&t.Control.ExtraCloudControllerArgs, cloudparts.Parse),
 		},
 		{
 			name: "kube-apiserver-arg", scope: serverOnly,

@@ -17,20 +17,7 @@ func helmOptions(t *target) table {
 		{
 			name: "helm-controller-arg", scope: serverOnly, clusterWide: true,
 			usage: "Setting for Helm jobs: default-job-image, job-tolerations or job-resources",
-			value: helmArguments(&t.Control.ExtraHelmArgs),
+			value: checkedArguments(&t.Control.ExtraHelmArgs, func(entries []string) (jobconfig.Config, error) { return jobconfig.Parse("", entries) }),
 		},
 	}
-}
-
-// helmArguments checks each entry at once, as no flag parser sees it later.
-func helmArguments(field *[]string) binding {
-	arguments := passThrough(field)
-	add := arguments.set
-	arguments.set = func(text string) error {
-		if _, err := jobconfig.Parse("", []string{text}); err != nil {
-			return err
-		}
-		return add(text)
-	}
-	return arguments
 }

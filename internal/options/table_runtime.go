@@ -1,7 +1,9 @@
 package options
 
 import (
+	"path/filepath"
 	"strings"
+	"unicode"
 
 	"knarr/internal/imagename"
 )
@@ -9,6 +11,36 @@ import (
 func runtimeOptions(t *target) table {
 	node, agent := &t.Node, &t.Node.AgentConfig
 	return table{
+		{
+			name: "container-runtime-endpoint", defaultText: "the embedded containerd",
+			usage: "CRI socket of a runtime that you run yourself",
+			value: one(socket(), &node.ContainerRuntimeEndpoint),
+		},
+		{
+			name: "image-service-endpoint", defaultText: "the runtime's",
+			usage: "CRI socket through which the kubelet pulls images",
+			value: one(socket(), &node.ImageServiceEndpoint),
+		},
+		{
+			name:  "docker",
+			usage: "Use Docker, through the host's cri-dockerd",
+			value: toggle(&node.Docker),
+		},
+		{
+			name: "selinux", env: "SELINUX", preset: "false",
+			usage: "Have containerd label containers for SELinux",
+			value: inverted(&node.DisableSELinux),
+		},
+		{
+			name:  "image-credential-provider-bin-dir",
+			usage: "Directory of the kubelet's credential provider plugins",
+			value: one(path("DIR"), &agent.ImageCredProvBinDir),
+		},
+		{
+			name:  "image-credential-provider-config",
+			usage: "Their configuration; they are used if it exists",
+			value: one(path("FILE"), &agent.ImageCredProvConfig),
+		},
 		{
 			name:  "default-runtime",
 			usage: "Runtime for pods that have no RuntimeClass",
@@ -58,5 +90,14 @@ func registryName() kind[string] {
 			return "", isNot(text, "a registry as it is written in images' names, with no https://")
 		}
 		return text, nil
+	})
+}
+
+func socket() kind[string] {
+	return textKind("SOCKET", func(text string) (string, error) {
+		if file := strings.TrimPrefix(text, "unix://"); filepath.IsAbs(file) && !strings.ContainsFunc(file, unicode.IsControl) {
+			return filepath.Clean(file), nil
+		}
+		return "", isNot(text, "a socket such as unix:///run/containerd/containerd.sock")
 	})
 }

@@ -2,18 +2,48 @@ package options
 
 import (
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 )
 
-func TestReferenceIsCurrent(t *testing.T) {
-	page, err := os.ReadFile("../../docs/configuration.md")
+func readPage(t *testing.T, name string) string {
+	page, err := os.ReadFile("../../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if fresh, err := WithReference(string(page)); err != nil || fresh != string(page) {
-		t.Errorf("docs/configuration.md is stale (%v); run: go generate ./internal/options", err)
+	return string(page)
+}
+
+func TestReferenceIsCurrent(t *testing.T) {
+	for name, tables := range References() {
+		page := readPage(t, name)
+		if fresh, err := WithReference(page, tables); err != nil || fresh != page {
+			t.Errorf("docs/%s is stale (%v); run: go generate ./internal/options", name, err)
+		}
+	}
+}
+
+func TestEveryOptionIsComparedWithK3s(t *testing.T) {
+	_, lists, _ := strings.Cut(readPage(t, "from-k3s.md"), "\n## Flags")
+	lists, _, _ = strings.Cut(lists, referenceMarker)
+	// In a table, the first column counts.
+	lists = regexp.MustCompile(`(?m)^(\|[^|]*)\|.*`).ReplaceAllString(lists, "$1")
+	var listed, offered []string
+	for _, match := range regexp.MustCompile("`--?([a-z0-9-]+)`").FindAllStringSubmatch(lists, -1) {
+		listed = append(listed, match[1])
+	}
+	for _, opt := range defaultsTable() {
+		if !opt.lacking {
+			offered = append(offered, opt.name)
+		}
+	}
+	if difference := cmp.Diff(slices.Sorted(slices.Values(offered)), slices.Sorted(slices.Values(listed))); difference != "" {
+		t.Errorf("docs/from-k3s.md must list each option once (-knarr +page):\n%s", difference)
 	}
 }
 

@@ -39,7 +39,7 @@ WantedBy=multi-user.target
 const podsUnit = `# Written by knarr install.
 [Unit]
 Description=Pods of knarr, stopped gracefully at shutdown
-After=network-online.target remote-fs.target dbus.service
+After=network-online.target remote-fs.target dbus.service containerd.service crio.service docker.service cri-docker.service
 
 [Service]
 Type=oneshot

@@ -3,8 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -20,19 +18,16 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/installed"
 	"knarr/internal/options"
+	"knarr/pkg/daemons/config"
 )
 
 func (s *survey) datastore(ctx context.Context) {
 	control := &s.InUse().Control
-	switch kind := datastore.KindOf(control); kind {
-	case datastore.SQLite:
-		s.localFiles(kind, datastore.SQLiteFile(control))
-		return
-	case datastore.EmbeddedEtcd:
-		s.localFiles(kind, filepath.Join(datastore.EtcdMemberDir(control), "snap", "db"))
-	default:
+	kind := datastore.KindOf(control)
+	if !kind.IsExternal() {
+		s.localFiles(kind, control)
 	}
-	if _, running := options.Published(s.State); !running {
+	if _, running := options.Published(s.State); !running || kind == datastore.SQLite {
 		return
 	}
 	store, err := datastore.Connect(control)
@@ -50,17 +45,13 @@ func (s *survey) datastore(ctx context.Context) {
 	}
 }
 
-func (s *survey) localFiles(kind datastore.Kind, path string) {
-	database, err := os.Stat(path)
+func (s *survey) localFiles(kind datastore.Kind, control *config.Control) {
+	path, size, err := datastore.LocalFile(control)
 	if err != nil {
 		if s.State.Running {
 			s.Fail("datastore", err.Error(), s.logStep())
 		}
 		return
-	}
-	size := database.Size()
-	if log, err := os.Stat(path + "-wal"); err == nil {
-		size += log.Size()
 	}
 	free, _, err := host.DiskSpace(path)
 	switch detail := fmt.Sprintf("%s, %s; %s free on its disk", kind, finding.Size(size), finding.Size(free)); {

@@ -15,6 +15,7 @@ import (
 
 	"knarr/internal/datadir"
 	"knarr/internal/host"
+	"knarr/internal/node/podstop"
 	"knarr/pkg/daemons/config"
 )
 
@@ -59,6 +60,12 @@ func isSandbox(node *config.Node, id string) bool {
 
 // killPods ends the programs that knarr has unpacked, and all below them.
 func (t *Teardown) killPods(ctx context.Context) {
+	if socket := t.Config.Node.AgentConfig.RuntimeSocket; t.Config.Node.HasExternalRuntime() && host.SocketAnswers(socket) == nil {
+		t.step("stop", "the pods of the runtime at "+socket, func() error {
+			_, err := podstop.All(ctx, socket)
+			return err
+		})
+	}
 	programs := filepath.Join(resolve(t.Config.Node.DataDir), "data") + "/"
 	isShim := func(p host.Process) bool {
 		return strings.HasPrefix(p.Program, programs) && strings.HasPrefix(filepath.Base(p.Program), "containerd-shim")

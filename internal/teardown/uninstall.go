@@ -10,7 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"knarr/internal/installed"
+	"knarr/internal/node/flannel"
 	"knarr/pkg/daemons/config"
 )
 
@@ -69,6 +72,11 @@ func (t *Teardown) removeWorkingFiles() {
 			t.removeShared(dir)
 		}
 		t.remove(node.Containerd.Root)
+		for _, path := range cri.Lent(node) {
+			if _, notLink := os.Readlink(path); notLink == nil || filepath.Base(path) == flannel.ConfListName {
+				t.remove(path)
+			}
+		}
 	}
 	// Its name is common enough for a directory of the user's.
 	programs := filepath.Join(node.DataDir, "data")

@@ -3,6 +3,8 @@
 package datastore
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -57,6 +59,26 @@ func EtcdDir(control *config.Control) string { return filepath.Join(control.Data
 
 // EtcdMemberDir holds all that etcd writes there.
 func EtcdMemberDir(control *config.Control) string { return filepath.Join(EtcdDir(control), "member") }
+
+// LocalFile returns the database that knarr holds, and its size with any log.
+func LocalFile(control *config.Control) (path string, size int64, err error) {
+	switch KindOf(control) {
+	case SQLite:
+		path = SQLiteFile(control)
+	case EmbeddedEtcd:
+		path = filepath.Join(EtcdMemberDir(control), "snap", "db")
+	default:
+		return "", 0, errors.New("the datastore is external")
+	}
+	database, err := os.Stat(path)
+	if err != nil {
+		return path, 0, err
+	}
+	if log, err := os.Stat(path + "-wal"); err == nil {
+		size = log.Size()
+	}
+	return path, size + database.Size(), nil
+}
 
 // EtcdClientPair identifies this host's programs to embedded etcd.
 func EtcdClientPair(control *config.Control) pki.Pair {

@@ -11,6 +11,7 @@ import (
 	"knarr/internal/args"
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
+	"knarr/internal/controlplane/hardening"
 	"knarr/internal/controlplane/servers"
 	"knarr/pkg/daemons/config"
 )
@@ -70,6 +71,7 @@ func APIServer(control *config.Control) []string {
 		"requestheader-group-headers":        "X-Remote-Group",
 		"requestheader-username-headers":     "X-Remote-User",
 	}
+	maps.Copy(defaults, hardening.Arguments(control))
 	if control.DisableCCM {
 		// Another cloud's host names need not be in the kubelets' certificates.
 		defaults["kubelet-preferred-address-types"] = "InternalIP,ExternalIP,Hostname"

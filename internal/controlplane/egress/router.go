@@ -79,6 +79,17 @@ func (r *Router) DropTunnels() {
 	}
 }
 
+// Tunnels counts the open ones of each node.
+func (r *Router) Tunnels() map[string]int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	counts := map[string]int{}
+	for node, sessions := range r.sessions {
+		counts[node] = len(sessions)
+	}
+	return counts
+}
+
 func (r *Router) sessionsOf(node string) []tunnel.Session {
 	r.mu.Lock()
 	defer r.mu.Unlock()

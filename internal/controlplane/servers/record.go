@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,19 +36,24 @@ type Server struct {
 	// is deleted soon registers another, which must not hide the deletion.
 	NodeUID types.UID
 
+	// Agentless says that it has no Node. Dismissed is then the user's word that it is to leave.
+	Agentless, Dismissed bool
 	// Node, the present one's UID, and Up are known to a Roster.
 	Node types.UID
 	Up   bool
 }
 
-// IsLeaving reports whether its Node was deleted, given the UID of the present one, if any.
-func (s Server) IsLeaving(node types.UID) bool { return s.NodeUID != "" && s.NodeUID != node }
+// IsLeaving reports whether it was dismissed or its Node was deleted, given the UID of the present one, if any.
+func (s Server) IsLeaving(node types.UID) bool {
+	return s.Dismissed || !s.Agentless && s.NodeUID != "" && s.NodeUID != node
+}
 
 func serverOf(record *corev1.ConfigMap) Server {
 	data := record.Data
 	return Server{
 		Name: strings.TrimPrefix(record.Name, recordPrefix), ID: data["id"], Version: data["version"],
 		Hosts: strings.Fields(data["hosts"]), PeerURL: data["peerURL"], NodeUID: types.UID(data["nodeUID"]),
+		Agentless: data["agentless"] == "true", Dismissed: record.Labels[recordLabel] == "leave",
 	}
 }
 
@@ -86,5 +92,7 @@ func Announce(ctx context.Context, client kubernetes.Interface, self Server) err
 	case record.Data["id"] != "" && record.Data["id"] != self.ID && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time).Abs() < nodeLeaseTime:
 		return fmt.Errorf("another server that is running is named %s too: use --node-name or --with-node-id", self.Name)
 	}
-	return write(ctx, client, self.Name, "server", map[string]string{"id": self.ID, "version": self.Version, "hosts": strings.Join(self.Hosts, " ")})
+	return write(ctx, client, self.Name, "server", map[string]string{
+		"id": self.ID, "version": self.Version, "hosts": strings.Join(self.Hosts, " "), "agentless": strconv.FormatBool(self.Agentless),
+	})
 }

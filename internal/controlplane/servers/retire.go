@@ -50,14 +50,14 @@ func (r *Roster) Retire(ctx context.Context, log *slog.Logger, release func(cont
 	return kubeclient.Reconcile(ctx, log, "the removal of a server", func() (problems error) {
 		all := r.View().Servers
 		for _, server := range all {
-			if server.Node != "" && !server.IsLeaving(server.Node) || len(all) == 1 {
+			if (server.Node != "" || server.Agentless) && !server.IsLeaving(server.Node) || len(all) == 1 {
 				delete(awaited, server.Name)
 				continue
 			}
 			if awaited[server.Name].IsZero() {
 				awaited[server.Name] = time.Now()
 			}
-			if server.NodeUID == "" && time.Since(awaited[server.Name]) < arrivalTime {
+			if !server.IsLeaving(server.Node) && server.NodeUID == "" && time.Since(awaited[server.Name]) < arrivalTime {
 				continue
 			}
 			removed, err := r.retire(ctx, server, release)

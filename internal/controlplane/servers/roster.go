@@ -73,7 +73,9 @@ func (r *Roster) View() (view View) {
 	records, _ := r.records.Lister().List(labels.Everything())
 	for _, record := range records {
 		server := serverOf(record)
-		if node, absent := r.nodes.Lister().Get(server.Name); absent == nil {
+		// Nothing tells of such a server's end.
+		server.Up = server.Agentless
+		if node, absent := r.nodes.Lister().Get(server.Name); absent == nil && !server.Agentless {
 			server.Node, server.Up = node.UID, slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 				// A kubelet that reports at all shows that its server runs, network or not.
 				return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown

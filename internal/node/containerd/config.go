@@ -68,6 +68,8 @@ type registryConfig struct {
 
 type criRuntime struct {
 	RestrictOOMScoreAdj bool   `toml:"restrict_oom_score_adj"`
+	EnableSELinux       bool   `toml:"enable_selinux"`
+	DisableAppArmor     bool   `toml:"disable_apparmor"`
 	StatsPeriod         string `toml:"stats_collect_period"`
 	CNI                 struct {
 		BinDirs          []string `toml:"bin_dirs"`
@@ -122,6 +124,7 @@ func (d *Daemon) stock() configFile {
 		plugins.Runtime.Containerd.Runtimes[handler] = d.ociRuntime(runtime)
 	}
 	plugins.Runtime.RestrictOOMScoreAdj = d.traits.NoSysResource
+	plugins.Runtime.EnableSELinux, plugins.Runtime.DisableAppArmor = !node.DisableSELinux, d.traits.UserNamespace
 	// The kubelet's own period. The default of a second wakes every shim.
 	plugins.Runtime.StatsPeriod = "10s"
 	// Another network's plugins come first, and may chain to the bundled ones.
@@ -173,10 +176,5 @@ func (d *Daemon) writeConfig(ctx context.Context) error {
 		return retry.Permanent(err)
 	}
 	content = append([]byte("# knarr rewrites this file at each start.\n"), content...)
-	if err := atomicfile.Write(node.Containerd.Config, content, 0o600); err != nil {
-		return err
-	}
-	endpoint := "unix://" + node.AgentConfig.RuntimeSocket + "\n"
-	crictl := "runtime-endpoint: " + endpoint + "image-endpoint: " + endpoint
-	return atomicfile.Write(filepath.Join(node.AgentDir(), "etc", "crictl.yaml"), []byte(crictl), 0o600)
+	return atomicfile.Write(node.Containerd.Config, content, 0o600)
 }

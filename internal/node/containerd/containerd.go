@@ -11,9 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // the plugins that make up the daemon
+	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins"
 	"github.com/containerd/containerd/v2/cmd/containerd/command"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/host"
 	"knarr/internal/payload"
 	"knarr/internal/registries"
@@ -49,6 +50,9 @@ func Prepare(ctx context.Context, log *slog.Logger, node *config.Node, traits ho
 	d := &Daemon{log: log, node: node, traits: traits, runtimes: findRuntimes()}
 	if len(d.runtimes) > 0 {
 		log.Info("found the runtimes " + strings.Join(slices.Sorted(maps.Keys(d.runtimes)), ", "))
+	}
+	if !node.DisableSELinux && !atomicfile.Exists("/sys/fs/selinux/enforce") {
+		log.Warn("--selinux has no effect until SELinux is enabled on this host")
 	}
 	d.chooseSnapshotter()
 	if err := d.loadRegistries(); err != nil {

@@ -21,7 +21,7 @@ func staticPodDir(node *config.Node) string { return filepath.Join(node.AgentDir
 
 // Kubelet returns the kubelet's arguments. Whatever a configuration file can
 // say is left to KubeletDefaults, so that users' drop-ins can override it.
-func Kubelet(node *config.Node) []string {
+func Kubelet(node *config.Node, traits host.Traits) []string {
 	agent := node.AgentConfig
 	_, extra := args.Take(agent.ExtraKubeletArgs, "config")
 	_, extra = args.Take(extra, "config-dir")
@@ -39,6 +39,9 @@ func Kubelet(node *config.Node) []string {
 	}
 	if !agent.DisableCCM {
 		defaults["cloud-provider"] = "external"
+	}
+	if traits.CredentialProviders {
+		defaults["image-credential-provider-bin-dir"], defaults["image-credential-provider-config"] = agent.ImageCredProvBinDir, agent.ImageCredProvConfig
 	}
 	if len(agent.NodeLabels) > 0 {
 		// Unlike a default, this stays beside the user's own node-labels argument.
@@ -83,6 +86,13 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 		EvictionMinimumReclaim: map[string]string{"imagefs.available": "10%", "nodefs.available": "10%"},
 		Logging:                logging,
 	}
+	defaults.ProtectKernelDefaults = ProtectsKernel(&agent)
+	if node.ImageServiceEndpoint != "" {
+		defaults.ImageServiceEndpoint = "unix://" + node.ImageServiceEndpoint
+	}
+	if agent.Rootless {
+		defaults.VolumePluginDir = filepath.Join(agent.RootDir, "volume-plugins")
+	}
 	if traits.Systemd {
 		defaults.CgroupDriver = "systemd"
 	}
@@ -90,4 +100,9 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 		defaults.Address = agent.ListenAddress.String()
 	}
 	return defaults
+}
+
+// ProtectsKernel reports whether the kubelet must leave the host's sysctls alone.
+func ProtectsKernel(agent *config.Agent) bool {
+	return agent.ProtectKernelDefaults || agent.Profile == config.ProfileCIS
 }

@@ -22,5 +22,8 @@ func KubeProxy(agent *config.Agent, traits host.Traits) []string {
 	if traits.NestedNetwork {
 		defaults["conntrack-max-per-core"] = "0"
 	}
+	if traits.UserNamespace {
+		defaults["conntrack-tcp-timeout-established"], defaults["conntrack-tcp-timeout-close-wait"] = "0s", "0s"
+	}
 	return args.Merge(defaults, agent.ExtraKubeProxyArgs)
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/join"
@@ -28,7 +29,7 @@ func credentials(node *config.Node) map[join.Certificate]credential {
 	at := func(name join.Certificate) pki.Pair { return pki.PairAt(filepath.Join(node.AgentDir(), string(name))) }
 	return map[join.Certificate]credential{
 		join.ServingKubelet:   {files: pki.Pair{Cert: agent.ServingKubeletCert, Key: agent.ServingKubeletKey}},
-		join.ClientKubelet:    {at(join.ClientKubelet), agent.KubeConfigKubelet},
+		join.ClientKubelet:    {pki.PairAt(strings.TrimSuffix(node.Certificate, ".crt")), agent.KubeConfigKubelet},
 		join.ClientKubeProxy:  {at(join.ClientKubeProxy), agent.KubeConfigKubeProxy},
 		join.ClientController: {at(join.ClientController), agent.KubeConfigK3sController},
 	}

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	confListName = "10-flannel.conflist"
+	// ConfListName is the file that knarr writes in the CNI configuration directory.
+	ConfListName = "10-flannel.conflist"
 	// defaultConfList has the form that users of flannel's own CNI plugin know.
 	defaultConfList = `{"name": "cbr0", "cniVersion": "1.0.0", "plugins": [
 		{"type": "flannel", "delegate": {"hairpinMode": true, "forceAddress": true, "isDefaultGateway": true}},

@@ -31,7 +31,8 @@ func (p *plan) tuneDevices(mtu int) (map[string]int, error) {
 			err = netlink.LinkSetMTU(link, mtu)
 		}
 		if err == nil && p.is(vxlan) {
-			err = setChecksumOffload(name, !p.node.FlannelNoChecksumOffload)
+			// No network card finishes the checksums of a rootless node's packets.
+			err = setChecksumOffload(name, !p.node.FlannelNoChecksumOffload && !p.node.AgentConfig.Rootless)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("set up %s: %w", name, err)

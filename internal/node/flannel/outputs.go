@@ -23,7 +23,7 @@ func (p *plan) writeFiles(subnets []netip.Prefix, up uplink) error {
 	}
 	return errors.Join(
 		subnet.WriteSubnetFile(subnetFile, conf, !p.node.Flannel.NoMasquerade, own.Subnet, own.IPv6Subnet, up.podMTU),
-		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, confListName), p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)))
+		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, ConfListName), p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)))
 }
 
 func (p *plan) rules(subnets []netip.Prefix, others []*corev1.Node) []firewall.Family {

@@ -70,7 +70,7 @@ func removeEarlierIPSec(node *config.Node) error {
 func Remove(ctx context.Context, node *config.Node) error {
 	generated := filepath.Join(node.AgentDir(), "etc")
 	err := errors.Join(removeEarlierIPSec(node), removeFile(wireguardKeyFile(node)),
-		removeFile(filepath.Join(generated, "cni", "net.d", confListName)))
+		removeFile(filepath.Join(generated, "cni", "net.d", ConfListName)))
 	if !node.FlannelConfOverride {
 		err = errors.Join(err, removeFile(node.FlannelConf))
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/errdefs/pkg/errgrpc"
 	"golang.org/x/sync/errgroup"
 
 	"knarr/internal/dirwatch"
@@ -26,7 +28,7 @@ const retryDelay = time.Minute
 // Run imports what is new, calls ready, and then follows the directory until ctx
 // ends. Pulls run apart, so that a slow registry delays nothing else.
 func Run(ctx context.Context, log *slog.Logger, node *config.Node, ready func()) error {
-	client, err := connect(ctx, log, node.Containerd.Address)
+	client, err := connect(ctx, log, node.AgentConfig.RuntimeSocket)
 	if err != nil {
 		return err
 	}
@@ -62,6 +64,17 @@ func Run(ctx context.Context, log *slog.Logger, node *config.Node, ready func())
 		})
 	})
 	return running.Wait()
+}
+
+// IsContainerd reports whether the socket offers containerd's own API, which Run needs.
+func IsContainerd(ctx context.Context, socket string) bool {
+	client, err := containerd.New(socket)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	_, err = client.Version(ctx)
+	return !errdefs.IsNotImplemented(errgrpc.ToNative(err))
 }
 
 func connect(ctx context.Context, log *slog.Logger, address string) (*containerd.Client, error) {

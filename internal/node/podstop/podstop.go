@@ -9,10 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	corev1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"knarr/internal/retry"
 )
@@ -32,36 +31,36 @@ const (
 func All(ctx context.Context, socket string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	conn, err := grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := cri.Dial(socket)
 	if err != nil {
 		return 0, err
 	}
 	defer conn.Close()
-	runtime := cri.NewRuntimeServiceClient(conn)
-	var pods *cri.ListPodSandboxResponse
+	runtime := runtimev1.NewRuntimeServiceClient(conn)
+	var pods *runtimev1.ListPodSandboxResponse
 	for {
 		// The service refuses until it has found its containers again.
-		pods, err = runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
+		pods, err = runtime.ListPodSandbox(ctx, &runtimev1.ListPodSandboxRequest{})
 		if err == nil {
 			break
 		} else if !retry.Pause(ctx, 100*time.Millisecond) {
 			return 0, err
 		}
 	}
-	return len(pods.Items), each(pods.Items, func(pod *cri.PodSandbox) error { return stopPod(ctx, runtime, pod.Id) })
+	return len(pods.Items), each(pods.Items, func(pod *runtimev1.PodSandbox) error { return stopPod(ctx, runtime, pod.Id) })
 }
 
-func stopPod(ctx context.Context, runtime cri.RuntimeServiceClient, id string) error {
-	filter := &cri.ContainerFilter{PodSandboxId: id, State: &cri.ContainerStateValue{State: cri.ContainerState_CONTAINER_RUNNING}}
-	running, err := runtime.ListContainers(ctx, &cri.ListContainersRequest{Filter: filter})
+func stopPod(ctx context.Context, runtime runtimev1.RuntimeServiceClient, id string) error {
+	filter := &runtimev1.ContainerFilter{PodSandboxId: id, State: &runtimev1.ContainerStateValue{State: runtimev1.ContainerState_CONTAINER_RUNNING}}
+	running, err := runtime.ListContainers(ctx, &runtimev1.ListContainersRequest{Filter: filter})
 	if err == nil {
-		err = each(running.Containers, func(container *cri.Container) error { return stopContainer(ctx, runtime, container) })
+		err = each(running.Containers, func(container *runtimev1.Container) error { return stopContainer(ctx, runtime, container) })
 	}
-	_, sandboxErr := runtime.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: id})
+	_, sandboxErr := runtime.StopPodSandbox(ctx, &runtimev1.StopPodSandboxRequest{PodSandboxId: id})
 	return errors.Join(err, sandboxErr)
 }
 
-func stopContainer(ctx context.Context, runtime cri.RuntimeServiceClient, container *cri.Container) error {
+func stopContainer(ctx context.Context, runtime runtimev1.RuntimeServiceClient, container *runtimev1.Container) error {
 	grace := maxGrace
 	if seconds, err := strconv.Atoi(container.Annotations[graceAnnotation]); err == nil && seconds < int(maxGrace.Seconds()) {
 		grace = time.Duration(seconds) * time.Second
@@ -71,13 +70,13 @@ func stopContainer(ctx context.Context, runtime cri.RuntimeServiceClient, contai
 	if json.Unmarshal([]byte(container.Annotations[preStopAnnotation]), &hook) == nil && grace > 0 {
 		if hook.Exec != nil {
 			// As with the kubelet, a hook that fails does not keep the container running.
-			_, _ = runtime.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: container.Id, Cmd: hook.Exec.Command, Timeout: int64(grace.Seconds())})
+			_, _ = runtime.ExecSync(ctx, &runtimev1.ExecSyncRequest{ContainerId: container.Id, Cmd: hook.Exec.Command, Timeout: int64(grace.Seconds())})
 		} else if hook.Sleep != nil {
 			retry.Pause(ctx, time.Duration(min(hook.Sleep.Seconds, int64(grace.Seconds())))*time.Second)
 		}
 	}
 	// The kubelet, too, always leaves two seconds.
-	_, err := runtime.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: container.Id, Timeout: max(int64(time.Until(deadline).Seconds()), 2)})
+	_, err := runtime.StopContainer(ctx, &runtimev1.StopContainerRequest{ContainerId: container.Id, Timeout: max(int64(time.Until(deadline).Seconds()), 2)})
 	return err
 }
 

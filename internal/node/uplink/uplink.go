@@ -44,6 +44,8 @@ type Uplink struct {
 
 	// several says that the cluster has more than one server.
 	several atomic.Bool
+	// Losses counts the tunnels that have ended.
+	Losses atomic.Int64
 
 	mu        sync.Mutex
 	links     map[string]*link
@@ -125,6 +127,7 @@ func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
 			err = tunnel.Serve(ctx, conn, u.node.AgentConfig.KubeletAddress().String(), u.several.Load)
 			u.setSession(l, nil)
 			end()
+			u.Losses.Add(1)
 			delay = firstRetry
 		} else if ctx.Err() == nil {
 			u.alarm(err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/options"
@@ -19,15 +20,21 @@ func main() {
 
 func run(arguments []string) error {
 	if len(arguments) != 1 {
-		return errors.New("usage: gendocs PAGE")
+		return errors.New("usage: gendocs DIR")
 	}
-	page, err := os.ReadFile(arguments[0])
-	if err != nil {
-		return err
+	for name, tables := range options.References() {
+		path := filepath.Join(arguments[0], name)
+		page, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		fresh, err := options.WithReference(string(page), tables)
+		if err == nil {
+			err = atomicfile.Write(path, []byte(fresh), 0o644)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	fresh, err := options.WithReference(string(page))
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(arguments[0], []byte(fresh), 0o644)
+	return nil
 }

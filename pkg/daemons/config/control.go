@@ -49,6 +49,16 @@ type Control struct {
 	// nodes' addresses and provider IDs.
 	DisableNPC bool
 	DisableCCM bool
+	// NoScheduler leaves the scheduler out of this server, and DisableAgent its node.
+	NoScheduler  bool
+	DisableAgent bool
+	// DisableKubeProxy leaves Services to another program, on every node.
+	DisableKubeProxy bool
+
+	// Profile is ProfileCIS or empty. The two files replace those that it brings.
+	Profile               string
+	AuditPolicyFile       string
+	PodSecurityConfigFile string
 
 	KubeConfigOutput string
 	KubeConfigMode   fs.FileMode
@@ -93,6 +103,8 @@ type Control struct {
 	ExtraAPIArgs          []string
 	ExtraControllerArgs   []string
 	ExtraSchedulerAPIArgs []string
+	// ExtraCloudControllerArgs choose among the built-in cloud controller's parts.
+	ExtraCloudControllerArgs []string
 
 	DisableHelmController bool
 	// HelmJobImage replaces the built-in image in Helm jobs.
@@ -134,6 +146,7 @@ func (c *Control) SetDefaults() {
 
 	c.Datastore.Dir = cmp.Or(c.Datastore.Dir, filepath.Join(c.ServerDir(), "db"))
 	c.Snapshots.setDefaults(c.Datastore.Dir)
+	c.EncryptSecrets = c.EncryptSecrets || c.Profile == ProfileCIS && !c.hasOwnEncryption()
 	c.EncryptProvider = cmp.Or(c.EncryptProvider, "secretbox")
 	c.CertificateLifetime = cmp.Or(c.CertificateLifetime, 365*24*time.Hour)
 	c.NoLeaderElect = c.Datastore.Endpoint == "" && !c.ClusterInit && c.JoinURL == ""

@@ -58,11 +58,14 @@ func (s *Snapshots) setDefaults(datastoreDir string) {
 	s.S3.Timeout = cmp.Or(s.S3.Timeout, 5*time.Minute)
 }
 
-func (v validator) datastore(c *Control) {
-	store, s3 := c.Datastore, c.Snapshots.S3
-	ownEncryption := slices.ContainsFunc(c.ExtraAPIArgs, func(arg string) bool {
+func (c *Control) hasOwnEncryption() bool {
+	return slices.ContainsFunc(c.ExtraAPIArgs, func(arg string) bool {
 		return strings.HasPrefix(strings.TrimLeft(arg, "-"), "encryption-provider-config")
 	})
+}
+
+func (v validator) datastore(c *Control) {
+	store, s3 := c.Datastore, c.Snapshots.S3
 	for _, rule := range []struct {
 		broken  bool
 		message string
@@ -81,7 +84,7 @@ func (v validator) datastore(c *Control) {
 		{c.ClusterResetRestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset",
 			[]string{"cluster-reset-restore-path"}},
 		{s3.Enable && s3.Bucket == "", "etcd-s3 needs etcd-s3-bucket", []string{"etcd-s3"}},
-		{c.EncryptSecrets && ownEncryption, "secrets-encryption writes the apiserver's encryption-provider-config: remove one",
+		{c.EncryptSecrets && c.hasOwnEncryption(), "secrets-encryption writes the apiserver's encryption-provider-config: remove one",
 			[]string{"secrets-encryption", "kube-apiserver-arg"}},
 	} {
 		if rule.broken {

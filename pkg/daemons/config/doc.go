@@ -12,6 +12,9 @@ const (
 	FlannelBackendWireguard = "wireguard"
 )
 
+// ProfileCIS is the value of Control.Profile and Agent.Profile that hardens a cluster.
+const ProfileCIS = "cis"
+
 // Default locations.
 const (
 	DefaultDataDir    = "/var/lib/rancher"

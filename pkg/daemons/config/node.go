@@ -17,6 +17,8 @@ type Node struct {
 	// CACerts is the PEM bundle that verifies the servers, once joined.
 	CACerts []byte
 
+	// Certificate is the .crt file that the node shows them. Its key is the .key beside it.
+	Certificate string
 	// LBServerPort is where an agent balances over the servers, on loopback.
 	LBServerPort int
 
@@ -36,7 +38,16 @@ type Node struct {
 	FlannelMTU               int
 	FlannelNoChecksumOffload bool
 
+	// ContainerRuntimeEndpoint is the socket of a runtime to use in place of the embedded
+	// containerd, and Docker stands for that of cri-dockerd.
+	ContainerRuntimeEndpoint string
+	Docker                   bool
+	// ImageServiceEndpoint is the socket through which images are pulled, if it is another.
+	ImageServiceEndpoint string
+
 	Containerd Containerd
+	// DisableSELinux keeps containerd from labelling containers.
+	DisableSELinux bool
 	// DefaultRuntime runs the pods that have no RuntimeClass.
 	DefaultRuntime string
 	// Images is the directory of image archives to import.
@@ -87,9 +98,10 @@ type Agent struct {
 	ClusterDNSs   []netip.Addr
 	ClusterDomain string
 	// So do these.
-	IPSECPSK   string
-	DisableCCM bool
-	DisableNPC bool
+	IPSECPSK         string
+	DisableCCM       bool
+	DisableNPC       bool
+	DisableKubeProxy bool
 
 	// StrongSwanDir holds the ipsec backend's configuration and sockets.
 	StrongSwanDir string
@@ -117,6 +129,15 @@ type Agent struct {
 	KubeConfigKubeProxy     string
 	KubeConfigK3sController string
 
+	// Rootless runs all of knarr in an ordinary user's namespaces.
+	Rootless bool
+	// ProtectKernelDefaults has the kubelet refuse sysctls that it would otherwise set. Profile implies it.
+	ProtectKernelDefaults bool
+	Profile               string
+	// The kubelet's image credential providers are used if both of these exist.
+	ImageCredProvBinDir string
+	ImageCredProvConfig string
+
 	ExtraKubeletArgs   []string
 	ExtraKubeProxyArgs []string
 }
@@ -132,6 +153,7 @@ func (n *Node) SetDefaults() {
 	n.FlannelConfOverride = n.FlannelConfOverride || n.FlannelConf != generatedConf
 	for field, name := range map[*string]string{
 		&agent.StrongSwanDir:           "strongswan",
+		&n.Certificate:                 "client-kubelet.crt",
 		&n.Images:                      "images",
 		&n.Containerd.Root:             "containerd",
 		&n.Containerd.Opt:              "containerd/opt",
@@ -151,7 +173,12 @@ func (n *Node) SetDefaults() {
 
 	setDefault(&agent.NodeConfigPath, "/etc/rancher/node")
 	setDefault(&agent.RootDir, "/var/lib/kubelet")
-	setDefault(&agent.RuntimeSocket, n.Containerd.Address)
+	if n.Docker {
+		setDefault(&agent.RuntimeSocket, "/run/cri-dockerd.sock")
+	}
+	setDefault(&agent.RuntimeSocket, cmp.Or(n.ContainerRuntimeEndpoint, n.Containerd.Address))
+	setDefault(&agent.ImageCredProvBinDir, "/var/lib/rancher/credentialprovider/bin")
+	setDefault(&agent.ImageCredProvConfig, "/var/lib/rancher/credentialprovider/config.yaml")
 	setDefault(&agent.PauseImage, "localhost/knarr/pause:builtin")
 	setDefault(&agent.Snapshotter, "overlayfs")
 	setDefault(&agent.PrivateRegistry, "/etc/rancher/knarr/registries.yaml")
@@ -170,18 +197,21 @@ func (n *Node) setCNIDefaults() {
 	agent := &n.AgentConfig
 	n.NoFlannel = n.NoFlannel || n.FlannelBackend == FlannelBackendNone
 	agent.CNIPlugin = !n.NoFlannel
-	if agent.CNIPlugin {
+	if agent.CNIPlugin && !n.HasExternalRuntime() {
 		setDefault(&agent.CNIBinDir, filepath.Join(n.DataDir, "data", "cni"))
 		setDefault(&agent.CNIConfDir, filepath.Join(n.AgentDir(), "etc", "cni", "net.d"))
 		return
 	}
-	// Other networks install themselves in the standard places.
+	// Other networks install themselves in the standard places, and other runtimes look there.
 	setDefault(&agent.CNIBinDir, "/opt/cni/bin")
 	setDefault(&agent.CNIConfDir, "/etc/cni/net.d")
 }
 
 // AgentDir is the part of the data directory that every node has.
 func (n *Node) AgentDir() string { return filepath.Join(n.DataDir, "agent") }
+
+// HasExternalRuntime reports whether the embedded containerd is left out.
+func (n *Node) HasExternalRuntime() bool { return n.Docker || n.ContainerRuntimeEndpoint != "" }
 
 // KubeletAddress is where programs on the node reach its kubelet.
 func (a *Agent) KubeletAddress() netip.Addr {

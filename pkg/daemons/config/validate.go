@@ -15,6 +15,7 @@ func Validate(control *Control, node *Node, report func(message string, options 
 	v := validator{report}
 	nodeIPs := node.AgentConfig.NodeIPs
 	v.onePerFamily("node-ip", nodeIPs)
+	v.modes(control, node)
 	if control == nil {
 		v.joining(node)
 		return

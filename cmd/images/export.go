@@ -1,0 +1,34 @@
+package images
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/payload"
+)
+
+func export(c *cli.Context) error {
+	if c.NArg() > 1 {
+		return errors.New("name one directory")
+	}
+	archives, err := payload.Images()
+	if err != nil {
+		return err
+	}
+	for _, archive := range archives {
+		path := filepath.Join(c.Args().First(), "knarr-"+archive.Name+".tar")
+		content, err := archive.Open()
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(atomicfile.WriteFrom(path, content, 0o644), content.Close()); err != nil {
+			return err
+		}
+		fmt.Fprintln(c.App.Writer, path)
+	}
+	return nil
+}

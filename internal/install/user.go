@@ -1,0 +1,156 @@
+package install
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"knarr/internal/atomicfile"
+	"knarr/internal/datadir"
+	"knarr/internal/home"
+	"knarr/internal/options"
+	"knarr/internal/release"
+	"knarr/internal/rootless"
+	"knarr/internal/upgrade"
+	"knarr/internal/version"
+)
+
+const userUnit = `# Written by knarr install --rootless. To change it, use: systemctl --user edit knarr
+[Unit]
+Description=knarr %[1]s, rootless
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+NotifyAccess=all
+ExecStart="%%h/.local/bin/knarr" %[1]s --rootless
+%[2]sKillMode=mixed
+Delegate=yes
+TasksMax=infinity
+TimeoutStartSec=0
+Restart=always
+RestartSec=5s
+
+[Install]
+WantedBy=default.target
+`
+
+func userSystemctl(ctx context.Context, arguments ...string) error {
+	cmd := exec.CommandContext(ctx, "systemctl", append([]string{"--user"}, arguments...)...)
+	cmd.Env = append(os.Environ(), "XDG_RUNTIME_DIR="+filepath.Dir(home.RunDir()))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("systemctl --user %s: %w: %s", strings.Join(arguments, " "), err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// ForUser installs, reconfigures or upgrades an ordinary user's rootless knarr.
+func ForUser(ctx context.Context, out io.Writer, arguments []string) error {
+	given, err := readSettings(arguments)
+	if err := errors.Join(err, given.checkForUser(), rootless.Check()); err != nil {
+		return err
+	}
+	i := &installer{settings: given, Installation: &upgrade.Installation{}}
+	if unit, _ := os.ReadFile(home.Unit()); bytes.Contains(unit, []byte(" agent --rootless")) {
+		i.earlier.Service.Role = options.Agent.String()
+	}
+	if err := i.chooseRole(); err != nil {
+		return err
+	}
+	saved, err := options.Save(i.Role, i.arguments, "")
+	if err != nil {
+		return err
+	} else if saved.ConfigFile != home.ConfigFile() {
+		return fmt.Errorf("a user's service reads %s: put the settings there, and leave out --config", home.ConfigFile())
+	}
+	for _, warning := range saved.Warnings {
+		fmt.Fprintln(out, "warning:", warning)
+	}
+	if err := writeUserFiles(i.Role, saved); err != nil {
+		return err
+	}
+	if err := startForUser(ctx, out, given); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "knarr %s is installed as %s. To have it run while you are logged out: sudo loginctl enable-linger %d\n", version.Number(), home.Binary(), os.Getuid())
+	return nil
+}
+
+func (s settings) checkForUser() error {
+	if s.name+s.binDir+s.unitDir+s.unitType+s.symlink != "" || s.readOnly {
+		return errors.New("of the INSTALL_KNARR_ variables that place the service and the programs, none applies to --rootless")
+	}
+	return nil
+}
+
+func writeUserFiles(role options.Role, saved *options.Saved) error {
+	var proxies string
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); isForService(name) {
+			proxies += "Environment=" + strings.ReplaceAll(strconv.Quote(variable), "%", "%%") + "\n"
+		}
+	}
+	if saved.Content != nil {
+		if err := atomicfile.Write(saved.DropIn, saved.Content, 0o600); err != nil {
+			return err
+		}
+	}
+	return errors.Join(upgrade.CopyBinary(release.Self, home.Binary()), atomicfile.Write(home.Unit(), fmt.Appendf(nil, userUnit, role, proxies), 0o600))
+}
+
+func startForUser(ctx context.Context, out io.Writer, given settings) error {
+	steps := [][]string{{"daemon-reload"}}
+	if !given.skipEnable {
+		steps = append(steps, []string{"enable", "knarr"})
+	}
+	if !given.skipStart {
+		fmt.Fprintln(out, "Starting it, and waiting until the node is Ready")
+		steps = append(steps, []string{"restart", "knarr"})
+	}
+	ctx, cancel := context.WithTimeout(ctx, given.timeout)
+	defer cancel()
+	for _, step := range steps {
+		if err := userSystemctl(ctx, step...); err != nil {
+			return fmt.Errorf("%w\nIt keeps trying: see journalctl --user -eu knarr", err)
+		}
+	}
+	return nil
+}
+
+// UninstallForUser removes what ForUser has made. Its pods end with it.
+func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) error {
+	doomed := []string{home.Unit(), home.Binary()}
+	if purge {
+		cfg, _, err := options.Load(options.Server, home.ConfigFile(), "")
+		if !cfg.Node.AgentConfig.Rootless {
+			return fmt.Errorf("the data directory is not certain, so nothing was removed: %w", cmp.Or(err, errors.New(home.ConfigFile()+".d no longer says rootless")))
+		}
+		if datadir.Formats(cfg.Node.DataDir)["agent"] != 0 {
+			for _, part := range []string{"server", "agent", "data", "storage"} {
+				doomed = append(doomed, filepath.Join(cfg.Node.DataDir, part))
+			}
+		}
+		doomed = append(doomed, cfg.Control.KubeConfigOutput, home.ConfigDir())
+	}
+	if dryRun {
+		fmt.Fprintln(out, "would stop the service, and remove", strings.Join(doomed, " "))
+		return nil
+	}
+	fmt.Fprintln(out, "stop the service, and remove", strings.Join(doomed, " "))
+	if err := userSystemctl(ctx, "disable", "--now", "knarr"); err != nil {
+		return err
+	}
+	// Pods' files belong to the user's subordinate ids.
+	if output, err := exec.CommandContext(ctx, "rootlesskit", append([]string{"rm", "-rf", "--"}, doomed...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return userSystemctl(ctx, "daemon-reload")
+}

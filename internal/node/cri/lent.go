@@ -1,0 +1,61 @@
+package cri
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"knarr/internal/atomicfile"
+	"knarr/pkg/daemons/config"
+)
+
+// lentFile lists what knarr has put in an external runtime's directories.
+func lentFile(node *config.Node) string {
+	return filepath.Join(node.AgentDir(), "etc", "lent-to-runtime.json")
+}
+
+// Lent returns that list.
+func Lent(node *config.Node) (paths []string) {
+	text, _ := os.ReadFile(lentFile(node))
+	// With no list, nothing is taken back.
+	_ = json.Unmarshal(text, &paths)
+	return paths
+}
+
+// Lend links the bundled CNI plugins that the runtime lacks, and notes them with the
+// network's configuration file. It takes back whatever is no longer needed.
+func Lend(node *config.Node, confFile string) error {
+	earlier, own := Lent(node), filepath.Join(node.DataDir, "data", "cni")
+	links := map[string]string{}
+	var lent []string
+	if agent := node.AgentConfig; node.HasExternalRuntime() && agent.CNIPlugin {
+		lent = append(lent, filepath.Join(agent.CNIConfDir, confFile))
+		plugins, err := os.ReadDir(own)
+		if err != nil {
+			return err
+		}
+		for _, plugin := range plugins {
+			path, target := filepath.Join(agent.CNIBinDir, plugin.Name()), filepath.Join(own, plugin.Name())
+			if present, _ := os.Readlink(path); present == target || !atomicfile.Exists(path) {
+				lent, links[path] = append(lent, path), target
+			}
+		}
+	}
+	if len(earlier)+len(lent) == 0 {
+		return nil
+	}
+	for _, path := range earlier {
+		// A plugin that is no link any more has been installed over knarr's.
+		if _, notLink := os.Readlink(path); !slices.Contains(lent, path) && (notLink == nil || filepath.Base(path) == confFile) {
+			os.Remove(path)
+		}
+	}
+	text, err := json.Marshal(lent)
+	err = errors.Join(err, atomicfile.Write(lentFile(node), text, 0o600))
+	for path, target := range links {
+		err = errors.Join(err, atomicfile.Symlink(target, path))
+	}
+	return err
+}

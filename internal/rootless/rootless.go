@@ -1,0 +1,98 @@
+// Package rootless runs knarr in an ordinary user's namespaces, which the host's rootlesskit makes.
+// Inside them the usual paths lead to the user's files, so the rest of knarr need not know.
+package rootless
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"knarr/internal/home"
+	"knarr/internal/host"
+	"knarr/internal/memfile"
+)
+
+// Child names the command that runs inside.
+const Child = "rootless"
+
+// network is outside the default ranges for pods and Services, and QEMU's and VirtualBox's 10.0.2.0/24.
+const network = "10.41.0.0/24"
+
+// Enter turns this process into rootlesskit, whose child gets input. It returns only on failure.
+func Enter(input []byte) error {
+	self, err := os.Executable()
+	if err := errors.Join(err, Check()); err != nil {
+		return err
+	}
+	if pid := runningChild(); pid != "" {
+		return fmt.Errorf("another knarr of this user's (process %s) is running: stop it first", pid)
+	}
+	note, err := memfile.Data("configuration", bytes.NewReader(input))
+	if err != nil {
+		return err
+	}
+	defer note.Close()
+	// Arguments would show tokens to every user.
+	_, err = note.Seek(0, io.SeekStart)
+	if err := errors.Join(err, unix.Dup3(int(note.Fd()), 0, 0), os.MkdirAll(home.RunDir(), 0o700)); err != nil {
+		return err
+	}
+	command := []string{
+		"rootlesskit", "--state-dir=" + home.RunDir(), "--net=slirp4netns", "--cidr=" + network, "--disable-host-loopback", "--port-driver=builtin",
+		"--copy-up=/etc", "--copy-up=/run", "--copy-up=/var/lib", "--propagation=rslave", "--pidns", "--cgroupns", "--evacuate-cgroup2=init",
+		self, "child", Child,
+	}
+	if !ownsCgroup() {
+		command = append([]string{"systemd-run", "--user", "--scope", "--quiet", "--property=Delegate=yes"}, command...)
+	}
+	return become(command)
+}
+
+func become(command []string) error {
+	path, err := exec.LookPath(command[0])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(path, command, append(os.Environ(), "XDG_RUNTIME_DIR="+filepath.Dir(home.RunDir())))
+}
+
+// ownsCgroup holds in a unit of its own, and not in a login's or a terminal's.
+func ownsCgroup() bool {
+	procs := filepath.Join("/sys/fs/cgroup", strings.TrimPrefix(read("/proc/self/cgroup"), "0::"), "cgroup.procs")
+	return read(procs) == strconv.Itoa(os.Getpid()) && unix.Access(procs, unix.W_OK) == nil
+}
+
+// runningChild goes by rootlesskit's socket, since the file outlasts a kill.
+func runningChild() string {
+	if host.SocketAnswers(apiSocket()) != nil {
+		return ""
+	}
+	return read(filepath.Join(home.RunDir(), "child_pid"))
+}
+
+func apiSocket() string { return filepath.Join(home.RunDir(), "api.sock") }
+
+// Visit runs a command inside the namespaces of the user's running knarr, in place
+// of this process. It returns nil if there is none.
+func Visit(arguments []string) error {
+	if os.Geteuid() == 0 || runningChild() == "" {
+		return nil
+	}
+	self, selfErr := os.Executable()
+	dir, err := os.Getwd()
+	if err := errors.Join(selfErr, err); err != nil {
+		return err
+	}
+	return become(append([]string{
+		"nsenter", "--target=" + runningChild(), "--user", "--preserve-credentials", "--mount", "--net", "--pid", "--cgroup", "--wd=" + dir, self,
+	}, arguments...))
+}
