@@ -59,6 +59,7 @@ linters:
           deny:
             - {pkg: knarr/internal/controlplane, desc: &node "a node reaches the control plane only over the network, even on a server"}
             - {pkg: knarr/pkg/cluster, desc: *node}
+            - {pkg: knarr/internal/cluster/, desc: *node}
             - {pkg: knarr/pkg/deploy, desc: *node}
         control-plane:
           files: ["${base-path}/internal/controlplane/**"]

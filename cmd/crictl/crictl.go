@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"knarr/internal/memfile"
+	"knarr/internal/node/cri"
 	"knarr/internal/payload"
 	"knarr/internal/runstate"
 	"knarr/pkg/daemons/config"

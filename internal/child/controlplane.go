@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"runtime/metrics"
 	"slices"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/kubeclient"
 	"knarr/internal/logging"
+	"knarr/internal/metrics"
 	"knarr/internal/options"
 	"knarr/internal/retry"
 	"knarr/internal/upstream/apiserver"

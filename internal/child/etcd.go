@@ -7,19 +7,19 @@ import (
 	"time"
 
 	"knarr/internal/cluster/etcd"
+	"knarr/internal/cluster/lifecycle"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/pki"
 	"knarr/internal/supervisor"
 	"knarr/internal/token"
-	"knarr/pkg/cluster"
 )
 
 // etcd is a process of its own, so that its vote outlasts the apiserver's restarts.
 func (p *process) etcd(ctx context.Context) error {
 	agent := p.Node.AgentConfig
 	member := etcd.Member{Log: p.log, Zap: p.upstream.Zap(), Control: &p.Control, Name: agent.NodeName, Address: agent.NodeIP}
-	if err := cluster.InitEtcd(ctx, p.log, &p.Control); err != nil {
+	if err := lifecycle.InitEtcd(ctx, p.log, &p.Control); err != nil {
 		return err
 	}
 	if err := member.EnsureCertificates(); err != nil {

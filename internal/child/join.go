@@ -5,9 +5,9 @@ import (
 	"errors"
 	"os"
 	"reflect"
-	"runtime/metrics"
 
 	"knarr/internal/kubeclient"
+	"knarr/internal/metrics"
 	"knarr/internal/node/enroll"
 	"knarr/internal/node/uplink"
 	"knarr/internal/pki"

@@ -3,12 +3,12 @@ package child
 import (
 	"context"
 	"fmt"
-	"runtime/metrics"
 
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"knarr/internal/host"
 	"knarr/internal/kubeclient"
+	"knarr/internal/metrics"
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/flannel"
 	"knarr/internal/node/ownports"

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"sync"
 
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"knarr/internal/atomicfile"
 	"knarr/internal/logging"
+	"knarr/internal/node/cri"
 	"knarr/internal/node/flannel"
 	"knarr/internal/node/images"
 	"knarr/internal/payload"

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"knarr/internal/cluster/datastore"
+	"knarr/internal/cluster/lifecycle"
 	"knarr/internal/cluster/snapshot"
 	"knarr/internal/cluster/vault"
 	"knarr/internal/controlplane/credentials"
@@ -15,7 +16,6 @@ import (
 	"knarr/internal/pki"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
-	"knarr/pkg/cluster"
 )
 
 // longestRun is well within the life of the certificate that the apiserver makes for itself.
@@ -51,7 +51,7 @@ func (c *plane) follow(ctx context.Context, state vault.State) error {
 			return fmt.Errorf("this server keeps its old settings, and could not start again: %w", err)
 		}
 	}
-	if err := cluster.Install(c.log, &c.Control, state); err != nil {
+	if err := lifecycle.Install(c.log, &c.Control, state); err != nil {
 		return err
 	}
 	switch err := c.checkSettings(state); {

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"knarr/internal/node/daemonargs"
 	"os/exec"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"knarr/internal/datadir"
 	"knarr/internal/finding"
 	"knarr/internal/host"
+	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/flannel"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"

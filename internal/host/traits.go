@@ -4,11 +4,11 @@ package host
 import (
 	"errors"
 	"fmt"
-	"github.com/moby/sys/userns"
 	"os"
 	"os/exec"
 	"regexp"
 
+	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/version"
 )

@@ -9,18 +9,18 @@ import (
 	"knarr/internal/child"
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/etcd"
+	"knarr/internal/cluster/lifecycle"
 	"knarr/internal/join"
 	"knarr/internal/logging/upstreamlog"
 	"knarr/internal/retry"
 	"knarr/internal/token"
 	"knarr/internal/version"
-	"knarr/pkg/cluster"
 )
 
 // enterCluster completes the configuration with what the cluster has agreed on.
 func (l *launcher) enterCluster(ctx context.Context) error {
 	control := &l.spec.Control
-	mustJoin, err := cluster.Prepare(l.log, control)
+	mustJoin, err := lifecycle.Prepare(l.log, control)
 	if err == nil {
 		err = recordVersion(control)
 	}
@@ -50,16 +50,16 @@ func (l *launcher) joinServers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if step := version.MinorsBetween(offer.Version, version.Number()); step > 1 || step < -1 {
+	if version.IsTooFar(offer.Version) {
 		return fmt.Errorf("%s runs %s, and servers may differ by one minor version: install that one", control.JoinURL, offer.Version)
 	}
-	return cluster.Join(l.log, control, offer)
+	return lifecycle.Join(l.log, control, offer)
 }
 
 func (l *launcher) reset(ctx context.Context) error {
 	upstream := upstreamlog.New(ctx, l.log, "datastore", l.spec.Log.Debug)
 	upstream.CaptureLogrus()
-	return cluster.Reset(ctx, etcd.Member{
+	return lifecycle.Reset(ctx, etcd.Member{
 		Log: l.log, Zap: upstream.Zap(), Control: &l.spec.Control,
 		Name: l.spec.Node.AgentConfig.NodeName, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}),
 	})

@@ -86,7 +86,7 @@ func recordVersion(control *config.Control) error {
 	path := filepath.Join(control.ServerDir(), "version")
 	content, _ := os.ReadFile(path)
 	last := strings.TrimSpace(string(content))
-	if step := version.MinorsBetween(last, version.Number()); step > 1 || step < -1 {
+	if version.IsTooFar(last) {
 		return fmt.Errorf("%s last ran here (see %s), and %s is more than one minor version from it: install each in turn", last, path, version.Number())
 	}
 	return atomicfile.Write(path, []byte(version.Number()+"\n"), 0o600)

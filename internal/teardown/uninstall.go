@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"knarr/internal/installed"
+	"knarr/internal/node/cri"
 	"knarr/internal/node/flannel"
 	"knarr/pkg/daemons/config"
 )

@@ -35,6 +35,12 @@ func MinorsBetween(from, to string) int {
 	return 1000*(int(b.Major())-int(a.Major())) + int(b.Minor()) - int(a.Minor())
 }
 
+// IsTooFar reports whether another version is more than one minor version from this, and so cannot share its data.
+func IsTooFar(other string) bool {
+	step := MinorsBetween(other, Number())
+	return step > 1 || step < -1
+}
+
 // Compare orders two of knarr's versions. One that cannot be read is the oldest.
 func Compare(a, b string) int {
 	numbers := func(text string) (all []int) {

@@ -9,8 +9,6 @@ import (
 	"knarr/test/lab"
 )
 
-const lean = "--disable=coredns,metrics-server"
-
 func TestServersWithNoNode(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"knarr/test/lab"
+	"knarr/test/vm"
 )
 
 // user runs commands as one would after logging in.

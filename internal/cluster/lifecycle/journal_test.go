@@ -1,4 +1,4 @@
-package cluster
+package lifecycle
 
 import (
 	"encoding/json"

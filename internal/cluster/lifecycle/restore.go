@@ -1,4 +1,4 @@
-package cluster
+package lifecycle
 
 import (
 	"context"
@@ -37,7 +37,7 @@ func Restore(ctx context.Context, log *slog.Logger, control *config.Control, giv
 	if err != nil {
 		return err
 	}
-	if step := version.MinorsBetween(archive.Version, version.Number()); step > 1 || step < -1 {
+	if version.IsTooFar(archive.Version) {
 		return fmt.Errorf("%s took this snapshot, which is more than one minor version away: restore it with that version, and upgrade from there", archive.Version)
 	}
 	content, err := archive.Verify(knownSecrets(control)...)
