@@ -63,6 +63,9 @@ func tools() []tool {
 }
 
 func run(arguments []string) error {
+	if name := filepath.Base(arguments[0]); slices.ContainsFunc(tools(), func(t tool) bool { return t.name == name }) {
+		arguments = slices.Concat([]string{"knarr", name}, arguments[1:])
+	}
 	// These work on a running knarr's private files, which a rootless one has in its namespaces.
 	if len(arguments) > 1 && slices.Contains([]string{"status", "snapshot", "etcd-snapshot", "token", "certificate", "secrets-encrypt", "addon", "check", "crictl", "ctr"}, arguments[1]) {
 		if err := rootless.Visit(arguments[1:]); err != nil {
@@ -70,9 +73,6 @@ func run(arguments []string) error {
 		}
 	}
 	for _, tool := range tools() {
-		if filepath.Base(arguments[0]) == tool.name {
-			return tool.run(arguments[1:])
-		}
 		if len(arguments) > 1 && arguments[1] == tool.name {
 			return tool.run(arguments[2:])
 		}

@@ -3,11 +3,9 @@ package stop
 
 import (
 	"errors"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/atomicfile"
 	"knarr/internal/command"
 	"knarr/internal/home"
 	"knarr/internal/install"
@@ -43,7 +41,7 @@ func UninstallCommand() *cli.Command {
 	})
 	asRoot := uninstall.Action
 	uninstall.Action = func(c *cli.Context) error {
-		if os.Geteuid() == 0 || !atomicfile.Exists(home.Unit()) {
+		if !home.HasKnarr() {
 			return asRoot(c)
 		}
 		if c.Args().Present() || c.IsSet("data-dir") || c.IsSet("config") {

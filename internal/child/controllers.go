@@ -65,7 +65,12 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 		{"node-names", true, func(ctx context.Context) error { return nodenames.New(client).Run(ctx, c.log, shared) }},
 		{"cloud", !control.DisableCCM && parts.Nodes, func(ctx context.Context) error { return cloud.Run(ctx, c.log, client, shared) }},
 		{"node-hosts", !control.NoCoreDNS, func(ctx context.Context) error { return nodehosts.Run(ctx, c.log, client, shared) }},
-		{config.AddonServiceLB, parts.Services, func(ctx context.Context) error { return servicelb.Run(ctx, c.log, client, shared, control) }},
+		{config.AddonServiceLB, true, func(ctx context.Context) error {
+			if !parts.Services || control.Disabled(config.AddonServiceLB) {
+				return servicelb.Withdraw(ctx, c.log, client)
+			}
+			return servicelb.Run(ctx, c.log, client, shared, control)
+		}},
 		{config.AddonLocalStorage, !control.Disabled(config.AddonLocalStorage), func(ctx context.Context) error {
 			return localpath.Run(ctx, client, shared, c.router.DialService)
 		}},

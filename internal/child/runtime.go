@@ -35,12 +35,13 @@ func (p *process) adoptExternalRuntime(components *group) error {
 	if len(runtime.CNI.PluginDirs) > 0 {
 		agent.CNIConfDir, agent.CNIBinDir = runtime.CNI.PluginConfDir, runtime.CNI.PluginDirs[0]
 	}
+	p.Traits.RuntimeCgroupDriver = runtime.CgroupDriver
 	p.log.Info(fmt.Sprintf("using %s at %s, with its own pause image and registry settings", runtime.Name, agent.RuntimeSocket))
 	if atomicfile.Exists(agent.PrivateRegistry) {
 		p.log.Warn(agent.PrivateRegistry + " is for the embedded containerd: put those settings in your runtime's")
 	}
 	if err := cri.Lend(node, flannel.ConfListName); err != nil {
-		return err
+		return retry.Permanent(err)
 	}
 	return p.supplyImages(components, runtime)
 }

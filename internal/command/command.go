@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/rest"
 
+	"knarr/internal/home"
 	"knarr/internal/kubeclient"
 	"knarr/pkg/daemons/config"
 )
@@ -80,6 +81,9 @@ func (c ExitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 
 // NeedRoot fails for any other user, and gives root its usual PATH.
 func NeedRoot(c *cli.Context) error {
+	if home.HasKnarr() {
+		return fmt.Errorf("knarr %s does not work on your rootless knarr now: see systemctl --user status knarr. For the system's knarr, use sudo", c.Command.Name)
+	}
 	if os.Geteuid() != 0 {
 		return fmt.Errorf("knarr %s needs root: run it with sudo", c.Command.Name)
 	}

@@ -60,14 +60,26 @@ func (e *exam) ports() {
 		e.Pass(topic, "knarr is running and holds its own")
 		return
 	}
-	needed := []port{{10248, "tcp"}, {10249, "tcp"}, {10250, "tcp"}, {10256, "tcp"}, {e.node.LBServerPort, "tcp"}}
-	if e.Role == options.Server {
-		needed = append(needed[:4], port{e.Config.Control.ListenPort, "tcp"}, port{10257, "tcp"}, port{10259, "tcp"})
+	control, isServer := &e.Config.Control, e.Role == options.Server
+	var needed []port
+	for _, use := range []struct {
+		runs    bool
+		numbers []int
+	}{
+		{!control.DisableAgent, []int{10248, 10250}},
+		{!control.DisableAgent && !control.DisableKubeProxy, []int{10249, 10256}},
+		{!isServer, []int{e.node.LBServerPort}},
+		{isServer, []int{control.ListenPort, 10257}},
+		{isServer && !control.NoScheduler, []int{10259}},
+		{e.runsEtcd(), []int{2379, 2380}},
+	} {
+		for _, number := range use.numbers {
+			if use.runs {
+				needed = append(needed, port{number, "tcp"})
+			}
+		}
 	}
-	if e.runsEtcd() {
-		needed = append(needed, port{2379, "tcp"}, port{2380, "tcp"})
-	}
-	if !flannel.IsSetUp() {
+	if !control.DisableAgent && !flannel.IsSetUp() {
 		needed = append(needed, e.tunnelPorts()...)
 	}
 	if taken := slices.DeleteFunc(needed, isFree); len(taken) > 0 {

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"knarr/internal/atomicfile"
 )
 
 func below(variable, usual string, names ...string) string {
@@ -37,4 +40,9 @@ func Binary() string { return below("", ".local", "bin", "knarr") }
 // RunDir holds rootlesskit's state.
 func RunDir() string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", os.Getuid())), "knarr")
+}
+
+// HasKnarr reports whether this is an ordinary user with a knarr of their own, installed or run by hand.
+func HasKnarr() bool {
+	return os.Geteuid() != 0 && slices.ContainsFunc([]string{Unit(), DataDir(), ConfigDir()}, atomicfile.Exists)
 }

@@ -36,6 +36,8 @@ type Traits struct {
 	PacketFilter  PacketFilter
 	// CredentialProviders means that the kubelet's are installed. Detect does not look for them.
 	CredentialProviders bool
+	// RuntimeCgroupDriver is that of an external runtime, if it is known. Detect does not ask.
+	RuntimeCgroupDriver string
 }
 
 // Detect examines the host, and fails if it cannot run a node.

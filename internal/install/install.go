@@ -80,9 +80,7 @@ func (i *installer) apply(ctx context.Context) error {
 	if !upgrading {
 		i.Version = version.Number()
 	}
-	if len(i.saved.Dropped) > 0 {
-		fmt.Fprintln(i.Out, "No longer set, as the new arguments lack them:", strings.Join(i.saved.Dropped, ", "))
-	}
+	reportDropped(i.Out, i.saved)
 	fmt.Fprintf(i.Out, "Setting up the %s service %s\n", i.Service.Init, i.Service.Name)
 	changed, undo, err := i.writeFiles(ctx)
 	if err == nil && !upgrading && !i.readOnly {
@@ -144,5 +142,11 @@ func (i *installer) sayWhatIsNext() {
 		fmt.Fprintf(i.Out, "\nknarr %s is running. Next:\n  sudo %s get nodes\n  sudo knarr token join    # prints the line that adds a node\n", version.Number(), kubectl)
 	default:
 		fmt.Fprintf(i.Out, "\nknarr %s is running, and the node %s has joined. Next:\n  sudo knarr status\n", version.Number(), runstate.Read().NodeName)
+	}
+}
+
+func reportDropped(out io.Writer, saved *options.Saved) {
+	if len(saved.Dropped) > 0 {
+		fmt.Fprintln(out, "No longer set, as the new arguments lack them:", strings.Join(saved.Dropped, ", "))
 	}
 }

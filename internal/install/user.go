@@ -2,7 +2,6 @@ package install
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"strings"
 
 	"knarr/internal/atomicfile"
-	"knarr/internal/datadir"
 	"knarr/internal/home"
 	"knarr/internal/options"
 	"knarr/internal/release"
@@ -74,6 +72,7 @@ func ForUser(ctx context.Context, out io.Writer, arguments []string) error {
 	for _, warning := range saved.Warnings {
 		fmt.Fprintln(out, "warning:", warning)
 	}
+	reportDropped(out, saved)
 	if err := writeUserFiles(i.Role, saved); err != nil {
 		return err
 	}
@@ -123,34 +122,4 @@ func startForUser(ctx context.Context, out io.Writer, given settings) error {
 		}
 	}
 	return nil
-}
-
-// UninstallForUser removes what ForUser has made. Its pods end with it.
-func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) error {
-	doomed := []string{home.Unit(), home.Binary()}
-	if purge {
-		cfg, _, err := options.Load(options.Server, home.ConfigFile(), "")
-		if !cfg.Node.AgentConfig.Rootless {
-			return fmt.Errorf("the data directory is not certain, so nothing was removed: %w", cmp.Or(err, errors.New(home.ConfigFile()+".d no longer says rootless")))
-		}
-		if datadir.Formats(cfg.Node.DataDir)["agent"] != 0 {
-			for _, part := range []string{"server", "agent", "data", "storage"} {
-				doomed = append(doomed, filepath.Join(cfg.Node.DataDir, part))
-			}
-		}
-		doomed = append(doomed, cfg.Control.KubeConfigOutput, home.ConfigDir())
-	}
-	if dryRun {
-		fmt.Fprintln(out, "would stop the service, and remove", strings.Join(doomed, " "))
-		return nil
-	}
-	fmt.Fprintln(out, "stop the service, and remove", strings.Join(doomed, " "))
-	if err := userSystemctl(ctx, "disable", "--now", "knarr"); err != nil {
-		return err
-	}
-	// Pods' files belong to the user's subordinate ids.
-	if output, err := exec.CommandContext(ctx, "rootlesskit", append([]string{"rm", "-rf", "--"}, doomed...)...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
-	}
-	return userSystemctl(ctx, "daemon-reload")
 }

@@ -58,7 +58,9 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 		return err
 	}
 	defer locks.Release()
-	state := runstate.Begin(l.log, runstate.State{Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: fingerprint})
+	state := runstate.Begin(l.log, runstate.State{
+		Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: fingerprint, Rootless: cfg.Node.AgentConfig.Rootless,
+	})
 	host.ProtectFromOOM()
 	l.log.Info(fmt.Sprintf("knarr %s %s is starting in %s", role, version.Number(), cfg.Node.DataDir))
 	if !cfg.Control.DisableAgent {

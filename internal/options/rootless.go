@@ -29,3 +29,14 @@ func (l *loader) useHome() {
 		l.Control.DataDir, l.Control.KubeConfigOutput = l.Node.DataDir, cmp.Or(l.Control.KubeConfigOutput, home.Kubeconfig())
 	}
 }
+
+// LoadRootless reads the configuration of the user's own knarr, whichever role it has.
+func LoadRootless() (*Config, error) {
+	l := load(Server, []givenFlag{{rootlessOption, "true"}}, nil)
+	if l.problems.err() != nil {
+		if agent := load(Agent, []givenFlag{{rootlessOption, "true"}}, nil); agent.problems.err() == nil {
+			return &agent.Config, nil
+		}
+	}
+	return &l.Config, l.problems.err()
+}

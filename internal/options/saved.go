@@ -90,11 +90,13 @@ func (l *loader) keep(before values, flags []givenFlag) []givenFlag {
 		return opt != nil && (slices.ContainsFunc(flags, func(f givenFlag) bool { return opt.hasName(f.name) }) ||
 			slices.ContainsFunc(opt.variables(), func(variable string) bool { return opt.commonEnv == "" && strings.TrimSpace(os.Getenv(variable)) != "" }))
 	}
+	// --rootless says which installation is meant, and is given at each upgrade.
+	replacing := slices.ContainsFunc(flags, func(f givenFlag) bool { return f.name != rootlessOption })
 	var kept []givenFlag
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		// A secret and its file stand for each other.
 		plain := strings.TrimSuffix(name, "-file")
-		if renewed(plain) || renewed(plain+"-file") || len(flags) > 0 && !slices.Contains(identityOptions(), name) {
+		if renewed(plain) || renewed(plain+"-file") || replacing && !slices.Contains(identityOptions(), name) {
 			continue
 		}
 		for _, text := range before[name] {

@@ -53,7 +53,11 @@ func Run(ctx context.Context) error {
 // Conclude records how a run has ended, and returns its error unless it was asked to stop.
 func Conclude(ctx context.Context, log *slog.Logger, state *runstate.Writer, err error) error {
 	if ctx.Err() != nil {
-		log.Info("knarr has stopped; its pods keep running")
+		if state.Current().Rootless {
+			log.Info("knarr has stopped, and its pods with it")
+		} else {
+			log.Info("knarr has stopped; its pods keep running")
+		}
 		return nil
 	}
 	if err != nil {

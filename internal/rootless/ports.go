@@ -22,6 +22,8 @@ import (
 // privilegedShift moves a port that the user may not listen on, as k3s does.
 const privilegedShift = 10000
 
+const kubeletPort = 10250
+
 // Ports forwards the host's ports into the namespaces.
 type Ports struct {
 	// Address is the host's to listen on; zero means all.
@@ -90,6 +92,8 @@ func (p Ports) ForwardServices(ctx context.Context, log *slog.Logger, api kubern
 		wanted := map[port.Spec]bool{}
 		for _, number := range podNetwork {
 			wanted[p.spec("udp", number, node)] = true
+			// metrics-server reaches other nodes' kubelets the same way.
+			wanted[p.spec("tcp", kubeletPort, node)] = true
 		}
 		// Listing a cache cannot fail.
 		all, _ := services.Lister().List(labels.Everything())

@@ -19,22 +19,17 @@ import (
 	"knarr/internal/home"
 	"knarr/internal/host"
 	"knarr/internal/memfile"
+	"knarr/pkg/daemons/config"
 )
 
 // Child names the command that runs inside.
 const Child = "rootless"
 
-// network is outside the default ranges for pods and Services, and QEMU's and VirtualBox's 10.0.2.0/24.
-const network = "10.41.0.0/24"
-
 // Enter turns this process into rootlesskit, whose child gets input. It returns only on failure.
 func Enter(input []byte) error {
 	self, err := os.Executable()
-	if err := errors.Join(err, Check()); err != nil {
+	if err := errors.Join(err, Check(), CheckStopped()); err != nil {
 		return err
-	}
-	if pid := runningChild(); pid != "" {
-		return fmt.Errorf("another knarr of this user's (process %s) is running: stop it first", pid)
 	}
 	note, err := memfile.Data("configuration", bytes.NewReader(input))
 	if err != nil {
@@ -47,7 +42,7 @@ func Enter(input []byte) error {
 		return err
 	}
 	command := []string{
-		"rootlesskit", "--state-dir=" + home.RunDir(), "--net=slirp4netns", "--cidr=" + network, "--disable-host-loopback", "--port-driver=builtin",
+		"rootlesskit", "--state-dir=" + home.RunDir(), "--net=slirp4netns", "--cidr=" + config.RootlessNetwork, "--disable-host-loopback", "--port-driver=builtin",
 		"--copy-up=/etc", "--copy-up=/run", "--copy-up=/var/lib", "--propagation=rslave", "--pidns", "--cgroupns", "--evacuate-cgroup2=init",
 		self, "child", Child,
 	}
@@ -69,6 +64,14 @@ func become(command []string) error {
 func ownsCgroup() bool {
 	procs := filepath.Join("/sys/fs/cgroup", strings.TrimPrefix(read("/proc/self/cgroup"), "0::"), "cgroup.procs")
 	return read(procs) == strconv.Itoa(os.Getpid()) && unix.Access(procs, unix.W_OK) == nil
+}
+
+// CheckStopped fails while the user's knarr runs.
+func CheckStopped() error {
+	if pid := runningChild(); pid != "" {
+		return fmt.Errorf("a knarr of this user's (process %s) is running: stop it first", pid)
+	}
+	return nil
 }
 
 // runningChild goes by rootlesskit's socket, since the file outlasts a kill.

@@ -34,6 +34,8 @@ type State struct {
 	// Fingerprint identifies the configuration that it was started with.
 	Fingerprint string  `json:"fingerprint"`
 	Children    []Child `json:"children"`
+	// Rootless says that the pods end with this run.
+	Rootless bool `json:"rootless,omitempty"`
 	// Failure is why it exited.
 	Failure string `json:"failure,omitempty"`
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -59,10 +58,7 @@ func (t *Teardown) removeShared(path string) {
 	}
 }
 
-// owns reports whether knarr has ever claimed a part of the data directory.
-func (t *Teardown) owns(part string) bool {
-	return exists(filepath.Join(t.Config.Node.DataDir, part, "format"))
-}
+func (t *Teardown) owns(part string) bool { return installed.Owns(&t.Config.Node, part) }
 
 func (t *Teardown) removeWorkingFiles() {
 	node := &t.Config.Node
@@ -76,16 +72,11 @@ func (t *Teardown) removeWorkingFiles() {
 				t.remove(path)
 			}
 		}
-	}
-	// Its name is common enough for a directory of the user's.
-	programs := filepath.Join(node.DataDir, "data")
-	entries, _ := os.ReadDir(programs)
-	for _, entry := range entries {
-		if regexp.MustCompile(`^(lock|supervisor|current|cni|previous|next|[[:xdigit:]]{64})$`).MatchString(entry.Name()) && t.owns("agent") {
-			t.remove(filepath.Join(programs, entry.Name()))
+		for _, path := range installed.WorkingData(node) {
+			t.remove(path)
 		}
 	}
-	t.removeIfEmpty(programs)
+	t.removeIfEmpty(filepath.Join(node.DataDir, "data"))
 }
 
 func (t *Teardown) removeData() {

@@ -61,7 +61,15 @@ func actor(held []k3sv1.ServerContent, view servers.View) string {
 	if len(held) == 0 || slices.ContainsFunc(held, func(entry k3sv1.ServerContent) bool { return entry.Name == view.Leader }) {
 		return view.Leader
 	}
-	return held[max(slices.IndexFunc(held, func(entry k3sv1.ServerContent) bool { return view.Find(entry.Name).Up }), 0)].Name
+	// A server with no node counts as up whatever befalls it.
+	for _, agentless := range []bool{false, true} {
+		for _, entry := range held {
+			if server := view.Find(entry.Name); server.Up && server.Agentless == agentless {
+				return entry.Name
+			}
+		}
+	}
+	return held[0].Name
 }
 
 // conferWithPeers reports whether the pass is this server's to go on with.

@@ -105,6 +105,9 @@ func TestDockerIsReachedThroughItsCRISocket(t *testing.T) {
 	assertRefused(t, host.TryRun("knarr", "server", "--docker"), "needs cri-dockerd", "cri-docker.socket")
 	startOwnContainerd(t, host)
 	relayCRI(t, host, "/run/cri-dockerd.sock")
+	host.WriteFile("/etc/cni/net.d/10-bridge.conflist", "{}")
+	assertRefused(t, host.TryRun("knarr", "server", "--docker"), "10-bridge.conflist", "move that file away")
+	host.Remove("/etc/cni/net.d/10-bridge.conflist")
 	host.StartServer("--docker", "--disable=metrics-server").WaitReady().WaitForLog("knarr images export")
 	for _, archive := range append(strings.Fields(host.Run("knarr", "images", "export", "/opt/exported")), lab.ImagesDir+"/toolbox.tar") {
 		host.Run("knarr", "ctr", "-a", ownSocket, "images", "import", "--local", archive)

@@ -60,9 +60,11 @@ func TestRootless(t *testing.T) {
 	one.succeeds(t, `knarr kubectl run far --overrides='{"spec":{"nodeName":"two"}}' --image=`+lab.ToolboxImage)
 	lab.AwaitOutput(t, one, "knarr kubectl exec far -- timeout 10 wget -qO- web", "web-")
 
-	one.succeeds(t, "XDG_RUNTIME_DIR=/run/user/1000 systemctl --user restart knarr")
+	// An upgrade gives no other flag, and must keep those of the install.
+	one.succeeds(t, "knarr install --rootless; grep -q bind-address .config/knarr/config.yaml.d/*")
 	lab.AwaitOutput(t, machine, "curl -sm5 "+vm.IP+":10080", "web-")
-	if left := one.succeeds(t, "knarr uninstall --purge >/dev/null; find .rancher .kube .config .local ! -type d"); left != "" {
+	const own = ".rancher/knarr/data/notes"
+	if left := one.succeeds(t, "touch "+own+"; knarr uninstall --purge >/dev/null; find .rancher .kube .config .local ! -type d"); left != own {
 		t.Errorf("the uninstall has left:\n%s", left)
 	}
 	machine.Run("test", "!", "-e", "/etc/rancher", "-a", "!", "-e", "/var/lib/kubelet")

@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+	"sigs.k8s.io/yaml"
+
 	"knarr/internal/args"
 	"knarr/internal/atomicfile"
 	"knarr/internal/textfile"
@@ -44,12 +47,32 @@ func Prepare(control *config.Control) (err error) {
 			if content, err = textfile.Read(f.given, maxFileBytes); err != nil {
 				return err
 			}
+			content = anchorPaths(content, f.given)
 		}
 		if err := atomicfile.Write(f.path(control), content, 0o600); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// anchorPaths keeps an admission plugin's file found, which the apiserver would look for beside the copy.
+// Other content, and any mistake, is left for the apiserver to judge.
+func anchorPaths(content []byte, original string) []byte {
+	var admission apiserverv1.AdmissionConfiguration
+	dir, dirErr := filepath.Abs(filepath.Dir(original))
+	if dirErr != nil || yaml.UnmarshalStrict(content, &admission) != nil {
+		return content
+	}
+	for i, plugin := range admission.Plugins {
+		if plugin.Path != "" && !filepath.IsAbs(plugin.Path) {
+			admission.Plugins[i].Path = filepath.Join(dir, plugin.Path)
+		}
+	}
+	if anchored, err := yaml.Marshal(admission); err == nil {
+		return anchored
+	}
+	return content
 }
 
 // Arguments are for the apiserver.

@@ -28,13 +28,6 @@ const pace = 200 * time.Millisecond
 // Run keeps the Services' addresses current until ctx ends.
 func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory, control *config.Control) error {
 	w := writer{client, kubeclient.Events(ctx, client, "servicelb")}
-	if control.Disabled(config.AddonServiceLB) {
-		if err := retry.Until(ctx, log, "the removal of load balancers", func() error { return w.withdrawAll(ctx) }); err != nil {
-			return err
-		}
-		<-ctx.Done()
-		return nil
-	}
 	services, nodes := shared.Core().V1().Services(), shared.Core().V1().Nodes()
 	sources := []cache.SharedInformer{services.Informer(), nodes.Informer()}
 	shared.Start(ctx.Done())
@@ -93,4 +86,14 @@ func slim(object any) (any, error) {
 		object.ManagedFields = nil
 	}
 	return object, nil
+}
+
+// Withdraw takes back the addresses that Run has given out, and then waits for ctx to end.
+func Withdraw(ctx context.Context, log *slog.Logger, client kubernetes.Interface) error {
+	w := writer{client, kubeclient.Events(ctx, client, "servicelb")}
+	if err := retry.Until(ctx, log, "the removal of load balancers", func() error { return w.withdrawAll(ctx) }); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
 }

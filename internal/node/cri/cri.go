@@ -45,7 +45,9 @@ func WriteCrictlConfig(node *config.Node) error {
 // Runtime is what one says of itself. Only containerd fills in more than the name.
 type Runtime struct {
 	Name, Snapshotter string
-	CNI               struct {
+	// CgroupDriver is for containerd 1, which cannot tell the kubelet itself.
+	CgroupDriver string
+	CNI          struct {
 		PluginConfDir string
 		PluginDirs    []string
 	}
@@ -72,8 +74,25 @@ func Describe(ctx context.Context, socket string) (found Runtime, err error) {
 	found.Name = name.RuntimeName + " " + name.RuntimeVersion
 	// Other runtimes have no such key.
 	_ = json.Unmarshal([]byte(state.GetInfo()["cniconfig"]), &found.CNI)
+	found.CgroupDriver = cgroupDriver(state.GetInfo()["config"])
 	for _, disk := range disks.GetImageFilesystems() {
 		_, found.Snapshotter, _ = strings.Cut(disk.GetFsId().GetMountpoint(), "io.containerd.snapshotter.v1.")
 	}
 	return found, errors.Join(stateErr, err)
+}
+
+func cgroupDriver(settings string) string {
+	var parsed struct {
+		Containerd struct {
+			DefaultRuntimeName string
+			Runtimes           map[string]struct{ Options struct{ SystemdCgroup bool } }
+		}
+	}
+	if json.Unmarshal([]byte(settings), &parsed) != nil || parsed.Containerd.DefaultRuntimeName == "" {
+		return ""
+	}
+	if parsed.Containerd.Runtimes[parsed.Containerd.DefaultRuntimeName].Options.SystemdCgroup {
+		return "systemd"
+	}
+	return "cgroupfs"
 }

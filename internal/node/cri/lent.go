@@ -3,6 +3,7 @@ package cri
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,9 @@ func Lend(node *config.Node, confFile string) error {
 	links := map[string]string{}
 	var lent []string
 	if agent := node.AgentConfig; node.HasExternalRuntime() && agent.CNIPlugin {
+		if err := checkComesFirst(agent.CNIConfDir, confFile, earlier); err != nil {
+			return err
+		}
 		lent = append(lent, filepath.Join(agent.CNIConfDir, confFile))
 		plugins, err := os.ReadDir(own)
 		if err != nil {
@@ -58,4 +62,16 @@ func Lend(node *config.Node, confFile string) error {
 		err = errors.Join(err, atomicfile.Symlink(target, path))
 	}
 	return err
+}
+
+// checkComesFirst matters since a runtime uses only the first network in name order.
+func checkComesFirst(dir, confFile string, lent []string) error {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if entry.Name() <= confFile && !slices.Contains(lent, path) && slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(path)) {
+			return fmt.Errorf("the runtime would give pods the network in %s, and not the cluster's: move that file away, or use --flannel-backend=none", path)
+		}
+	}
+	return nil
 }

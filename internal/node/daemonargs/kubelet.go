@@ -96,6 +96,9 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 	if traits.Systemd {
 		defaults.CgroupDriver = "systemd"
 	}
+	if traits.RuntimeCgroupDriver != "" {
+		defaults.CgroupDriver = traits.RuntimeCgroupDriver
+	}
 	if agent.ListenAddress.IsValid() {
 		defaults.Address = agent.ListenAddress.String()
 	}
