@@ -173,18 +173,22 @@ func (r *Router) nodeAt(host string) *corev1.Node {
 	}
 	// Listing a cache cannot fail.
 	all, _ := r.nodes.List(labels.Everything())
-	var holder *corev1.Node
+	var claimants []*corev1.Node
 	for _, node := range all {
 		for _, cidr := range node.Spec.PodCIDRs {
 			if pods, err := netip.ParsePrefix(cidr); err == nil && pods.Contains(addr) {
 				return node
 			}
 		}
-		if claims(node, host) && (holder == nil || node.CreationTimestamp.Before(&holder.CreationTimestamp)) {
-			holder = node
+		if claims(node, host) {
+			claimants = append(claimants, node)
 		}
 	}
-	return holder
+	// Choosing one of several would let a node draw another's traffic into its tunnel.
+	if len(claimants) != 1 {
+		return nil
+	}
+	return claimants[0]
 }
 
 func dialDirectly(ctx context.Context, target string) (net.Conn, error) {
