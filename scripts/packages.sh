@@ -9,7 +9,7 @@ unpack_packages() {
 	[[ -d $dir ]] && return
 	mkdir -p "$dir.new"
 	(
-		cd "$dir.new"
+		cd "$dir.new" || exit
 		download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
 		"${download[@]}" 2>/dev/null || { "$as_root" apt-get -qq update && "${download[@]}"; }
 		for deb in *.deb; do dpkg -x "$deb" root; done

@@ -69,6 +69,7 @@ func (l *loader) load(flags []givenFlag) {
 	l.setDefaults()
 	l.Control.ClusterWide = l.givenClusterWide()
 	l.validate()
+	l.checkProfile()
 }
 
 func (l *loader) option(name string) *option { return l.table.find(name, l.role) }

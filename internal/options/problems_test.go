@@ -95,14 +95,15 @@ func TestProblemsInFiles(t *testing.T) {
 
 func TestProblemsOnTheCommandLine(t *testing.T) {
 	for line, want := range map[string]string{
-		"start":                                         "unexpected argument after --config",
-		"--debug false":                                 "write --debug=false",
-		"--node-name":                                   "--node-name needs a value",
-		"--token --debug":                               "--token needs a value",
-		"—debug":                                        "typographic dash",
-		"--node_name a":                                 "did you mean --node-name?",
-		"--embedded-registry":                           "--embedded-registry: not available",
-		"--docker --selinux":                            "selinux does not go with docker",
+		"start":               "unexpected argument after --config",
+		"--debug false":       "write --debug=false",
+		"--node-name":         "--node-name needs a value",
+		"--token --debug":     "--token needs a value",
+		"—debug":              "typographic dash",
+		"--node_name a":       "did you mean --node-name?",
+		"--embedded-registry": "--embedded-registry: not available",
+		"--docker --selinux":  "selinux does not go with docker",
+		"--profile cis --secrets-encryption=false":      "the profile cis turns this on",
 		"--rootless --node-ip 192.0.2.1":                "node-external-ip",
 		"--rootless --flannel-backend host-gw":          "use vxlan or wireguard",
 		"--disable-agent --flannel-mtu 1400":            "this server has no node",

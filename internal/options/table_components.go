@@ -9,7 +9,7 @@ func componentOptions(t *target) table {
 	return table{
 		{
 			name: "disable", scope: serverOnly, clusterWide: true,
-			usage: "Add-on to leave out and remove: coredns, local-storage, servicelb, metrics-server, traefik, runtimes, or a manifest of yours",
+			usage: "Add-on to leave out and remove: coredns, local-storage, servicelb, metrics-server, traefik, runtimes, cis, or a manifest of yours",
 			value: list(matching("NAME", `[^\s;\[\]"']+`, "an add-on's name: separate names with commas"), &t.Control.Disables),
 		},
 		{

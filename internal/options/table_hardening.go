@@ -12,7 +12,7 @@ func hardeningOptions(t *target) table {
 		},
 		{
 			name: "profile", clusterWide: true,
-			usage: "Harden after the CIS benchmark; on an agent, the node's part of that",
+			usage: "Harden after the CIS benchmark; give it to each agent too",
 			value: one(enum([]string{config.ProfileCIS}), &t.Control.Profile, &agent.Profile),
 		},
 		{
@@ -30,5 +30,23 @@ func hardeningOptions(t *target) table {
 			usage: "The apiserver's AdmissionConfiguration, in place of the profile's",
 			value: one(path("FILE"), &t.Control.PodSecurityConfigFile),
 		},
+	}
+}
+
+// checkProfile refuses to switch off what the profile switches on, which would have no effect.
+func (l *loader) checkProfile() {
+	if l.Node.AgentConfig.Profile != config.ProfileCIS {
+		return
+	}
+	implied := []string{"protect-kernel-defaults"}
+	if l.role == Server && l.Control.EncryptSecrets {
+		implied = append(implied, "secrets-encryption")
+	}
+	for _, name := range implied {
+		for _, entry := range l.accepted[l.option(name)] {
+			if on, err := boolean().parse(entry.text); err == nil && !on {
+				l.fail(about(name, entry.at, "the profile cis turns this on: remove one of the two"))
+			}
+		}
 	}
 }

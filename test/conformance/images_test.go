@@ -42,9 +42,10 @@ func buildImages(t *testing.T) [][]byte {
 		busybox.Link("/usr/bin/"+applet, "/bin/busybox")
 	}
 	shell := []string{"sh"}
-	// Debian's ash, unlike upstream's, drops variables with names such as data-1.
+	// Debian's ash, unlike upstream's, drops variables with names such as data-1. Specs that
+	// list the variables run sh, and those that expect ash's messages run /bin/sh.
 	withBash := s.withPackaged(busybox, "/bin/bash")
-	withBash.Link("/bin/sh", "bash")
+	withBash.Link("/usr/local/bin/sh", "/bin/bash")
 	s.add(withBash, image(upstream.BusyBox, nil, shell...), ociarchive.Image{Name: upstream.GetE2EImage(upstream.NonRoot), Cmd: shell, User: "1234"})
 	s.add(s.withBuilt(rootfs.Tree{}, "/pause"), ociarchive.Image{Name: upstream.GetPauseImageName(), Entrypoint: []string{"/pause"}, User: "65535:65535"})
 	s.add(s.withBuilt(busybox, "/usr/local/bin/etcd"), image(upstream.Etcd, nil, "etcd"))
