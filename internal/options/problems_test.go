@@ -17,8 +17,8 @@ func TestAllProblemsAtOnce(t *testing.T) {
 	const want = `the configuration has 9 problems:
   unknown flag --tokn; did you mean --token?
   unknown flag --disabel; did you mean --disable?
-  --airgap-extra-registry: not available in this version of knarr
   $K3S_VPN_AUTH: vpn-auth: not available in this version of knarr; join the VPN first and give its address as --node-ip
+  --airgap-extra-registry: not available in this version of knarr
   config.yaml:1: unknown key "ndoe-name"; did you mean "node-name"?
   config.yaml:3: debug: duplicate key, first set on line 2
   config.yaml:4: https-listen-port: "lots" is not a whole number from 1 to 65535
