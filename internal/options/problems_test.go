@@ -41,7 +41,7 @@ func TestProblemsInFiles(t *testing.T) {
 	for _, test := range [][2]string{
 		{"kubeconfig-mode: 640", `did you mean "write-kubeconfig-mode"?`},
 		{"nodeName: a", `did you mean "node-name"?`},
-		{"embeded-registry: true", `the nearest is "embedded-registry", which is not available`},
+		{"embedded-registri: true", `the nearest is "embedded-registry", which is not available`},
 		{"node-name: a\nNode_Name: b", "config.yaml:2: node-name: duplicate key, first set on line 1"},
 		{"config: other.yaml", "cannot name another"},
 		{"node-name: [a, b]", "takes one value, not a list"},

@@ -29,7 +29,7 @@ const (
 	pace = 40 * time.Millisecond
 )
 
-// Ledger's writes are Secrets, so that encryption is on their path too.
+// Ledger writes Secrets, so that encryption is on their path too.
 type Ledger struct {
 	id      string
 	stop    context.CancelFunc

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins"
+	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // registers the plugins
 	"github.com/containerd/containerd/v2/cmd/containerd/command"
 
 	"knarr/internal/atomicfile"
