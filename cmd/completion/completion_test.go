@@ -32,7 +32,7 @@ func TestCandidates(t *testing.T) {
 		"server --flannel-backend=n":    "--flannel-backend=none",
 		"server --config ":              "",
 		"server --token server --tls-s": "--tls-san",
-		"server --dock":                 "",
+		"server --embedded":             "",
 		"server -- ":                    "",
 	} {
 		output, err := run(t, append([]string{"candidates"}, strings.Split(line, " ")...)...)
