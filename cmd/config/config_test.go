@@ -58,7 +58,7 @@ func TestFailuresAreErrors(t *testing.T) {
 }
 
 func TestShowJSON(t *testing.T) {
-	output, file, err := run(t, sample, "show --output json -o /admin.yaml --disable a")
+	output, file, err := run(t, sample, "show --output json -o /admin.yaml --disable a --profile cis")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,6 +74,8 @@ func TestShowJSON(t *testing.T) {
 		{Name: "kube-apiserver-arg", Value: "oidc-client-secret=********", Origin: file + ":3"},
 		{Name: "write-kubeconfig", Value: "/admin.yaml", Origin: "--write-kubeconfig"},
 		{Name: "cluster-dns", Value: "10.43.0.10", Origin: "default"},
+		{Name: "protect-kernel-defaults", Value: "true", Origin: "--profile"},
+		{Name: "secrets-encryption", Value: "true", Origin: "--profile"},
 		{Name: "node-ip", Note: "detected", Origin: "default"},
 	} {
 		if !slices.Contains(report.Settings, want) {

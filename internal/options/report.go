@@ -1,5 +1,7 @@
 package options
 
+import "slices"
+
 // A Report describes a valid configuration. It holds no secrets.
 type Report struct {
 	Role string `json:"role"`
@@ -28,6 +30,9 @@ func (l *loader) report() *Report {
 }
 
 func (l *loader) settings(opt *option) []Setting {
+	if slices.Contains(l.impliedByProfile(), opt.name) {
+		return []Setting{{Name: opt.name, Value: "true", Origin: l.originOf(l.option("profile")).String()}}
+	}
 	values := opt.value.get()
 	if len(values) == 0 {
 		var at origin

@@ -33,16 +33,21 @@ func hardeningOptions(t *target) table {
 	}
 }
 
-// checkProfile refuses to switch off what the profile switches on, which would have no effect.
-func (l *loader) checkProfile() {
+// impliedByProfile names the options that the profile switches on.
+func (l *loader) impliedByProfile() []string {
 	if l.Node.AgentConfig.Profile != config.ProfileCIS {
-		return
+		return nil
 	}
 	implied := []string{"protect-kernel-defaults"}
 	if l.role == Server && l.Control.EncryptSecrets {
 		implied = append(implied, "secrets-encryption")
 	}
-	for _, name := range implied {
+	return implied
+}
+
+// checkProfile refuses to switch off what the profile switches on, which would have no effect.
+func (l *loader) checkProfile() {
+	for _, name := range l.impliedByProfile() {
 		for _, entry := range l.accepted[l.option(name)] {
 			if on, err := boolean().parse(entry.text); err == nil && !on {
 				l.fail(about(name, entry.at, "the profile cis turns this on: remove one of the two"))
