@@ -97,6 +97,10 @@ func gaveUp(c *helmv1.HelmChart, job *batchv1.Job) state {
 }
 
 func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting state) (state, error) {
+	// A Job that gives up ends its pod, and how that run ends says nothing about the chart.
+	if previous := readyCondition(c); previous.Reason == reasonHelmError && hasCondition(job, batchv1.JobFailureTarget) {
+		return state{reason: reasonHelmError, message: previous.Message}, nil
+	}
 	pods, err := w.core.Pod().Cache().List(job.Namespace, labels.SelectorFromSet(labels.Set{batchv1.ControllerUidLabel: string(job.UID)}))
 	if err != nil {
 		return state{}, err
@@ -111,9 +115,6 @@ func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting sta
 		if failure := lastFailure(newest); failure != "" {
 			return state{reason: reasonHelmError, message: failure}, nil
 		}
-	}
-	if previous := readyCondition(c); previous.Reason == reasonHelmError && hasCondition(job, batchv1.JobFailureTarget) {
-		return state{reason: reasonHelmError, message: previous.Message}, nil
 	}
 	if newest != nil && newest.Status.Phase != corev1.PodPending {
 		return starting, nil

@@ -18,6 +18,10 @@ import (
 func lastFailure(pod *corev1.Pod) string {
 	for _, container := range pod.Status.ContainerStatuses {
 		ended := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+		if pod.DeletionTimestamp != nil {
+			// The deletion may have cut the latest run short, before Helm said anything.
+			ended = cmp.Or(container.LastTerminationState.Terminated, ended)
+		}
 		if ended != nil && ended.ExitCode != 0 {
 			return cmp.Or(strings.Join(strings.Fields(ended.Message), " "),
 				fmt.Sprintf("pod %s ended with code %d (%s)", pod.Name, ended.ExitCode, ended.Reason))
