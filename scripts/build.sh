@@ -31,7 +31,7 @@ if [[ $arch != "$native" ]]; then
 fi
 scripts/programs.sh "$out/programs"
 build/tools/pack "$out/programs" . ./programs/addons ./programs/supervisor tool
-go build -o "$out/knarr" -ldflags "$ldflags" .
+quick_go build -o "$out/knarr" -ldflags "$ldflags" .
 if [[ $arch == "$native" ]]; then
 	# Linking it into place keeps a running test from seeing half a binary.
 	ln -f "$out/knarr" bin/knarr

@@ -6,6 +6,11 @@ set -euo pipefail
 # shellcheck disable=SC2034 # for the scripts that source this
 release_suffix=knarr1
 
+# quick_go is go with less garbage collection in the compiler and vet. Not for running tests, which would inherit it.
+quick_go() {
+	GOGC=${GOGC:-400} go "$@"
+}
+
 module_version() {
 	go list -m -f '{{.Version}}' "$1"
 }
@@ -29,7 +34,7 @@ kubernetes_stamp() {
 
 # build_tool builds a package of the tools module into build/tools.
 build_tool() {
-	go build -C tools -ldflags '-s -w' -o ../build/tools/ "$1"
+	quick_go build -C tools -ldflags '-s -w' -o ../build/tools/ "$1"
 }
 
 # source_epoch prints the commit's time. A source archive has no history.

@@ -14,9 +14,9 @@ unpack_with_libraries "$dir/packages" bash bind9-dnsutils bind9-host bind9-libs 
 cp go.mod go.sum "$dir"
 flags=(-modfile "$dir/go.mod" -mod=mod -ldflags "-s -w -extldflags=-static $(kubernetes_stamp "$(module_version k8s.io/kubernetes)")")
 echo "Building Kubernetes' e2e suite"
-go test "${flags[@]}" -vet=off -c -o "$dir/bin/e2e.test" k8s.io/kubernetes/test/e2e
-go build "${flags[@]}" -o "$dir/bin/" k8s.io/kubernetes/test/images/{agnhost,nonewprivs,regression-issue-74839} k8s.io/sample-apiserver
-go build "${flags[@]}" -o "$dir/bin/etcd" go.etcd.io/etcd/server/v3
+quick_go test "${flags[@]}" -vet=off -c -o "$dir/bin/e2e.test" k8s.io/kubernetes/test/e2e
+quick_go build "${flags[@]}" -o "$dir/bin/" k8s.io/kubernetes/test/images/{agnhost,nonewprivs,regression-issue-74839} k8s.io/sample-apiserver
+quick_go build "${flags[@]}" -o "$dir/bin/etcd" go.etcd.io/etcd/server/v3
 cp "build/$(go env GOHOSTARCH)/programs/pause" "$dir/bin"
 ln -sfn "$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/test/images" "$dir/sources"
 echo "$stamp" >"$dir/stamp"
