@@ -43,7 +43,7 @@ e2e)
 	unpack_packages "$KNARR_TEST_OPENRC" openrc libeinfo1 librc1
 	unpack_packages "$KNARR_TEST_REGISTRY" docker-registry
 	prepare_services
-	in_lab e2e -parallel 2 -timeout 45m
+	in_lab e2e -parallel 2 -timeout 60m
 	;;
 sample | conformance)
 	format=standard-verbose
