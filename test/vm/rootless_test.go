@@ -56,7 +56,7 @@ func TestRootless(t *testing.T) {
 	// The agent is run by hand, outside any unit of its own.
 	token := one.succeeds(t, "cat .rancher/knarr/server/agent-token")
 	two.succeeds(t, supply+fmt.Sprintf("setsid -f knarr agent --rootless --node-name=two --server=https://%s:6443 --token=%s --bind-address=%s --node-external-ip=%[3]s >log 2>&1", vm.IP, token, agentIP))
-	lab.AwaitOutput(t, two, "cat log", lab.ReadyMessage)
+	lab.AwaitOutput(t, machine, "cat /home/two/log", lab.ReadyMessage)
 	one.succeeds(t, `knarr kubectl run far --overrides='{"spec":{"nodeName":"two"}}' --image=`+lab.ToolboxImage)
 	lab.AwaitOutput(t, one, "knarr kubectl exec far -- timeout 10 wget -qO- web", "web-")
 
@@ -64,7 +64,8 @@ func TestRootless(t *testing.T) {
 	one.succeeds(t, "knarr install --rootless; grep -q bind-address .config/knarr/config.yaml.d/*")
 	lab.AwaitOutput(t, machine, "curl -sm5 "+vm.IP+":10080", "web-")
 	const own = ".rancher/knarr/data/notes"
-	if left := one.succeeds(t, "touch "+own+"; knarr uninstall --purge >/dev/null; find .rancher .kube .config .local ! -type d"); left != own {
+	// Every kubectl of the user's shares .kube/cache.
+	if left := one.succeeds(t, "touch "+own+"; knarr uninstall --purge >/dev/null; find .rancher .kube .config .local ! -type d ! -path '.kube/cache/*'"); left != own {
 		t.Errorf("the uninstall has left:\n%s", left)
 	}
 	machine.Run("test", "!", "-e", "/etc/rancher", "-a", "!", "-e", "/var/lib/kubelet")
