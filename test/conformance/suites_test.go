@@ -3,10 +3,13 @@
 package conformance
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 const conformance = `\[Conformance\]`
@@ -58,10 +61,22 @@ func TestSample(t *testing.T) {
 	c.runAll(newResults(t, "sample"), chosen, 3)
 }
 
-// whyNotRun is empty unless a spec needs an image that cannot be built from Go modules and Debian's packages.
+// whyNotRun is empty unless a spec needs an image that cannot be built from Go modules and Debian's packages,
+// or a protocol that this kernel lacks.
 func whyNotRun(name string) string {
 	if strings.Contains(name, "ImageVolume should succeed with pod and pull policy of Always") {
 		return `the spec wants "Alpine Linux" in the image's /etc/os-release, and there is no Alpine base image to build on`
 	}
+	if strings.Contains(name, "[Feature:SCTPConnectivity]") && kernelLacksSCTP() {
+		return "this kernel has no SCTP, so the spec's servers cannot listen"
+	}
 	return ""
+}
+
+func kernelLacksSCTP() bool {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, unix.IPPROTO_SCTP)
+	if err == nil {
+		_ = unix.Close(socket) // nothing was written to it
+	}
+	return errors.Is(err, unix.EPROTONOSUPPORT)
 }
