@@ -139,6 +139,8 @@ func (e *exam) disk() {
 	switch detail := fmt.Sprintf("%s of %s free for %s", finding.Size(free), finding.Size(total), dir); {
 	case err != nil:
 		e.Fail(topic, dir+": "+err.Error(), "choose another --data-dir")
+	case host.IsReadOnly(dir):
+		e.Fail(topic, dir+" is read-only", host.ReadOnlyCure)
 	case free < least:
 		e.Fail(topic, detail, "free at least "+finding.Size(least)+", or choose another --data-dir")
 	case free < total/10:

@@ -15,3 +15,16 @@ func DiskSpace(path string) (free, total int64, err error) {
 	}
 	return int64(disk.Bavail) * disk.Bsize, int64(disk.Blocks) * disk.Bsize, err
 }
+
+// ReadOnlyCure is the next step for a disk that IsReadOnly.
+const ReadOnlyCure = "look for disk errors in dmesg; then check the file system, or mount it read-write"
+
+// IsReadOnly tries a nameless file in dir, because ext4 stops writing after an error
+// with no change to its mount flags.
+func IsReadOnly(dir string) bool {
+	file, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
+	if err == nil {
+		_ = unix.Close(file) // nothing was written to it
+	}
+	return errors.Is(err, unix.EROFS)
+}

@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,8 @@ func (s *survey) localFiles(kind datastore.Kind, control *config.Control) {
 	}
 	free, _, err := host.DiskSpace(path)
 	switch detail := fmt.Sprintf("%s, %s; %s free on its disk", kind, finding.Size(size), finding.Size(free)); {
+	case host.IsReadOnly(filepath.Dir(path)):
+		s.Fail("datastore", fmt.Sprintf("%s; its disk is read-only", kind), host.ReadOnlyCure)
 	case err == nil && free < 1<<20:
 		s.Fail("datastore", detail, "free some space: writes resume by themselves")
 	case err == nil && free < max(2*size, 1<<30):

@@ -12,6 +12,9 @@ import (
 	"knarr/test/ledger"
 )
 
+// noImageEviction keeps the kubelet from evicting pods, as it rightly would, when the images' disk is full.
+const noImageEviction = "--kubelet-arg=eviction-hard=nodefs.available<1Mi"
+
 // diskServer has all of its data directory on one small disk.
 type diskServer struct {
 	member
@@ -23,7 +26,7 @@ type diskServer struct {
 func TestBadDisks(t *testing.T) {
 	for _, datastore := range []struct{ name, flag string }{{"SQLite", etcd + "=false"}, {"etcd", etcd}} {
 		t.Run(datastore.name, func(t *testing.T) {
-			s := &diskServer{member: member{Host: lab.New(t).Host("server"), arguments: []string{lean, datastore.flag}}, writes: ledger.New()}
+			s := &diskServer{member: member{Host: lab.New(t).Host("server"), arguments: []string{lean, noImageEviction, datastore.flag}}, writes: ledger.New()}
 			s.disk = s.MountDisk(lab.DataDir, 1024)
 			s.start().WaitReady()
 			s.pod = s.RunPod("survivor")
@@ -73,7 +76,8 @@ func (s *diskServer) readOnly(t *testing.T) {
 	s.disk.Fail()
 	s.awaitRefusals(t, func() {})
 	s.assertServes(t)
-	lab.AwaitOutput(t, s, "knarr status", "FAIL")
+	lab.AwaitOutput(t, s, "knarr status", "its disk is read-only")
+	lab.AwaitOutput(t, s, "knarr doctor", lab.DataDir+" is read-only")
 	s.process.Kill()
 	s.awaitComplaint(t, "read-only")
 	s.Reboot()
