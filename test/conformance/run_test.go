@@ -23,9 +23,15 @@ func (c *cluster) choose(pattern string) []spec {
 	if err != nil {
 		c.t.Fatalf("FOCUS: %v", err)
 	}
-	specs := slices.DeleteFunc(c.list(pattern), func(s spec) bool { return !focus.MatchString(s.Name) })
+	focused := func(pattern string) []spec {
+		return slices.DeleteFunc(c.list(pattern), func(s spec) bool { return !focus.MatchString(s.Name) })
+	}
+	specs := focused(pattern)
 	if len(specs) == 0 {
-		c.t.Skipf("no spec of this suite matches FOCUS=%s", focus)
+		if len(focused(conformance+"|"+networkPolicy)) == 0 {
+			c.t.Fatalf("FOCUS=%s matches no conformance or NetworkPolicy spec: give a part of one's name", focus)
+		}
+		c.t.Skipf("FOCUS=%s matches only specs of the other suite", focus)
 	}
 	return specs
 }

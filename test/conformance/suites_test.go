@@ -12,7 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const conformance = `\[Conformance\]`
+const (
+	conformance   = `\[Conformance\]`
+	networkPolicy = `Netpol .*\[Feature:NetworkPolicy\]`
+)
 
 func TestUpstreamConformance(t *testing.T) {
 	c := startCluster(t)
@@ -21,7 +24,7 @@ func TestUpstreamConformance(t *testing.T) {
 
 func TestUpstreamNetworkPolicy(t *testing.T) {
 	c := startCluster(t)
-	c.runAll(newResults(t, "network-policy").resume(), c.choose(`Netpol .*\[Feature:NetworkPolicy\]`), 2)
+	c.runAll(newResults(t, "network-policy").resume(), c.choose(networkPolicy), 2)
 }
 
 // TestSample has specs that lean on the parts that knarr supplies or sets up.
