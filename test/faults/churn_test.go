@@ -93,7 +93,7 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 	}()
 	t.Setenv("KNARR_TEST_PATIENCE", "6m")
 	lab.Eventually(t, "all to be back near where it began", func() (err error) {
-		after = c.read()
+		after = c.settled()
 		for _, node := range []string{c.server.Name, c.agent.Name} {
 			for _, g := range gauges() {
 				if name := node + ": " + g.name; after[name] > int(g.share*float64(before[name]))+g.slack {
@@ -119,6 +119,7 @@ func (c churn) round(number int) {
 }
 
 // settled gives the lowest readings of a minute and a half, which is the kubelet's time to clean up.
+// Readings are spaced out, since listing goroutines without pause keeps a process busy and its heap large.
 func (c churn) settled() map[string]int {
 	lowest := c.read()
 	for range 9 {
