@@ -58,13 +58,16 @@ func TestRenewal(t *testing.T) {
 	// Between them, these need every certificate.
 	a.WriteManifest("web.yaml", webManifest("web"))
 	awaitKubectl(t, a.Host, "exec survivor -- timeout 3 wget -qO- http://web", "web-")
-	a.RunPod("later", lab.OnNode("agent")).Exec("true")
+	a.RunPod("later", lab.OnNode("agent"))
+	// An exec is retried, since the apiserver drops its connections to kubelets at each renewal.
+	awaitKubectl(t, a.Host, "exec later -- echo alive", "alive")
 	awaitKubectl(t, a.Host, "top node agent", "agent")
 	saveSnapshot(t, a.Host)
 	assertLacks(t, a.process.Log()+running.Log(), "restarting", "starting again")
 
 	sleeper.StartAgent(joining...).WaitReady()
-	a.RunPod("woken", lab.OnNode("sleeper")).Exec("true")
+	a.RunPod("woken", lab.OnNode("sleeper"))
+	awaitKubectl(t, a.Host, "exec woken -- echo alive", "alive")
 
 	keys := func(host *lab.Host) string {
 		return host.Run("sh", "-c", "cd "+lab.DataDir+"; find agent server -maxdepth 3 -name '*.key' ! -path '*/cred/*' -exec sha256sum {} + 2>/dev/null || true")
