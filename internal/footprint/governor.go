@@ -15,15 +15,15 @@ import (
 
 const (
 	sampleInterval = 250 * time.Millisecond
-	// quietGCPercent costs little, because a quiet process makes little garbage.
-	quietGCPercent = 15
-	// startingGCPercent is low because what is made at start stays, and the
-	// gaps that garbage leaves in it cannot be given back.
+	// tightGCPercent holds unless the load is heavy, because the gaps that
+	// garbage leaves between objects that stay cannot be given back.
+	tightGCPercent = 15
+	// startingGCPercent is low, though a start is heavy, because what it makes stays.
 	startingGCPercent = 25
 	// A start is over when the process first goes quiet, or has allocated more than any start does.
 	startBytes = 640 << 20
-	// A busy process gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
-	busyGCPercent, maxGCPercent, roomShare = 100, 400, 16
+	// A heavy load gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
+	roomyGCPercent, maxGCPercent, roomShare = 100, 400, 16
 	// On a host with less than smallHost, growth would push the programs themselves out of memory.
 	smallHost, smallGCPercent = 1 << 30, 40
 )
@@ -35,9 +35,9 @@ type Process struct {
 	StartsPods bool
 }
 
-// Govern runs the process on one core with a tight heap while it is quiet, and
-// with all cores and room to grow while it is busy. GOGC, GOMEMLIMIT and
-// GOMAXPROCS in the environment stand. It returns when ctx ends.
+// Govern runs the process on one core unless it is busy, and with a tight heap
+// unless its load is heavy. GOGC, GOMEMLIMIT and GOMAXPROCS in the environment
+// stand. It returns when ctx ends.
 func Govern(ctx context.Context, process Process) {
 	g := governor{
 		setsHeap:  os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
@@ -49,18 +49,21 @@ func Govern(ctx context.Context, process Process) {
 	g.setHeap(startingGCPercent)
 	load, last := startingLoad(), measure()
 	for started := false; retry.Pause(ctx, sampleInterval); {
-		now, wasBusy := measure(), load.busy
+		now, wasBusy := measure(), load.busy.on
 		load, last = load.after(now.allocated-last.allocated, now.cpu-last.cpu), now
-		g.setResting(!load.busy && load.backlog == 0)
+		g.setResting(load.busy.backlog == 0)
+		pastStart := started || now.allocated > startBytes
 		switch {
-		case load.busy && (started || now.allocated > startBytes):
-			g.setHeap(busyPercent(now.live, process.HostMemory))
-		case wasBusy && !load.busy:
+		case wasBusy && !load.busy.on:
 			g.tighten()
 			if !started {
 				unmapProgram()
 			}
 			started, last = true, measure()
+		case pastStart && load.heavy.on:
+			g.setHeap(roomyPercent(now.live, process.HostMemory))
+		case pastStart:
+			g.setHeap(tightGCPercent)
 		}
 	}
 }
@@ -99,20 +102,20 @@ func (g *governor) setResting(resting bool) {
 
 func (g *governor) tighten() {
 	if g.setsHeap {
-		g.setHeap(quietGCPercent)
+		g.setHeap(tightGCPercent)
 		// Pools are emptied only by the second collection.
 		runtime.GC()
 		debug.FreeOSMemory()
 	}
 }
 
-func busyPercent(live, hostMemory int64) int {
+func roomyPercent(live, hostMemory int64) int {
 	if hostMemory < smallHost {
 		return smallGCPercent
 	}
 	const step = 25
 	wanted := 100 * min(hostMemory/roomShare, 256<<20) / max(live, 1)
-	return int(min(max(wanted/step*step, busyGCPercent), maxGCPercent))
+	return int(min(max(wanted/step*step, roomyGCPercent), maxGCPercent))
 }
 
 type usage struct {

@@ -8,19 +8,32 @@ const (
 	quietCPU   = sampleInterval / 5
 	// A backlog of this many quiet samples' worth makes it busy, and takes as many idle ones to clear.
 	busyBacklog = 32
+	// Up to moderateBytes in a sample, a tight heap takes about a tenth of a core, whatever its size.
+	moderateBytes = 4 << 20
+	heavyBacklog  = 16
 )
 
-// load is a leaky bucket, so that a brief job does not wake the process and a pause does not put it to sleep.
-type load struct {
-	backlog float64
-	busy    bool
-}
+// load tells whether a process needs all cores (busy), and room for its garbage (heavy).
+type load struct{ busy, heavy bucket }
 
-func startingLoad() load { return load{backlog: busyBacklog, busy: true} }
+func startingLoad() load { return load{busy: bucket{backlog: busyBacklog, on: true}} }
 
 func (l load) after(allocated int64, cpu time.Duration) load {
-	work := max(float64(allocated)/quietBytes, float64(cpu)/float64(quietCPU))
-	l.backlog = min(max(l.backlog+work-1, 0), busyBacklog)
-	l.busy = l.backlog == busyBacklog || l.busy && l.backlog > 0
-	return l
+	return load{
+		busy:  l.busy.after(max(float64(allocated)/quietBytes, float64(cpu)/float64(quietCPU)), busyBacklog),
+		heavy: l.heavy.after(float64(allocated)/moderateBytes, heavyBacklog),
+	}
+}
+
+// bucket leaks one unit of work a sample. It is on from when it is full until it is
+// empty, so that a brief job does not turn it on and a pause does not turn it off.
+type bucket struct {
+	backlog float64
+	on      bool
+}
+
+func (b bucket) after(work, size float64) bucket {
+	b.backlog = min(max(b.backlog+work-1, 0), size)
+	b.on = b.backlog == size || b.on && b.backlog > 0
+	return b
 }
