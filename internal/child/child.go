@@ -26,6 +26,7 @@ import (
 	"knarr/internal/retry"
 	"knarr/internal/rootless"
 	"knarr/internal/supervisor"
+	"knarr/internal/upstream/gates"
 )
 
 // The children's names.
@@ -89,7 +90,7 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
 	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
-	if err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name)); err == nil {
+	if err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), gates.SetDefaults()); err == nil {
 		err = run(p, ctx)
 	}
 	if err != nil && ctx.Err() == nil {

@@ -53,7 +53,7 @@ kube-controller-manager-arg: node-cidr-mask-size=25
 kube-scheduler-arg: secure-port=10359
 kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 `)
-	host.WriteFile(configFile+".d/10-more.yaml", "cluster-domain: corp.test\nkube-apiserver-arg: [runtime-config=autoscaling/v2=false]\nkubelet-arg+: [node-labels=tier=test]\n")
+	host.WriteFile(configFile+".d/10-more.yaml", "cluster-domain: corp.test\nkube-apiserver-arg: [runtime-config=autoscaling/v2=false, feature-gates=NativeHistograms=true]\nkubelet-arg+: [node-labels=tier=test]\n")
 	const kubeletHeader = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 	host.WriteFile("/root/kubelet.yaml", kubeletHeader+"containerLogMaxFiles: 7\n")
 	host.WriteFile(dataDir+"/agent/etc/kubelet.conf.d/30-own.conf", kubeletHeader+"maxPods: 1\ncontainerLogMaxSize: 3Mi\nmaxPodz: 2\n")
@@ -70,6 +70,7 @@ kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 	assertContains(t, host.Kubectl("get", "--raw", "/api/v1/nodes/from-environment/proxy/configz"),
 		`"maxPods":42`, `"containerLogMaxFiles":7`, `"containerLogMaxSize":"3Mi"`)
 	assertLacks(t, host.Kubectl("api-versions"), "autoscaling/v2")
+	assertEqual(t, "native histograms", nativeHistogramsGate(host), "1")
 	assertContains(t, host.Run("ss", "-Hltn"), ":10359", ":10349")
 	assertRefused(t, host.TryKubectl("create", "service", "nodeport", "np", "--tcp=80", "--node-port=30000"), "20000-20010")
 
@@ -91,4 +92,9 @@ func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
 	assertContains(t, host.RunPod("client").IP(), "10.99.0.")
 	assertLacks(t, host.Run("ip", "link"), "flannel")
 	assertEqual(t, "add-ons", host.Kubectl("get", "deployments", "-A", "-o", "name"), "")
+	assertEqual(t, "native histograms", nativeHistogramsGate(host), "0")
+}
+
+func nativeHistogramsGate(host *lab.Host) string {
+	return host.Run("sh", "-c", `knarr kubectl get --raw /metrics | awk '/^kubernetes_feature_enabled.name="NativeHistograms"/ {print $2}'`)
 }
