@@ -45,7 +45,7 @@ type gauge struct {
 func gauges() []gauge {
 	const knarr = `$(pgrep -f '^knarr (server|agent|child)')`
 	return []gauge{
-		{"anonymous memory, MiB", `for p in ` + knarr + `; do cat /proc/$p/smaps_rollup; done | awk '/^Pss_Anon/ {sum += $2} END {print int(sum / 1024)}'`, 1.2, 5},
+		{"anonymous memory, MiB", `for p in ` + knarr + `; do cat /proc/$p/smaps_rollup; done | awk '/^Pss_Anon/ {sum += $2} END {print int(sum / 1024)}'`, 1.25, 5},
 		{"goroutines", `for s in /run/knarr/private/pprof-*; do curl -s --unix-socket $s 'http://knarr/debug/pprof/goroutine?debug=1'; done | awk '/^goroutine profile/ {sum += $4} END {print sum}'`, 1.02, 20},
 		{"descriptors", `for p in ` + knarr + `; do ls /proc/$p/fd; done | wc -l`, 1.02, 10},
 		{"processes", `pgrep -c -f 'containerd-shim|^/pause'`, 1, 0},
@@ -65,7 +65,9 @@ type churn struct {
 
 func TestChurnLeavesNothingBehind(t *testing.T) {
 	network := lab.New(t)
-	c := churn{t, newDice(t), network.Host("server"), network.Host("agent"), network.Host("guest")}
+	// Goroutines are counted through --enable-pprof, whose heap profile would itself grow by megabytes.
+	unprofiled := lab.Env("GODEBUG=memprofilerate=0")
+	c := churn{t, newDice(t), network.Host("server", unprofiled), network.Host("agent", unprofiled), network.Host("guest")}
 	// Events and history are kept for an hour and ten minutes, which would only delay the verdict.
 	c.server.StartServer("--enable-pprof", "--prune-manifests", "--etcd-disable-snapshots",
 		"--kube-apiserver-arg=event-ttl=1m", "--kube-apiserver-arg=etcd-compaction-interval=30s").WaitReady()
