@@ -84,7 +84,7 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	}
 	proctitle.SetName()
 
-	go footprint.Govern(ctx, footprint.Process{HostMemory: host.Memory(), StartsPods: name == Containerd})
+	go footprint.Govern(ctx, footprint.Process{HostMemory: host.Memory(), StartsPods: name == Containerd, KeepsHistory: name == ControlPlane})
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	// If the supervisor has gone, this process is about to be killed.
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}

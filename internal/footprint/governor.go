@@ -15,14 +15,13 @@ import (
 
 const (
 	sampleInterval = 250 * time.Millisecond
-	// tightGCPercent holds unless the load is heavy, because the gaps that
-	// garbage leaves between objects that stay cannot be given back.
+	// tightGCPercent is low because the gaps that garbage leaves between objects that stay cannot be given back.
 	tightGCPercent = 15
 	// startingGCPercent is low, though a start is heavy, because what it makes stays.
 	startingGCPercent = 25
 	// A start is over when the process first goes quiet, or has allocated more than any start does.
 	startBytes = 640 << 20
-	// A heavy load gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
+	// A roomy heap gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
 	roomyGCPercent, maxGCPercent, roomShare = 100, 400, 16
 	// On a host with less than smallHost, growth would push the programs themselves out of memory.
 	smallHost, smallGCPercent = 1 << 30, 40
@@ -33,11 +32,13 @@ type Process struct {
 	HostMemory int64
 	// StartsPods keeps its timers exact, since pods would inherit lax ones for good.
 	StartsPods bool
+	// KeepsHistory says that objects made under load stay, so only a heavy one gets room.
+	KeepsHistory bool
 }
 
-// Govern runs the process on one core unless it is busy, and with a tight heap
-// unless its load is heavy. GOGC, GOMEMLIMIT and GOMAXPROCS in the environment
-// stand. It returns when ctx ends.
+// Govern runs the process on one core with a tight heap while it is quiet, and
+// with all cores and room to grow while it is busy. GOGC, GOMEMLIMIT and
+// GOMAXPROCS in the environment stand. It returns when ctx ends.
 func Govern(ctx context.Context, process Process) {
 	g := governor{
 		setsHeap:  os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
@@ -60,7 +61,7 @@ func Govern(ctx context.Context, process Process) {
 				unmapProgram()
 			}
 			started, last = true, measure()
-		case pastStart && load.heavy.on:
+		case pastStart && load.wantsRoom(process.KeepsHistory):
 			g.setHeap(roomyPercent(now.live, process.HostMemory))
 		case pastStart:
 			g.setHeap(tightGCPercent)

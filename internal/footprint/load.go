@@ -10,10 +10,10 @@ const (
 	busyBacklog = 32
 	// Up to moderateBytes in a sample, a tight heap takes about a tenth of a core, whatever its size.
 	moderateBytes = 4 << 20
-	heavyBacklog  = 16
+	// Rolling out an application builds half this backlog; a flood of writes builds it in two samples.
+	heavyBacklog = 8
 )
 
-// load tells whether a process needs all cores (busy), and room for its garbage (heavy).
 type load struct{ busy, heavy bucket }
 
 func startingLoad() load { return load{busy: bucket{backlog: busyBacklog, on: true}} }
@@ -24,6 +24,8 @@ func (l load) after(allocated int64, cpu time.Duration) load {
 		heavy: l.heavy.after(float64(allocated)/moderateBytes, heavyBacklog),
 	}
 }
+
+func (l load) wantsRoom(keepsHistory bool) bool { return l.heavy.on || l.busy.on && !keepsHistory }
 
 // bucket leaks one unit of work a sample. It is on from when it is full until it is
 // empty, so that a brief job does not turn it on and a pause does not turn it off.

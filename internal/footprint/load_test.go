@@ -17,26 +17,26 @@ func TestLoad(t *testing.T) {
 		{100, quietBytes / 2, 0, false, false},
 		{1, 10 << 20, 300 * time.Millisecond, false, false}, // a periodic job, or a collection
 		{busyBacklog, 0, 0, false, false},
-		{1, 50 << 20, 0, true, false}, // a burst is seen at once
+		{1, 20 << 20, 0, true, false}, // a burst is seen at once
 		{busyBacklog - 1, 0, 0, true, false},
 		{1, 0, 0, false, false},
 		{8, 0, sampleInterval, true, false}, // work that allocates nothing
 		{1000, 3 * quietBytes / 2, 0, true, false},
 		{1000, moderateBytes, 0, true, false},
-		{2, 40 << 20, 0, true, true},
+		{2, 20 << 20, 0, true, true},
 		{heavyBacklog - 1, 0, 0, true, true},
 		{1, 0, 0, true, false},
 	} {
 		for range s.samples {
 			l = l.after(s.allocated, s.cpu)
 		}
-		if l.busy.on != s.busy || l.heavy.on != s.heavy {
+		if l.busy.on != s.busy || l.wantsRoom(false) != s.busy || l.wantsRoom(true) != s.heavy {
 			t.Fatalf("after stretch %d, the load is %+v", i, l)
 		}
 	}
 }
 
-func TestAHeavyLoadHasRoomWhereTheHostHas(t *testing.T) {
+func TestABusyHeapHasRoomWhereTheHostHas(t *testing.T) {
 	for _, c := range []struct {
 		live, host int64
 		percent    int
