@@ -90,9 +90,23 @@ func measureScale(b *testing.B, nodes int, record func(measure string, value flo
 	awaitReadyNodes(b, client, nodes+1)
 }
 
+// kwokOptions keep renewals from queueing behind kwok's four workers. A node
+// that misses them takes its pods out of Ready, and kwok never puts them back.
+const kwokOptions = `apiVersion: config.kwok.x-k8s.io/v1alpha1
+kind: KwokConfiguration
+options:
+  nodeLeaseParallelism: 32
+  # kwok applies no defaults to a file.
+  cidr: 10.0.0.0/24
+  podPlayStageParallelism: 4
+  nodePlayStageParallelism: 4
+  podsOnNodeSyncParallelism: 1
+`
+
 func startKwok(b *testing.B, server, host *lab.Host) {
 	command := []string{"kwok", "--kubeconfig=/root/kubeconfig", "--master=https://" + server.IP + ":6443",
-		"--manage-nodes-with-label-selector=" + simulated + "=fake", "--node-lease-duration-seconds=40"}
+		"--manage-nodes-with-label-selector=" + simulated + "=fake", "--node-lease-duration-seconds=40", "--config=/root/options"}
+	host.WriteFile("/root/options", kwokOptions)
 	host.WriteFile("/root/kubeconfig", server.ReadFile(lab.KubeconfigPath))
 	for _, stage := range []string{"node/fast/node-initialize", "node/heartbeat-with-lease/node-heartbeat-with-lease", "pod/fast/pod-ready"} {
 		text, err := os.ReadFile(filepath.Join(os.Getenv("KNARR_BENCH_STAGES"), stage+".yaml"))
