@@ -3,6 +3,7 @@ package launch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"knarr/internal/args"
@@ -21,9 +23,12 @@ import (
 	"knarr/internal/join"
 	"knarr/internal/options"
 	"knarr/internal/resident"
+	"knarr/internal/retry"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
+
+const portPatience = 10 * time.Second
 
 // Server runs a control plane and a node until ctx ends.
 func Server(ctx context.Context, cfg *options.Config) error {
@@ -32,7 +37,7 @@ func Server(ctx context.Context, cfg *options.Config) error {
 
 func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
 	control, node := &l.spec.Control, &l.spec.Node
-	if err := checkPortIsFree(control); err != nil {
+	if err := l.awaitFreePort(ctx); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(l.enterCluster(ctx), ctx.Err()); err != nil {
@@ -68,16 +73,23 @@ func (l *launcher) serverChildren() []resident.Child {
 	return append(children, l.nodeChildren(child.ControlPlane)...)
 }
 
-func checkPortIsFree(control *config.Control) error {
-	host := ""
+// awaitFreePort is patient because a killed supervisor's control plane, also killed, lets go of the port later than it.
+func (l *launcher) awaitFreePort(ctx context.Context) error {
+	control, host := &l.spec.Control, ""
 	if control.BindAddress.IsValid() {
 		host = control.BindAddress.String()
 	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(control.ListenPort)))
-	if err != nil {
-		return fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port or --bind-address", err)
-	}
-	return listener.Close()
+	deadline := time.Now().Add(portPatience)
+	return retry.Until(ctx, l.log, "the API's port", func() error {
+		listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(control.ListenPort)))
+		switch {
+		case err == nil:
+			return listener.Close()
+		case errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline):
+			return err
+		}
+		return retry.Permanent(fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port or --bind-address", err))
+	})
 }
 
 // recordVersion guards the datastore against a binary that was swapped without

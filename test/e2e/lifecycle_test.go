@@ -37,6 +37,7 @@ func TestLifecycle(t *testing.T) {
 		(*restartable).deadChildrenReturn,
 		(*restartable).stopLeavesPodsRunning,
 		(*restartable).killLeavesNoChild,
+		(*restartable).takenPortIsAwaited,
 		(*restartable).stopDuringStartLeavesPodsRunning,
 		(*restartable).damagedLeavesAreRegenerated,
 		(*restartable).damagedStateIsRefused,
@@ -104,6 +105,19 @@ func (s *restartable) killLeavesNoChild(t *testing.T) {
 	})
 	s.start()
 	s.host.Kubectl("get", "configmap", "acknowledged")
+}
+
+// The listener stands for a control plane that is slow to die with its supervisor.
+func (s *restartable) takenPortIsAwaited(t *testing.T) {
+	s.process.Stop()
+	holder := s.host.Network.Listen("tcp", ":6443")
+	assertContains(t, refusal(t, s.host), "address already in use", "stop what holds the port")
+	s.process = s.host.StartServer()
+	s.process.WaitForLog("waiting for the API's port")
+	if err := holder.Close(); err != nil {
+		t.Fatal(err)
+	}
+	s.process.WaitReady()
 }
 
 // The stop comes later each time, so that it finds containerd at each step of its start.
