@@ -61,6 +61,7 @@ func TestAgents(t *testing.T) {
 		{"settings come from the server", testSettingsFromServer},
 		{"an agent gets no more than a node's rights", testAgentRights},
 		{"wrong tokens are refused", testWrongTokens},
+		{"ipvs is refused beside servicelb", testIPVSRefused},
 		{"bootstrap tokens", testBootstrapTokens},
 		{"failed attempts are limited", testAttemptsLimited},
 		{"a name belongs to its first host", testNodeNames},
@@ -116,6 +117,13 @@ func testWrongTokens(t *testing.T, c joined) {
 	misled.WaitForLog("but not the API's")
 	misled.Stop()
 	assertEqual(t, "nodes", c.server.Kubectl("get", "nodes", "-o", "name"), "node/agent\nnode/server")
+}
+
+func testIPVSRefused(t *testing.T, c joined) {
+	const ipvs = "--kube-proxy-arg=proxy-mode=ipvs"
+	host := c.lab.Host("ipvs").For(t)
+	assertRefused(t, c.tryJoin(host, c.server.AgentToken(), ipvs), "ipvs mode", "give the servers --disable=servicelb")
+	assertContains(t, refusal(t, host, ipvs), "ipvs mode", "add --disable=servicelb")
 }
 
 func testBootstrapTokens(t *testing.T, c joined) {
