@@ -110,7 +110,7 @@ func (s *restartable) killLeavesNoChild(t *testing.T) {
 // The listener stands for a control plane that is slow to die with its supervisor.
 func (s *restartable) takenPortIsAwaited(t *testing.T) {
 	s.process.Stop()
-	holder := s.host.Network.Listen("tcp", ":6443")
+	holder := s.host.Listen("tcp", ":6443")
 	assertContains(t, refusal(t, s.host), "address already in use", "stop what holds the port")
 	s.process = s.host.StartServer()
 	s.process.WaitForLog("waiting for the API's port")
