@@ -62,6 +62,7 @@ type process struct {
 	upstream *upstreamlog.Upstream
 	stages   logging.Stages
 	ready    func()
+	pulse    pulse
 }
 
 // Run runs the named child until ctx ends. Its failure goes to the supervisor,
@@ -88,6 +89,7 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	// If the supervisor has gone, this process is about to be killed.
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}
+	go p.pulse.run(ctx, reporter)
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
 	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
 	if err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), gates.SetDefaults()); err == nil {

@@ -29,6 +29,7 @@ func (p *process) containerd(ctx context.Context) error {
 	components.start("images", func(ctx context.Context) error {
 		return images.Run(ctx, logging.For(p.log, "images"), &node, sync.OnceFunc(func() {
 			p.stages.Done("containerd is running and has its images")
+			components.start("health", p.watchRuntime)
 			p.ready()
 		}))
 	})

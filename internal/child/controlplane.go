@@ -110,6 +110,7 @@ func (c *plane) start() error {
 	if err := c.awaitAPI(components.ctx); err != nil {
 		return err
 	}
+	c.pulse.watch(c.checkPlane)
 	c.stages.Done("API is serving at %s", credentials.LocalURL(control))
 
 	if control.NoLeaderElect {

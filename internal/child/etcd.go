@@ -31,7 +31,8 @@ func (p *process) etcd(ctx context.Context) error {
 		return nil
 	})
 	components.start("member", func(ctx context.Context) error {
-		return member.Run(ctx, p.joinEtcd, func() {
+		return member.Run(ctx, p.joinEtcd, func(read func(context.Context) error) {
+			p.pulse.watch(read)
 			p.stages.Done("etcd has a quorum")
 			p.ready()
 		})

@@ -126,6 +126,9 @@ func (p *process) startKubelet(components *group) error {
 	// The kubelet exits if its runtime is away, as it is while being restarted.
 	err = retry.Until(components.ctx, p.log, "the container runtime", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
 	if err == nil {
+		err = p.watchKubelet(components)
+	}
+	if err == nil {
 		components.start("kubelet", run)
 	}
 	return err

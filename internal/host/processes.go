@@ -23,18 +23,33 @@ func Processes() []Process {
 		if err != nil {
 			continue
 		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// The name, in brackets, may itself hold brackets and spaces.
-		opening, closing := strings.IndexByte(string(stat), '('), strings.LastIndexByte(string(stat), ')')
-		fields := strings.Fields(string(stat[closing+1:]))
-		if opening < 0 || len(fields) < 2 || fields[0] == "Z" {
+		text, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		found := parseStat(string(text))
+		if found.state == "" || found.state == "Z" {
 			continue
 		}
-		parent, _ := strconv.Atoi(fields[1])
 		program, _ := os.Readlink("/proc/" + entry.Name() + "/exe")
-		all = append(all, Process{pid, parent, string(stat[opening+1 : closing]), strings.TrimSuffix(program, " (deleted)")})
+		all = append(all, Process{pid, found.parent, found.name, strings.TrimSuffix(program, " (deleted)")})
 	}
 	return all
+}
+
+// stat is the start of the kernel's line on a process or a thread.
+type stat struct {
+	name, state string
+	parent      int
+}
+
+// parseStat returns the zero stat for the empty text of one that has ended.
+func parseStat(text string) stat {
+	// The name, in brackets, may itself hold brackets and spaces.
+	opening, closing := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
+	fields := strings.Fields(text[closing+1:])
+	if opening < 0 || len(fields) < 2 {
+		return stat{}
+	}
+	parent, _ := strconv.Atoi(fields[1])
+	return stat{name: text[opening+1 : closing], state: fields[0], parent: parent}
 }
 
 // InContainer reports whether the process has a PID namespace other than this one's.

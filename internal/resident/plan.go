@@ -54,6 +54,6 @@ func (c Child) Supervised(path string, input []byte) supervisor.Child {
 	return supervisor.Child{
 		Name: c.Name, Path: path, Args: []string{"knarr", "child", c.Name}, Env: c.Env, Input: input, Stderr: stderr,
 		After: c.After, StopTimeout: c.StopTimeout, KillUntilReady: c.KillUntilReady,
-		OnReady: func() {}, OnExit: func(string) {},
+		OnStart: func(int) {}, OnReady: func() {}, OnExit: func(string) {}, OnSilence: func(string) {},
 	}
 }

@@ -110,6 +110,8 @@ func (r *resident) supervise(ctx context.Context, plan Plan) error {
 	var listed []runstate.Child
 	for _, planned := range plan.Children {
 		child := planned.Supervised(r.binary, plan.Input)
+		child.OnStart = func(pid int) { r.state.ChildHasStarted(child.Name, pid) }
+		child.OnSilence = func(reason string) { r.state.ChildIsSilent(child.Name, reason) }
 		child.OnReady = func() { r.state.ChildIsReady(child.Name) }
 		child.OnExit = func(reason string) { r.state.ChildHasEnded(child.Name, reason) }
 		children, listed = append(children, child), append(listed, runstate.Child{Name: child.Name})

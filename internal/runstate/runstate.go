@@ -50,6 +50,10 @@ type Child struct {
 	Exits      int       `json:"exits"`
 	LastExit   time.Time `json:"lastExit,omitzero"`
 	LastReason string    `json:"lastReason,omitempty"`
+	// PID is 0 between runs.
+	PID int `json:"pid,omitempty"`
+	// Silence is why it does not answer the supervisor.
+	Silence string `json:"silence,omitempty"`
 }
 
 // Read returns the zero State if knarr has not run.
@@ -64,7 +68,7 @@ func Read() State {
 
 // Ready reports whether all components are up.
 func (s State) Ready() bool {
-	return s.Running && len(s.Children) > 0 && !slices.ContainsFunc(s.Children, func(c Child) bool { return !c.Ready })
+	return s.Running && len(s.Children) > 0 && !slices.ContainsFunc(s.Children, func(c Child) bool { return !c.Ready || c.Silence != "" })
 }
 
 // Writer belongs to the process that holds the host's lock.
@@ -106,6 +110,16 @@ func (w *Writer) Update(change func(*State)) {
 	if err != nil {
 		w.log.Warn("knarr status will be out of date: " + err.Error())
 	}
+}
+
+// ChildHasStarted records a new run.
+func (w *Writer) ChildHasStarted(name string, pid int) {
+	w.updateChild(name, func(c *Child) { c.PID, c.Silence = pid, "" })
+}
+
+// ChildIsSilent records why a child does not answer, or with "" that it does.
+func (w *Writer) ChildIsSilent(name, reason string) {
+	w.updateChild(name, func(c *Child) { c.Silence = reason })
 }
 
 // ChildIsReady records that a child is up.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"knarr/internal/finding"
+	"knarr/internal/host"
 	"knarr/internal/installed"
 	"knarr/internal/options"
 	"knarr/internal/version"
@@ -66,6 +67,8 @@ func (s *survey) restartStep() string {
 func (s *survey) process(ctx context.Context) {
 	state := s.State
 	switch {
+	case state.Running && host.ActivityOf(state.PID) == host.Stopped:
+		s.Fail("knarr", "a signal has stopped it, so it restarts nothing", fmt.Sprint("kill -CONT ", state.PID))
 	case state.Running:
 		s.Pass("knarr", fmt.Sprintf("%s %s, up for %s", state.Role, state.Version, time.Since(state.Started).Round(time.Second)))
 	case state.Failure != "":
@@ -107,6 +110,10 @@ func (s *survey) components() {
 		ended := fmt.Sprintf("ended %d times, last at %s: %s", child.Exits, child.LastExit.Format(time.DateTime), child.LastReason)
 		switch {
 		case !s.State.Running:
+		case host.ActivityOf(child.PID) == host.Stopped:
+			s.Fail("components", child.Name+" does not answer: a signal has stopped it", "wait for knarr to restart it")
+		case child.Silence != "":
+			s.Fail("components", child.Name+" does not answer: "+child.Silence, s.logStep())
 		case !child.Ready && child.Exits > 0:
 			s.Fail("components", child.Name+" is down; it "+ended, s.logStep())
 		case !child.Ready:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -11,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"knarr/internal/host"
 )
 
 // ending is how one run of a child ended.
@@ -59,21 +62,68 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	if err != nil {
 		return ending{reason: err.Error()}
 	}
+	s.OnStart(cmd.Process.Pid)
 
-	var last report
+	beats, verdict := make(chan string), make(chan string, 1)
+	go func() { verdict <- s.killIfHung(cmd.Process, beats) }()
 	announce := sync.OnceFunc(s.OnReady)
-	for decoder := json.NewDecoder(reports); decoder.Decode(&last) == nil; {
-		if last.Ready {
-			ready.Store(true)
-			announce()
-			s.markReady()
-		}
-	}
+	last := readReports(reports, beats, func() {
+		ready.Store(true)
+		announce()
+		s.markReady()
+	})
+	hang := <-verdict
 	if err := cmd.Wait(); cmd.ProcessState == nil {
 		return ending{reason: err.Error()}
+	}
+	if hang != "" {
+		return ending{reason: hang, killed: true}
 	}
 	if last.Error != "" {
 		return ending{reason: last.Error, permanent: last.Permanent, outdated: last.Outdated, reload: last.Reload}
 	}
 	return ending{reason: cmd.ProcessState.String(), killed: !cmd.ProcessState.Exited()}
+}
+
+// readReports returns the child's last word once it has ended, and closes beats.
+func readReports(pipe io.Reader, beats chan<- string, onReady func()) (last report) {
+	defer close(beats)
+	for decoder := json.NewDecoder(pipe); ; {
+		var next report
+		switch err := decoder.Decode(&next); {
+		case err != nil:
+			return last
+		case next.Beat:
+			beats <- next.Error
+		case next.Ready:
+			onReady()
+		default:
+			last = next
+		}
+	}
+}
+
+// killIfHung reads beats to their end, and returns why it killed the process, if it did.
+func (s *supervised) killIfHung(process *os.Process, beats <-chan string) (hang string) {
+	var silent bool
+	hang = watchdog{
+		activity: func() host.Activity { return host.ActivityOf(process.Pid) },
+		onSilence: func(reason string) {
+			s.OnSilence(reason)
+			if reason == "" {
+				s.log.Info(s.Name + " answers again")
+			} else if !silent {
+				s.log.Warn(s.Name + " does not answer: " + reason)
+			}
+			silent = reason != ""
+		},
+	}.awaitHang(beats)
+	if hang != "" {
+		// It fails only if the process has just ended.
+		_ = process.Kill()
+		for range beats {
+			continue
+		}
+	}
+	return hang
 }

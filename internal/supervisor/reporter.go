@@ -18,6 +18,8 @@ type report struct {
 	Permanent bool
 	Outdated  bool
 	Reload    bool
+	// Beat marks the result of a check, which has an Error if it failed.
+	Beat bool
 }
 
 // Outdated is a child's failure that says that all the children need a new
@@ -47,6 +49,15 @@ func NewReporter() (Reporter, error) {
 
 // Ready says that the child has started.
 func (r Reporter) Ready() error { return json.NewEncoder(r.pipe).Encode(report{Ready: true}) }
+
+// Beat gives the result of the child's check of itself, once each BeatInterval.
+func (r Reporter) Beat(err error) error {
+	beat := report{Beat: true}
+	if err != nil {
+		beat.Error = err.Error()
+	}
+	return json.NewEncoder(r.pipe).Encode(beat)
+}
 
 // Failed says why the child is about to exit. After an error marked by
 // retry.Permanent in a child that has never been ready, the supervisor exits.

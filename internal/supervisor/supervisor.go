@@ -1,5 +1,5 @@
 // Package supervisor runs knarr's child processes: it starts them in order,
-// restarts those that die and stops them in reverse.
+// restarts those that die or hang, and stops them in reverse.
 package supervisor
 
 import (
@@ -40,9 +40,12 @@ type Child struct {
 	StopTimeout time.Duration
 	// KillUntilReady is for a child that does harm if it is asked to stop while it starts.
 	KillUntilReady bool
-	// OnReady and OnExit are called for each run; the latter not when it is asked to stop.
+	// OnStart, OnReady and OnExit are called for each run; the last not when it is asked to stop.
+	OnStart func(pid int)
 	OnReady func()
 	OnExit  func(reason string)
+	// OnSilence says why a child does not answer, and gets "" when it answers again.
+	OnSilence func(reason string)
 }
 
 type supervised struct {

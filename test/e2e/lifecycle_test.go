@@ -35,6 +35,7 @@ func TestLifecycle(t *testing.T) {
 	// These build on each other, and the processes belong to the whole test.
 	for _, step := range []func(*restartable, *testing.T){
 		(*restartable).deadChildrenReturn,
+		(*restartable).hungChildrenReturn,
 		(*restartable).stopLeavesPodsRunning,
 		(*restartable).killLeavesNoChild,
 		(*restartable).takenPortIsAwaited,
@@ -75,6 +76,21 @@ func (s *restartable) deadChildrenReturn(t *testing.T) {
 	assertContains(t, s.process.Log(), "restarting it in 250ms", "restarting it in 500ms")
 	awaitKubectl(t, s.host, "get --raw /readyz", "ok")
 	s.host.RunPod("after-crashes")
+}
+
+func (s *restartable) hungChildrenReturn(t *testing.T) {
+	names := []string{"control-plane", "containerd", "node"}
+	for _, name := range names {
+		s.host.Signal(childOf(t, s.host, name).PID, syscall.SIGSTOP)
+	}
+	report, code := statusReport(t, s.host)
+	assertEqual(t, "status's exit code", code, 2)
+	for _, name := range names {
+		assertContains(t, fmt.Sprint(report), "components failure "+name+" does not answer")
+		s.process.WaitForLog(name + " stopped (no answer for 20s: a signal has stopped it)")
+	}
+	awaitOutput(t, s.host.TryRun, []string{"knarr", "status"}, "control-plane is up", "containerd is up", "node is up")
+	s.host.RunPod("after-hangs")
 }
 
 func (s *restartable) stopLeavesPodsRunning(t *testing.T) {

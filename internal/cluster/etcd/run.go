@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
@@ -40,8 +41,8 @@ func joiningMarker(control *config.Control) string {
 type Admission func(ctx context.Context, peerURL string) (members string, err error)
 
 // Run serves until ctx ends. A member with no data asks for admission. It calls
-// ready once it is a voting member of a quorum.
-func (m Member) Run(ctx context.Context, admit Admission, ready func()) error {
+// ready once it is a voting member of a quorum, with a read of its own copy that needs no quorum.
+func (m Member) Run(ctx context.Context, admit Admission, ready func(read func(context.Context) error)) error {
 	running, err := m.start(ctx, admit)
 	if err != nil {
 		return err
@@ -60,7 +61,10 @@ func (m Member) Run(ctx context.Context, admit Admission, ready func()) error {
 		}
 	}()
 	if err = m.settleIn(ctx, running.Server); err == nil {
-		ready()
+		ready(func(ctx context.Context) error {
+			_, err := running.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
+			return err
+		})
 		m.keepSmall(ctx, running.Server)
 		err = context.Cause(ctx)
 	}
