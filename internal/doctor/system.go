@@ -97,7 +97,7 @@ func (e *exam) programs() {
 	switch {
 	case has("nft"):
 	case has("iptables-restore"):
-		e.Warn(ProgramsTopic, "nft is missing, so NetworkPolicy is not enforced", "install the nftables package")
+		e.Warn(ProgramsTopic, "nft is missing, so this node starts only if the servers have --disable-network-policy", "install the nftables package")
 	default:
 		e.Fail(ProgramsTopic, "nft is missing", "install the nftables package")
 	}

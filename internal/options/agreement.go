@@ -65,7 +65,7 @@ func (a Agreement) With(id string, given Shared, joining bool) (next Agreement, 
 // sharedValues sorts the lists in which order means nothing.
 func (o *option) sharedValues() []string {
 	values := o.value.get()
-	if o.name == "disable" || o.name == "flannel-masq-except" {
+	if o.name == "disable" || o.name == "flannel-masq-except" || o.name == "flannel-allow-from" {
 		slices.Sort(values)
 	}
 	return values
