@@ -56,6 +56,7 @@ func (p *process) startNode(components *group) error {
 		return err
 	}
 	p.keepServices(components)
+	volumes.ProtectAll(p.log, &p.Node)
 	components.start("volumes", func(ctx context.Context) error { return volumes.Serve(ctx, p.Node.LocalStoragePath) })
 	if err := p.forwardPorts(components, network.ports); err != nil {
 		return err

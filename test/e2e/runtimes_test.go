@@ -50,6 +50,7 @@ func TestRuntimes(t *testing.T) {
 		"{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: dropped-in}, handler: dropped-in}")
 	const pause = "registry.invalid/my/pause:1"
 	host.WriteFile(lab.ImagesDir+"/pause.tar", lab.ImageArchive(t, pause))
+	oldVolume := shareStorageRoot(host, "/opt/volumes")
 	host.StartServer("--default-runtime=crun", "--pause-image=my/pause:1", "--system-default-registry=registry.invalid",
 		"--default-local-storage-path=/opt/volumes", "--disable=metrics-server,coredns").WaitReady().WaitForLog("found the runtimes crun, nvidia, spin")
 	host.Run("knarr", "addon", "wait", "--timeout=2m", "classes", "runtimes", "local-storage")
@@ -59,6 +60,7 @@ func TestRuntimes(t *testing.T) {
 	idle := lab.PodCommand("sleep", "3600")
 	host.RunPod("plain", idle, mounting("moved", "server")).Exec("touch", "/data/file")
 	assertContains(t, host.Run("find", "/opt/volumes"), "_default_moved/file")
+	assertVolumesArePrivate(t, host, "/opt/volumes", oldVolume, idle)
 	assertContains(t, host.ReadFile("/opt/used"), "crun --root")
 	assertContains(t, host.Run("knarr", "ctr", "containers", "list"), pause)
 	for class, program := range map[string]string{"nvidia": "nvidia-container-runtime", "templated": "templated", "dropped-in": "dropped-in"} {

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,4 +101,33 @@ func testNodeCannotMakeVolumes(t *testing.T, b batteries) {
   spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], hostPath: {path: /}}}`,
 		}), "persistentvolumes is forbidden")
 	}
+}
+
+// shareStorageRoot makes a root that all may read, with a file of the user's and a volume as the first release made it.
+func shareStorageRoot(host *lab.Host, root string) (oldVolume string) {
+	oldVolume = root + "/pvc-11111111-2222-3333-4444-555555555555_default_old"
+	host.Run("sh", "-ec", `mkdir -p "$2"; echo public >"$1/film"; echo private >"$2/file"; chmod 755 "$1"; chmod 777 "$2"; chmod 644 "$1/film" "$2/file"`, "sh", root, oldVolume)
+	return oldVolume
+}
+
+func assertVolumesArePrivate(t *testing.T, host *lab.Host, root, oldVolume string, command lab.PodOption) {
+	t.Helper()
+	asNobody := func(arguments ...string) lab.Result {
+		return host.TryRun(append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}, arguments...)...)
+	}
+	host.WriteManifest("old-volume.yaml", claimManifest("old", "ReadWriteOnce", `storageClassName: "", volumeName: old`)+
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: old}, spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], local: {path: `+oldVolume+`},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}]}}}}`)
+	pod := host.RunPod("old", command, mounting("old", host.Name), func(pod *corev1.Pod) {
+		pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(65534))}
+	})
+	assertContains(t, pod.Exec("sh", "-ec", "touch /data/more; cat /data/file"), "private")
+
+	volumes := strings.Fields(host.Kubectl("get", "pv", "-o", "jsonpath={..local.path}"))
+	assertEqual(t, "the number of volumes", len(volumes), 2)
+	for _, volume := range volumes {
+		assertRefused(t, asNobody("cat", volume+"/file"), "Permission denied")
+		assertRefused(t, asNobody("touch", volume+"/planted"), "Permission denied")
+	}
+	assertEqual(t, "the user's file", asNobody("cat", root+"/film").Stdout, "public\n")
 }

@@ -11,18 +11,19 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"knarr/internal/retry"
+	"knarr/internal/volume"
 )
 
 // belongsTo reports whether name is one path element, and of this volume alone.
-func belongsTo(name, volume string) bool {
-	return strings.HasPrefix(volume, "pvc-") && strings.HasPrefix(name, volume+"_") && !strings.Contains(name, "/")
+func belongsTo(name, pv string) bool {
+	return strings.HasPrefix(pv, "pvc-") && strings.HasPrefix(name, pv+"_") && !strings.Contains(name, "/")
 }
 
 // create may be repeated. The directory is open to any user that a pod runs as,
-// and the root's mode keeps the host's users out.
-func create(root, volume, name string) (string, error) {
-	if !belongsTo(name, volume) {
-		return "", retry.Permanent(fmt.Errorf("%q is not a directory name for the volume %s", name, volume))
+// and its parent's mode keeps the host's users out.
+func create(root, pv, name string) (string, error) {
+	if !belongsTo(name, pv) {
+		return "", retry.Permanent(fmt.Errorf("%q is not a directory name for the volume %s", name, pv))
 	}
 	if err := os.MkdirAll(filepath.Dir(root), 0o755); err != nil {
 		return "", err
@@ -30,14 +31,24 @@ func create(root, volume, name string) (string, error) {
 	if err := os.Mkdir(root, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
-	path := filepath.Join(root, name)
+	// An older volume that could not be moved was reported at the start.
+	parent, err := privateParent(root)
+	if parent == "" {
+		return "", err
+	}
+	path := filepath.Join(parent, name)
 	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	if info, err := os.Lstat(path); err != nil || !info.IsDir() {
 		return "", errors.Join(err, fmt.Errorf("%s is not a directory: remove it", path))
 	}
-	return path, errors.Join(os.Chmod(path, 0o777), flush(path), flush(root), flush(filepath.Dir(root)))
+	if parent != root {
+		if err := link(root, name); err != nil {
+			return "", err
+		}
+	}
+	return path, errors.Join(os.Chmod(path, 0o777), flush(path), flush(parent), flush(filepath.Dir(parent)))
 }
 
 func flush(path string) error {
@@ -50,9 +61,10 @@ func flush(path string) error {
 
 // remove follows no link below the root, and deletes nothing while a file
 // system is mounted in the volume.
-func remove(root, volume, path string) error {
+func remove(root, pv, path string) error {
 	name := filepath.Base(path)
-	if path != filepath.Join(root, name) || !belongsTo(name, volume) {
+	private := filepath.Join(volume.PrivateDir, name)
+	if path != filepath.Join(root, name) && path != filepath.Join(root, private) || !belongsTo(name, pv) {
 		return retry.Permanent(fmt.Errorf("%s is not this volume's directory in %s: delete the data and the PersistentVolume yourself", path, root))
 	}
 	resolved, err := filepath.EvalSymlinks(root)
@@ -62,17 +74,28 @@ func remove(root, volume, path string) error {
 	if err != nil {
 		return err
 	}
-	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(filepath.Join(resolved, name)))
-	if err != nil {
-		return err
+	places := []string{name}
+	if info, err := os.Lstat(filepath.Join(resolved, volume.PrivateDir)); err == nil && info.IsDir() {
+		places = []string{private, name}
 	}
-	if len(mounts) > 0 {
-		return fmt.Errorf("%s is a mount point: unmount it", mounts[0].Mountpoint)
+	for _, place := range places {
+		mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(filepath.Join(resolved, place)))
+		if err != nil {
+			return err
+		}
+		if len(mounts) > 0 {
+			return fmt.Errorf("%s is a mount point: unmount it", mounts[0].Mountpoint)
+		}
 	}
 	inside, err := os.OpenRoot(resolved)
 	if err != nil {
 		return err
 	}
 	defer inside.Close()
-	return errors.Join(inside.RemoveAll(name), flush(resolved))
+	for _, place := range places {
+		if err := errors.Join(inside.RemoveAll(place), flush(filepath.Dir(filepath.Join(resolved, place)))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
