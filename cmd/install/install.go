@@ -17,8 +17,9 @@ import (
 // Command returns the command.
 func Command() *cli.Command {
 	return &cli.Command{
-		Name: "install", Usage: "Install this program as a service, or reconfigure or upgrade that", ArgsUsage: "[server|agent] [FLAG...]",
-		Description: "The flags are those of knarr server or knarr agent, and are saved. With none, the saved ones stay.\n" +
+		Name: "install", Usage: "Install this program as a service, or reconfigure or upgrade that", ArgsUsage: "[server|agent] [FLAG...] [--unset NAME,...]",
+		Description: "The flags are those of knarr server or knarr agent, and are saved.\n" +
+			"A saved option stays until it is given again, or until --unset names it.\n" +
 			"It takes the variables of install.sh, which docs/install.md lists.",
 		SkipFlagParsing: true, HideHelpCommand: true, Action: run,
 	}

@@ -39,6 +39,9 @@ func parse(text string) argument {
 	return argument{name, value, replaceValue}
 }
 
+// Name returns the name of the flag that a pass-through argument sets.
+func Name(text string) string { return parse(text).name }
+
 // Check reports whether text has the shape of a pass-through argument.
 func Check(text string) error {
 	if name := parse(text).name; name == "" || strings.ContainsAny(name, " \t\r\n") {

@@ -1,6 +1,7 @@
 package options
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"knarr/pkg/daemons/config"
 )
 
 // savedDropIn sorts after other drop-ins, as flags beat files.
@@ -26,84 +29,96 @@ type Saved struct {
 	DropIn     string
 	// Content is what the drop-in must become, or nil if it is to stay as it is.
 	Content []byte
-	// Dropped names the options that were saved before and are not any more.
-	Dropped  []string
-	Warnings []string
+	// FormerDropIn is where the options were saved, if the config file has changed.
+	FormerDropIn string
+	// Kept names the saved options that were not given again, and Dropped what is not saved any more.
+	Kept, Dropped []string
+	Warnings      []string
 }
 
 // values are options' texts by name.
 type values map[string][]string
 
-// identityOptions outlast new arguments: losing one would make another node or cluster.
-func identityOptions() []string {
-	return []string{
-		"server", tokenOption, tokenFileOption, agentTokenOption, agentTokenFileOption, dataDirOption,
-		rootlessOption, "node-name", "with-node-id", "cluster-cidr", "service-cidr",
-		"datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile",
-	}
-}
-
-// Save works out what a service will run with. Arguments replace those saved
-// earlier, variables replace single options, and with neither all is kept. It
-// writes nothing. configFile is the one that the service has so far, if any.
+// Save works out what a service will run with. A saved option stays until a flag or a
+// variable replaces it, or --unset names it. It writes nothing. configFile is the one
+// that the service has so far, or empty for the usual one.
 func Save(role Role, arguments []string, configFile string) (*Saved, error) {
-	p := parseArguments(role, arguments)
-	if p.wantsHelp {
+	line := parseInstallerLine(role, arguments)
+	if line.wantsHelp {
 		return nil, fmt.Errorf("the flags are those of the role: see `knarr %s --help`", role)
 	}
-	flags := p.flags
-	if configFile != "" && !slices.ContainsFunc(flags, func(f givenFlag) bool { return f.name == configOption || f.name == "c" }) {
+	flags := line.flags
+	if configFile != "" && !line.unsets(configOption) && !slices.ContainsFunc(flags, func(f givenFlag) bool { return f.name == configOption || f.name == "c" }) {
 		flags = slices.Concat([]givenFlag{{configOption, configFile}}, flags)
 	}
 	finder := newLoader(role, nil)
 	finder.chooseConfigFile(finder.option(configOption), flags)
-	saved := &Saved{ConfigFile: finder.configFile, DropIn: filepath.Join(finder.configFile+".d", savedDropIn)}
+	saved := &Saved{ConfigFile: finder.configFile, DropIn: dropInOf(finder.configFile)}
 
-	earlier := newLoader(role, nil)
-	if err := earlier.readFile(saved.DropIn); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	source := saved.DropIn
+	if former := dropInOf(cmp.Or(configFile, config.DefaultConfigFile)); !asksForRootless(flags) && isAnotherFile(former, saved.DropIn) {
+		source, saved.FormerDropIn = former, former
+	}
+	before, unreadable, err := readSaved(role, source)
+	if err != nil {
 		return nil, err
 	}
-	before := earlier.texts(func(origin) bool { return true })
-	l := newLoader(role, slices.Concat(p.problems, earlier.problems))
+	l := newLoader(role, slices.Concat(line.problems, unreadable))
 	l.replaced = saved.DropIn
-	l.load(slices.Concat(l.keep(before, p.flags), flags))
-	if err := l.problems.err(); err != nil {
+	kept := maps.Clone(before)
+	l.unset(kept, line.unset)
+	flags = slices.Concat(l.renew(kept, flags), flags)
+	saved.Kept = slices.Sorted(maps.Keys(kept))
+	l.load(l.inSavedOrder(before, slices.Concat(kept.flags(), flags)))
+	if l.Control.ClusterReset {
+		l.fail(about("cluster-reset", l.originOf(l.option("cluster-reset")), "a service would reset the cluster at each start: stop it, and run knarr server with this flag once"))
+	}
+	if err := l.problems.err(); err != nil && len(kept) > 0 {
+		return nil, fmt.Errorf("%w\nThese options stay from earlier installs, and %s NAME removes one: %s", err, unsetFlag, strings.Join(saved.Kept, ", "))
+	} else if err != nil {
 		return nil, err
 	}
 	for _, warning := range l.warnings {
 		saved.Warnings = append(saved.Warnings, warning.String())
 	}
 	after := l.texts(func(at origin) bool { return at.line == 0 })
-	saved.Config = l.Config
-	saved.Dropped = slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(name string) bool { return after[name] != nil })
-	var err error
-	if !maps.EqualFunc(before, after, slices.Equal) {
-		saved.Content, err = l.render(after)
+	saved.Config, saved.Dropped = l.Config, l.dropped(before, after)
+	if saved.FormerDropIn == "" && maps.EqualFunc(before, after, slices.Equal) {
+		return saved, nil
 	}
+	if info, err := os.Stat(saved.ConfigFile); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("options cannot be saved beside %s: give --config an ordinary file", saved.ConfigFile)
+	}
+	saved.Content, err = l.render(after)
 	return saved, err
 }
 
-// keep returns those of the earlier values that still apply.
-func (l *loader) keep(before values, flags []givenFlag) []givenFlag {
-	renewed := func(name string) bool {
-		opt := l.option(name)
-		return opt != nil && (slices.ContainsFunc(flags, func(f givenFlag) bool { return opt.hasName(f.name) }) ||
-			slices.ContainsFunc(opt.variables(), func(variable string) bool { return opt.commonEnv == "" && strings.TrimSpace(os.Getenv(variable)) != "" }))
+func dropInOf(configFile string) string { return filepath.Join(configFile+".d", savedDropIn) }
+
+// isAnotherFile reports whether path exists and is not other under another name.
+func isAnotherFile(path, other string) bool {
+	info, err := os.Stat(path)
+	otherInfo, absent := os.Stat(other)
+	return err == nil && (absent != nil || !os.SameFile(info, otherInfo))
+}
+
+// readSaved includes the empty values, which undo what other files set.
+func readSaved(role Role, dropIn string) (values, problems, error) {
+	l := newLoader(role, nil)
+	for _, opt := range l.table {
+		// An empty key takes this entry away.
+		l.given[opt] = nil
 	}
-	// --rootless says which installation is meant, and is given at each upgrade.
-	replacing := slices.ContainsFunc(flags, func(f givenFlag) bool { return f.name != rootlessOption })
-	var kept []givenFlag
-	for _, name := range slices.Sorted(maps.Keys(before)) {
-		// A secret and its file stand for each other.
-		plain := strings.TrimSuffix(name, "-file")
-		if renewed(plain) || renewed(plain+"-file") || replacing && !slices.Contains(identityOptions(), name) {
-			continue
-		}
-		for _, text := range before[name] {
-			kept = append(kept, givenFlag{name, text})
+	if err := l.readFile(dropIn); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	all := l.texts(func(origin) bool { return true })
+	for _, opt := range l.table {
+		if _, untouched := l.given[opt]; !untouched && !opt.value.shape.isList() {
+			all[opt.name] = []string{""}
 		}
 	}
-	return kept
+	return all, l.problems, nil
 }
 
 // texts returns values as they were written, but for paths, which a service
@@ -126,7 +141,7 @@ func (l *loader) texts(from func(origin) bool) values {
 }
 
 func (l *loader) render(all values) ([]byte, error) {
-	root := &yaml.Node{Kind: yaml.MappingNode, HeadComment: "The installer's arguments. It replaces them when it is run with others."}
+	root := &yaml.Node{Kind: yaml.MappingNode, HeadComment: "The installer's arguments. To remove one: knarr install --unset NAME"}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		value := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, text := range all[name] {
