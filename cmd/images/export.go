@@ -21,6 +21,9 @@ func export(c *cli.Context) error {
 	}
 	for _, archive := range archives {
 		path := filepath.Join(c.Args().First(), "knarr-"+archive.Name+".tar")
+		if err := atomicfile.CheckPlain(path); err != nil {
+			return err
+		}
 		content, err := archive.Open()
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@
 package images
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -125,6 +126,7 @@ func write(c *cli.Context) error {
 	c.Context = ctx
 	archive := bundle.Archive{
 		Path: c.String("output"), Arch: c.String("arch"), NoDefaultEndpoint: c.Bool("disable-default-registry-endpoint"), Progress: bundle.NewProgress(os.Stderr),
+		Notes: c.App.Writer,
 	}
 	if !strings.HasSuffix(archive.Path, ".tar") {
 		return errors.New("--output must end in .tar: the layers in it are compressed already")
@@ -160,6 +162,13 @@ func saveCharts(c *cli.Context, charts map[string][]byte) error {
 			continue
 		}
 		path := filepath.Join(c.String("charts"), name)
+		same := func(path string) bool {
+			present, _ := os.ReadFile(path)
+			return bytes.Equal(present, charts[name])
+		}
+		if err := bundle.MakeWay(c.App.Writer, path, same); err != nil {
+			return err
+		}
 		if err := atomicfile.Write(path, charts[name], 0o644); err != nil {
 			return err
 		}

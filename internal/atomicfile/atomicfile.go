@@ -4,6 +4,7 @@ package atomicfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +37,7 @@ func Symlink(target, path string) error {
 	if old, err := os.Readlink(path); err == nil && old == target {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := cmp.Or(checkReplaceable(path), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
 		return err
 	}
 	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".link")
@@ -51,7 +52,7 @@ func Symlink(target, path string) error {
 
 func replace(path string, content io.Reader, mode fs.FileMode) error {
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := cmp.Or(checkReplaceable(path), os.MkdirAll(dir, 0o755)); err != nil {
 		return err
 	}
 	// Directory watchers ignore names with a leading dot.
@@ -64,6 +65,14 @@ func replace(path string, content io.Reader, mode fs.FileMode) error {
 		return errors.Join(err, os.Remove(temp.Name()))
 	}
 	return rename(temp.Name(), path)
+}
+
+// checkReplaceable refuses what a rename would replace although knarr never makes it, such as /dev/null.
+func checkReplaceable(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		return CheckPlain(path)
+	}
+	return nil
 }
 
 func rename(temp, path string) error {

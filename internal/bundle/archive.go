@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -35,12 +36,17 @@ type Archive struct {
 	// NoDefaultEndpoint is as on a node.
 	NoDefaultEndpoint bool
 	Progress          *Progress
+	// Notes is told of a file that had to make way.
+	Notes io.Writer
 }
 
 // Write pulls the images and writes the archive, or on any failure nothing.
 func (a Archive) Write(ctx context.Context, names []string) error {
 	// containerd's library logs each mirror that it passes over.
 	log.L.Logger.SetOutput(io.Discard)
+	if err := atomicfile.CheckPlain(a.Path); err != nil {
+		return err
+	}
 	// Beside the archive there is room for it, which there may not be in /tmp.
 	scratch, err := os.MkdirTemp(filepath.Dir(a.Path), ".knarr-bundle-")
 	if err != nil {
@@ -70,7 +76,14 @@ func (a Archive) Write(ctx context.Context, names []string) error {
 	exported, pipe := io.Pipe()
 	defer exported.Close()
 	go func() { pipe.CloseWithError(archive.Export(ctx, store, pipe, options...)) }()
-	return atomicfile.WriteFrom(a.Path, exported, 0o644)
+	fresh := filepath.Join(scratch, "archive")
+	if err := atomicfile.WriteFrom(fresh, io.MultiReader(bytes.NewReader(mark()), exported), 0o644); err != nil {
+		return err
+	}
+	if err := MakeWay(a.Notes, a.Path, hasMark); err != nil {
+		return err
+	}
+	return atomicfile.Move(fresh, a.Path)
 }
 
 // resolver takes logins from registries.yaml, or else from `docker login`.

@@ -83,7 +83,7 @@ func (c *plane) connect() (err error) {
 
 func (c *plane) start() error {
 	control, components := &c.Control, c.components
-	authorities, err := credentials.Ensure(control)
+	authorities, err := credentials.Ensure(c.log, control)
 	if err == nil {
 		err = c.connect()
 	}

@@ -73,7 +73,7 @@ func (c *plane) startUpkeep() {
 		ctx, stop := context.WithTimeout(ctx, longestRun)
 		defer stop()
 		pki.KeepRenewing(ctx, c.log, control.CertificateLifetime, func() error {
-			_, err := credentials.Ensure(control)
+			_, err := credentials.Ensure(c.log, control)
 			return err
 		})
 		return supervisor.Reload{Reason: "the apiserver's own certificate is due"}

@@ -27,5 +27,5 @@ func CheckIsOurs(dataDir string, parts ...string) error {
 			}
 		}
 	}
-	return nil
+	return checkWorkingData(dataDir)
 }

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"knarr/internal/adminconfig"
 	"knarr/internal/finding"
 	"knarr/internal/installed"
+	"knarr/internal/options"
 	"knarr/internal/registries"
 	"knarr/pkg/daemons/config"
 )
@@ -36,6 +38,9 @@ func Examine(ctx context.Context, h installed.Host) finding.List {
 	}
 	if _, err := registries.Read(e.node.AgentConfig.PrivateRegistry); err != nil {
 		e.Fail("registries", err.Error(), "correct it")
+	}
+	if err := adminconfig.Of(&h.Config.Control).Check(); err != nil && h.Role == options.Server {
+		e.Fail("kubeconfig", err.Error(), "")
 	}
 	if !h.Config.Control.DisableAgent {
 		e.cgroups()

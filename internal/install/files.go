@@ -78,16 +78,24 @@ func (i *installer) writeFiles(ctx context.Context) (changed bool, undo func() e
 			return false, undo, err
 		}
 	}
+	if former := i.saved.FormerDropIn; former != "" {
+		old, err := os.ReadFile(former)
+		if err := cmp.Or(err, os.Remove(former)); err != nil {
+			return false, undo, err
+		}
+		restores = append(restores, func() error { return atomicfile.Write(former, old, 0o600) })
+	}
 	changed = len(restores) > 0
 	restores = append(restores, func() error {
 		i.Service, i.Version, i.DataDir, i.DropIn = i.earlier.Service, i.earlier.Version, i.earlier.DataDir, i.earlier.DropIn
+		i.Layout = i.earlier.Layout
 		return i.Write()
 	})
 	for _, script := range i.scripts() {
 		err = errors.Join(err, atomicfile.Write(script.Path, []byte(script.Content), script.Mode))
 	}
 	for _, link := range i.links() {
-		err = errors.Join(err, atomicfile.Symlink(i.Service.Binary, link))
+		err = errors.Join(err, i.link(link))
 	}
 	return changed, undo, errors.Join(err, manager.Reload(ctx))
 }

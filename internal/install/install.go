@@ -53,6 +53,7 @@ func prepare(out io.Writer, arguments []string) (*installer, error) {
 	}
 	host := installed.Host{Record: earlier, State: runstate.Read()}
 	i := &installer{settings: given, earlier: earlier, Installation: &upgrade.Installation{Host: host, Out: out, Timeout: given.timeout}}
+	i.recallLayout()
 	if err := i.chooseRole(); err != nil {
 		return nil, err
 	}
@@ -70,7 +71,10 @@ func prepare(out io.Writer, arguments []string) (*installer, error) {
 			return !strings.HasPrefix(path, i.Config.Node.DataDir)
 		})...)
 	}
-	return i, i.chooseService()
+	if err := i.chooseService(); err != nil {
+		return nil, err
+	}
+	return i, i.checkPlaces()
 }
 
 func (i *installer) apply(ctx context.Context) error {
@@ -80,7 +84,7 @@ func (i *installer) apply(ctx context.Context) error {
 	if !upgrading {
 		i.Version = version.Number()
 	}
-	reportDropped(i.Out, i.saved)
+	reportSaved(i.Out, i.saved)
 	fmt.Fprintf(i.Out, "Setting up the %s service %s\n", i.Service.Init, i.Service.Name)
 	changed, undo, err := i.writeFiles(ctx)
 	if err == nil && !upgrading && !i.readOnly {
@@ -125,7 +129,7 @@ func (i *installer) start(ctx context.Context, changed bool, undo func() error) 
 	case errors.Is(failure, upgrade.ErrSlow):
 		return fmt.Errorf("%w\nIt keeps trying: see knarr status, and %s", failure, manager.LogCommand())
 	}
-	return errors.Join(fmt.Errorf("%w\nThe service is stopped. Correct this and run the installer again", failure), manager.Stop(ctx))
+	return errors.Join(fmt.Errorf("%w\nThe service is stopped. Correct this and run the installer again. %s", failure, savedNote), manager.Stop(ctx))
 }
 
 func (i *installer) sayWhatIsNext() {
@@ -145,8 +149,13 @@ func (i *installer) sayWhatIsNext() {
 	}
 }
 
-func reportDropped(out io.Writer, saved *options.Saved) {
+const savedNote = "The options are saved: give one again to change it, or remove it with --unset NAME"
+
+func reportSaved(out io.Writer, saved *options.Saved) {
+	if len(saved.Kept) > 0 {
+		fmt.Fprintln(out, "Keeping the saved options (--unset NAME removes one):", strings.Join(saved.Kept, ", "))
+	}
 	if len(saved.Dropped) > 0 {
-		fmt.Fprintln(out, "No longer set, as the new arguments lack them:", strings.Join(saved.Dropped, ", "))
+		fmt.Fprintln(out, "No longer set:", strings.Join(saved.Dropped, ", "))
 	}
 }

@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/home"
+	"knarr/internal/installed"
 	"knarr/internal/options"
 	"knarr/internal/release"
 	"knarr/internal/rootless"
@@ -56,6 +59,9 @@ func ForUser(ctx context.Context, out io.Writer, arguments []string) error {
 	if err := errors.Join(err, given.checkForUser(), rootless.Check()); err != nil {
 		return err
 	}
+	if err := checkUserPlaces(); err != nil {
+		return err
+	}
 	i := &installer{settings: given, Installation: &upgrade.Installation{}}
 	if unit, _ := os.ReadFile(home.Unit()); bytes.Contains(unit, []byte(" agent --rootless")) {
 		i.earlier.Service.Role = options.Agent.String()
@@ -72,7 +78,7 @@ func ForUser(ctx context.Context, out io.Writer, arguments []string) error {
 	for _, warning := range saved.Warnings {
 		fmt.Fprintln(out, "warning:", warning)
 	}
-	reportDropped(out, saved)
+	reportSaved(out, saved)
 	if err := writeUserFiles(i.Role, saved); err != nil {
 		return err
 	}
@@ -90,19 +96,45 @@ func (s settings) checkForUser() error {
 	return nil
 }
 
-func writeUserFiles(role options.Role, saved *options.Saved) error {
-	var proxies string
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); isForService(name) {
-			proxies += "Environment=" + strings.ReplaceAll(strconv.Quote(variable), "%", "%%") + "\n"
+func hasUserUnit() bool {
+	return atomicfile.CheckPlain(home.Unit()) == nil && installed.HasMark(home.Unit())
+}
+
+func checkUserPlaces() error {
+	if atomicfile.Exists(home.Unit()) && !hasUserUnit() {
+		return notOurs(home.Unit())
+	}
+	return checkBinaryPlace(home.Binary())
+}
+
+// renderUserUnit keeps the proxy variables of the present unit, but for those that are set, if only to nothing.
+func renderUserUnit(role options.Role) []byte {
+	const key = "Environment="
+	lines := map[string]string{}
+	present, _ := os.ReadFile(home.Unit())
+	for line := range strings.Lines(string(present)) {
+		if variable, found := strings.CutPrefix(line, key+`"`); found {
+			name, _, _ := strings.Cut(variable, "=")
+			lines[name] = line
 		}
 	}
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); isForService(name) && value == "" {
+			delete(lines, name)
+		} else if isForService(name) {
+			lines[name] = key + strings.ReplaceAll(strconv.Quote(variable), "%", "%%") + "\n"
+		}
+	}
+	return fmt.Appendf(nil, userUnit, role, strings.Join(slices.Sorted(maps.Values(lines)), ""))
+}
+
+func writeUserFiles(role options.Role, saved *options.Saved) error {
 	if saved.Content != nil {
 		if err := atomicfile.Write(saved.DropIn, saved.Content, 0o600); err != nil {
 			return err
 		}
 	}
-	return errors.Join(upgrade.CopyBinary(release.Self, home.Binary()), atomicfile.Write(home.Unit(), fmt.Appendf(nil, userUnit, role, proxies), 0o600))
+	return errors.Join(upgrade.CopyBinary(release.Self, home.Binary()), atomicfile.Write(home.Unit(), renderUserUnit(role), 0o600))
 }
 
 func startForUser(ctx context.Context, out io.Writer, given settings) error {

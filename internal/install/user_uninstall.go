@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/adminconfig"
+	"knarr/internal/datadir"
 	"knarr/internal/home"
 	"knarr/internal/installed"
 	"knarr/internal/options"
@@ -20,19 +22,33 @@ import (
 // UninstallForUser removes what ForUser has made. Its pods end with it.
 func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) error {
 	var doomed, emptied []string
-	hasUnit := atomicfile.Exists(home.Unit())
+	var kubeconfigs []adminconfig.Removal
+	hasUnit := hasUserUnit()
 	if hasUnit {
-		doomed = []string{home.Unit(), home.Binary()}
+		doomed = append(doomed, home.Unit())
+	}
+	if hasUnit && installed.IsKnarr(home.Binary()) {
+		doomed = append(doomed, home.Binary())
 	}
 	if purge {
 		cfg, err := options.LoadRootless()
 		if err != nil {
 			return fmt.Errorf("the data directory is not certain, so nothing was removed: %w", err)
 		}
-		doomed = slices.Concat(doomed, userData(cfg), []string{home.ConfigDir()})
-		emptied = []string{filepath.Join(cfg.Node.DataDir, "data"), installed.StorageDir(&cfg.Node), home.DataDir()}
+		spared := slices.Concat(installed.Precious(cfg), installed.Links(cfg.Control.ServerDir(), cfg.Node.AgentDir(), home.ConfigDir()))
+		for _, path := range append(userData(cfg), home.ConfigDir()) {
+			doomed = append(doomed, except(path, spared)...)
+		}
+		if installed.Owns(&cfg.Node, "server") {
+			kubeconfigs = adminconfig.Of(&cfg.Control).Removals()
+		}
+		_, parents := installed.Volumes(cfg)
+		emptied = append(parents, filepath.Join(cfg.Node.DataDir, "data", "cni"), filepath.Join(cfg.Node.DataDir, "data"), home.DataDir())
 	}
 	if dryRun {
+		for _, step := range kubeconfigs {
+			fmt.Fprintln(out, "would", step.Verb, step.What)
+		}
 		fmt.Fprintln(out, "would stop the service, and remove", strings.Join(doomed, " "))
 		return nil
 	}
@@ -44,13 +60,20 @@ func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) er
 	if err := rootless.CheckStopped(); err != nil {
 		return err
 	}
+	for _, step := range kubeconfigs {
+		fmt.Fprintln(out, step.Verb, step.What)
+		if err := step.Do(); err != nil {
+			return err
+		}
+	}
 	fmt.Fprintln(out, "remove", strings.Join(doomed, " "))
 	// Pods' files belong to the user's subordinate ids.
-	if output, err := exec.CommandContext(ctx, "rootlesskit", append([]string{"rm", "-rf", "--"}, doomed...)...).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "rootlesskit", append([]string{"rm", "-rf", "--one-file-system", "--"}, doomed...)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	for _, dir := range emptied {
-		os.Remove(dir)
+		// Unlike os.Remove, this leaves a file or a link of that name.
+		_ = syscall.Rmdir(dir)
 	}
 	return userSystemctl(ctx, "daemon-reload")
 }
@@ -59,16 +82,26 @@ func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) er
 func userData(cfg *options.Config) (paths []string) {
 	node := &cfg.Node
 	if installed.Owns(node, "server") {
-		paths = append(paths, cfg.Control.ServerDir(), cfg.Control.KubeConfigOutput)
+		paths = append(paths, cfg.Control.ServerDir())
 	}
 	if installed.Owns(node, "agent") {
-		paths = append(append(paths, node.AgentDir()), installed.WorkingData(node)...)
-		entries, _ := os.ReadDir(installed.StorageDir(node))
-		for _, entry := range entries {
-			if strings.HasPrefix(entry.Name(), "pvc-") {
-				paths = append(paths, filepath.Join(installed.StorageDir(node), entry.Name()))
-			}
-		}
+		volumes, _ := installed.Volumes(cfg)
+		paths = slices.Concat(paths, []string{node.AgentDir()}, datadir.WorkingData(node.DataDir), volumes)
+	}
+	return paths
+}
+
+// except lists what to remove so that path goes but for the spared paths in it.
+func except(path string, spared []string) (paths []string) {
+	if slices.Contains(spared, path) {
+		return nil
+	}
+	if !slices.ContainsFunc(spared, func(other string) bool { return strings.HasPrefix(other, path+"/") }) {
+		return []string{path}
+	}
+	entries, _ := os.ReadDir(path)
+	for _, entry := range entries {
+		paths = append(paths, except(filepath.Join(path, entry.Name()), spared)...)
 	}
 	return paths
 }

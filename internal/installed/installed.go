@@ -40,6 +40,17 @@ type Record struct {
 	Files []string `json:"files"`
 	// Found are the paths that knarr uses and that were there before it.
 	Found []string `json:"found"`
+	// Displaced says where the programs went that links have taken the place of.
+	Displaced map[string]string `json:"displaced,omitempty"`
+	Layout    Layout            `json:"layout,omitzero"`
+}
+
+// Layout has the installer's variables that say which scripts and links the host gets.
+type Layout struct {
+	Symlink         string `json:"symlink,omitempty"`
+	ReadOnly        bool   `json:"readOnly,omitempty"`
+	KillAllScript   string `json:"killAllScript,omitempty"`
+	UninstallScript string `json:"uninstallScript,omitempty"`
 }
 
 // Read returns the zero Record if knarr was never installed.

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"knarr/internal/adminconfig"
 	"knarr/internal/child"
 	"knarr/internal/datadir"
 	"knarr/internal/host"
@@ -115,7 +116,7 @@ func Replan(ctx context.Context, input io.Reader, output io.Writer) error {
 func (l *launcher) plan(ctx context.Context, role options.Role) (plan resident.Plan, err error) {
 	if role == options.Server {
 		plan.Children, err = l.server(ctx)
-		plan.ReadyNote = "; the kubeconfig is " + l.spec.Control.KubeConfigOutput
+		plan.ReadyNote = "; the kubeconfig is " + adminconfig.Of(&l.spec.Control).Path()
 	} else {
 		plan.Children, err = l.agent(ctx)
 	}

@@ -116,10 +116,11 @@ func TestUnpackRepairsDamage(t *testing.T) {
 }
 
 func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
+	usersBlob := strings.Repeat("0", 64)
 	t.Chdir(t.TempDir())
 	unpack(t, release(t, "1", "bridge", "portmap", "retired"), ".")
 	must(t, os.Remove("data/cni/portmap"))
-	for _, path := range []string{"data/cni/portmap", "data/cni/multus", "data/cafe"} {
+	for _, path := range []string{"data/cni/portmap", "data/cni/multus", "data/cafe", "data/.draft.1.tmp", "data/" + usersBlob} {
 		must(t, os.WriteFile(path, []byte("the user's"), 0o755))
 	}
 
@@ -131,7 +132,16 @@ func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
 	wantEntries(t, "data/cni", "bridge", "multus", "portmap")
 	hash, err := os.Readlink("data/current")
 	must(t, err)
-	wantEntries(t, "data", hash, "cafe", "cni", "current")
+	wantEntries(t, "data", hash, usersBlob, ".draft.1.tmp", "cafe", "cni", "current")
+}
+
+func TestTheUsersDirectoryNamedCurrentStays(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(t, os.MkdirAll("data/current/reports", 0o755))
+	if _, err := (bundle{release(t, "1", "bridge")}).unpack("."); err == nil {
+		t.Error("it was not refused")
+	}
+	wantEntries(t, "data/current", "reports")
 }
 
 func TestFailedUpgradeKeepsTheOldPrograms(t *testing.T) {

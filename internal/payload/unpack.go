@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/datadir"
 	"knarr/internal/payload/manifest"
 )
 
@@ -37,6 +38,9 @@ func UnpackSupervisor(dataDir string) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dataDir, "data", content.Supervisor.Name)
+	if entries, _ := os.ReadDir(path); len(entries) > 0 {
+		return "", fmt.Errorf("%s is a directory with files in it, and knarr needs that name: move it away", path)
+	}
 	if err := b.ensure(path, content.Supervisor); err != nil {
 		return "", fmt.Errorf("unpack the bundled programs: %w", err)
 	}
@@ -60,7 +64,7 @@ func (b bundle) install(root string, programs []manifest.Program) error {
 	hash := hashOf(programs)
 	bin := filepath.Join(root, hash, "bin")
 	// What an interrupted run left may be what fills the disk, so it goes first.
-	if err := errors.Join(removeMatching(root, isTemporary), removeMatching(bin, isTemporary)); err != nil {
+	if err := errors.Join(removeMatching(root, isOwnTemporary), removeMatching(bin, atomicfile.IsTemporary)); err != nil {
 		return err
 	}
 	for _, program := range programs {
@@ -69,6 +73,9 @@ func (b bundle) install(root string, programs []manifest.Program) error {
 		}
 	}
 	current := filepath.Join(root, "current")
+	if entries, _ := os.ReadDir(current); len(entries) > 0 && !datadir.IsWorkingData(current) {
+		return fmt.Errorf("%s holds what knarr has not made, and knarr needs that name: move it away", current)
+	}
 	if err := removeDirectory(current); err != nil {
 		return err
 	}
@@ -80,7 +87,7 @@ func (b bundle) install(root string, programs []manifest.Program) error {
 	}
 	return removeMatching(root, func(path string) bool {
 		name := filepath.Base(path)
-		return name != hash && len(name) == len(hash) && strings.Trim(name, "0123456789abcdef") == ""
+		return name != hash && datadir.IsHash(name) && datadir.IsWorkingData(path)
 	})
 }
 
@@ -144,10 +151,10 @@ func resolves(path string) bool {
 	return err == nil
 }
 
-// isTemporary recognises what atomicfile leaves when it is interrupted.
-func isTemporary(path string) bool {
-	extension := filepath.Ext(path)
-	return strings.HasPrefix(filepath.Base(path), ".") && (extension == ".tmp" || extension == ".link")
+// isOwnTemporary is for data/ itself, in which the user's programs may leave files too.
+func isOwnTemporary(path string) bool {
+	name := filepath.Base(path)
+	return atomicfile.IsTemporary(path) && (strings.HasPrefix(name, ".supervisor.") || name == ".current.link")
 }
 
 // removeDirectory clears the way for a rename, which cannot replace a directory.

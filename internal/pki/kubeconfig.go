@@ -1,8 +1,6 @@
 package pki
 
 import (
-	"io/fs"
-
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -18,15 +16,18 @@ type Kubeconfig struct {
 
 // Write saves a kubeconfig that refers to the credentials by path, so that its
 // user picks up a renewed certificate.
-func (k Kubeconfig) Write(path string) error { return save(k.config(), path, 0o600) }
-
-// WritePortable saves a kubeconfig that holds the credentials themselves.
-func (k Kubeconfig) WritePortable(path string, mode fs.FileMode) error {
-	config := k.config()
-	if err := api.FlattenConfig(config); err != nil {
+func (k Kubeconfig) Write(path string) error {
+	content, err := clientcmd.Write(*k.config())
+	if err != nil {
 		return err
 	}
-	return save(config, path, mode)
+	return atomicfile.Write(path, content, 0o600)
+}
+
+// Portable returns a kubeconfig that holds the credentials themselves.
+func (k Kubeconfig) Portable() (*api.Config, error) {
+	config := k.config()
+	return config, api.FlattenConfig(config)
 }
 
 func (k Kubeconfig) config() *api.Config {
@@ -37,12 +38,4 @@ func (k Kubeconfig) config() *api.Config {
 		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
 	}
-}
-
-func save(config *api.Config, path string, mode fs.FileMode) error {
-	content, err := clientcmd.Write(*config)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, content, mode)
 }

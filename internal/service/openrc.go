@@ -52,7 +52,8 @@ stop_post() {
 }
 `
 
-const logRotation = `%s {
+const logRotation = `# Written by knarr install.
+%s {
 	weekly
 	rotate 4
 	missingok

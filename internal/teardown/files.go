@@ -3,6 +3,7 @@ package teardown
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,12 +65,25 @@ func (t *Teardown) unmount(pods podTraces, alone bool) {
 	}
 }
 
-// remove deletes a file or a tree, but follows no link and enters no mount.
+// entry spells a path with no link in it but its last name.
+func entry(path string) string {
+	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
+// spare keeps both a link and what it leads to.
+func (t *Teardown) spare(path, why string) {
+	if t.spared == nil {
+		t.spared = map[string]string{}
+	}
+	t.spared[entry(path)], t.spared[resolve(path)] = why, why
+}
+
+// remove deletes a file or a tree, but follows no link, enters no mount and leaves what is spared.
 func (t *Teardown) remove(path string) {
 	if !exists(path) {
 		return
 	}
-	path = filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+	path = entry(path)
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
 	if err != nil {
 		t.errs = append(t.errs, err)
@@ -80,6 +94,12 @@ func (t *Teardown) remove(path string) {
 		if !t.unmounted[m.Mountpoint] {
 			spared = append(spared, m.Mountpoint)
 			t.keep(m.Mountpoint, "it is a mount point")
+		}
+	}
+	for _, other := range slices.Sorted(maps.Keys(t.spared)) {
+		if other == path || isBelow(other, path) {
+			spared = append(spared, other)
+			t.keep(other, t.spared[other])
 		}
 	}
 	if !slices.Contains(spared, path) {
@@ -95,8 +115,8 @@ func removeExcept(path string, spared []string) error {
 		return os.RemoveAll(path)
 	}
 	entries, err := os.ReadDir(path)
-	for _, entry := range entries {
-		err = errors.Join(err, removeExcept(filepath.Join(path, entry.Name()), spared))
+	for _, child := range entries {
+		err = errors.Join(err, removeExcept(filepath.Join(path, child.Name()), spared))
 	}
 	return err
 }

@@ -25,6 +25,8 @@ type Teardown struct {
 	errs []error
 	// unmounted holds what a dry run has only announced.
 	unmounted map[string]bool
+	// spared says, by path, why something stays although a directory above it is removed.
+	spared map[string]string
 }
 
 func (t *Teardown) step(verb, what string, do func() error) {

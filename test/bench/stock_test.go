@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"knarr/internal/kubeclient"
 	"knarr/internal/payload"
@@ -111,7 +112,11 @@ func issue(b *testing.B, server *lab.Host, name string, id pki.Identity) string 
 		if err != nil {
 			return err
 		}
-		return pki.Kubeconfig{Server: "https://" + server.IP + ":6443", CAFile: "/etc/stock/ca.crt", Client: pki.PairAt(base)}.WritePortable(base+".conf", 0o600)
+		portable, err := pki.Kubeconfig{Server: "https://" + server.IP + ":6443", CAFile: "/etc/stock/ca.crt", Client: pki.PairAt(base)}.Portable()
+		if err != nil {
+			return err
+		}
+		return clientcmd.WriteToFile(*portable, base+".conf")
 	}))
 	return server.ReadFile(base + ".conf")
 }

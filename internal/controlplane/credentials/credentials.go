@@ -4,6 +4,7 @@ package credentials
 
 import (
 	"errors"
+	"log/slog"
 	"path/filepath"
 	"slices"
 
@@ -46,7 +47,7 @@ func SignerFile(caFile string) string {
 type Authorities struct{ Server, Client *pki.CA }
 
 // Ensure regenerates whatever is missing, damaged, outdated or near expiry.
-func Ensure(control *config.Control) (Authorities, error) {
+func Ensure(log *slog.Logger, control *config.Control) (Authorities, error) {
 	files := control.Runtime
 	server, serverErr := pki.LoadCA(files.ServerCA, files.ServerCAKey)
 	client, clientErr := pki.LoadCA(files.ClientCA, files.ClientCAKey)
@@ -87,7 +88,7 @@ func Ensure(control *config.Control) (Authorities, error) {
 		atomicfile.Write(SignerFile(files.ServerCA), server.SignerPEM(), 0o644),
 		atomicfile.Write(SignerFile(files.ClientCA), client.SignerPEM(), 0o644),
 		atomicfile.Write(SignerFile(files.RequestHeaderCA), proxy.SignerPEM(), 0o644),
-		writeAdminKubeconfig(control),
+		writeAdminKubeconfig(log, control),
 	)
 }
 

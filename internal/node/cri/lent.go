@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"knarr/internal/atomicfile"
 	"knarr/pkg/daemons/config"
@@ -23,6 +24,12 @@ func Lent(node *config.Node) (paths []string) {
 	// With no list, nothing is taken back.
 	_ = json.Unmarshal(text, &paths)
 	return paths
+}
+
+// IsStillLent is false for a plugin of that list if another has been installed over it.
+func IsStillLent(path, confFile string) bool {
+	target, _ := os.Readlink(path)
+	return filepath.Base(path) == confFile || strings.HasSuffix(target, filepath.Join("/data", "cni", filepath.Base(path)))
 }
 
 // Lend links the bundled CNI plugins that the runtime lacks, and notes them with the
@@ -51,8 +58,7 @@ func Lend(node *config.Node, confFile string) error {
 		return nil
 	}
 	for _, path := range earlier {
-		// A plugin that is no link any more has been installed over knarr's.
-		if _, notLink := os.Readlink(path); !slices.Contains(lent, path) && (notLink == nil || filepath.Base(path) == confFile) {
+		if !slices.Contains(lent, path) && IsStillLent(path, confFile) {
 			os.Remove(path)
 		}
 	}

@@ -1,6 +1,7 @@
 package flannel
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"knarr/internal/atomicfile"
 	"knarr/internal/host"
 	"knarr/internal/retry"
+	"knarr/internal/textfile"
 	"knarr/pkg/daemons/config"
 )
 
@@ -28,9 +30,9 @@ const (
 	charonStartTime = time.Minute
 	installCharon   = "install strongSwan (Debian and Ubuntu: strongswan-charon, strongswan-swanctl and libstrongswan-standard-plugins)"
 
+	charonConfMark = "# Written by knarr at each start.\n"
 	// charonConf names the plugins, since one such as bypass-lan would exempt pods from IPsec.
-	charonConf = `# Written by knarr at each start.
-charon {
+	charonConf = charonConfMark + `charon {
   load = random nonce openssl aes sha1 sha2 hmac kdf gcm gmp drbg kernel-netlink socket-default vici
   install_routes = no
   install_virtual_ip = no
@@ -119,7 +121,18 @@ func prepareCharon(node *config.Node) error {
 		return err
 	}
 	path := charonConfFile(node)
-	return errors.Join(atomicfile.Write(path, []byte(charonConf), 0o600), os.Setenv("STRONGSWAN_CONF", path))
+	if err := writeCharonConf(path); err != nil {
+		return err
+	}
+	return os.Setenv("STRONGSWAN_CONF", path)
+}
+
+func writeCharonConf(path string) error {
+	present, _ := textfile.Read(path, 1<<20)
+	if atomicfile.CheckPlain(path) != nil || len(present) > 0 && !bytes.HasPrefix(present, []byte(charonConfMark)) {
+		return retry.Permanent(fmt.Errorf("%s is there already, and knarr has not written it: choose another --strongswan-dir", path))
+	}
+	return atomicfile.Write(path, []byte(charonConf), 0o600)
 }
 
 // awaitCharonLost says why charon must be started again, which flannel does only once.
