@@ -28,8 +28,10 @@ import (
 
 const (
 	// emulatedEtcd tells the apiserver which etcd features it may use.
-	emulatedEtcd     = "3.6.11"
-	progressInterval = 5 * time.Second
+	emulatedEtcd = "3.6.11"
+	// Reports of progress keep quiet watches ahead of compaction. SQLite's watches
+	// need few, since they report at once when the apiserver asks.
+	kineProgress, sqliteProgress = 5 * time.Second, time.Minute
 	// maxRequestBytes is etcd's limit of 1.5 MiB with its allowance for framing.
 	maxRequestBytes = 2 << 20
 	// maxConnections leaves room for three servers in PostgreSQL's default of 100.
@@ -45,10 +47,11 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 		backend, closeBackend, err = openKine(ctx, log, control)
 		return err
 	}
+	progressInterval := kineProgress
 	if kind := KindOf(control); kind == SQLite {
-		err = open()
+		progressInterval, err = sqliteProgress, open()
 	} else if err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open); err == nil {
-		backend, closeBackend, err = forgetOldValues(control, backend, closeBackend)
+		backend, closeBackend, err = forgetOldValues(control, wholeLists{backend}, closeBackend)
 	}
 	if err != nil {
 		return nil, err
@@ -58,7 +61,7 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 		closeBackend()
 		return nil, err
 	}
-	stopServing := serveEtcd(backend, listener)
+	stopServing := serveEtcd(backend, listener, progressInterval)
 	return func() {
 		stopServing()
 		closeBackend()
@@ -116,7 +119,7 @@ func serverSettings(control *config.Control) *drivers.Config {
 	}
 }
 
-func serveEtcd(backend server.Backend, listener net.Listener) (stop func()) {
+func serveEtcd(backend server.Backend, listener net.Listener, progressInterval time.Duration) (stop func()) {
 	rpc := grpc.NewServer(
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.MaxConcurrentStreams(math.MaxUint32),
@@ -127,10 +130,10 @@ func serveEtcd(backend server.Backend, listener net.Listener) (stop func()) {
 	bridge := server.New(backend, "unix", progressInterval, emulatedEtcd)
 	var watches pb.WatchServer = bridge
 	if local, is := backend.(*sqlitestore.Store); is {
-		watches = local.WatchServer()
+		watches = local.WatchServer(progressInterval)
 	}
 	pb.RegisterWatchServer(rpc, watches)
-	pb.RegisterKVServer(rpc, bridge)
+	pb.RegisterKVServer(rpc, pagedStreams{bridge, backend})
 	pb.RegisterLeaseServer(rpc, bridge)
 	pb.RegisterClusterServer(rpc, bridge)
 	pb.RegisterMaintenanceServer(rpc, bridge)

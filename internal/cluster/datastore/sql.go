@@ -35,7 +35,7 @@ func openSQL(control *config.Control, kind Kind) (*sql.DB, error) {
 	case MySQL:
 		return openMySQL(control)
 	default:
-		return sql.Open("sqlite3", sqlitestore.DSN(SQLiteFile(control), "mode=rw&_synchronous=FULL&_busy_timeout=30000"))
+		return sqlitestore.OpenDB(SQLiteFile(control), "mode=rw&_synchronous=FULL&_busy_timeout=30000"), nil
 	}
 }
 

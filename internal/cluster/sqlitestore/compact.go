@@ -3,6 +3,8 @@ package sqlitestore
 import (
 	"context"
 	"errors"
+
+	"github.com/k3s-io/kine/pkg/server"
 )
 
 const (
@@ -58,6 +60,9 @@ func (w *writer) compactBatch(target int64) (more bool, err error) {
 
 // Compact serves the apiserver's regular request, and then gives space back. Writes go on between its steps.
 func (s *Store) Compact(ctx context.Context, revision int64) (int64, error) {
+	if current := s.now().revision; revision > current {
+		return current, server.ErrFutureRev
+	}
 	for _, step := range []func(*writer) (more bool, err error){
 		func(w *writer) (bool, error) { return w.compactBatch(revision) },
 		func(w *writer) (bool, error) { return w.table.shrinkBatch() },

@@ -3,11 +3,14 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
+
+	"github.com/mattn/go-sqlite3"
 )
 
 // durable differs from kine's options in _synchronous=FULL, without which a power
@@ -17,6 +20,22 @@ const durable = "_journal_mode=WAL&_synchronous=FULL&_txlock=immediate&_busy_tim
 // DSN names a database for the driver sqlite3, whatever characters its path has.
 func DSN(path, options string) string {
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
+}
+
+// OpenDB keeps SQLite's temporary data in memory. It can hold Secrets, and
+// would otherwise go to files in /var/tmp, which may be on another disk.
+func OpenDB(path, options string) *sql.DB { return sql.OpenDB(connector(DSN(path, options))) }
+
+// connector is a DSN.
+type connector string
+
+func (c connector) Connect(context.Context) (driver.Conn, error) { return c.Driver().Open(string(c)) }
+
+func (connector) Driver() driver.Driver {
+	return &sqlite3.SQLiteDriver{ConnectHook: func(conn *sqlite3.SQLiteConn) error {
+		_, err := conn.Exec("PRAGMA temp_store=MEMORY", nil)
+		return err
+	}}
 }
 
 // prepareFile sets the mode that SQLite copies to its side files, and lets
@@ -32,10 +51,7 @@ func prepareFile(ctx context.Context, path string) error {
 	if err := errors.Join(file.Chmod(0o600), file.Close()); err != nil {
 		return err
 	}
-	db, err := sql.Open("sqlite3", DSN(path, "_busy_timeout=30000"))
-	if err != nil {
-		return err
-	}
+	db := OpenDB(path, "_busy_timeout=30000")
 	defer db.Close()
 	const incremental = 2
 	var mode int

@@ -26,6 +26,7 @@ func TestOnlyRenewalsAndEventsCanBeLost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			store := openNew(t)
 			store.put(t, c.key, c.before)
+			store.put(t, "/registry/configmaps/durable", nil)
 			seen := store.put(t, c.key, c.after)
 			crashed := store.afterCrash(t)
 			want := map[bool][]byte{true: c.before, false: c.after}[c.lost]

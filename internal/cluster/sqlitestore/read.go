@@ -2,21 +2,17 @@ package sqlitestore
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/k3s-io/kine/pkg/server"
 )
 
 // reading is what a read at one revision needs: the table at onDisk, changed by late.
 type reading struct {
-	current, onDisk int64
-	late            []*server.Event
+	onDisk int64
+	late   []*server.Event
 }
 
-// read tries again if the current revision is compacted while it is being read.
+// read calls do again if history that it needed was compacted meanwhile.
 func (s *Store) read(key, end string, revision int64, do func(reading) error) (current int64, err error) {
 	for {
 		now := s.now()
@@ -29,8 +25,10 @@ func (s *Store) read(key, end string, revision int64, do func(reading) error) (c
 		case revision < now.compacted:
 			return now.revision, server.ErrCompacted
 		}
-		err := do(reading{now.revision, min(at, now.stored), now.lateBetween(key, end, 0, at)})
-		if !errors.Is(err, server.ErrCompacted) || revision > 0 || s.now().stored == now.stored {
+		onDisk := min(at, now.stored)
+		err := do(reading{onDisk, now.lateBetween(key, end, 0, at)})
+		// Asked afterwards, since compaction says so before it starts.
+		if err != nil || s.now().compacted <= max(now.compacted, onDisk) {
 			return now.revision, err
 		}
 	}
@@ -49,13 +47,16 @@ func (v view) lateBetween(key, end string, from, to int64) (events []*server.Eve
 func (s *Store) Get(ctx context.Context, key string, revision int64, keysOnly bool) (current int64, kv *server.KeyValue, err error) {
 	current, err = s.read(key, "", revision, func(r reading) (err error) {
 		if len(r.late) == 0 {
-			_, kv, err = s.disk.Get(ctx, key, r.onDisk, keysOnly)
+			kv, err = s.history.get(ctx, key, r.onDisk, keysOnly)
 		} else {
 			kv = outcome(r.late[len(r.late)-1], keysOnly)
 		}
 		return err
 	})
-	return current, kv, err
+	if err != nil {
+		return current, nil, err
+	}
+	return current, kv, nil
 }
 
 // outcome is a copy of what an event leaves of its key, since kine changes what it is given.
@@ -70,70 +71,59 @@ func outcome(event *server.Event, keysOnly bool) *server.KeyValue {
 	return &kv
 }
 
-// List returns keys in order. A limit of 0 is none.
-func (s *Store) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
+// openRange returns a cursor that later writes and compactions leave as it is.
+func (s *Store) openRange(ctx context.Context, key, end string, revision int64, keysOnly bool) (current int64, keys *cursor, err error) {
 	current, err = s.read(key, end, revision, func(r reading) (err error) {
-		kvs, err = s.list(ctx, r, key, end, limit, keysOnly)
+		keys.close()
+		keys, err = s.history.openCursor(ctx, r, key, end, keysOnly)
 		return err
+	})
+	if err != nil {
+		keys.close()
+		return current, nil, err
+	}
+	return current, keys, nil
+}
+
+// List returns keys in order. A limit of 0 is none, and an empty key means all keys.
+func (s *Store) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
+	current, keys, err := s.openRange(ctx, key, end, revision, keysOnly)
+	if err != nil {
+		return current, nil, err
+	}
+	err = keys.drain(limit, func(kv *server.KeyValue) error {
+		kvs = append(kvs, kv)
+		return nil
 	})
 	return current, kvs, err
 }
 
-func (s *Store) list(ctx context.Context, r reading, key, end string, limit int64, keysOnly bool) ([]*server.KeyValue, error) {
-	changed := map[string]*server.KeyValue{}
-	for _, event := range r.late {
-		changed[event.KV.Key] = outcome(event, keysOnly)
-	}
-	// Each change can take one key away.
-	fetch := limit
-	if limit > 0 {
-		fetch += int64(len(changed))
-	}
-	_, kvs, err := s.disk.List(ctx, key, end, fetch, r.onDisk, keysOnly)
-	if err != nil || len(changed) == 0 {
-		return kvs, err
-	}
-	kvs = slices.DeleteFunc(kvs, func(kv *server.KeyValue) bool {
-		_, outdated := changed[kv.Key]
-		return outdated
-	})
-	maps.DeleteFunc(changed, func(_ string, kv *server.KeyValue) bool { return kv == nil })
-	kvs = slices.AppendSeq(kvs, maps.Values(changed))
-	slices.SortFunc(kvs, func(a, b *server.KeyValue) int { return strings.Compare(a.Key, b.Key) })
-	if limit > 0 && int64(len(kvs)) > limit {
-		kvs = kvs[:limit]
-	}
-	return kvs, nil
-}
-
-// ListStream is List for a result that need not fit in memory.
-func (s *Store) ListStream(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (result server.ListResult) {
-	var kvs []*server.KeyValue
-	current, err := s.read(key, end, revision, func(r reading) (err error) {
-		if len(r.late) > 0 {
-			kvs, err = s.list(ctx, r, key, end, limit, keysOnly)
-		} else if result = s.disk.ListStream(ctx, key, end, limit, r.onDisk, keysOnly); result.CurrentRevision == 0 {
-			result, err = server.ListResult{}, <-result.Errorc
+// ListStream is List for a result that need not fit in memory. The caller reads it all, or ends ctx.
+func (s *Store) ListStream(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) server.ListResult {
+	kvs, failure := make(chan *server.KeyValue, 1), make(chan error, 1)
+	current, keys, err := s.openRange(ctx, key, end, revision, keysOnly)
+	go func() {
+		defer close(kvs)
+		if err != nil {
+			failure <- err
+			return
 		}
-		return err
-	})
-	if result.KVc == nil {
-		all, failure := make(chan *server.KeyValue, len(kvs)), make(chan error, 1)
-		for _, kv := range kvs {
-			all <- kv
-		}
-		close(all)
-		failure <- err
-		result = server.ListResult{KVc: all, Errorc: failure}
-	}
-	result.CurrentRevision = current
-	return result
+		failure <- keys.drain(limit, func(kv *server.KeyValue) error {
+			select {
+			case kvs <- kv:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	}()
+	return server.ListResult{CurrentRevision: current, KVc: kvs, Errorc: failure}
 }
 
 // Count counts what List would return.
 func (s *Store) Count(ctx context.Context, key, end string, revision int64) (current, count int64, err error) {
 	current, err = s.read(key, end, revision, func(r reading) (err error) {
-		_, count, err = s.disk.Count(ctx, key, end, r.onDisk)
+		count, err = s.history.count(ctx, key, end, r.onDisk)
 		for _, event := range r.late {
 			if event.Create {
 				count++

@@ -1,6 +1,6 @@
-// Package sqlitestore is kine's SQLite backend with a write path of its own. One
+// Package sqlitestore is kine's SQLite backend with reads and writes of its own. One
 // writer commits in groups, holds back what may reach the disk late, and hands
-// changes to watchers from memory. The table, the reads and expiry are kine's.
+// changes to watchers from memory. The table is kine's.
 package sqlitestore
 
 import (
@@ -14,7 +14,6 @@ import (
 	"github.com/k3s-io/kine/pkg/drivers/sqlite"
 	"github.com/k3s-io/kine/pkg/logstructured/sqllog"
 	"github.com/k3s-io/kine/pkg/server"
-	"github.com/k3s-io/kine/pkg/ttl"
 )
 
 // readerOptions skip kine's rewrite of the whole file at each start, and leave caching to the kernel.
@@ -63,7 +62,11 @@ func Open(ctx context.Context, log *slog.Logger, workers *sync.WaitGroup, path, 
 	if err := emptySpareIndexes(ctx, dialect.DB); err != nil {
 		return nil, err
 	}
-	// This adds the row that records compaction. Starting disk itself would let expiry write past the writer.
+	var used bool
+	if err := dialect.DB.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM kine)").Scan(&used); err != nil {
+		return nil, err
+	}
+	// This adds the row that records compaction. Starting disk itself would let kine's expiry write past the writer.
 	if err := sqllog.New(dialect, workers, settings).Start(ctx); err != nil {
 		return nil, err
 	}
@@ -75,9 +78,12 @@ func Open(ctx context.Context, log *slog.Logger, workers *sync.WaitGroup, path, 
 	if err != nil {
 		return nil, err
 	}
-	// Clients may have seen late writes that a crash has undone. Their revisions
-	// are never used again, and a watch from before now must start over.
-	first := stored + UnstoredRevisions
+	first := stored
+	if used {
+		// Clients may have seen late writes that a crash has undone. Their revisions
+		// are never used again, and a watch from before now must start over.
+		first += UnstoredRevisions
+	}
 	s := &Store{
 		log: log, apiPrefix: apiPrefix, first: first, disk: disk, history: history{dialect.DB},
 		requests: make(chan *request), stopped: make(chan struct{}),
@@ -90,10 +96,11 @@ func Open(ctx context.Context, log *slog.Logger, workers *sync.WaitGroup, path, 
 // Start begins to expire keys.
 func (s *Store) Start(ctx context.Context) error {
 	// On a full disk the store must still serve reads; the writer has logged why.
-	if _, err := s.Create(ctx, server.HealthKey, []byte(server.HealthVal), 0); errors.Is(err, context.Canceled) {
-		return err
+	_, err := s.Create(ctx, server.HealthKey, []byte(server.HealthVal), 0)
+	if errors.Is(errors.Join(err, s.forgetAPIServers(ctx)), context.Canceled) {
+		return context.Canceled
 	}
-	go ttl.Run(ctx, s)
+	go s.expireKeys(ctx)
 	return nil
 }
 

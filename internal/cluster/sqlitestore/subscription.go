@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/k3s-io/kine/pkg/server"
 
@@ -106,28 +105,27 @@ func (s *Store) deliver(ctx context.Context, owed delivery, send func([]*server.
 	return send(owed.queue)
 }
 
-// Watch follows every key, for kine's expiry, which gives up at any error. It
-// skips what has been compacted: such keys expire after the next start.
+// Watch follows every key. When its events end, Errorc says why.
 func (s *Store) Watch(ctx context.Context, revision int64) server.WatchResult {
-	changed, batches := wakeup.New(), make(chan server.EventBatch)
+	changed, batches, failure := wakeup.New(), make(chan server.EventBatch), make(chan error, 1)
 	subscriber, current := s.subscribe("", "", revision, changed)
+	send := func(changes []*server.Event) error {
+		select {
+		case batches <- server.EventBatch{Events: changes, CurrentRev: changes[len(changes)-1].KV.ModRevision}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	go func() {
 		defer close(batches)
 		defer s.unsubscribe(subscriber)
-		for changed.Await(ctx) {
+		var err error
+		for err == nil && changed.Await(ctx) {
 			_, owed := s.collect(subscriber)
-			err := s.deliver(ctx, owed[0], func(changes []*server.Event) error {
-				select {
-				case batches <- server.EventBatch{Events: changes, CurrentRev: changes[len(changes)-1].KV.ModRevision}:
-					return nil
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			})
-			if err != nil && !errors.Is(err, context.Canceled) {
-				s.log.Warn("some Events will not expire until knarr restarts: " + err.Error())
-			}
+			err = s.deliver(ctx, owed[0], send)
 		}
+		failure <- cmp.Or(err, ctx.Err())
 	}()
-	return server.WatchResult{CurrentRevision: current, Eventc: batches}
+	return server.WatchResult{CurrentRevision: current, Eventc: batches, Errorc: failure}
 }

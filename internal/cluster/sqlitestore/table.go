@@ -21,12 +21,10 @@ type table struct {
 
 func openTable(path string) (*table, error) {
 	// A long reader, such as a snapshot, must not hold up a checkpoint for long. The first value of an option counts.
-	db, err := sql.Open("sqlite3", DSN(path, "_busy_timeout=1000&_cache_size=-512&"+durable))
-	if err != nil {
-		return nil, err
-	}
+	db := OpenDB(path, "_busy_timeout=1000&_cache_size=-512&"+durable)
 	db.SetMaxOpenConns(1)
 	t := &table{db: db, path: path}
+	var err error
 	if t.last, err = db.Prepare(changeColumns + ", NULL FROM kine own WHERE name = ? ORDER BY id DESC LIMIT 1"); err == nil {
 		t.add, err = db.Prepare("INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease, value) VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
 	}
@@ -77,7 +75,7 @@ func scanChange(rows *sql.Rows) (*server.Event, error) {
 	return change, err
 }
 
-// history reads past changes, beside the writer.
+// history reads the table, beside the writer.
 type history struct{ db *sql.DB }
 
 // page returns the first changes to a range from one revision to another, both included.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/k3s-io/kine/pkg/server"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -22,7 +23,7 @@ func watchClient(t *testing.T, store opened) *clientv3.Client {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	rpc := grpc.NewServer()
-	pb.RegisterWatchServer(rpc, store.WatchServer())
+	pb.RegisterWatchServer(rpc, store.WatchServer(time.Minute))
 	go func() { _ = rpc.Serve(listener) }()
 	t.Cleanup(rpc.Stop)
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{listener.Addr().String()}, Logger: zap.NewNop()})

@@ -13,19 +13,18 @@ import (
 	"knarr/internal/wakeup"
 )
 
-const (
-	// progressInterval keeps quiet watches well ahead of compaction. The apiserver asks when it needs more.
-	progressInterval = time.Minute
-	// kine keeps the apiserver's record of compaction under another name than its own.
-	compactionKey, storedCompactionKey = "compact_rev_key", "compact_rev_key_apiserver"
-)
+// kine keeps the apiserver's record of compaction under another name than its own.
+const compactionKey, storedCompactionKey = "compact_rev_key", "compact_rev_key_apiserver"
 
 // WatchServer serves etcd's watches. kine's own wakes every watch for every write.
-func (s *Store) WatchServer() pb.WatchServer { return watchServer{store: s} }
+func (s *Store) WatchServer(progressInterval time.Duration) pb.WatchServer {
+	return watchServer{store: s, progressInterval: progressInterval}
+}
 
 type watchServer struct {
 	pb.UnimplementedWatchServer
-	store *Store
+	store            *Store
+	progressInterval time.Duration
 }
 
 // watchStream is one client's watches. One goroutine does all its sending, so
@@ -54,7 +53,7 @@ func (w watchServer) Watch(client pb.Watch_WatchServer) error {
 	}()
 	requests := make(chan *pb.WatchRequest)
 	go func() { cancel(receive(ctx, client, requests)) }()
-	tick := time.NewTicker(progressInterval)
+	tick := time.NewTicker(w.progressInterval)
 	defer tick.Stop()
 	for {
 		var err error
