@@ -1,11 +1,17 @@
 package netpol
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -14,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 	"gopkg.in/natefinch/lumberjack.v2"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/retry"
 )
 
@@ -45,11 +52,34 @@ type auditEnd struct {
 	Port uint16     `json:"port,omitempty"`
 }
 
+// auditFile returns the file behind path, if the rotation may move it aside and in the end delete it.
+func auditFile(path string) (string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		// A link that leads nowhere would be written through, and then rotated itself.
+		return path, atomicfile.CheckPlain(path)
+	}
+	if !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a regular file: name a file, which knarr creates and rotates", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, 128))
+	// A power cut can leave zeros, or a part of the first line.
+	start = bytes.Trim(start, "\x00")
+	if err != nil || !regexp.MustCompile(`^$|^\{"time":"[^"]*(","direction":|"?$)`).Match(start) {
+		return "", errors.Join(err, fmt.Errorf("%s holds something other than this log, which rotation would delete: name another file", path))
+	}
+	return filepath.EvalSymlinks(path)
+}
+
 func openAuditLog(path string) (*auditLog, error) {
-	// Given anything else, the rotation would move it aside.
-	var status unix.Stat_t
-	if unix.Stat(path, &status) == nil && status.Mode&unix.S_IFMT != unix.S_IFREG {
-		return nil, fmt.Errorf("--network-policy-audit-log: %s is not a regular file: name a file, which knarr creates and rotates", path)
+	path, err := auditFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--network-policy-audit-log: %w", err)
 	}
 	file := &lumberjack.Logger{Filename: path, MaxSize: auditMegabytes, MaxBackups: auditBackups}
 	if _, err := file.Write(nil); err != nil {
