@@ -42,7 +42,11 @@ func datastoreOptions(t *target) table {
 
 func credentialOptions(t *target) table {
 	return forServers(table{
-		{name: "secrets-encryption", usage: "Encrypt Secrets in the datastore; it then stays on", value: toggle(&t.Control.EncryptSecrets)},
+		{
+			name: "secrets-encryption", defaultText: "on for a new cluster on an external datastore",
+			usage: "Encrypt Secrets in the datastore; it then stays on",
+			value: onOrOff(&t.Control.EncryptSecrets, &t.Control.PlainSecrets),
+		},
 		{
 			name: "secrets-encryption-provider", clusterWide: true,
 			usage: "Cipher of each new encryption key",
@@ -54,6 +58,28 @@ func credentialOptions(t *target) table {
 			value: one(duration(time.Minute), &t.Control.CertificateLifetime),
 		},
 	})
+}
+
+// onOrOff binds a switch for which false is not the same as leaving it out.
+func onOrOff(on, off *bool) binding {
+	plain := boolean()
+	return binding{
+		shape: switchValue,
+		set: func(text string) error {
+			value, err := plain.parse(text)
+			if err == nil {
+				*on, *off = value, !value
+			}
+			return err
+		},
+		get: func() []string {
+			if !*on && !*off {
+				return nil
+			}
+			return []string{plain.format(*on)}
+		},
+		clear: func() { *on, *off = false, false },
+	}
 }
 
 func forServers(options table) table {

@@ -129,7 +129,8 @@ func (c *Cluster) found(ctx context.Context, id string) ([]byte, error) {
 	if err == nil {
 		state.Settings, _, err = options.Agreement{}.With(id, control.ClusterWide, false)
 	}
-	if control.EncryptSecrets {
+	// Others than this server's root can read an external datastore, and its backups.
+	if control.EncryptSecrets || c.store.Kind.IsExternal() && !control.PlainSecrets && !control.HasOwnEncryption() {
 		// There is nothing to encrypt again, and nobody to wait for.
 		state.Encryption.AddKey(control.EncryptProvider)
 		state.Encryption.Stage = vault.StageFinished
@@ -166,6 +167,13 @@ func agree(control *config.Control, state *vault.State, id string, joining bool)
 func warnOfOverruled(log *slog.Logger, control *config.Control, state vault.State, overruled []string) {
 	for _, difference := range overruled {
 		log.Warn(difference + ", as another server has changed it: the cluster's value applies")
+	}
+	if state.Encryption.Enabled() && control.HasOwnEncryption() {
+		log.Warn("your encryption-provider-config replaces the cluster's keys: until all Secrets have been written again, it must also list the providers in " +
+			control.Runtime.EncryptionConfig)
+	}
+	if state.Encryption.Enabled() && control.PlainSecrets {
+		log.Warn(`secrets-encryption is "false" here, but the cluster encrypts its Secrets, and that stays on`)
 	}
 	if given := givenSecret(control); given != "" && given != state.Token {
 		log.Warn("the token in the configuration has been rotated: remove it, or use the one in " + control.Runtime.TokenFile)

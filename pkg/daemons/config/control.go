@@ -93,6 +93,8 @@ type Control struct {
 	// EncryptSecrets turns on encryption of Secrets, with keys for EncryptProvider.
 	EncryptSecrets  bool
 	EncryptProvider string
+	// PlainSecrets keeps a new cluster on an external datastore from encrypting them by default.
+	PlainSecrets bool
 	// CertificateLifetime is that of leaf certificates.
 	CertificateLifetime time.Duration
 	// ClusterWide holds, by option name, the settings given here that all servers share.
@@ -146,7 +148,7 @@ func (c *Control) SetDefaults() {
 
 	c.Datastore.Dir = cmp.Or(c.Datastore.Dir, filepath.Join(c.ServerDir(), "db"))
 	c.Snapshots.setDefaults(c.Datastore.Dir)
-	c.EncryptSecrets = c.EncryptSecrets || c.Profile == ProfileCIS && !c.hasOwnEncryption()
+	c.EncryptSecrets = c.EncryptSecrets || c.Profile == ProfileCIS && !c.HasOwnEncryption()
 	c.EncryptProvider = cmp.Or(c.EncryptProvider, "secretbox")
 	c.CertificateLifetime = cmp.Or(c.CertificateLifetime, 365*24*time.Hour)
 	c.NoLeaderElect = c.Datastore.Endpoint == "" && !c.ClusterInit && c.JoinURL == ""

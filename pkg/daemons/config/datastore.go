@@ -58,7 +58,8 @@ func (s *Snapshots) setDefaults(datastoreDir string) {
 	s.S3.Timeout = cmp.Or(s.S3.Timeout, 5*time.Minute)
 }
 
-func (c *Control) hasOwnEncryption() bool {
+// HasOwnEncryption reports whether the user gives the apiserver its keys for Secrets.
+func (c *Control) HasOwnEncryption() bool {
 	return slices.ContainsFunc(c.ExtraAPIArgs, func(arg string) bool {
 		return strings.HasPrefix(strings.TrimLeft(arg, "-"), "encryption-provider-config")
 	})
@@ -84,7 +85,7 @@ func (v validator) datastore(c *Control) {
 		{c.ClusterResetRestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset",
 			[]string{"cluster-reset-restore-path"}},
 		{s3.Enable && s3.Bucket == "", "etcd-s3 needs etcd-s3-bucket", []string{"etcd-s3"}},
-		{c.EncryptSecrets && c.hasOwnEncryption(), "secrets-encryption writes the apiserver's encryption-provider-config: remove one",
+		{c.EncryptSecrets && c.HasOwnEncryption(), "secrets-encryption writes the apiserver's encryption-provider-config: remove one",
 			[]string{"secrets-encryption", "kube-apiserver-arg"}},
 	} {
 		if rule.broken {
