@@ -33,35 +33,74 @@ const (
 // a file or URL of the binary, plain or compressed, or a release's folder. Unless
 // wantedSum is given, the checksum comes from beside it; a local file may have none.
 func (s Installation) Fetch(ctx context.Context, source, wantedSum string) (string, error) {
+	path := filepath.Join(s.Config.Node.DataDir, "data", "next", "knarr")
+	return path, download{transport: http.DefaultTransport, to: path}.get(ctx, source, wantedSum)
+}
+
+type download struct {
+	transport http.RoundTripper
+	to        string
+}
+
+func (d download) get(ctx context.Context, source, wantedSum string) error {
 	ctx, cancel := context.WithTimeout(ctx, downloadTime)
 	defer cancel()
-	remote := strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://")
-	info, err := os.Stat(source)
-	if err == nil && info.IsDir() || remote && !strings.HasSuffix(source, ".gz") && (wantedSum == "" || strings.HasSuffix(source, "/")) {
-		source = strings.TrimSuffix(source, "/") + "/" + release.Archive
+	if wantedSum != "" && !regexp.MustCompile(`^\s*[[:xdigit:]]{64}\s*$`).MatchString(wantedSum) {
+		return fmt.Errorf("--sha256 takes 64 hexadecimal digits, not %q", wantedSum)
+	}
+	inFolder := strings.TrimSuffix(source, "/") + "/" + release.Archive
+	remote := isRemote(source)
+	mayBeFolder := remote && !strings.HasSuffix(source, ".gz")
+	if info, err := os.Stat(source); err == nil && info.IsDir() || mayBeFolder && (wantedSum == "" || strings.HasSuffix(source, "/")) {
+		source, mayBeFolder = inFolder, false
 	}
 	if wantedSum == "" {
-		if wantedSum, err = fetchSum(ctx, strings.TrimSuffix(source, ".gz")+".sha256"); err != nil && (remote || !errors.Is(err, fs.ErrNotExist)) {
-			return "", fmt.Errorf("%w: give the binary's checksum with --sha256", err)
+		// A checksum that came the same open way as the binary would prove nothing.
+		d.transport = httpsOnly{d.transport}
+		var err error
+		if wantedSum, err = d.fetchSum(ctx, strings.TrimSuffix(source, ".gz")+".sha256"); err != nil && (remote || !errors.Is(err, fs.ErrNotExist)) {
+			return fmt.Errorf("%w: give the binary's checksum with --sha256", err)
 		}
 	}
-	body, err := open(ctx, source)
+	wantedSum = strings.TrimSpace(wantedSum)
+	err := d.fetchBinary(ctx, source, wantedSum)
+	if err != nil && mayBeFolder {
+		if folderErr := d.fetchBinary(ctx, inFolder, wantedSum); folderErr != nil {
+			return fmt.Errorf("%w\nas a release's folder: %w", err, folderErr)
+		}
+		return nil
+	}
+	return err
+}
+
+// httpsOnly also sees each redirect.
+type httpsOnly struct{ next http.RoundTripper }
+
+func (t httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme != "https" {
+		return nil, errors.New("anyone on the way can change what comes over plain HTTP")
+	}
+	return t.next.RoundTrip(request)
+}
+
+func (d download) fetchBinary(ctx context.Context, source, wantedSum string) error {
+	body, err := d.open(ctx, source)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer body.Close()
 	content, err := decompress(body)
 	if err != nil {
-		return "", err
+		return err
 	}
-	path, sum := filepath.Join(s.Config.Node.DataDir, "data", "next", "knarr"), sha256.New()
-	if err := atomicfile.WriteFrom(path, io.TeeReader(http.MaxBytesReader(nil, io.NopCloser(content), maxBinarySize), sum), 0o755); err != nil {
-		return path, fmt.Errorf("get the new binary, of at most 2 GiB: %w", err)
+	sum := sha256.New()
+	if err := atomicfile.WriteFrom(d.to, io.TeeReader(http.MaxBytesReader(nil, io.NopCloser(content), maxBinarySize), sum), 0o755); err != nil {
+		return fmt.Errorf("get the new binary, of at most 2 GiB: %w", err)
 	}
-	if got := fmt.Sprintf("%x", sum.Sum(nil)); !strings.EqualFold(got, cmp.Or(strings.TrimSpace(wantedSum), got)) {
-		return path, fmt.Errorf("the new binary does not match its checksum: it has %s, not %s", got, wantedSum)
+	if got := fmt.Sprintf("%x", sum.Sum(nil)); !strings.EqualFold(got, cmp.Or(wantedSum, got)) {
+		return fmt.Errorf("the new binary does not match its checksum: it has %s, not %s", got, wantedSum)
 	}
-	return path, nil
+	return nil
 }
 
 func decompress(body io.Reader) (io.Reader, error) {
@@ -72,8 +111,8 @@ func decompress(body io.Reader) (io.Reader, error) {
 	return buffered, nil
 }
 
-func fetchSum(ctx context.Context, source string) (string, error) {
-	body, err := open(ctx, source)
+func (d download) fetchSum(ctx context.Context, source string) (string, error) {
+	body, err := d.open(ctx, source)
 	if err != nil {
 		return "", err
 	}
@@ -89,22 +128,26 @@ func fetchSum(ctx context.Context, source string) (string, error) {
 	return string(sum), err
 }
 
-func open(ctx context.Context, source string) (io.ReadCloser, error) {
+func isRemote(source string) bool {
 	address, err := url.Parse(source)
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
+	return err == nil && (address.Scheme == "http" || address.Scheme == "https")
+}
+
+func (d download) open(ctx context.Context, source string) (io.ReadCloser, error) {
+	if !isRemote(source) {
 		return os.Open(source)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: d.transport}).Do(request)
 	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK {
 		response.Body.Close()
-		return nil, fmt.Errorf("%s: %s", address.Redacted(), response.Status)
+		return nil, fmt.Errorf("%s: %s", request.URL.Redacted(), response.Status)
 	}
 	return response.Body, nil
 }

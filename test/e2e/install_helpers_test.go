@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -42,10 +43,13 @@ func blankHost(t *testing.T, network *lab.Lab, name string, options ...lab.HostO
 	return host
 }
 
+// mirrorSum gives the installer the checksum that a plain mirror needs.
+const mirrorSum = `export INSTALL_KNARR_SHA256="${INSTALL_KNARR_SHA256-$(curl -fsS ` + mirrorURL + `/knarr-` + runtime.GOARCH + `.sha256)}"; `
+
 // pipeInstaller is curl | sh.
 func pipeInstaller(host *lab.Host, variables []string, arguments ...string) lab.Result {
 	return host.RunCommand(lab.Command{
-		Args: append([]string{"sh", "-c", `curl -fsS ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh"}, arguments...),
+		Args: append([]string{"sh", "-c", mirrorSum + `curl -fsS ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh"}, arguments...),
 		Env:  append([]string{"INSTALL_KNARR_ARTIFACT_URL=" + mirrorURL}, variables...),
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -55,17 +56,11 @@ func TestInstall(t *testing.T) {
 }
 
 func testInstallRefusals(t *testing.T, c *installation) {
-	c.mirror.HandleFunc("/tampered/{file}", func(w http.ResponseWriter, request *http.Request) {
-		if file := request.PathValue("file"); strings.HasSuffix(file, ".sha256") {
-			fmt.Fprintln(w, strings.Repeat("0", 64))
-		} else {
-			http.ServeFile(w, request, filepath.Join(releases.Dist(t), file))
-		}
-	})
 	for wanted, variables := range map[string][]string{
 		"install from a local file":   {"INSTALL_KNARR_ARTIFACT_URL="},
-		"does not match its checksum": {"INSTALL_KNARR_ARTIFACT_URL=http://" + lab.GatewayIP + "/tampered/"},
-		"cannot get knarr-":           {"INSTALL_KNARR_ARTIFACT_URL=http://" + lab.GatewayIP + "/absent"},
+		"does not match its checksum": {"INSTALL_KNARR_SHA256=" + strings.Repeat("0", 64)},
+		"cannot be trusted":           {"INSTALL_KNARR_SHA256="},
+		"cannot download and unpack":  {"INSTALL_KNARR_ARTIFACT_URL=http://" + lab.GatewayIP + "/absent"},
 		"not on armv7l":               {"ARCH=armv7l"},
 		"there is no program at":      {"INSTALL_K3S_SKIP_DOWNLOAD=true"},
 	} {
@@ -108,7 +103,7 @@ func testFirstInstall(t *testing.T, c *installation) {
 	// With busybox, and with wget for want of curl.
 	c.server.Run("sh", "-c", "mkdir /tmp/busybox && busybox --install -s /tmp/busybox")
 	result := c.server.RunCommand(lab.Command{
-		Args: []string{"sh", "-c", `wget -qO- ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh", "--kubelet-arg", "eviction-hard=memory.available<1Mi,nodefs.available<0%", "--tls-san=*.a.test"},
+		Args: []string{"sh", "-c", `export INSTALL_K3S_SHA256="$(wget -qO- ` + mirrorURL + `/knarr-` + runtime.GOARCH + `.sha256)"; wget -qO- ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh", "--kubelet-arg", "eviction-hard=memory.available<1Mi,nodefs.available<0%", "--tls-san=*.a.test"},
 		Env: []string{
 			"PATH=/tmp/busybox", "INSTALL_K3S_ARTIFACT_URL=" + mirrorURL, "K3S_TOKEN=" + awkwardToken,
 			`INSTALL_K3S_EXEC=server --node-label 'a=b' --kube-apiserver-arg="service-account-issuer=$a b*"`, `no_proxy=$x "y"`,

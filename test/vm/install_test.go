@@ -16,6 +16,8 @@ import (
 
 const (
 	mirrorURL = "http://127.0.0.1:8000"
+	// mirrorSum is the checksum that a plain mirror needs.
+	mirrorSum = "INSTALL_KNARR_SHA256=$(cut -c-64 /srv/mirror/knarr-amd64.sha256) "
 	// pods has one that notes its starts and its SIGTERM, and one that ignores it.
 	pods = `{apiVersion: v1, kind: Pod, metadata: {name: polite}, spec: {volumes: [{name: v, hostPath: {path: /srv/notes}}], containers: [{name: c,
   image: "` + lab.ToolboxImage + `", imagePullPolicy: Never, volumeMounts: [{name: v, mountPath: /notes}], ports: [{containerPort: 8080, hostPort: 8081}],
@@ -54,7 +56,7 @@ func startMirror(t *testing.T, machine *vm.Machine) {
 }
 
 func pipeInstaller(t *testing.T, machine *vm.Machine, arguments string) {
-	t.Log(machine.Run("sh", "-c", "curl -fsS "+mirrorURL+"/install.sh | INSTALL_KNARR_ARTIFACT_URL="+mirrorURL+" sh -s - "+arguments))
+	t.Log(machine.Run("sh", "-c", "curl -fsS "+mirrorURL+"/install.sh | "+mirrorSum+"INSTALL_KNARR_ARTIFACT_URL="+mirrorURL+" sh -s - "+arguments))
 }
 
 func TestLifeOfAHost(t *testing.T) {
@@ -111,7 +113,7 @@ func TestInstallerAddsStrongSwanThroughSudo(t *testing.T) {
 	machine.Run("dpkg", "--purge", "strongswan-charon", "strongswan-starter", "strongswan-swanctl", "libstrongswan-standard-plugins")
 	machine.WriteFile("/etc/sudoers.d/nobody", "nobody ALL=(ALL) NOPASSWD: ALL\n")
 	t.Log(machine.Run("runuser", "-u", "nobody", "--", "sh", "-c", "cd /; curl -fsS "+mirrorURL+"/install.sh | K3S_TOKEN=hush-hush HTTPS_PROXY='http://a:$b%c@127.0.0.1:1' "+
-		"INSTALL_K3S_NAME=edge INSTALL_K3S_BIN_DIR='/opt/my 100% bin' INSTALL_K3S_ARTIFACT_URL="+mirrorURL+" sh -s - --flannel-backend=ipsec"))
+		mirrorSum+"INSTALL_K3S_NAME=edge INSTALL_K3S_BIN_DIR='/opt/my 100% bin' INSTALL_K3S_ARTIFACT_URL="+mirrorURL+" sh -s - --flannel-backend=ipsec"))
 	lab.AwaitOutput(t, machine, "cat /proc/$(pidof charon)/cgroup /proc/$(systemctl show knarr-edge --value -p MainPID)/environ "+lab.DataDir+"/server/token",
 		"knarr-edge.service", "HTTPS_PROXY=http://a:$b%c@127.0.0.1:1", "hush-hush")
 	if strings.Contains(machine.Run("journalctl", "-b"), "hush-hush") {
