@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/command"
+	"knarr/internal/datadir"
 	"knarr/internal/release"
 	"knarr/internal/runstate"
 	"knarr/internal/upgrade"
@@ -27,7 +28,7 @@ func Command() *cli.Command {
 				Name: "restore-data", DisableDefaultText: true,
 				Usage: "With --rollback, rewind the datastore too; without it, let an automatic rollback do so if it must",
 			},
-			&cli.StringFlag{Name: "sha256", Usage: "`CHECKSUM` of the uncompressed binary", DefaultText: "from the .sha256 file beside it"},
+			&cli.StringFlag{Name: "sha256", Usage: "`CHECKSUM` of the uncompressed binary, which plain HTTP needs", DefaultText: "from the .sha256 file beside it"},
 			&cli.DurationFlag{Name: "timeout", Value: upgrade.DefaultTimeout, Usage: "Go back if it is not healthy after this `DURATION`"},
 		},
 		Action: run,
@@ -59,11 +60,12 @@ func run(c *cli.Context) error {
 }
 
 func upgradeFrom(c *cli.Context, own upgrade.Installation) error {
+	if err := datadir.CheckUpgradeDirs(own.Config.Node.DataDir); err != nil {
+		return err
+	}
 	fmt.Fprintln(c.App.Writer, "Getting and checking the new binary")
 	binary, err := own.Fetch(c.Context, c.Args().First(), c.String("sha256"))
-	if binary != "" {
-		defer os.RemoveAll(filepath.Dir(binary))
-	}
+	defer os.RemoveAll(filepath.Dir(binary))
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package installed
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -36,18 +35,6 @@ func StorageDir(node *config.Node) string { return filepath.Join(node.DataDir, "
 // Owns reports whether knarr has ever claimed a part of the data directory.
 func Owns(node *config.Node, part string) bool {
 	return atomicfile.Exists(filepath.Join(node.DataDir, part, "format"))
-}
-
-// WorkingData lists knarr's entries in data/, a name that is common enough for a directory of the user's.
-func WorkingData(node *config.Node) (paths []string) {
-	dir, own := filepath.Join(node.DataDir, "data"), regexp.MustCompile(`^(lock|supervisor|current|cni|previous|next|rootless|[[:xdigit:]]{64})$`)
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if own.MatchString(entry.Name()) {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
-		}
-	}
-	return paths
 }
 
 // Survey lists what is there before knarr's first run on the host.

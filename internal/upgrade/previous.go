@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -32,8 +31,12 @@ type previous struct {
 	Unproven bool   `json:"unproven"`
 }
 
-func (s Installation) readPrevious() (saved previous, found bool) {
-	text, err := os.ReadFile(s.previousFile())
+const recordName = "previous.json"
+
+func (s Installation) readPrevious() (saved previous, found bool) { return readRecord(s.previousDir()) }
+
+func readRecord(dir string) (saved previous, found bool) {
+	text, err := os.ReadFile(filepath.Join(dir, recordName))
 	found = err == nil && json.Unmarshal(text, &saved) == nil
 	return saved, found
 }
@@ -53,7 +56,7 @@ func (s Installation) settle() error {
 	return s.writePrevious(saved)
 }
 
-func (s Installation) previousFile() string   { return filepath.Join(s.previousDir(), "previous.json") }
+func (s Installation) previousFile() string   { return filepath.Join(s.previousDir(), recordName) }
 func (s Installation) previousBinary() string { return filepath.Join(s.previousDir(), "knarr") }
 func (s Installation) database() string {
 	return datastore.SQLiteFile(&s.Config.Control)
@@ -64,7 +67,10 @@ func (s Installation) databaseCopy() string {
 }
 
 func (s Installation) saveBinary() error {
-	if err := os.Remove(s.previousFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := s.setAside(); err != nil {
+		return err
+	}
+	if err := removeIfPresent(s.previousFile()); err != nil {
 		return err
 	}
 	return CopyBinary(s.CurrentBinary(), s.previousBinary())
@@ -83,6 +89,9 @@ func (s Installation) saveData() (previous, error) {
 
 // Rollback returns to the binary from before the last upgrade.
 func (s Installation) Rollback(ctx context.Context) error {
+	if err := s.resolveInterrupted(); err != nil {
+		return err
+	}
 	saved, found := s.readPrevious()
 	switch current := s.Current(); {
 	case !found:
@@ -128,7 +137,13 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", saved.Version)
 	// The time that the user gave was meant for the new version.
 	s.Timeout = max(s.Timeout, DefaultTimeout)
-	return errors.Join(s.Restart(ctx, 0), s.settle())
+	if err := s.Restart(ctx, 0); err != nil {
+		return err
+	}
+	if err := s.settle(); err != nil {
+		return err
+	}
+	return s.reinstateEarlier()
 }
 
 func (s Installation) rewind(saved previous) error {

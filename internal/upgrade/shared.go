@@ -10,6 +10,8 @@ import (
 	"knarr/internal/options"
 )
 
+const snapshotName = "before-upgrade"
+
 func (s Installation) sharesDatastore() bool {
 	return s.Role == options.Server && datastore.KindOf(&s.Config.Control) != datastore.SQLite
 }
@@ -17,7 +19,6 @@ func (s Installation) sharesDatastore() bool {
 // saveSnapshot is how a datastore other than SQLite is copied. A server that is
 // down goes without, since the upgrade may be its cure.
 func (s Installation) saveSnapshot(ctx context.Context) (path string, err error) {
-	const name = "before-upgrade"
 	if !s.sharesDatastore() {
 		return "", nil
 	}
@@ -30,14 +31,27 @@ func (s Installation) saveSnapshot(ctx context.Context) (path string, err error)
 		fmt.Fprintln(s.Out, "warning: the datastore cannot be reached, so no snapshot is taken first")
 		return "", nil
 	}
-	control := s.InUse().Control
-	control.Snapshots.S3.Enable = false
-	keeper := snapshot.Keeper{Log: logging.New(s.Out, false), Control: &control, Node: s.State.NodeName}
-	saved, err := keeper.Save(ctx, v, name)
+	saved, err := s.keeper().Save(ctx, v, snapshotName)
 	if err != nil {
 		return "", err
 	}
 	fmt.Fprintln(s.Out, "Saved the snapshot", saved.Path)
-	_, err = keeper.Prune(ctx, name)
-	return saved.Path, err
+	return saved.Path, nil
+}
+
+// pruneSnapshots waits for an upgrade that worked, or failed ones would push out
+// the snapshot that a rollback needs.
+func (s Installation) pruneSnapshots(ctx context.Context) {
+	if saved, _ := s.readPrevious(); saved.Snapshot == "" {
+		return
+	}
+	if _, err := s.keeper().Prune(ctx, snapshotName); err != nil {
+		fmt.Fprintln(s.Out, "warning: older snapshots were not pruned:", err)
+	}
+}
+
+func (s Installation) keeper() snapshot.Keeper {
+	control := s.InUse().Control
+	control.Snapshots.S3.Enable = false
+	return snapshot.Keeper{Log: logging.New(s.Out, false), Control: &control, Node: s.State.NodeName}
 }

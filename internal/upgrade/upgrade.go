@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/datadir"
 	"knarr/internal/installed"
 	"knarr/internal/release"
 	"knarr/internal/service"
@@ -65,21 +66,25 @@ func (s Installation) CurrentBinary() string {
 // Stage saves the current binary and the data, and puts the new binary in place.
 // With stop, it first stops the service, so that the copy misses no write.
 func (s Installation) Stage(ctx context.Context, binary, version string, stop bool) error {
+	if err := datadir.CheckUpgradeDirs(s.Config.Node.DataDir); err != nil {
+		return err
+	}
+	if err := s.resolveInterrupted(); err != nil {
+		return err
+	}
 	// After an upgrade that never worked, the version before it is the one to keep.
 	saved, _ := s.readPrevious()
 	keep := saved.Unproven && !s.State.Ready()
-	if !keep {
-		fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
-		if err := s.saveBinary(); err != nil {
-			return err
-		}
-	}
 	var snapshot string
 	var err error
 	if !keep {
-		if snapshot, err = s.saveSnapshot(ctx); err != nil {
-			return err
+		fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
+		if err = s.saveBinary(); err == nil {
+			snapshot, err = s.saveSnapshot(ctx)
 		}
+	}
+	if err != nil {
+		return errors.Join(err, s.reinstateEarlier())
 	}
 	if stop {
 		err = s.manager().Stop(ctx)
@@ -93,6 +98,9 @@ func (s Installation) Stage(ctx context.Context, binary, version string, stop bo
 	}
 	if err == nil {
 		err = s.place(binary, version)
+	}
+	if _, complete := s.readPrevious(); err != nil && !keep && (!complete || release.Same(s.previousBinary(), s.Service.Binary)) {
+		err = errors.Join(err, s.reinstateEarlier())
 	}
 	if err != nil && stop && s.State.Running {
 		return errors.Join(fmt.Errorf("%w; %s is started again", err, s.Current()), s.manager().Start(ctx))
@@ -110,7 +118,8 @@ func (s Installation) To(ctx context.Context, binary, version string, undo func(
 	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", version)
 	failure := s.Restart(ctx, steadyTime)
 	if failure == nil {
-		return s.settle()
+		s.pruneSnapshots(ctx)
+		return errors.Join(s.settle(), s.dropEarlier())
 	}
 	saved, _ := s.readPrevious()
 	fmt.Fprintf(s.Out, "%s is not healthy, so going back to %s\n", version, saved.Version)

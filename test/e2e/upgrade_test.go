@@ -53,9 +53,10 @@ func testUpgradeRefusals(t *testing.T, c *installation) {
 	assertRefused(t, upgradeTo(c.server, "#!/bin/sh\necho k3s version"), "is not knarr")
 	assertRefused(t, upgradeTo(c.server, strings.Replace(minor(0), "config) ", "config) echo no such key; exit 1 ", 1)), "does not accept", "no such key")
 	assertRefused(t, upgradeTo(c.server, minor(0), "--sha256="+strings.Repeat("0", 64)), "does not match its checksum")
-	assertRefused(t, c.server.TryRun("knarr", "upgrade", "http://"+lab.GatewayIP+"/absent/knarr.gz"), "404", "--sha256")
+	assertRefused(t, c.server.TryRun("knarr", "upgrade", "http://"+lab.GatewayIP+"/absent/knarr.gz", "--sha256="+strings.Repeat("0", 64)), "404")
+	assertRefused(t, c.server.TryRun("knarr", "upgrade", mirrorURL), "plain HTTP", "--sha256")
 	assertRefused(t, c.server.TryRun("knarr", "upgrade", "--rollback"), "no earlier version")
-	assertSucceeded(t, c.server.TryRun("knarr", "upgrade", mirrorURL), "nothing changes")
+	assertSucceeded(t, c.server.TryRun("knarr", "upgrade", mirrorURL, "--sha256="+c.server.Run("sha256sum", "/usr/local/bin/knarr")[:64]), "nothing changes")
 	assertEqual(t, "the runs", runOf(c.server)+runOf(c.agent), runs)
 }
 
@@ -80,7 +81,7 @@ func testUpgradeAndRollback(t *testing.T, c *installation) {
 	c.keepsPods(t)
 	own := c.version(t, c.server)
 	next, nextVersion := releases.Next(t)
-	c.mirror.HandleFunc("/next/knarr-"+runtime.GOARCH+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "%x\n", sha256.Sum256(next)) })
+	nextSum := fmt.Sprintf("%x", sha256.Sum256(next))
 	c.mirror.HandleFunc("/next/knarr-"+runtime.GOARCH+".gz", func(w http.ResponseWriter, _ *http.Request) {
 		compressor, _ := gzip.NewWriterLevel(w, gzip.NoCompression)
 		defer compressor.Close()
@@ -88,11 +89,15 @@ func testUpgradeAndRollback(t *testing.T, c *installation) {
 	})
 	const nextURL = "http://" + lab.GatewayIP + "/next"
 	c.server.Kubectl("create", "configmap", "before")
-	assertSucceeded(t, c.server.TryRun("knarr", "upgrade", nextURL), nextVersion+" is running")
-	assertSucceeded(t, pipeInstaller(c.agent, []string{"INSTALL_KNARR_ARTIFACT_URL=" + nextURL}), "Saving "+own, nextVersion+" is running")
+	assertSucceeded(t, c.server.TryRun("knarr", "upgrade", nextURL, "--sha256="+nextSum), nextVersion+" is running")
+	assertSucceeded(t, pipeInstaller(c.agent, []string{"INSTALL_KNARR_ARTIFACT_URL=" + nextURL, "INSTALL_KNARR_SHA256=" + nextSum}), "Saving "+own, nextVersion+" is running")
 	awaitKubectl(t, c.server, "get nodes -o jsonpath={..kubeletVersion}", nextVersion+" "+nextVersion)
 	// Enough writes that a watch from the newer revision would miss the next ones.
 	c.server.Run("sh", "-c", `for i in $(seq 200); do echo "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: after$i}}" | sed 's/ /\n/'; done | kubectl create -f -`)
+
+	// The rollbacks below need the binary and the data from before the upgrade that worked.
+	broken := releases.Broken(strings.Split(own, "+")[0]+"+knarr9", "exit 1")
+	assertRefused(t, upgradeTo(c.server, broken), nextVersion+" runs again", "--rollback still leads to "+own)
 
 	c.server.WriteFile(configFile, "only-in-the-next-version: true\n")
 	assertRefused(t, c.server.TryRun("knarr", "upgrade", "--rollback"), "does not accept")
