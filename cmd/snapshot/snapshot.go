@@ -98,9 +98,16 @@ func save(s session) error {
 		return err
 	}
 	fmt.Fprintln(s.App.Writer, "Saved", saved.Path)
-	location, err := s.keeper.Upload(s.Context.Context, saved)
+	location, err := s.keeper.Upload(s.Context.Context, saved.Path)
 	if err == nil && location != "" {
 		fmt.Fprintln(s.App.Writer, "Saved", location)
+	}
+	if s.host.InUse().Control.Snapshots.S3.Enable {
+		handed, handErr := s.keeper.HandOver(saved, location)
+		if handed && err != nil {
+			err = fmt.Errorf("%w\nThe server keeps trying to upload it: see knarr status", err)
+		}
+		err = errors.Join(err, handErr)
 	}
 	fmt.Fprintf(s.App.Writer, "Only the token in %s opens it: keep a copy of that off this host.\n", control.Runtime.TokenFile)
 	return err

@@ -78,9 +78,12 @@ func (c *plane) startUpkeep() {
 		})
 		return supervisor.Reload{Reason: "the apiserver's own certificate is due"}
 	})
+	keeper, saved := snapshot.Keeper{Log: c.log, Control: control, Node: c.name()}, make(chan struct{}, 1)
 	if !control.Snapshots.Disable {
-		keeper := snapshot.Keeper{Log: c.log, Control: control, Node: c.name()}
-		components.start("snapshots", func(ctx context.Context) error { return keeper.Schedule(ctx, c.vault) })
+		components.start("snapshots", func(ctx context.Context) error { return keeper.Schedule(ctx, c.vault, saved) })
+	}
+	if control.Snapshots.S3.Enable {
+		components.start("uploads", func(ctx context.Context) error { return keeper.Deliver(ctx, saved) })
 	}
 	if c.vault.Store.Kind != datastore.SQLite {
 		// Without its tunnel, a node turns to the other servers.

@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"context"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -31,11 +30,7 @@ func ForServer(control *config.Control, name string, api *rest.Config, tunnels f
 			report(float64(size), string(datastore.KindOf(control)))
 		}
 	})
-	register("snapshot_age_seconds", "The age of this server's newest scheduled snapshot.", nil, func(ctx context.Context, report sample) {
-		if newest, _, err := (snapshot.Keeper{Control: control, Node: name}).Newest(ctx); err == nil && newest.Name != "" {
-			report(time.Since(newest.Created).Seconds())
-		}
-	})
+	forSnapshots(snapshot.Keeper{Control: control, Node: name})
 	register("tunnels", "A node's open tunnels to this server.", []string{"node"}, func(_ context.Context, report sample) {
 		for node, count := range tunnels() {
 			report(float64(count), node)

@@ -6,14 +6,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/etcd"
-	"knarr/internal/cluster/snapshot"
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/finding"
 	"knarr/internal/host"
@@ -112,23 +110,5 @@ func (s *survey) servers(ctx context.Context, api installed.API) {
 		s.Warn("servers", "their versions differ: "+strings.Join(listed, ", "), "upgrade the rest, one at a time")
 	} else if kind.IsExternal() {
 		s.Pass("servers", strings.Join(listed, ", "))
-	}
-}
-
-func (s *survey) snapshots(ctx context.Context) {
-	// overdue allows for a large snapshot, and for a host that has just started.
-	const overdue = 10 * time.Minute
-	control := &s.InUse().Control
-	if control.Snapshots.Disable || !s.State.Running {
-		return
-	}
-	switch newest, due, err := (snapshot.Keeper{Control: control, Node: s.State.NodeName}).Newest(ctx); {
-	case err != nil:
-	case newest.Name == "":
-		s.Pass("snapshots", "none yet; the next is due at "+due.Format(time.DateTime))
-	case time.Since(due) > overdue && time.Since(s.State.Started) > overdue:
-		s.Warn("snapshots", "one was due at "+due.Format(time.DateTime)+"; the newest is "+newest.Name, s.logStep())
-	default:
-		s.Pass("snapshots", fmt.Sprintf("%s, %s old", newest.Name, time.Since(newest.Created).Round(time.Minute)))
 	}
 }

@@ -19,6 +19,8 @@ import (
 const (
 	snapshotsDir = serverDir + "/db/snapshots"
 	s3Secret     = "s3-hush-hush"
+	bucketDir    = "/opt/s3/backups/site/one/"
+	k3sObject    = bucketDir + "etcd-snapshot-server-1700000000"
 )
 
 // startS3 runs versitygw with TLS, and returns the flags for a host that it has told of the CA.
@@ -57,6 +59,7 @@ func TestSnapshots(t *testing.T) {
 	network := lab.New(t)
 	first, blank, agent, store := network.Host("server"), network.Host("blank"), network.Host("agent"), network.Host("store", lab.NoKnarr())
 	s3 := startS3(t, store, first, blank)
+	store.WriteFile(k3sObject, "a snapshot of k3s's")
 	first.WriteManifest("web.yaml", configMapYAML("from-a-file", "1"))
 	s := startServer(first, slices.Concat(s3, []string{lean, "--cluster-domain=saved.test",
 		"--etcd-snapshot-schedule-cron=@every 4s", "--etcd-snapshot-retention=2", "--etcd-s3-retention=1"})...).ready()
@@ -107,17 +110,19 @@ func TestSnapshots(t *testing.T) {
 func testKeeping(t *testing.T, s *server, store *lab.Host) {
 	lab.Eventually(t, "the schedule to prune", func() error {
 		taken := strings.Count(s.process.Log(), "saved the snapshot")
-		if files, objects := listSnapshots(t, s.Host, "etcd-snapshot-server-", "file:"), listSnapshots(t, s.Host, "etcd-snapshot-", "s3://backups/site/one/"); taken < 4 || len(files) != 2 || len(objects) != 1 {
+		if files, objects := listSnapshots(t, s.Host, "etcd-snapshot-server-", "file:"), listSnapshots(t, s.Host, "etcd-snapshot-", "s3://backups/site/one/"); taken < 4 || len(files) != 2 || len(objects) != 2 {
 			return fmt.Errorf("of %d, %v and %v are kept", taken, files, objects)
 		}
 		return nil
 	})
-	awaitStatus(t, s.Host, "ok    snapshots     etcd-snapshot-server-")
+	assertEqual(t, "another's object", store.ReadFile(k3sObject), "a snapshot of k3s's")
+	awaitStatus(t, s.Host, "ok    snapshots     etcd-snapshot-server-", "ok    uploads       the last is s3://backups/site/one/")
+	testCatchingUp(t, s, store)
 	var taken []string
 	for range 3 {
 		taken = append(taken, path.Base(saveSnapshot(t, s.Host)))
 	}
-	assertEqual(t, "the copy in S3", store.ReadFile("/opt/s3/backups/site/one/"+taken[0]) == s.ReadFile(snapshotsDir+"/"+taken[0]), true)
+	assertEqual(t, "the copy in S3", store.ReadFile(bucketDir+taken[0]) == s.ReadFile(snapshotsDir+"/"+taken[0]), true)
 	assertEqual(t, "the mode", s.Run("stat", "-c", "%a", snapshotsDir+"/"+taken[0]), "600")
 	s.Run("knarr", "snapshot", "prune", "--snapshot-retention=2", "--s3-retention=2")
 	s.Run("knarr", "snapshot", "delete", taken[2])
@@ -126,6 +131,24 @@ func testKeeping(t *testing.T, s *server, store *lab.Host) {
 	assertRefused(t, s.TryRun("knarr", "snapshot", "save", "--s3-secret-key=wrong"), "Saved "+snapshotsDir, "s3://backups/site/one/")
 	saveSnapshot(t, s.Host, "--s3=false", "--dir=/opt/elsewhere", "--snapshot-compress")
 	assertContains(t, s.Run("knarr", "snapshot", "ls", "--s3=false", "--etcd-snapshot-dir=/opt/elsewhere"), "file:///opt/elsewhere/on-demand-server-")
+}
+
+func testCatchingUp(t *testing.T, s *server, store *lab.Host) {
+	store.Run("nft", "add table inet outage; add chain inet outage input { type filter hook input priority 0; }; add rule inet outage input tcp dport 7070 reject with tcp reset")
+	refused := s.TryRun("knarr", "snapshot", "save", "--name=late")
+	assertRefused(t, refused, "The server keeps trying")
+	lab.Eventually(t, "status to fail", func() error {
+		if result := s.TryRun("knarr", "status"); result.Code != 2 || !strings.Contains(result.Stdout, "FAIL  uploads") {
+			return fmt.Errorf("it exits with %d:\n%s", result.Code, result.Output())
+		}
+		return nil
+	})
+	awaitKubectl(t, s.Host, "get --raw /metrics", `knarr_snapshot_failing{step="upload"} 1`, "\nknarr_snapshot_upload_age_seconds ")
+	store.Run("nft", "delete table inet outage")
+	awaitKubectl(t, s.Host, "get --raw /metrics", `knarr_snapshot_failing{step="upload"} 0`, "\nknarr_snapshot_uploads_pending 0")
+	late := strings.Fields(refused.Stdout)[1]
+	assertEqual(t, "the late copy in S3", store.ReadFile(bucketDir+path.Base(late)) == s.ReadFile(late), true)
+	awaitStatus(t, s.Host, "ok    uploads")
 }
 
 func testRefusedRestores(t *testing.T, host *lab.Host, saved string) {

@@ -64,11 +64,31 @@ func finishMoves(log *slog.Logger, control *config.Control) error {
 	return replay(control, moves)
 }
 
+// carryOut copies a file whose target is on another disk, as a manifest's may be.
+func (m move) carryOut() error {
+	if err := atomicfile.Move(m.From, m.To); !errors.Is(err, unix.EXDEV) {
+		return err
+	}
+	file, err := os.Open(m.From)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil {
+		err = atomicfile.WriteFrom(m.To, file, info.Mode().Perm())
+	}
+	if err != nil {
+		return err
+	}
+	return os.Remove(m.From)
+}
+
 // replay skips a move that is done: its target exists.
 func replay(control *config.Control, moves []move) error {
 	for _, m := range moves {
 		if atomicfile.Exists(m.From) && !atomicfile.Exists(m.To) {
-			if err := atomicfile.Move(m.From, m.To); err != nil {
+			if err := m.carryOut(); err != nil {
 				return err
 			}
 		}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"knarr/internal/atomicfile"
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/etcd"
@@ -89,20 +91,17 @@ func (r *restoration) run(ctx context.Context) error {
 		}
 	}
 	removeStaged()
-	files, filesErr := r.stageCredentials()
-	if filesErr == nil {
-		filesErr = r.stageDatastore(ctx)
+	files, err := r.stageCredentials()
+	var lacking []move
+	if err == nil {
+		lacking, err = r.stageUsersFiles()
 	}
-	if filesErr != nil {
-		removeStaged()
-		return filesErr
+	if err == nil {
+		err = r.stageDatastore(ctx)
 	}
-	written, err := r.content.RestoreFiles(control)
 	if err != nil {
+		removeStaged()
 		return err
-	}
-	if written > 0 {
-		r.log.Info(fmt.Sprintf("wrote %d manifests and static files that this server lacked", written))
 	}
 	// Each may be a disk of its own, so the old data stays on its disk.
 	var moves []move
@@ -116,11 +115,37 @@ func (r *restoration) run(ctx context.Context) error {
 			r.log.Info("the old data is kept in " + aside)
 		}
 	}
-	if err := commitMoves(control, append(moves, r.incoming...)); err != nil {
+	if err := commitMoves(control, slices.Concat(moves, r.incoming, lacking)); err != nil {
 		return err
+	}
+	if len(lacking) > 0 {
+		r.log.Info(fmt.Sprintf("wrote %d manifests and static files that this server lacked", len(lacking)))
 	}
 	removeStaged()
 	return nil
+}
+
+// stageUsersFiles keeps the snapshot's manifests from the old cluster, which would
+// apply them if the restore got no further.
+func (r *restoration) stageUsersFiles() (moves []move, err error) {
+	staging := filepath.Join(r.control.ServerDir(), stagingName)
+	names, err := r.content.StageFiles(r.control, staging)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		to := filepath.Join(r.control.ServerDir(), name)
+		dir := filepath.Dir(to)
+		for !atomicfile.Exists(dir) {
+			dir = filepath.Dir(dir)
+		}
+		// Once the move is in the journal, its failure would stop every start.
+		if err := unix.Access(dir, unix.W_OK); err != nil {
+			return nil, fmt.Errorf("cannot write the snapshot's %s into %s (%w), so nothing was changed: make that a writable directory, or move it away", name, dir, err)
+		}
+		moves = append(moves, move{filepath.Join(staging, name), to})
+	}
+	return moves, nil
 }
 
 // stageCredentials returns the paths that the new files will take.

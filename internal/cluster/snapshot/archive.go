@@ -40,6 +40,8 @@ type Header struct {
 	// TokenNumber says which of the cluster's tokens opens it.
 	TokenNumber int       `json:"tokenNumber"`
 	TokenSince  time.Time `json:"tokenSince"`
+	// Writer stands for one server of one cluster. The first release left it out.
+	Writer string `json:"writer,omitempty"`
 }
 
 // writeArchive writes the header, the sealed entries and a checksum of both. The
@@ -97,19 +99,26 @@ func Inspect(path string) (*Archive, error) {
 		return nil, err
 	}
 	a := &Archive{Path: path, Size: info.Size()}
+	var isSnapshot bool
 	if info.Mode().IsRegular() {
 		file, err := os.Open(path)
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
-		// A missing line is no header either.
-		a.line, _ = bufio.NewReaderSize(file, maxHeaderBytes).ReadSlice('\n')
+		a.Header, a.line, isSnapshot = readHeader(file)
 	}
-	if json.Unmarshal(a.line, &a.Header) != nil || a.Type != magic {
+	if !isSnapshot {
 		return nil, fmt.Errorf("%s is not a knarr snapshot, or its start is damaged", path)
 	}
 	return a, nil
+}
+
+func readHeader(from io.Reader) (header Header, line []byte, isSnapshot bool) {
+	// A missing line is no header either.
+	line, _ = bufio.NewReaderSize(from, maxHeaderBytes).ReadSlice('\n')
+	isSnapshot = json.Unmarshal(line, &header) == nil && header.Type == magic
+	return header, line, isSnapshot
 }
 
 func (a *Archive) damaged(cause error) error {
@@ -152,7 +161,11 @@ func (a *Archive) read(token string, yield func(entry, error) bool) error {
 	}
 	defer file.Close()
 	start := int64(len(a.line))
-	plain, err := vault.Decrypt(io.NewSectionReader(file, start, max(a.Size-start-sha256.Size, 0)), token)
+	return a.unseal(io.NewSectionReader(file, start, max(a.Size-start-sha256.Size, 0)), token, yield)
+}
+
+func (a *Archive) unseal(sealed io.Reader, token string, yield func(entry, error) bool) error {
+	plain, err := vault.Decrypt(sealed, token)
 	if errors.Is(err, vault.ErrWrongKey) {
 		return err
 	} else if err != nil {

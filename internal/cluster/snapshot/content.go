@@ -86,16 +86,17 @@ func (c *Content) Records() iter.Seq2[datastore.Record, error] {
 	}
 }
 
-// RestoreFiles writes those manifests and static files that the server lacks.
-func (c *Content) RestoreFiles(control *config.Control) (written int, err error) {
+// StageFiles writes into staging those manifests and static files that the server
+// lacks, and returns their paths below either.
+func (c *Content) StageFiles(control *config.Control, staging string) (names []string, err error) {
 	for e, err := range c.entries(c.token) {
-		if path := filepath.Join(control.ServerDir(), e.name); e.kind == fileEntry && !atomicfile.Exists(path) {
-			written++
-			err = atomicfile.Write(path, e.value, fs.FileMode(e.number).Perm())
+		if e.kind == fileEntry && !atomicfile.Exists(filepath.Join(control.ServerDir(), e.name)) {
+			names = append(names, e.name)
+			err = atomicfile.Write(filepath.Join(staging, e.name), e.value, fs.FileMode(e.number).Perm())
 		}
 		if err != nil {
-			return written, err
+			return nil, err
 		}
 	}
-	return written, nil
+	return names, nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -38,7 +39,7 @@ func openBucket(settings config.Snapshots) (*bucket, error) {
 	if s3.Bucket == "" {
 		return nil, errors.New("S3 needs --etcd-s3-bucket")
 	}
-	s3.Retention = cmp.Or(s3.Retention, settings.Retention)
+	s3.Retention = bucketRetention(settings)
 	transport, err := transportTo(s3)
 	if err != nil {
 		return nil, err
@@ -52,6 +53,10 @@ func openBucket(settings config.Snapshots) (*bucket, error) {
 		BucketLookup: map[string]minio.BucketLookupType{"dns": minio.BucketLookupDNS, "path": minio.BucketLookupPath}[s3.BucketLookup],
 	})
 	return &bucket{s3, client}, err
+}
+
+func bucketRetention(settings config.Snapshots) int {
+	return cmp.Or(settings.S3.Retention, settings.Retention)
 }
 
 func transportTo(s3 config.S3) (*http.Transport, error) {
@@ -101,6 +106,35 @@ func (b *bucket) remove(ctx context.Context, name string) error {
 	})
 }
 
+func (b *bucket) start(ctx context.Context, name string, limit int64) (start []byte, err error) {
+	err = b.do(ctx, name, func(ctx context.Context) error {
+		var options minio.GetObjectOptions
+		if err := options.SetRange(0, limit-1); err != nil {
+			return err
+		}
+		body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.Bucket, b.key(name), options)
+		if statusOf(err) == http.StatusRequestedRangeNotSatisfiable {
+			// The object is empty.
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer body.Close()
+		start, err = io.ReadAll(io.LimitReader(body, limit))
+		return err
+	})
+	return start, err
+}
+
+// statusOf is 0 for an error that is no answer of the server's.
+func statusOf(err error) int {
+	var answer minio.ErrorResponse
+	if errors.As(err, &answer) {
+		return answer.StatusCode
+	}
+	return 0
+}
+
 func (b *bucket) list(ctx context.Context) (found []Listed, err error) {
 	named := regexp.MustCompile(`^[^/]+-(\d{1,12})$`)
 	prefix := strings.TrimSuffix(b.key("x"), "x")
@@ -117,22 +151,6 @@ func (b *bucket) list(ctx context.Context) (found []Listed, err error) {
 		return ctx.Err()
 	})
 	return found, err
-}
-
-// Upload copies a snapshot to S3. The location is empty if that is not enabled.
-func (k Keeper) Upload(ctx context.Context, archive *Archive) (location string, err error) {
-	if !k.Control.Snapshots.S3.Enable {
-		return "", nil
-	}
-	b, err := openBucket(k.Control.Snapshots)
-	if err != nil {
-		return "", err
-	}
-	name := filepath.Base(archive.Path)
-	return b.location(name), b.do(ctx, name, func(ctx context.Context) error {
-		_, err := b.client.FPutObject(ctx, b.Bucket, b.key(name), archive.Path, minio.PutObjectOptions{SendContentMd5: true, NumThreads: 1})
-		return err
-	})
 }
 
 func (k Keeper) download(ctx context.Context, name, to string) error {

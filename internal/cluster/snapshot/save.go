@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/cluster/datastore"
@@ -32,7 +34,8 @@ type Keeper struct {
 func (k Keeper) Save(ctx context.Context, v vault.Vault, name string) (*Archive, error) {
 	dir := k.Control.Snapshots.Dir
 	state, err := v.Read(ctx)
-	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
+	writer, writerErr := k.writer(v.Key)
+	if err := errors.Join(err, writerErr, os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
 	removeAbandoned(dir)
@@ -45,7 +48,7 @@ func (k Keeper) Save(ctx context.Context, v vault.Vault, name string) (*Archive,
 	err = v.Store.Export(ctx, func(dump datastore.Dump) error {
 		header := Header{
 			Version: version.Number(), Created: created, Node: k.Node, Datastore: v.Store.Kind, Revision: dump.Revision,
-			TokenNumber: state.TokenNumber(), TokenSince: state.TokenSince,
+			TokenNumber: state.TokenNumber(), TokenSince: state.TokenSince, Writer: writer,
 		}
 		return writeArchive(buffered, header, state.Token, func(yield func(entry, error) bool) {
 			if !yield(entry{kind: vaultKeyEntry, value: v.Key}, nil) {
@@ -69,59 +72,47 @@ func (k Keeper) Save(ctx context.Context, v vault.Vault, name string) (*Archive,
 	if err != nil {
 		return nil, err
 	}
-	for second := created.Unix(); atomicfile.Exists(archive.Path); second++ {
+	for second := created.Unix(); ; second++ {
 		archive.Path = filepath.Join(dir, fmt.Sprintf("%s-%s-%d", name, k.Node, second))
+		if err := moveUnlessTaken(file.Name(), archive.Path); !errors.Is(err, fs.ErrExist) {
+			return archive, err
+		}
 	}
-	return archive, atomicfile.Move(file.Name(), archive.Path)
+}
+
+// moveUnlessTaken holds on a shared disk too, where another server may choose the name at the same moment.
+func moveUnlessTaken(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		// NFS has links instead.
+		err = os.Link(from, to)
+	}
+	if err != nil {
+		if _, absent := os.Lstat(to); absent == nil {
+			return fs.ErrExist
+		}
+		// Some FUSE file systems have neither.
+		return atomicfile.Move(from, to)
+	}
+	dir, err := os.Open(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // removeAbandoned drops what a process that was killed has left.
 func removeAbandoned(dir string) {
 	entries, _ := os.ReadDir(dir)
+	partial := regexp.MustCompile(`^` + regexp.QuoteMeta(partialPrefix) + `\d+$`)
 	for _, e := range entries {
-		if info, err := e.Info(); err == nil && strings.HasPrefix(e.Name(), partialPrefix) && time.Since(info.ModTime()).Abs() > time.Hour {
-			os.Remove(filepath.Join(dir, e.Name()))
+		info, err := e.Info()
+		if err != nil || !partial.MatchString(e.Name()) || !info.Mode().IsRegular() || time.Since(info.ModTime()).Abs() < time.Hour {
+			continue
+		}
+		path := filepath.Join(dir, e.Name())
+		if _, err := Inspect(path); err == nil || info.Size() == 0 {
+			os.Remove(path)
 		}
 	}
-}
-
-// usersFiles yields the manifests and static files. One that cannot be read is
-// no reason to have no snapshot.
-func (k Keeper) usersFiles(yield func(entry, error) bool) {
-	root, wanted := os.DirFS(k.Control.ServerDir()), true
-	for _, dir := range usersDirs() {
-		// The function returns no error of its own.
-		_ = fs.WalkDir(root, dir, func(path string, d fs.DirEntry, err error) error {
-			var e entry
-			switch {
-			case !wanted:
-				return fs.SkipAll
-			case errors.Is(err, fs.ErrNotExist):
-			case err == nil && d.IsDir() && d.Name() == ".git":
-				return fs.SkipDir
-			case err == nil && d.IsDir():
-			default:
-				if e, err = readFile(root, path); err != nil {
-					k.Log.Warn(fmt.Sprintf("the snapshot leaves out %s: %v", path, err))
-				} else {
-					wanted = yield(e, nil)
-				}
-			}
-			return nil
-		})
-	}
-}
-
-func readFile(root fs.FS, path string) (entry, error) {
-	info, err := fs.Stat(root, path)
-	switch {
-	case err != nil:
-		return entry{}, err
-	case !info.Mode().IsRegular():
-		return entry{}, errors.New("it is not a file or a link to one")
-	case info.Size() > maxValueBytes:
-		return entry{}, checkSizes(0, info.Size())
-	}
-	content, err := fs.ReadFile(root, path)
-	return entry{fileEntry, int64(info.Mode().Perm()), path, content}, err
 }
