@@ -27,9 +27,11 @@ func (c *plane) takeState(ctx context.Context) error {
 	if c.authorities = state.Files; err == nil {
 		err = c.checkSettings(state)
 	}
-	if c.Control.EncryptSecrets = state.Encryption.Enabled(); err != nil || !c.Control.EncryptSecrets {
+	c.Control.EncryptSecrets = state.Encryption.Enabled() && !c.Control.HasOwnEncryption()
+	if err != nil || !state.Encryption.Enabled() {
 		return err
 	}
+	// A user who moves to keys of their own takes the cluster's from this file.
 	return encryption.Prepare(&c.Control, state.Encryption)
 }
 
@@ -55,7 +57,7 @@ func (c *plane) follow(ctx context.Context, state vault.State) error {
 		return err
 	}
 	switch err := c.checkSettings(state); {
-	case err != nil || !state.Encryption.Enabled():
+	case err != nil || !state.Encryption.Enabled() || c.Control.HasOwnEncryption():
 		return err
 	case !c.Control.EncryptSecrets:
 		return retry.Permanent(supervisor.Reload{Reason: "encryption of Secrets has been turned on"})
