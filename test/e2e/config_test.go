@@ -58,6 +58,10 @@ kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 	host.WriteFile("/root/kubelet.yaml", kubeletHeader+"containerLogMaxFiles: 7\n")
 	host.WriteFile(dataDir+"/agent/etc/kubelet.conf.d/30-own.conf", kubeletHeader+"maxPods: 1\ncontainerLogMaxSize: 3Mi\nmaxPodz: 2\n")
 	host.WriteFile(dataDir+"/server/manifests/web.yaml", webManifest("web"))
+	const usersKubeconfig = "kind: Config\nclusters: [{name: production, cluster: {server: https://production.test}}]\n"
+	host.WriteFile("/root/admin.yaml", usersKubeconfig)
+	host.WriteFile(dataDir+"/data/previous/report", "")
+	host.WriteFile(dataDir+"/storage/film", "")
 	host.PrepareNode(dataDir)
 	server := host.Start("knarr", "server", "--token", "on-the-command-line", "--debug").WaitReady()
 
@@ -76,14 +80,22 @@ kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 
 	assertContains(t, server.Log(), "30-own.conf: the kubelet ignores", "kube-apiserver: ", "kubelet: ", "containerd: ", "kube-scheduler: ")
 	assertLacks(t, server.Log()+host.Run("ps", "-eo", "args"), "on-the-command-line")
+
+	assertContains(t, server.Log(), "kept as /root/admin.yaml.before-knarr")
+	host.Run("knarr", "uninstall", "--purge")
+	assertEqual(t, "the user's kubeconfig", host.ReadFile("/root/admin.yaml"), usersKubeconfig)
+	assertEqual(t, "what the purge has left", host.Run("sh", "-c", `find "$1" ! -type d -printf '%P\n' | sort`, "sh", dataDir), "data/previous/report\nstorage/film")
 }
 
 func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	assertRefused(t, host.TryRun("knarr", "server", "--kube-scheduler-arg=no-such-flag"), "no-such-flag", "--kube-scheduler-arg")
-	server := host.StartServer("--flannel-backend=none", "--disable=coredns,metrics-server", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
-	assertContains(t, server.Log(), "/etc/cni/net.d")
+	assertRefused(t, host.TryRun("knarr", "server", "--write-kubeconfig=/root"), "/root is a directory")
+	host.Run("ln", "-s", "/dev/null", "/root/nowhere")
+	server := host.StartServer("--write-kubeconfig=/root/nowhere", "--flannel-backend=none", "--disable=coredns,metrics-server", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
+	assertContains(t, server.Log(), "/etc/cni/net.d", "the kubeconfig is "+lab.KubeconfigPath)
+	host.Run("test", "-c", "/root/nowhere")
 	assertContains(t, host.Kubectl("get", "nodes"), "NotReady")
 	awaitKubectl(t, host, "get endpointslices kubernetes -o jsonpath={..addresses[0]}:{..port}", "192.0.2.50:443")
 

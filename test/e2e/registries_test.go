@@ -171,8 +171,10 @@ func testImageBundle(t *testing.T, p pulling) {
 	assertRefused(t, workstation.TryRun(append(bundle, "--image=absent.invalid/none:1")...), "absent.invalid/none:1: ", "nothing was written")
 	assertRefused(t, workstation.TryRun(append(bundle, "--arch=riscv64")...), "linux/riscv64")
 	assertLacks(t, workstation.Run("ls", "-a", "/opt"), "out.tar", ".knarr")
+	workstation.WriteFile("/opt/out.tar", "the user's own")
 	onTerminal := workstation.TryRun("script", "-qec", "stty cols 200; "+strings.Join(bundle, " "), "/dev/null")
 	assertSucceeded(t, onTerminal, "\r\x1b[K[", "2/2 "+inChart, "images: 2", "probe-1.1.0.tgz")
+	assertEqual(t, "the file that was in the way", workstation.ReadFile("/opt/out.tar.before-knarr"), "the user's own")
 
 	offline := p.lab.Host("offline", lab.LoopbackOnly()).For(t)
 	offline.Run("ip", "address", "add", "192.0.2.200/32", "dev", "lo")

@@ -12,6 +12,8 @@ import (
 	"knarr/test/lab"
 )
 
+const volumeDir = storageRoot + "/pvc-11111111-2222-3333-4444-555555555555_default_kept"
+
 func withHostPath(path string) lab.PodOption {
 	return func(pod *corev1.Pod) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}}}
@@ -59,14 +61,14 @@ func testUninstallKeepsData(t *testing.T, c *installation) {
 	awaitKubectl(t, c.server, "exec on-agent -- hostname", "on-agent")
 
 	for _, host := range []*lab.Host{c.agent, c.server} {
-		host.WriteFile(lab.DataDir+"/storage/volume/file", "kept")
+		host.WriteFile(volumeDir+"/file", "kept")
 		assertContains(t, host.Run("knarr-uninstall.sh"), "--purge deletes them")
 		assertNoPodRuns(t, host)
 		assertLacks(t, footprint(host), "/usr/local/bin/knarr", "/usr/local/bin/kubectl", "/etc/init.d/knarr", "/var/lib/kubelet", "agent/containerd")
 	}
 	for _, host := range []*lab.Host{c.server, c.agent} {
 		assertSucceeded(t, pipeInstaller(host, nil), "is running")
-		assertEqual(t, "the volume", host.ReadFile(lab.DataDir+"/storage/volume/file"), "kept")
+		assertEqual(t, "the volume", host.ReadFile(volumeDir+"/file"), "kept")
 	}
 	assertEqual(t, "the cluster", c.server.Kubectl("get", "namespace", "default", "-o", "jsonpath={.metadata.uid}"), uid)
 	awaitKubectl(t, c.server, "exec on-agent -- hostname", "on-agent")
@@ -81,15 +83,15 @@ func testPurge(t *testing.T, c *installation) {
 	assertSameLines(t, footprint(c.agent), c.blank[c.agent])
 
 	// The server shares its host with k3s's data, a mounted disk and rules of the user's.
-	others := []string{lab.DataDir + "/k3s/server/token", lab.DataDir + "/data/mine", "/root/disk/file", "/root/linked/file", "/etc/rancher/k3s/config.yaml", "/etc/rancher/node/password"}
+	others := []string{lab.DataDir + "/k3s/server/token", lab.DataDir + "/data/mine", storageRoot + "/mine", "/root/disk/file", "/root/linked/file", "/etc/rancher/k3s/config.yaml", "/etc/rancher/node/password"}
 	for _, path := range others {
 		c.server.Run("sh", "-c", `mkdir -p "${1%/*}" && touch "$1"`, "sh", path)
 	}
 	c.server.Run("sh", "-c", fmt.Sprintf(`mkdir %[1]s/disk && mount --bind /root/disk %[1]s/disk && ln -s /root/linked %[1]s/link
-		iptables -A INPUT -p tcp --dport 99 -j DROP`, lab.DataDir+"/storage"))
-	assertContains(t, c.server.Run("knarr-uninstall.sh", "--purge"), "storage/disk: it is a mount point", "/var/lib/kubelet: k3s uses it too")
+		iptables -A INPUT -p tcp --dport 99 -j DROP`, volumeDir))
+	assertContains(t, c.server.Run("knarr-uninstall.sh", "--purge"), volumeDir+"/disk: it is a mount point", "/var/lib/kubelet: k3s uses it too")
 	c.server.Run(append([]string{"ls"}, others...)...)
-	assertEqual(t, "what is left", strings.Join(strings.Fields(c.server.Run("ls", lab.DataDir+"/storage", lab.DataDir)), " "), lab.DataDir+": data k3s storage "+lab.DataDir+"/storage: disk")
+	assertEqual(t, "what is left", strings.Join(strings.Fields(c.server.Run("ls", volumeDir, lab.DataDir)), " "), lab.DataDir+": data k3s storage "+volumeDir+": disk")
 	assertContains(t, c.server.Run("iptables-save"), "--dport 99")
 	assertLacks(t, c.server.Run("iptables-save"), "KUBE")
 }
