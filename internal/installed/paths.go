@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/datadir"
 	"knarr/internal/host"
 	"knarr/pkg/daemons/config"
 )
@@ -34,7 +35,11 @@ func StorageDir(node *config.Node) string { return filepath.Join(node.DataDir, "
 
 // Owns reports whether knarr has ever claimed a part of the data directory.
 func Owns(node *config.Node, part string) bool {
-	return atomicfile.Exists(filepath.Join(node.DataDir, part, "format"))
+	if _, readable := datadir.Formats(node.DataDir)[part]; readable {
+		return true
+	}
+	// The file may be damaged, or another program's.
+	return atomicfile.Exists(filepath.Join(node.DataDir, part, "format")) && datadir.IsWorkingData(filepath.Join(node.DataDir, "data", "lock"))
 }
 
 // Survey lists what is there before knarr's first run on the host.

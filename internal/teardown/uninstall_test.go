@@ -57,6 +57,12 @@ func TestPurgeRemovesOnlyWhatKnarrMade(t *testing.T) {
 	wantLeft(t, down, "agent/volumes/"+volume, "home/precious", "server/.git/HEAD", "server/db/mine/snapshot", "storage/films/one")
 }
 
+func TestPurgeLeavesAnotherProgramsDirectory(t *testing.T) {
+	down, _ := hostWith(t, map[string]string{"server/format": "#!/bin/sh\n", "server/main.go": ""})
+	down.removeData()
+	wantLeft(t, down, "server/format", "server/main.go")
+}
+
 func TestUninstallSparesWhatHasReplacedItsFiles(t *testing.T) {
 	down, dir := hostWith(t, map[string]string{
 		"knarr": "binary", "unit": "# Written by knarr install.\n", "own.sh": "#!/bin/sh\nexec '/my bin/knarr' killall \"$@\"\n",

@@ -38,6 +38,7 @@ func TestInstall(t *testing.T) {
 		{"refusals change nothing", testInstallRefusals},
 		{"arguments are saved byte for byte", testFirstInstall},
 		{"running it again", testInstallAgain},
+		{"others' files stay", testOthersFilesStay},
 		{"the join line", testJoinLine},
 		{"status", testStatus},
 		{"the support bundle", testBundle},
@@ -131,10 +132,11 @@ func testInstallAgain(t *testing.T, c *installation) {
 	assertRefused(t, pipeInstaller(c.server, nil, "--kubelet-arg=no-such-flag=1"), "runs with the earlier ones again", "no-such-flag")
 	assertEqual(t, "the drop-in", c.server.ReadFile(dropIn), saved)
 
-	assertSucceeded(t, pipeInstaller(c.server, nil, "--tls-san=b.test"), "No longer set", "kubelet-arg", "is Ready")
-	assertContains(t, c.server.ReadFile(dropIn), "b.test", "$HOME")
-	assertLacks(t, c.server.ReadFile(dropIn), "a.test")
-	assertSucceeded(t, pipeInstaller(c.server, nil, "--tls-san=b.test"), "not restarted")
+	assertSucceeded(t, pipeInstaller(c.server, nil, "--tls-san=b.test", "--unset", "node-label"), "No longer set: node-label, tls-san=*.a.test\n", "is Ready")
+	assertContains(t, c.server.ReadFile(dropIn), "b.test", "$HOME", "eviction-hard", "service-account-issuer")
+	assertLacks(t, c.server.ReadFile(dropIn), "a.test", "a=b")
+	awaitKubectl(t, c.server, "get --raw /api/v1/nodes/server/proxy/configz", `"nodefs.available":"0%"`)
+	assertSucceeded(t, pipeInstaller(c.server, nil, "--tls-san=b.test", "--unset", "node-label"), "not restarted")
 
 	c.server.WriteFile(configFile, "tls-san: [c.test]\n")
 	assertContains(t, c.server.Run("knarr", "status"), "differs from the one", "rc-service knarr restart")

@@ -66,6 +66,7 @@ func testUninstallKeepsData(t *testing.T, c *installation) {
 		assertNoPodRuns(t, host)
 		assertLacks(t, footprint(host), "/usr/local/bin/knarr", "/usr/local/bin/kubectl", "/etc/init.d/knarr", "/var/lib/kubelet", "agent/containerd")
 	}
+	assertEqual(t, "the program that a link had displaced", c.server.ReadFile("/usr/local/bin/ctr"), "the host's own")
 	for _, host := range []*lab.Host{c.server, c.agent} {
 		assertSucceeded(t, pipeInstaller(host, nil), "is running")
 		assertEqual(t, "the volume", host.ReadFile(volumeDir+"/file"), "kept")
