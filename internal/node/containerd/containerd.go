@@ -13,12 +13,14 @@ import (
 
 	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // registers the plugins
 	"github.com/containerd/containerd/v2/cmd/containerd/command"
+	"github.com/sirupsen/logrus"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/host"
 	"knarr/internal/payload"
 	"knarr/internal/registries"
 	"knarr/internal/retry"
+	"knarr/internal/wakeup"
 	"knarr/pkg/daemons/config"
 )
 
@@ -29,7 +31,14 @@ type Daemon struct {
 	traits     host.Traits
 	runtimes   map[string]extraRuntime
 	registries registries.Settings
+	// missedExit is raised when the daemon could not record that a container has ended.
+	missedExit wakeup.Signal
 }
+
+// Restart is an error that only a new start of the daemon cures. Pods run on meanwhile.
+type Restart struct{ Reason string }
+
+func (r Restart) Error() string { return r.Reason }
 
 // Prepare unpacks the programs that containerd runs, puts them first on this
 // process's PATH and writes its configuration. It sets the node's Snapshotter
@@ -47,7 +56,7 @@ func Prepare(ctx context.Context, log *slog.Logger, node *config.Node, traits ho
 		return nil, err
 	}
 	host.LoadModules("overlay")
-	d := &Daemon{log: log, node: node, traits: traits, runtimes: findRuntimes()}
+	d := &Daemon{log: log, node: node, traits: traits, runtimes: findRuntimes(), missedExit: wakeup.New()}
 	if len(d.runtimes) > 0 {
 		log.Info("found the runtimes " + strings.Join(slices.Sorted(maps.Keys(d.runtimes)), ", "))
 	}
@@ -63,12 +72,20 @@ func Prepare(ctx context.Context, log *slog.Logger, node *config.Node, traits ho
 
 func (d *Daemon) configDir() string { return filepath.Dir(d.node.Containerd.Config) }
 
-// Run serves until SIGTERM.
+// Run serves until SIGTERM, or returns a Restart.
 func (d *Daemon) Run(ctx context.Context, verbose bool) error {
+	if err := d.awaitRoom(ctx); err != nil {
+		return err
+	}
 	level := "error"
 	if verbose {
 		level = "info"
 	}
-	// It handles SIGTERM itself. A cancellation while it starts would kill containers.
-	return command.App().Run(context.WithoutCancel(ctx), []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level})
+	ended := make(chan error)
+	logrus.AddHook(&recovery{Daemon: d, ctx: ctx, ended: ended, pause: recoveryPause, discard: d.discard})
+	go func() {
+		// It handles SIGTERM itself. A cancellation while it starts would kill containers.
+		ended <- command.App().Run(context.WithoutCancel(ctx), []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level})
+	}()
+	return <-ended
 }

@@ -17,9 +17,6 @@ import (
 	"knarr/internal/retry"
 )
 
-// ErrNewLogins says that the daemon has to start again, as it reads logins only then.
-var ErrNewLogins = errors.New("the registries' logins have changed")
-
 func (d *Daemon) hostsDir() string     { return filepath.Join(d.configDir(), "certs.d") }
 func (d *Daemon) lastGoodFile() string { return filepath.Join(d.configDir(), "registries.json") }
 
@@ -50,7 +47,7 @@ func (d *Daemon) useRegistries(settings registries.Settings) error {
 }
 
 // FollowRegistries applies each edit of registries.yaml, until ctx ends or it
-// returns ErrNewLogins.
+// returns a Restart: the daemon reads logins only when it starts.
 func (d *Daemon) FollowRegistries(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -68,7 +65,7 @@ func (d *Daemon) FollowRegistries(ctx context.Context) error {
 		if err == nil && !maps.Equal(running, settings.LoginsByHost()) {
 			// A template that has broken since would keep the daemon from coming back.
 			if err = d.writeConfig(ctx); err == nil {
-				stop(ErrNewLogins)
+				stop(Restart{"the registries' logins have changed"})
 			}
 			kept = "logins"
 		}
