@@ -12,6 +12,7 @@ import (
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/flannel"
 	"knarr/internal/node/ownports"
+	"knarr/internal/node/podrepair"
 	"knarr/internal/node/resolver"
 	"knarr/internal/node/self"
 	"knarr/internal/node/volumes"
@@ -24,10 +25,10 @@ import (
 func (p *process) node(ctx context.Context) error {
 	components := newGroup(ctx)
 	metrics.ForHost(&p.Config, p.role())
-	return components.finish(p.startNode(components), 0)
+	return components.finish(p.startNode(components, p.guardPods()), 0)
 }
 
-func (p *process) startNode(components *group) error {
+func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	ctx, agent := components.ctx, &p.Node.AgentConfig
 	if p.Joined == nil {
 		if err := p.takeServerSecrets(); err != nil {
@@ -64,7 +65,7 @@ func (p *process) startNode(components *group) error {
 	if err := p.startPolicy(components); err != nil {
 		return err
 	}
-	if err := p.startKubelet(components); err != nil {
+	if err := p.startKubelet(components, pods); err != nil {
 		return err
 	}
 
@@ -111,7 +112,7 @@ func (p *process) chooseResolver(components *group) error {
 	return err
 }
 
-func (p *process) startKubelet(components *group) error {
+func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error {
 	logs := logsapi.LoggingConfiguration{Format: kubelet.LogFormat, Verbosity: logsapi.VerbosityLevel(p.Log.Verbosity)}
 	warnings, err := daemonargs.WriteKubeletFiles(&p.Node, daemonargs.KubeletDefaults(&p.Node, p.Traits, logs))
 	if err != nil {
@@ -127,9 +128,13 @@ func (p *process) startKubelet(components *group) error {
 	// The kubelet exits if its runtime is away, as it is while being restarted.
 	err = retry.Until(components.ctx, p.log, "the container runtime", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
 	if err == nil {
+		err = p.repairPods(components.ctx, pods)
+	}
+	if err == nil {
 		err = p.watchKubelet(components)
 	}
 	if err == nil {
+		components.start("pods", pods.Run)
 		components.start("kubelet", run)
 	}
 	return err

@@ -1,8 +1,10 @@
 package daemonargs
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	logsapi "k8s.io/component-base/logs/api/v1"
@@ -18,6 +20,12 @@ func dropInDir(node *config.Node) string {
 }
 
 func staticPodDir(node *config.Node) string { return filepath.Join(node.AgentDir(), "pod-manifests") }
+
+// KubeletRoot is the directory in which the kubelet keeps its state and pods' volumes.
+func KubeletRoot(agent *config.Agent) string {
+	given, _ := args.Take(agent.ExtraKubeletArgs, "root-dir")
+	return filepath.Clean(cmp.Or(given, agent.RootDir))
+}
 
 // Kubelet returns the kubelet's arguments. Whatever a configuration file can
 // say is left to KubeletDefaults, so that users' drop-ins can override it.
@@ -78,13 +86,17 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 		KubeAPIQPS:   new(int32(200)),
 		KubeAPIBurst: 400,
 
-		CgroupDriver:           "cgroupfs",
-		FailCgroupV1:           new(false),
-		FailSwapOn:             new(false),
-		SerializeImagePulls:    new(false),
-		EvictionHard:           map[string]string{"imagefs.available": "5%", "nodefs.available": "5%"},
-		EvictionMinimumReclaim: map[string]string{"imagefs.available": "10%", "nodefs.available": "10%"},
-		Logging:                logging,
+		CgroupDriver:        "cgroupfs",
+		FailCgroupV1:        new(false),
+		FailSwapOn:          new(false),
+		SerializeImagePulls: new(false),
+		Logging:             logging,
+
+		EvictionHard: map[string]string{"imagefs.available": "5%", "nodefs.available": "5%"},
+		// This margin keeps a node from flapping, so pods need not wait upstream's five minutes as well.
+		// A wide one would keep them away from a disk that has all the room that it had before.
+		EvictionMinimumReclaim:           map[string]string{"imagefs.available": "1%", "nodefs.available": "1%"},
+		EvictionPressureTransitionPeriod: metav1.Duration{Duration: 10 * time.Second},
 	}
 	defaults.ProtectKernelDefaults = ProtectsKernel(&agent)
 	if node.ImageServiceEndpoint != "" {

@@ -1,0 +1,51 @@
+package podrepair
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// GuardStarts has this process refuse to create a container whose volumes are not in place.
+// Call it before anything uses gRPC. The kubelet's client takes no interceptor, and the codec is
+// the one public hook that sees its requests, to any runtime and with no relay in between.
+func (k *Keeper) GuardStarts() {
+	encoding.RegisterCodecV2(gate{encoding.GetCodecV2(proto.Name), k})
+}
+
+type gate struct {
+	encoding.CodecV2
+	keeper *Keeper
+}
+
+func (g gate) Marshal(message any) (mem.BufferSlice, error) {
+	if request, creates := message.(*runtimev1.CreateContainerRequest); creates {
+		if err := g.keeper.admit(request); err != nil {
+			return nil, err
+		}
+	}
+	return g.CodecV2.Marshal(message)
+}
+
+func (k *Keeper) admit(request *runtimev1.CreateContainerRequest) error {
+	if err := k.files.refresh(); err != nil {
+		return err
+	}
+	loss := k.files.check(request.GetSandboxConfig().GetMetadata().GetUid(), hostPaths(request.GetConfig().GetMounts()))
+	if loss == nil {
+		return nil
+	}
+	k.refused.Store(&loss)
+	k.changed.Raise()
+	return fmt.Errorf("%w: the container starts once knarr has set its volumes up again", loss)
+}
+
+func hostPaths(mounts []*runtimev1.Mount) (paths []string) {
+	for _, mount := range mounts {
+		paths = append(paths, mount.HostPath)
+	}
+	return paths
+}

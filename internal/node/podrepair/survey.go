@@ -1,0 +1,101 @@
+package podrepair
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// damage is why a running pod has to start again.
+type damage struct {
+	pod   string
+	cause error
+	// inFiles says that the kubelet has to set the pod's volumes up again too.
+	inFiles bool
+}
+
+// survey returns the damaged pods by sandbox id. It looks twice, because a pod that
+// ends meanwhile loses its volumes and its network by right.
+func (k *Keeper) survey(ctx context.Context) (map[string]damage, error) {
+	first, err := k.look(ctx)
+	if err != nil || len(first) == 0 {
+		return nil, err
+	}
+	second, err := k.look(ctx)
+	maps.DeleteFunc(second, func(id string, now damage) bool { return first[id].cause == nil || first[id].inFiles != now.inFiles })
+	return second, err
+}
+
+func (k *Keeper) look(ctx context.Context) (map[string]damage, error) {
+	ready := &runtimev1.PodSandboxFilter{State: &runtimev1.PodSandboxStateValue{State: runtimev1.PodSandboxState_SANDBOX_READY}}
+	running := &runtimev1.ContainerFilter{State: &runtimev1.ContainerStateValue{State: runtimev1.ContainerState_CONTAINER_RUNNING}}
+	sandboxes, sandboxesErr := k.runtime.ListPodSandbox(ctx, &runtimev1.ListPodSandboxRequest{Filter: ready})
+	containers, containersErr := k.runtime.ListContainers(ctx, &runtimev1.ListContainersRequest{Filter: running})
+	if err := errors.Join(sandboxesErr, containersErr, k.files.refresh()); err != nil {
+		return nil, err
+	}
+	// Neither changes while its owner runs, so each is asked for once.
+	mounts, pids := map[string][]string{}, map[string]int{}
+	inSandbox := map[string][]string{}
+	for _, container := range containers.Containers {
+		if paths, known := k.mountsOf(ctx, container.Id); known {
+			mounts[container.Id] = paths
+			inSandbox[container.PodSandboxId] = append(inSandbox[container.PodSandboxId], paths...)
+		}
+	}
+	found := map[string]damage{}
+	for _, sandbox := range sandboxes.Items {
+		pod := sandbox.GetMetadata()
+		name := pod.GetNamespace() + "/" + pod.GetName()
+		if err := k.files.check(pod.GetUid(), inSandbox[sandbox.Id]); err != nil {
+			found[sandbox.Id] = damage{name, err, true}
+		} else if pid, known := k.pidOf(ctx, sandbox.Id); known {
+			pids[sandbox.Id] = pid
+			if isUnplugged(pid) {
+				found[sandbox.Id] = damage{name, errors.New("something deleted its network device"), false}
+			}
+		}
+	}
+	k.mounts, k.pids = mounts, pids
+	return found, nil
+}
+
+// mountsOf includes the container's termination log, a file of its own. That tells of a
+// cleared directory even after the kubelet has made the pod's volumes anew.
+func (k *Keeper) mountsOf(ctx context.Context, container string) (paths []string, known bool) {
+	if paths, known = k.mounts[container]; known {
+		return paths, true
+	}
+	answer, err := k.runtime.ContainerStatus(ctx, &runtimev1.ContainerStatusRequest{ContainerId: container})
+	return hostPaths(answer.GetStatus().GetMounts()), err == nil
+}
+
+// pidOf gives 0 for a sandbox that has no device on knarr's bridge, or whose runtime does not say.
+func (k *Keeper) pidOf(ctx context.Context, sandbox string) (pid int, known bool) {
+	if pid, known = k.pids[sandbox]; known || !k.ownsNetwork {
+		return pid, true
+	}
+	answer, err := k.runtime.PodSandboxStatus(ctx, &runtimev1.PodSandboxStatusRequest{PodSandboxId: sandbox, Verbose: true})
+	var info struct{ PID int }
+	if answer.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() != runtimev1.NamespaceMode_NODE {
+		_ = json.Unmarshal([]byte(answer.GetInfo()["info"]), &info)
+	}
+	return info.PID, err == nil
+}
+
+func isUnplugged(pid int) bool {
+	if pid == 0 {
+		return false
+	}
+	// A runtime that uses virtual machines may name a process in the host's network.
+	own, _ := os.Readlink("/proc/self/ns/net")
+	theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid))
+	devices, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/dev", pid))
+	return err == nil && theirs != own && !strings.Contains(string(devices), "eth0")
+}
