@@ -16,10 +16,11 @@ import (
 // ComponentKey is the attribute that names a line's source.
 const ComponentKey = "component"
 
-// New returns a logger that writes to out, at debug level if asked.
+// New returns a logger that writes to out, at debug level if asked. Otherwise it shows
+// each warning and error at most once a minute.
 func New(out io.Writer, debug bool) *slog.Logger {
 	// The journal stamps each line itself.
-	return slog.New(handler{out: out, debug: debug, stamp: os.Getenv("JOURNAL_STREAM") == ""})
+	return slog.New(handler{out: out, debug: debug, stamp: os.Getenv("JOURNAL_STREAM") == "", repeats: NewRepeats()})
 }
 
 // For returns a logger whose lines start with a component's name.
@@ -42,6 +43,7 @@ type handler struct {
 	out          io.Writer
 	debug, stamp bool
 	attrs        []slog.Attr
+	repeats      *Repeats
 }
 
 func (h handler) Enabled(_ context.Context, level slog.Level) bool {
@@ -77,9 +79,20 @@ func (h handler) Handle(_ context.Context, record slog.Record) error {
 	}
 	// Indenting keeps text from a user's object from posing as a line of ours.
 	message := strings.ReplaceAll(strings.TrimSpace(record.Message), "\n", "\n    ")
+	line := severity(record.Level) + component + message + details.String()
+	if record.Level >= slog.LevelWarn && !h.debug && h.isRepeat(line, record.Time) {
+		return nil
+	}
 	// One write a line, since several processes share the stream.
-	_, err := io.WriteString(h.out, stamp+severity(record.Level)+component+message+details.String()+"\n")
+	_, err := io.WriteString(h.out, stamp+line+"\n")
 	return err
+}
+
+func (h handler) isRepeat(line string, now time.Time) bool {
+	if DiskFault(line) != "" {
+		line = Shape(line)
+	}
+	return !h.repeats.Due(line, now)
 }
 
 func severity(level slog.Level) string {

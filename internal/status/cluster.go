@@ -71,15 +71,17 @@ func (s *survey) nodes(ctx context.Context, api installed.API) {
 		for _, condition := range node.Status.Conditions {
 			if condition.Type == corev1.NodeReady {
 				ready = condition
-			} else if strings.HasSuffix(string(condition.Type), "Pressure") && condition.Status == corev1.ConditionTrue {
+			} else if strings.HasSuffix(string(condition.Type), "Pressure") && condition.Status == corev1.ConditionTrue && pressure != string(corev1.NodeDiskPressure) {
 				pressure = string(condition.Type)
 			}
 		}
 		if ready.Status != corev1.ConditionTrue {
 			problems.Fail("nodes", fmt.Sprintf("%s is not Ready: %.200s", node.Name, ready.Message),
 				"run knarr status on that host; if it is gone for good, knarr kubectl delete node "+node.Name)
+		} else if pressure == string(corev1.NodeDiskPressure) {
+			problems.Fail("nodes", node.Name+" has DiskPressure, so its pods are evicted", freeSpaceStep)
 		} else if pressure != "" {
-			problems.Warn("nodes", node.Name+" has "+pressure, "run knarr doctor on that host")
+			problems.Fail("nodes", node.Name+" has "+pressure+", so its pods are evicted", "run knarr doctor on that host")
 		}
 	}
 	s.summarize("nodes", len(all.Items), problems, "knarr kubectl get nodes")

@@ -41,6 +41,7 @@ func Take(ctx context.Context, h installed.Host) Report {
 		s.datastore(ctx)
 		s.snapshots(ctx)
 	}
+	s.nodeDisks()
 	s.certificates()
 	s.registries()
 	report := Report{Role: h.Role.String(), Version: version.Number(), Running: h.State.Running, Healthy: !s.Failed(), Findings: s.List}

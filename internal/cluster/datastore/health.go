@@ -34,7 +34,12 @@ func (s *Store) Monitor(ctx context.Context, log *slog.Logger, lost func()) erro
 			log.Info(fmt.Sprintf("the datastore is back after %s", time.Since(since).Round(time.Second)))
 			since, reported = time.Time{}, time.Time{}
 		case err != nil && time.Since(reported) > remindInterval:
-			log.Error(fmt.Sprintf("the datastore (%s) is away; pods keep running, and knarr keeps trying: %v", s.Kind, err))
+			outlook := "pods keep running, and knarr keeps trying"
+			if !s.Kind.IsExternal() {
+				// The cause may be this host's full disk, over which the kubelet evicts pods.
+				outlook = "knarr keeps trying"
+			}
+			log.Error(fmt.Sprintf("the datastore (%s) is away; %s: %v", s.Kind, outlook, err))
 			if reported = time.Now(); since.IsZero() {
 				since = reported
 				lost()

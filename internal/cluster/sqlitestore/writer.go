@@ -22,10 +22,12 @@ type writer struct {
 	*Store
 	table *table
 	// due is when the late writes must be on the disk, and flush fires then.
-	due     time.Time
-	flush   *time.Timer
-	budget  historyBudget
-	failing bool
+	due    time.Time
+	flush  *time.Timer
+	budget historyBudget
+	// failing says that the log last told of a failure, at the time complained.
+	failing    bool
+	complained time.Time
 }
 
 func (w *writer) run(ctx context.Context) {
@@ -134,10 +136,10 @@ func (w *writer) flushLate() error {
 // commit moves a view's late writes to the disk.
 func (w *writer) commit(next *view) error {
 	if err := w.table.insert(next.late); err != nil {
-		if text := err.Error(); !w.failing && (strings.Contains(text, "disk") || strings.Contains(text, "readonly")) {
-			w.failing = true
-			w.log.Error(fmt.Sprintf("the datastore cannot be written: free space on the disk of %s, or repair it. Pods keep running, "+
-				"and writes resume by themselves (%v)", w.table.path, err))
+		if text := err.Error(); time.Since(w.complained) >= time.Minute && (strings.Contains(text, "disk") || strings.Contains(text, "readonly")) {
+			w.failing, w.complained = true, time.Now()
+			w.log.Error(fmt.Sprintf("the datastore cannot be written: free space on the disk of %s, or repair it. "+
+				"Writes resume by themselves (%v)", w.table.path, err))
 		}
 		return err
 	}

@@ -43,11 +43,14 @@ type klogSink struct {
 func (s *klogSink) Init(info logr.RuntimeInfo) { s.callDepth = info.CallDepth }
 
 func (s *klogSink) Enabled(level int) bool {
-	return s.upstream.verbose && klog.VDepth(s.callDepth+1, klog.Level(level)).Enabled()
+	// The kubelet tells of evictions at level 0.
+	return level == 0 || s.upstream.verbose && klog.VDepth(s.callDepth+1, klog.Level(level)).Enabled()
 }
 
 func (s *klogSink) Info(_ int, message string, details ...any) {
-	s.upstream.record(slog.LevelInfo, s.component, message, slices.Concat(s.details, details))
+	if s.upstream.verbose || strings.HasPrefix(message, evictionPrefix) {
+		s.upstream.record(slog.LevelInfo, s.component, message, slices.Concat(s.details, details))
+	}
 }
 
 func (s *klogSink) Error(err error, message string, details ...any) {

@@ -6,32 +6,24 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"knarr/internal/logging"
 )
 
-const (
-	// settleTime is how long components that start together may trip over each
-	// other before their errors count as real.
-	settleTime = 45 * time.Second
-	// repeatInterval is the least time between two showings of one error.
-	repeatInterval = time.Minute
-	maxRemembered  = 1000
-)
+// settleTime is how long components that start together may trip over each
+// other before their errors count as real.
+const settleTime = 45 * time.Second
 
 // Upstream receives the log records of upstream code. Unless verbose, it
-// passes on only real errors, each at most once a minute.
+// passes on only evictions and real errors, each at most once a minute.
 type Upstream struct {
 	log      *slog.Logger
 	process  string
 	verbose  bool
 	started  time.Time
 	stopping <-chan struct{}
-
-	mu        sync.Mutex
-	lastShown map[string]time.Time
+	repeats  *logging.Repeats
 }
 
 // New returns the filter for a process. Errors caused by shutting down,
@@ -39,11 +31,14 @@ type Upstream struct {
 func New(ctx context.Context, log *slog.Logger, process string, verbose bool) *Upstream {
 	return &Upstream{
 		log: log, process: process, verbose: verbose,
-		started: time.Now(), stopping: ctx.Done(), lastShown: map[string]time.Time{},
+		started: time.Now(), stopping: ctx.Done(), repeats: logging.NewRepeats(),
 	}
 }
 
 func (u *Upstream) record(level slog.Level, component, message string, details []any) {
+	if notice := evictionNotice(message, details); notice != "" {
+		logging.For(u.log, "kubelet").Warn(notice)
+	}
 	if !u.verbose && (level < slog.LevelError || !u.worthShowing(message, time.Now())) {
 		return
 	}
@@ -62,16 +57,7 @@ func (u *Upstream) worthShowing(message string, now time.Time) bool {
 	if containsAny(message, routineErrors()) || now.Sub(u.started) < settleTime && containsAny(message, startUpErrors()) {
 		return false
 	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if shown, seen := u.lastShown[message]; seen && now.Sub(shown) < repeatInterval {
-		return false
-	}
-	if len(u.lastShown) >= maxRemembered {
-		clear(u.lastShown)
-	}
-	u.lastShown[message] = now
-	return true
+	return u.repeats.Due(kindOf(message), now)
 }
 
 // callingComponent names the component from the call stack, because much of
