@@ -38,7 +38,7 @@ func Command() *cli.Command {
 			},
 			{
 				Name: "prune", Usage: "Delete the objects that an Addon's file no longer declares", ArgsUsage: "NAME...", Action: connected(prune),
-				Flags: flags(&cli.BoolFlag{Name: "force", Usage: "Also delete Namespaces, CRDs, volumes, claims and HelmCharts"}),
+				Flags: flags(&cli.BoolFlag{Name: "force", Usage: "Also delete the objects that hold data, such as claims and Namespaces, and lose that data"}),
 			},
 		},
 	}

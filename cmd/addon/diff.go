@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -46,10 +47,24 @@ func diff(s session) error {
 			undeclared := slices.DeleteFunc(addon.Status.Objects, func(object k3sv1.ManagedObject) bool {
 				return len(claims.Of(live.KeyOf(object.ObjectReference))) > 0
 			})
-			changes = append(changes, s.removals(name, undeclared, func(live.Leftover) error { return nil })...)
+			changes = append(changes, s.previewRemovals(name, files[name], undeclared)...)
 		}
 	}
 	return printChanges(s, changes)
+}
+
+func (s session) previewRemovals(addon string, file *source.File, undeclared []k3sv1.ManagedObject) []change {
+	changes := s.removals(addon, undeclared, func(*live.Leftover) error { return nil })
+	empty := file.EmptyInputs
+	if file.IsEmpty() {
+		empty = []string{file.Path}
+	}
+	for i := range changes {
+		if len(empty) > 0 && changes[i].Action == actionDelete {
+			changes[i].Action, changes[i].Message = actionKeep, empty[0]+" has no objects, so only --prune-manifests or `knarr addon prune` deletes it"
+		}
+	}
+	return changes
 }
 
 // namedFiles takes a file from elsewhere as if it were copied into the directory.
@@ -88,8 +103,8 @@ func (s session) preview(addon string, object source.Object, claims live.Claims)
 	if err == nil {
 		result, err = target.Preview(ctx, addon, object.JSON, current)
 	}
-	if live.NeedsReplacing(current, err) && live.MayReplace(object.Annotations, current) {
-		if err = target.CheckReplacement(ctx, addon, object.JSON, current); err == nil {
+	if live.NeedsReplacing(current, err) {
+		if err = s.checkReplacement(ctx, addon, target, object, current, err); err == nil {
 			found.Action = actionReplace
 			return found
 		}
@@ -105,4 +120,15 @@ func (s session) preview(addon string, object source.Object, claims live.Claims)
 		found.Action, found.Diff = actionUpdate, unifiedDiff(current, result)
 	}
 	return found
+}
+
+func (s session) checkReplacement(ctx context.Context, addon string, target live.Target, object source.Object, current *unstructured.Unstructured, refusal error) error {
+	advice, err := s.cluster.ReplacementAdvice(ctx, object.Annotations, current)
+	if err != nil {
+		return err
+	}
+	if advice != "" {
+		return fmt.Errorf("a field that cannot change has changed. %s (%w)", advice, refusal)
+	}
+	return target.CheckReplacement(ctx, addon, object.JSON, current)
 }

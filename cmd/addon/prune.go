@@ -48,7 +48,7 @@ func (s session) pruneAddon(addon *k3sv1.Addon, claims live.Claims) []change {
 	if !whole && len(objects) == 0 {
 		return []change{{Addon: addon.Name, Action: actionFail, Message: fmt.Sprintf("%s still declares all its objects: delete the file first", addon.Spec.Source)}}
 	}
-	changes := s.removals(addon.Name, objects, func(leftover live.Leftover) error { return leftover.Delete(s.Context.Context) })
+	changes := s.removals(addon.Name, objects, func(leftover *live.Leftover) error { return leftover.Delete(s.Context.Context) })
 	if addon.Status.State != k3sv1.StateOrphaned || slices.ContainsFunc(changes, func(c change) bool { return c.Action != actionDelete }) {
 		return changes
 	}
@@ -59,17 +59,22 @@ func (s session) pruneAddon(addon *k3sv1.Addon, claims live.Claims) []change {
 }
 
 // removals passes the objects that may be pruned to remove.
-func (s session) removals(addon string, objects []k3sv1.ManagedObject, remove func(live.Leftover) error) []change {
+func (s session) removals(addon string, objects []k3sv1.ManagedObject, remove func(*live.Leftover) error) []change {
 	var changes []change
+	survey := s.cluster.Survey()
 	for _, object := range objects {
 		found := change{Addon: addon, Action: actionDelete, Object: &object.ObjectReference}
 		leftover, err := s.cluster.Examine(s.Context.Context, addon, object.ObjectReference)
+		loss := ""
+		if leftover != nil && !s.Bool("force") {
+			loss, err = survey.Loss(s.Context.Context, leftover.Object)
+		}
 		switch {
 		case err != nil:
-		case leftover.Fate == live.Released:
+		case leftover == nil:
 			continue
-		case leftover.Fate == live.Protected && !s.Bool("force"):
-			found.Action, found.Message = actionKeep, "deleting it loses data, so that takes `knarr addon prune --force`"
+		case loss != "":
+			found.Action, found.Message = actionKeep, "deleting it "+loss+", so that takes `knarr addon prune --force`"
 		default:
 			err = remove(leftover)
 		}

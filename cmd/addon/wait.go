@@ -87,8 +87,11 @@ func (s session) survey(listing source.Listing) ([]progress, error) {
 		names[s.nameOf(given, addons)] = true
 	}
 	if !s.Args().Present() {
-		for name := range wanted(listing, addons) {
-			names[name] = true
+		for name, file := range wanted(listing, addons) {
+			// An emptied file counts as a deleted one.
+			if addon := addons[name]; addon == nil || addon.Status.State != k3sv1.StateOrphaned || !file.IsEmpty() {
+				names[name] = true
+			}
 		}
 		for name, addon := range addons {
 			if !slices.Contains([]k3sv1.State{k3sv1.StateOrphaned, k3sv1.StateSkipped, k3sv1.StateDisabled}, addon.Status.State) {

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"knarr/internal/addon/health"
+	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -57,11 +59,31 @@ func (p *pass) chooseContent(ctx context.Context) error {
 }
 
 func (p *pass) activate(applied bool) {
+	earlier := map[live.Key]*managedObject{}
+	for _, object := range p.objects {
+		earlier[declaredKey(object.declared)] = object
+	}
 	p.active, p.objects, p.unsettledSince = p.file, nil, time.Time{}
 	for i := range p.file.Objects {
-		p.objects = append(p.objects, &managedObject{declared: &p.file.Objects[i], applied: applied})
+		object := &managedObject{declared: &p.file.Objects[i], applied: applied}
+		if old := earlier[declaredKey(object.declared)]; old != nil && sameMeaning(old.declared, object.declared) {
+			object.entry, object.owned, object.expiresAfter = old.entry, old.owned, old.expiresAfter
+			if old.drift == "" {
+				// If nobody has touched it since, it needs no request.
+				object.settledAt = old.settledAt
+			}
+		}
+		p.objects = append(p.objects, object)
 	}
 	slices.SortStableFunc(p.objects, func(a, b *managedObject) int { return cmp.Compare(rank(a.declared), rank(b.declared)) })
+}
+
+func declaredKey(object *source.Object) live.Key {
+	return live.Key{Kind: object.Kind.GroupKind(), Namespace: cmp.Or(object.Namespace, corev1.NamespaceDefault), Name: object.Name}
+}
+
+func sameMeaning(a, b *source.Object) bool {
+	return bytes.Equal(a.JSON, b.JSON) || bytes.Equal(live.Canonical(a.JSON), live.Canonical(b.JSON))
 }
 
 // rank puts what others need first, and last what could get in their way.

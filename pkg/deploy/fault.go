@@ -64,6 +64,8 @@ func objectFault(object *source.Object, err error) *fault {
 		placed.reason = reasonWaitingForKind
 	case live.IsNoNamespace(err):
 		placed.reason = reasonWaitingForNamespace
+	case apierrors.IsConflict(err):
+		placed.reason = reasonWaitingForObject
 	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 		placed.reason = reasonValidate
 	}

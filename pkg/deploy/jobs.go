@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,14 +19,14 @@ import (
 
 const failedSuffix = "-failed"
 
-func (o *managedObject) runID() string { return fmt.Sprintf("%.8x", sha256.Sum256(o.declared.JSON)) }
+func runID(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
 
 func (o *managedObject) noteRun(current *unstructured.Unstructured) {
 	ttl, expires, _ := unstructured.NestedInt64(current.Object, "spec", "ttlSecondsAfterFinished")
 	if !expires || o.entry.Kind != "Job" {
 		return
 	}
-	o.entry.RanOnce, o.expiresAfter = o.runID(), time.Time{}
+	o.entry.RanOnce, o.expiresAfter = runID(live.Canonical(o.declared.JSON)), time.Time{}
 	switch conditions := live.Conditions(current); {
 	case meta.IsStatusConditionTrue(conditions, "Failed"):
 		o.entry.RanOnce += failedSuffix
@@ -40,10 +41,13 @@ func (p *pass) ranAlready(object *managedObject) bool {
 	if object.entry.Kind != "Job" || time.Now().Before(object.expiresAfter) {
 		return false
 	}
-	for _, run := range []string{object.runID(), object.runID() + failedSuffix} {
+	// A status may date from when runs were named by the content as written.
+	id, asWritten := runID(live.Canonical(object.declared.JSON)), runID(object.declared.JSON)
+	for _, run := range []string{id, id + failedSuffix, asWritten, asWritten + failedSuffix} {
 		if slices.Contains(p.inventory, k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: run}) {
-			object.entry.RanOnce = run
-			if run != object.runID() {
+			object.entry.RanOnce = id
+			if strings.HasSuffix(run, failedSuffix) {
+				object.entry.RanOnce += failedSuffix
 				p.notReady = append(p.notReady, object.entry.String()+": it failed and has expired: change it to run it again")
 			}
 			return true

@@ -18,8 +18,9 @@ import (
 // whole directory went missing, so nobody chose to delete this file.
 const reasonDirectoryLost = "DirectoryLost"
 
-// leave is the pass for an Addon whose file is skipped, disabled or gone.
+// leave is the pass for an Addon whose file is skipped, disabled, emptied or gone.
 func (p *pass) leave(ctx context.Context) error {
+	owned := p.ownedObjects()
 	p.active, p.objects, p.inventory = nil, nil, nil
 	p.board.publish(p.name, p.file, outcome{}, false)
 	path := p.addon.Spec.Source
@@ -35,19 +36,33 @@ func (p *pass) leave(ctx context.Context) error {
 			p.events.Eventf(p.addon, corev1.EventTypeNormal, "DeletingManifest", "Deleting manifest at %q", path)
 		}
 		p.dueIn(resyncInterval)
-	case p.file != nil:
+	case p.file != nil && p.file.Skipped:
 		state, message = k3sv1.StateSkipped, "a .skip file hides "+path+", so its objects are left as they are"
 	default:
-		state, message = k3sv1.StateOrphaned, fmt.Sprintf("%s is gone and its objects remain: `knarr addon prune %s` removes them", path, p.name)
+		what := "is gone and its objects remain"
+		if p.file != nil {
+			what = "has no objects, and those that it had remain"
+		}
+		state, message = k3sv1.StateOrphaned, fmt.Sprintf("%s %s: `knarr addon prune %s` removes them", path, what, p.name)
 		why, remove = p.judgeOrphan()
 	}
 	if state != k3sv1.StateOrphaned {
 		p.quiet = quietPeriod{}
 	}
 
-	kept := p.sweep(ctx, p.addon.Status.Objects, remove)
+	kept := p.sweep(ctx, owned, remove)
 	if len(kept) == 0 && p.file == nil {
 		return p.addons.Delete(ctx, p.name, *metav1.NewRVDeletionPrecondition(p.addon.ResourceVersion))
+	}
+	if p.file != nil && p.file.IsEmpty() {
+		if len(kept) == 0 {
+			p.inventory = []k3sv1.ManagedObject{}
+			return p.keepApplied(ctx)
+		}
+		// This tells another server that its file may take them over.
+		for i := range kept {
+			kept[i].Removed = true
+		}
 	}
 	updated := p.addon.DeepCopy()
 	status := &updated.Status
@@ -78,12 +93,18 @@ func (p *pass) judgeOrphan() (why string, remove bool) {
 	if p.vanished || earlier != nil && earlier.Reason == reasonDirectoryLost {
 		return reasonDirectoryLost, false
 	}
+	why = "FileDeleted"
+	stamp, open := "gone", false
+	if p.file != nil {
+		why = "FileEmptied"
+		stamp, open = p.file.Stamp()
+	}
 	if p.pruneOrphans {
-		remove = p.quiet.hasLasted("gone", false)
+		remove = p.quiet.hasLasted(stamp, open)
 		if wait := pruneDelay - time.Since(p.quiet.since); wait > 0 {
 			p.dueIn(wait)
 		}
 		p.dueIn(resyncInterval)
 	}
-	return "FileDeleted", remove
+	return why, remove
 }

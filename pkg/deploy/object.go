@@ -60,6 +60,7 @@ func (p *pass) converge(ctx context.Context, object *managedObject) error {
 	}
 	object.entry.ObjectReference = target.ObjectReference
 	if version := p.watches.version(ctx, target); version != "" && version == object.settledAt {
+		object.applied = true
 		return nil
 	}
 	object.settledAt, object.drift = "", ""
@@ -182,9 +183,12 @@ func (p *pass) write(ctx context.Context, object *managedObject, target live.Tar
 // replace deletes and re-creates an object whose update was refused, where
 // that is allowed and the new one is valid.
 func (p *pass) replace(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured, refusal error) (*unstructured.Unstructured, error) {
-	if !live.MayReplace(object.declared.Annotations, current) {
-		return nil, because(reasonImmutable, fmt.Sprintf("a field that cannot change has changed. Undo that, or annotate it %s: \"true\" to have it deleted and created again (%v)",
-			live.ReplaceAnnotation, refusal))
+	advice, err := p.cluster.ReplacementAdvice(ctx, object.declared.Annotations, current)
+	if err != nil {
+		return nil, err
+	}
+	if advice != "" {
+		return nil, because(reasonImmutable, fmt.Sprintf("a field that cannot change has changed. %s (%v)", advice, refusal))
 	}
 	if err := target.CheckReplacement(ctx, p.name, object.declared.JSON, current); err != nil {
 		return nil, fmt.Errorf("its replacement is not valid, so it was kept: %w", err)
@@ -207,6 +211,8 @@ func (p *pass) findDrift(ctx context.Context, object *managedObject, target live
 	switch {
 	case live.IsImmutable(err):
 		object.drift = "a field that cannot change"
+	case apierrors.IsConflict(err):
+		// It keeps changing, which brings another pass.
 	case err != nil:
 		return err
 	case wanted.GetResourceVersion() != current.GetResourceVersion():

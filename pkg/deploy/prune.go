@@ -70,6 +70,12 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 	for i := range removed {
 		removed[i].Removed = true
 	}
+	if len(p.file.EmptyInputs) > 0 && !p.pruneOrphans {
+		p.quiet = quietPeriod{}
+		p.notes = append(p.notes, fmt.Sprintf("%s no longer declared, and kept because %s has no objects: restore it, or take it out of the kustomization to prune them",
+			count(len(removed), "object is", "objects are"), p.file.EmptyInputs[0]))
+		return p.sweep(ctx, removed, false)
+	}
 	stamp, open := p.file.Stamp()
 	if !p.quiet.hasLasted(p.file.Checksum+stamp, open) {
 		p.dueIn(quietCheck)
@@ -82,11 +88,12 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 // sweep goes through objects that the Addon no longer declares, deletes those
 // that may go if asked to, and returns those that are still its own.
 func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove bool) (kept []k3sv1.ManagedObject) {
+	survey := p.cluster.Survey()
 	for _, entry := range objects {
 		leftover, err := p.cluster.Examine(ctx, p.name, entry.ObjectReference)
 		switch heirs := p.board.claimants(live.KeyOf(entry.ObjectReference), p.name); {
 		case err != nil:
-		case leftover.Fate == live.Released:
+		case leftover == nil:
 			continue
 		case len(heirs) > 0:
 			// It has moved to another file, which takes it over.
@@ -96,12 +103,9 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 			p.notes = append(p.notes, fmt.Sprintf("%s is kept until all servers are up", entry))
 		case p.possibleHeir(entry) != "":
 			p.notes = append(p.notes, fmt.Sprintf("%s is kept until %s can be read, in case it has moved there", entry, p.possibleHeir(entry)))
-		case leftover.Fate == live.Protected:
-			p.notes = append(p.notes, fmt.Sprintf("%s is kept because deleting it loses data: delete it yourself, or annotate it %s=true", entry, live.PruneAnnotation))
 		default:
-			if err = leftover.Delete(ctx); err == nil {
-				p.log.Info(fmt.Sprintf("pruned %s of the Addon %s", entry, p.name))
-				p.events.Eventf(p.addon, corev1.EventTypeNormal, "PrunedObject", "Deleted %s", entry)
+			var deleted bool
+			if deleted, err = p.prune(ctx, survey, entry, leftover); deleted {
 				continue
 			}
 		}
@@ -112,6 +116,24 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 		kept = append(kept, entry)
 	}
 	return kept
+}
+
+// prune deletes an object unless data would go with it.
+func (p *pass) prune(ctx context.Context, survey *live.Survey, entry k3sv1.ManagedObject, leftover *live.Leftover) (deleted bool, err error) {
+	loss, err := survey.Loss(ctx, leftover.Object)
+	if err != nil {
+		return false, err
+	}
+	if loss != "" {
+		p.notes = append(p.notes, fmt.Sprintf("%s is kept because deleting it %s: to accept that, delete it yourself or annotate it %s=true", entry, loss, live.PruneAnnotation))
+		return false, nil
+	}
+	if err := leftover.Delete(ctx); err != nil {
+		return false, err
+	}
+	p.log.Info(fmt.Sprintf("pruned %s of the Addon %s", entry, p.name))
+	p.events.Eventf(p.addon, corev1.EventTypeNormal, "PrunedObject", "Deleted %s", entry)
+	return true, nil
 }
 
 // possibleHeir returns a file that cannot be parsed but may hold the object: one

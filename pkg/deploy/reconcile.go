@@ -82,6 +82,8 @@ func (p *pass) run(ctx context.Context) error {
 		}
 	}
 	switch {
+	case p.file != nil && p.file.IsEmpty() && len(p.ownedObjects()) > 0:
+		return p.leave(ctx)
 	case p.file != nil && !p.file.Skipped && !p.file.Disabled:
 		return p.keepApplied(ctx)
 	case p.addon == nil:
@@ -113,12 +115,17 @@ func (p *pass) loadAddon(ctx context.Context) error {
 	return err
 }
 
+func (p *pass) ownedObjects() []k3sv1.ManagedObject {
+	if p.inventory != nil {
+		return p.inventory
+	}
+	return p.addon.Status.Objects
+}
+
 // keepApplied is the pass for a file that is present and wanted.
 func (p *pass) keepApplied(ctx context.Context) error {
 	p.dueIn(resyncInterval)
-	if p.inventory == nil {
-		p.inventory = p.addon.Status.Objects
-	}
+	p.inventory = p.ownedObjects()
 	if err := p.chooseContent(ctx); err != nil {
 		return err
 	}

@@ -18,7 +18,8 @@ import (
 func TestAddons(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
-	host.StartServer().WaitReady()
+	host.WriteFile("/root/audit.yaml", editsAuditPolicy)
+	host.StartServer("--audit-policy-file=/root/audit.yaml").WaitReady()
 	runTogether(t, deployerOn(host), []subtest[deployer]{
 		{"k3s's spec, markers and events", testAddonMarkers},
 		{"every file name works", testAddonNames},
@@ -33,7 +34,11 @@ func TestAddons(t *testing.T) {
 		{"immutable fields", testAddonImmutable},
 		{"jobs", testAddonJobs},
 		{"drift", testAddonDrift},
+		{"random edits", testAddonRandomEdits},
+		{"empty fields", testAddonEmptyFields},
 		{"pruning", testAddonPruning},
+		{"emptied files", testAddonEmptiedFiles},
+		{"owners of data", testAddonDataOwners},
 		{"unfinished files prune nothing", testAddonUnfinishedFiles},
 		{"orphans", testAddonOrphans},
 		{"renames and moves", testAddonRenames},
@@ -152,7 +157,7 @@ func testAddonFailures(t *testing.T, d deployer) {
 	d.WriteManifest("mistyped.yaml", fmt.Sprintf(secret, "'1'"))
 	d.await("mistyped", k3sv1.StateReady)
 	d.WriteManifest("mistyped.yaml", fmt.Sprintf(secret, "2"))
-	assertLacks(t, d.await("mistyped", k3sv1.StateFailed, "to string").Status.Message, "hunter", "aHVudGVy")
+	assertLacks(t, d.await("mistyped", k3sv1.StateFailed, "of type string").Status.Message, "hunter", "aHVudGVy")
 	d.awaitEvents("failing", "ParseManifestFailed", "ValidateManifestFailed", "ManifestWarning")
 }
 
@@ -284,6 +289,9 @@ func testAddonDrift(t *testing.T, d deployer) {
 	addon := d.await("drifting", k3sv1.StateDrifted, "ConfigMap default/drifting", "data.value")
 	assertLacks(t, addon.Status.Message, "respelt")
 	d.awaitValue("drifting", "edited")
+
+	d.rewrite("drifting", "# again\n"+d.ReadFile(manifestPath("drifting.yaml")))
+	d.awaitValue("drifting", "1")
 
 	d.Kubectl("delete", "configmap", "drifting")
 	d.awaitValue("drifting", "1")

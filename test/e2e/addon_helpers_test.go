@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -85,6 +86,23 @@ func (d deployer) await(name string, state k3sv1.State, parts ...string) (addon 
 	return addon
 }
 
+// rewrite saves a file and waits until that content is Ready.
+func (d deployer) rewrite(name, content string) {
+	d.t.Helper()
+	d.WriteManifest(name+".yaml", content)
+	lab.Eventually(d.t, "the new content of "+name+" to be Ready", func() error {
+		addon, err := d.addons.Get(d.t.Context(), name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		checksum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+		if len(addon.Status.Servers) == 0 || addon.Status.Servers[0].Checksum != checksum || addon.Status.State != k3sv1.StateReady {
+			return fmt.Errorf("it is %s: %s\n%s", addon.Status.State, addon.Status.Message, content)
+		}
+		return nil
+	})
+}
+
 func (d deployer) awaitGone(what string, get func() error) {
 	d.t.Helper()
 	lab.Eventually(d.t, what+" to go", func() error {
@@ -162,9 +180,10 @@ func (d deployer) awaitEvents(addon string, reasons ...string) {
 // that the time has passed for earlier ones.
 func (d deployer) outlastPruneDelay(name string) {
 	d.t.Helper()
-	d.WriteManifest(name+".yaml", configMapYAML(name, "x"))
+	stays := configMapYAML(name+"-stays", "x")
+	d.WriteManifest(name+".yaml", documents(stays, configMapYAML(name, "x")))
 	d.awaitValue(name, "x")
-	d.WriteManifest(name+".yaml", "")
+	d.WriteManifest(name+".yaml", stays)
 	d.awaitNoConfigMap(name)
 }
 

@@ -49,7 +49,7 @@ func testAddonUnfinishedFiles(_ *testing.T, d deployer) {
 	writer := d.Start("sh", "-c", `exec >"$1"; printf %s "$2"; exec sleep 600`, "sh", manifestPath("half.yaml"), first)
 	d.await("half", k3sv1.StateWaiting, "open for writing")
 	d.WriteManifest("blink.yaml", "")
-	d.await("blink", k3sv1.StateReady, "pruning waits")
+	d.await("blink", k3sv1.StateOrphaned)
 	d.WriteManifest("blink.yaml", configMapYAML("blink", "x"))
 	d.WriteManifest("spoilt.yaml", configMapYAML("Bad_Rename", "x"))
 	d.await("spoilt", k3sv1.StateFailed)
@@ -100,7 +100,7 @@ func testAddonRenames(_ *testing.T, d deployer) {
 func TestAddonsAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
-	for _, name := range []string{"unwanted", "deleted", "edited", "linked"} {
+	for _, name := range []string{"unwanted", "deleted", "edited", "linked", "emptied"} {
 		host.WriteManifest(name+".yaml", configMapYAML(name, "x"))
 	}
 	host.Run("sh", "-c", `mv "$1" /opt/linked.yaml && ln -s /opt/linked.yaml "$1"`, "sh", manifestPath("linked.yaml"))
@@ -116,6 +116,7 @@ func TestAddonsAcrossRestarts(t *testing.T) {
 	server.Stop()
 	d.Remove(manifestPath("deleted.yaml"))
 	d.Remove("/opt/linked.yaml")
+	d.WriteManifest("emptied.yaml", "")
 	server = host.StartServer("--disable", "unwanted", "--prune-manifests").WaitReady()
 	d.awaitNoConfigMap("unwanted")
 	d.await("unwanted", k3sv1.StateDisabled)
@@ -123,6 +124,8 @@ func TestAddonsAcrossRestarts(t *testing.T) {
 	assertEqual(t, "the user's disabled file", d.ReadFile(manifestPath("unwanted.yaml")), configMapYAML("unwanted", "x"))
 	d.awaitNoConfigMap("deleted")
 	d.awaitNoAddon("deleted")
+	d.awaitNoConfigMap("emptied")
+	d.await("emptied", k3sv1.StateReady)
 	d.await("edited", k3sv1.StateDrifted)
 	d.await("linked", k3sv1.StateFailed, "linked.yaml")
 	d.assertUntouched(edited)

@@ -2,20 +2,23 @@ package live
 
 import (
 	"context"
-	"maps"
+	"encoding/json"
 	"reflect"
-	"slices"
-	"strings"
 
-	"github.com/rancher/wrangler/v3/pkg/apply"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-const fieldManager = "deploy"
+const (
+	fieldManager = "deploy"
+	// attempts bounds the tries at an object that others keep changing.
+	attempts = 5
+)
 
 // Apply makes the object as declared and returns it. current is the object as
-// it is, or nil.
+// it is, or nil. An object that is as declared already is not written to.
 func (t Target) Apply(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	return t.send(ctx, addon, declared, current, nil)
 }
@@ -27,56 +30,140 @@ func (t Target) Preview(ctx context.Context, addon string, declared []byte, curr
 }
 
 func (t Target) send(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-	planned, err := t.plan(addon, declared, current)
-	switch {
-	case err != nil:
+	marked, err := t.mark(addon, declared)
+	if err != nil {
 		return nil, err
-	case planned.create != nil:
-		return t.client.Create(ctx, planned.create, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
-	case planned.patch != nil:
-		patched, err := t.client.Patch(ctx, t.Name, planned.patchType, planned.patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
-		return patched, withoutQuotedObject(err)
 	}
-	return current, nil
-}
-
-// Essence returns a copy without what the API server and the deployer keep for
-// themselves, so that two versions of an object can be compared.
-func Essence(object *unstructured.Unstructured) *unstructured.Unstructured {
-	essence := object.DeepCopy()
-	delete(essence.Object, "status")
-	for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields"} {
-		unstructured.RemoveNestedField(essence.Object, "metadata", field)
+	if current == nil {
+		return t.create(ctx, marked, dryRun)
 	}
-	withoutMarkers := func(values map[string]string) map[string]string {
-		maps.DeleteFunc(values, func(key, _ string) bool { return strings.HasPrefix(key, apply.LabelPrefix) && key != apply.LabelPrune })
-		if len(values) == 0 {
-			return nil
+	for attempt := 1; ; attempt++ {
+		result, err := t.change(ctx, marked, current, dryRun)
+		if !apierrors.IsConflict(err) || attempt == attempts {
+			return result, err
 		}
-		return values
+		latest, _ := t.Get(ctx)
+		if latest == nil || latest.GetUID() != current.GetUID() || OwnerOf(latest) != OwnerOf(current) {
+			// The caller's leave to write was for another object.
+			return nil, err
+		}
+		current = latest
 	}
-	essence.SetAnnotations(withoutMarkers(essence.GetAnnotations()))
-	essence.SetLabels(withoutMarkers(essence.GetLabels()))
-	return essence
 }
 
-// ChangedFields lists the paths at which two versions of an object differ.
-func ChangedFields(a, b *unstructured.Unstructured) []string {
-	return changedBelow("", Essence(a).Object, Essence(b).Object)
+// create is no apply, which would overwrite an object that has just appeared.
+func (t Target) create(ctx context.Context, marked *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+	status := marked.Object["status"]
+	normalize(marked)
+	if status != nil {
+		marked.Object["status"] = status
+	}
+	return t.client.Create(ctx, marked, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
 }
 
-func changedBelow(prefix string, a, b map[string]any) []string {
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
-	slices.Sort(keys)
-	var paths []string
-	for _, key := range slices.Compact(keys) {
-		mapA, isMapA := a[key].(map[string]any)
-		mapB, isMapB := b[key].(map[string]any)
-		if isMapA && isMapB {
-			paths = append(paths, changedBelow(prefix+key+".", mapA, mapB)...)
-		} else if !reflect.DeepEqual(a[key], b[key]) {
-			paths = append(paths, prefix+key)
+// edit is the step from an object as it is to the one that is declared.
+type edit struct {
+	current, desired *unstructured.Unstructured
+	// owners are the fields' managers as they must be for the step.
+	owners ownership
+	// handsOver says that owners differs from what the object records.
+	handsOver bool
+	// beyondApply says that server-side apply cannot take this step.
+	beyondApply bool
+}
+
+func (t Target) change(ctx context.Context, marked, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+	previous := recordOf(current)
+	looksTheSame := reflect.DeepEqual(previous, recordOf(marked)) && OwnerOf(current) == OwnerOf(marked)
+	entries := current.GetManagedFields()
+	if len(entries) == 0 && previous != nil && !looksTheSame {
+		entries = t.assumedOwners(ctx, current)
+	}
+	step, err := planEdit(previous, marked, current, entries)
+	if err != nil {
+		return nil, err
+	}
+	if looksTheSame && dryRun == nil {
+		// The record shows neither the ends of long strings nor others' edits.
+		preview, err := t.take(ctx, step, []string{metav1.DryRunAll})
+		if err != nil {
+			return nil, err
+		}
+		if len(ChangedFields(current, preview)) == 0 {
+			return current, nil
 		}
 	}
-	return paths
+	return t.take(ctx, step, dryRun)
+}
+
+func planEdit(previous map[string]any, marked, current *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry) (edit, error) {
+	step := edit{current: current, desired: marked.DeepCopy()}
+	fits := normalize(step.desired)
+	if previous == nil {
+		// An adopted object keeps what was filled in, and loses nothing.
+		previous = step.desired.DeepCopy().Object
+	}
+	needsUpdate := keepFilledIn(previous, step.desired.Object, current.Object)
+	step.beyondApply = !fits || needsUpdate
+
+	var err error
+	if step.owners, err = ownershipOf(entries); err != nil {
+		return step, err
+	}
+	step.handsOver = step.owners.takeAbandoned(versions{previous, step.desired.Object, current.Object}, displacedDefaults(step.desired, current))
+	return step, nil
+}
+
+// take uses server-side apply where it can. A dry run cannot hand fields over
+// first, so it too shows the result as an update.
+func (t Target) take(ctx context.Context, step edit, dryRun []string) (*unstructured.Unstructured, error) {
+	if step.beyondApply || step.handsOver && dryRun != nil {
+		return t.update(ctx, step, dryRun)
+	}
+	if step.handsOver {
+		var err error
+		if step.current, err = t.handOver(ctx, step); err != nil {
+			return nil, err
+		}
+	}
+	desired := step.desired.DeepCopy()
+	desired.SetUID(step.current.GetUID())
+	desired.SetResourceVersion(step.current.GetResourceVersion())
+	applied, err := t.client.Apply(ctx, t.Name, desired, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun})
+	if isBeyondApply(err) {
+		return t.update(ctx, step, dryRun)
+	}
+	return applied, err
+}
+
+func (t Target) handOver(ctx context.Context, step edit) (*unstructured.Unstructured, error) {
+	entries, err := step.owners.entries(t.APIVersion)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: step.current.GetResourceVersion(), ManagedFields: entries},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t.client.Patch(ctx, t.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+}
+
+func (t Target) update(ctx context.Context, step edit, dryRun []string) (*unstructured.Unstructured, error) {
+	merged := &unstructured.Unstructured{Object: mergeMaps(step.current.Object, step.desired.Object, step.owners.sides())}
+	return t.client.Update(ctx, merged, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun})
+}
+
+// assumedOwners has the API list the fields of an object whose managers were
+// erased. An API that cannot do so has no server-side apply either.
+func (t Target) assumedOwners(ctx context.Context, current *unstructured.Unstructured) []metav1.ManagedFieldsEntry {
+	bare := &unstructured.Unstructured{}
+	bare.SetGroupVersionKind(current.GroupVersionKind())
+	bare.SetName(t.Name)
+	listed, err := t.client.Apply(ctx, t.Name, bare, metav1.ApplyOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return nil
+	}
+	return listed.GetManagedFields()
 }

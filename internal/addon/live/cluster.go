@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -27,6 +28,7 @@ const requestTimeout = time.Minute
 // Cluster finds objects in a cluster.
 type Cluster struct {
 	dynamic   dynamic.Interface
+	metadata  metadata.Interface
 	discovery discovery.DiscoveryInterface
 
 	mu    sync.Mutex
@@ -41,8 +43,12 @@ func NewCluster(api *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	names, err := metadata.NewForConfig(api)
+	if err != nil {
+		return nil, err
+	}
 	kinds, err := discovery.NewDiscoveryClientForConfig(api)
-	return &Cluster{dynamic: client, discovery: kinds, kinds: map[schema.GroupVersionKind]metav1.APIResource{}}, err
+	return &Cluster{dynamic: client, metadata: names, discovery: kinds, kinds: map[schema.GroupVersionKind]metav1.APIResource{}}, err
 }
 
 // NoKindError says that the cluster does not serve a kind.

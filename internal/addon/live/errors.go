@@ -3,7 +3,7 @@ package live
 import (
 	"context"
 	"errors"
-	"regexp"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -30,15 +30,19 @@ func IsImmutable(err error) bool {
 		func(wording string) bool { return strings.Contains(err.Error(), wording) })
 }
 
-// withoutQuotedObject cuts the whole object, which may be a Secret, out of the
-// API's refusal of a patch.
-func withoutQuotedObject(err error) error {
+// isBeyondApply reports whether server-side apply refused an object that an
+// update may accept, or will at least refuse in plain words.
+func isBeyondApply(err error) bool {
+	// The field manager's errors have no reason. It takes no unknown field, and
+	// no list that repeats a key.
 	var status *apierrors.StatusError
-	if errors.As(err, &status) {
-		quoted := regexp.MustCompile(`patch: Invalid value: "(?:[^"\\]|\\.)*"`)
-		status.ErrStatus.Message = quoted.ReplaceAllString(status.ErrStatus.Message, "patch")
-	}
-	return err
+	fromFieldManager := errors.As(err, &status) && status.ErrStatus.Code == http.StatusInternalServerError &&
+		strings.HasPrefix(status.ErrStatus.Message, "failed to ")
+	// It leaves null where it has emptied a map or list of a custom resource.
+	leftNull := apierrors.IsInvalid(err) && strings.Contains(err.Error(), `Invalid value: "null"`)
+	// It reads JSON as YAML, which allows fewer characters.
+	notYAML := apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "error decoding")
+	return fromFieldManager || leftNull || notYAML || apierrors.IsUnsupportedMediaType(err)
 }
 
 type warningsKey struct{}

@@ -22,10 +22,30 @@ func NeedsReplacing(current *unstructured.Unstructured, refusal error) bool {
 	return current != nil && (IsImmutable(refusal) || apierrors.IsInvalid(refusal) && isFinishedJob(current))
 }
 
-// MayReplace reports whether an object with these declared annotations may
-// take the place of current.
-func MayReplace(annotations map[string]string, current *unstructured.Unstructured) bool {
-	return annotations[ReplaceAnnotation] == "true" || isFinishedJob(current)
+// ReplacementAdvice returns "" if an object with these declared annotations may
+// take the place of current. Otherwise it says what would allow that, and at what cost.
+func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]string, current *unstructured.Unstructured) (string, error) {
+	var missing []string
+	if annotations[ReplaceAnnotation] != "true" && !isFinishedJob(current) {
+		missing = append(missing, ReplaceAnnotation+`: "true"`)
+	}
+	// The advice names the loss even if the object has agreed to it.
+	undecided := current.DeepCopy()
+	unstructured.RemoveNestedField(undecided.Object, "metadata", "annotations", PruneAnnotation)
+	loss, err := c.Survey().Loss(ctx, undecided)
+	if err != nil {
+		return "", err
+	}
+	if loss != "" && !optedIn(annotations) {
+		missing = append(missing, PruneAnnotation+`: "true"`)
+	}
+	switch {
+	case len(missing) == 0:
+		return "", nil
+	case loss == "":
+		return fmt.Sprintf("Undo that, or annotate it %s to have it deleted and created again", missing[0]), nil
+	}
+	return fmt.Sprintf("Undo that. Replacing it %s: to accept that, annotate it %s", loss, strings.Join(missing, " and ")), nil
 }
 
 func isFinishedJob(object *unstructured.Unstructured) bool {

@@ -1,30 +1,25 @@
 package live
 
 import (
+	"compress/gzip"
 	"context"
+	"encoding/base64"
+	"io"
 	"math"
+	"strings"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-// request is what wrangler would send to make an object as declared: nothing,
-// a new object or a patch. wrangler supplies k3s's ownership markers and
-// three-way merge. It is only ever shown one object and given no real client,
-// so it cannot prune or replace anything by its own rules.
-type request struct {
-	create    *unstructured.Unstructured
-	patchType types.PatchType
-	patch     []byte
-}
+// maxRecordBytes bounds what an annotation may unpack to.
+const maxRecordBytes = 64 << 20
 
 func addonKind() schema.GroupVersionKind { return k3sv1.GroupVersion().WithKind("Addon") }
 
@@ -40,26 +35,40 @@ func OwnerOf(object metav1.Object) string {
 // ManagedSelector selects every object that may have an owning Addon.
 const ManagedSelector = apply.LabelHash
 
-func (t Target) plan(addon string, declared []byte, current *unstructured.Unstructured) (request, error) {
-	desired := &unstructured.Unstructured{}
-	if err := desired.UnmarshalJSON(declared); err != nil {
-		return request{}, err
+// mark returns the object that wrangler would create: the declared one with
+// k3s's ownership markers and a record of what was declared. wrangler is given
+// no real client, so it cannot prune or replace anything by its own rules.
+func (t Target) mark(addon string, declared []byte) (*unstructured.Unstructured, error) {
+	desired, err := decode(declared)
+	if err != nil {
+		return nil, err
 	}
 	desired.SetNamespace(t.Namespace)
-	// Files saved from `kubectl get -o yaml` describe another cluster's instance.
-	for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields", "selfLink"} {
-		unstructured.RemoveNestedField(desired.Object, "metadata", field)
-	}
 
-	var planned request
-	client := recordingClient{current: current, planned: &planned}
-	err := apply.New(oneKind{target: t}, func(schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) { return client, nil }).
+	client := &recordingClient{}
+	err = apply.New(oneKind{target: t}, func(schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) { return client, nil }).
 		WithOwnerKey(metav1.NamespaceSystem+"/"+addon, addonKind()).
 		WithDynamicLookup().
 		WithRateLimiting(math.MaxInt32).
-		WithReconciler(desired.GroupVersionKind(), func(_, _ runtime.Object) (bool, error) { return false, nil }).
 		ApplyObjects(desired)
-	return planned, err
+	return client.created, err
+}
+
+// recordOf returns what was last declared for an object, by knarr or by k3s, in
+// normal form, or nil. wrangler cuts the long strings in its record short.
+func recordOf(object *unstructured.Unstructured) map[string]any {
+	annotation := object.GetAnnotations()[apply.LabelApplied]
+	text := []byte(annotation)
+	if unpacker, err := gzip.NewReader(base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(annotation))); err == nil {
+		// A damaged record does not decode below.
+		text, _ = io.ReadAll(io.LimitReader(unpacker, maxRecordBytes))
+	}
+	record, err := decode(text)
+	if err != nil {
+		return nil
+	}
+	normalize(record)
+	return record.Object
 }
 
 // The embedded interfaces are nil: for one object, wrangler calls only the
@@ -77,26 +86,16 @@ func (k oneKind) ServerResourcesForGroupVersion(string) (*metav1.APIResourceList
 
 type recordingClient struct {
 	dynamic.NamespaceableResourceInterface
-	current *unstructured.Unstructured
-	planned *request
+	created *unstructured.Unstructured
 }
 
-func (c recordingClient) Namespace(string) dynamic.ResourceInterface { return c }
+func (c *recordingClient) Namespace(string) dynamic.ResourceInterface { return c }
 
-func (c recordingClient) List(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	list := &unstructured.UnstructuredList{}
-	if c.current != nil {
-		list.Items = append(list.Items, *c.current)
-	}
-	return list, nil
+func (c *recordingClient) List(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	return &unstructured.UnstructuredList{}, nil
 }
 
-func (c recordingClient) Create(_ context.Context, object *unstructured.Unstructured, _ metav1.CreateOptions, _ ...string) (*unstructured.Unstructured, error) {
-	c.planned.create = object
+func (c *recordingClient) Create(_ context.Context, object *unstructured.Unstructured, _ metav1.CreateOptions, _ ...string) (*unstructured.Unstructured, error) {
+	c.created = object
 	return object, nil
-}
-
-func (c recordingClient) Patch(_ context.Context, _ string, patchType types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string) (*unstructured.Unstructured, error) {
-	c.planned.patchType, c.planned.patch = patchType, patch
-	return c.current, nil
 }

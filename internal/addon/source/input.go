@@ -117,6 +117,8 @@ func (r reading) text() ([]byte, error) {
 type recorder struct {
 	readings []reading
 	index    map[string]int
+	// emptyResources are the files in which a kustomization found no objects.
+	emptyResources []string
 }
 
 func (r *recorder) read(path string) reading {

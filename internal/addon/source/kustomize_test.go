@@ -47,6 +47,22 @@ func TestKustomization(t *testing.T) {
 	}
 }
 
+func TestEmptyInputs(t *testing.T) {
+	root := tree{
+		"app/kustomization.yaml": "resources: [full.yaml, emptied.yaml]", "app/full.yaml": configMap("full"), "app/emptied.yaml": "",
+		"comment.yaml": "# nothing\n---\n", "list.json": `{"apiVersion": "v1", "kind": "List", "items": []}`, "broken.yaml": "[",
+	}.write(t)
+	files := Scan(root, nil).Files
+	for name, want := range map[string]bool{"app.kustomization": false, "comment": true, "list.json": true, "broken": false} {
+		if files[name].IsEmpty() != want {
+			t.Errorf("%s: IsEmpty is not %t", name, want)
+		}
+	}
+	if got := files["app.kustomization"].EmptyInputs; !slices.Equal(got, []string{filepath.Join(root, "app/emptied.yaml")}) {
+		t.Errorf("the empty inputs are %v", got)
+	}
+}
+
 func TestKustomizationErrors(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a URL was fetched") }))
 	defer server.Close()

@@ -44,6 +44,7 @@ func (c candidate) load() (*File, []input) {
 	}
 	var r recorder
 	file.Objects, file.Checksum, file.Err = c.build(&r)
+	file.EmptyInputs = r.emptyResources
 	var inputs []input
 	for _, reading := range r.readings {
 		inputs = append(inputs, reading.input)

@@ -37,10 +37,18 @@ type File struct {
 	Err error
 	// Inputs are all the files that were read.
 	Inputs []string
+	// EmptyInputs are the resource files of a kustomization that have no objects.
+	EmptyInputs []string
 
 	// consulted adds the paths that matter without having been read, such as an
 	// absent patch.
 	consulted []string
+}
+
+// IsEmpty reports whether the file was read and declares nothing, as when the
+// program that should have written it failed.
+func (f *File) IsEmpty() bool {
+	return !f.Skipped && !f.Disabled && !f.Writing && f.Err == nil && len(f.Objects) == 0
 }
 
 // Object is one Kubernetes object as a file declares it.

@@ -148,6 +148,9 @@ func (b *build) vetReference(dir string, ref reference, at Position) error {
 	case asResource:
 		objects, err := parseManifest(r)
 		b.declared = append(b.declared, objects...)
+		if err == nil && len(objects) == 0 {
+			b.recorder.emptyResources = append(b.recorder.emptyResources, r.path)
+		}
 		return err
 	case asPlugin:
 		return vetPlugins(r.path, text)

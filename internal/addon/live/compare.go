@@ -1,0 +1,52 @@
+package live
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/rancher/wrangler/v3/pkg/apply"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Essence returns a copy without what the API server and the deployer keep for
+// themselves, so that two versions of an object can be compared.
+func Essence(object *unstructured.Unstructured) *unstructured.Unstructured {
+	essence := object.DeepCopy()
+	delete(essence.Object, "status")
+	for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields"} {
+		unstructured.RemoveNestedField(essence.Object, "metadata", field)
+	}
+	withoutMarkers := func(values map[string]string) map[string]string {
+		maps.DeleteFunc(values, func(key, _ string) bool { return strings.HasPrefix(key, apply.LabelPrefix) && key != apply.LabelPrune })
+		if len(values) == 0 {
+			return nil
+		}
+		return values
+	}
+	essence.SetAnnotations(withoutMarkers(essence.GetAnnotations()))
+	essence.SetLabels(withoutMarkers(essence.GetLabels()))
+	return essence
+}
+
+// ChangedFields lists the paths at which two versions of an object differ.
+func ChangedFields(a, b *unstructured.Unstructured) []string {
+	return changedBelow("", Essence(a).Object, Essence(b).Object)
+}
+
+func changedBelow(prefix string, a, b map[string]any) []string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(keys)
+	var paths []string
+	for _, key := range slices.Compact(keys) {
+		mapA, isMapA := a[key].(map[string]any)
+		mapB, isMapB := b[key].(map[string]any)
+		if isMapA && isMapB {
+			paths = append(paths, changedBelow(prefix+key+".", mapA, mapB)...)
+		} else if !reflect.DeepEqual(a[key], b[key]) {
+			paths = append(paths, prefix+key)
+		}
+	}
+	return paths
+}
