@@ -24,7 +24,7 @@ func componentOptions(t *target) table {
 		},
 		{
 			name: "prune-manifests", scope: serverOnly, clusterWide: true,
-			usage: "Delete the objects of a manifest that has been gone for 30 s",
+			usage: "Delete the objects of a manifest that has been gone or empty for 30 s",
 			value: toggle(&t.Control.PruneManifests),
 		},
 		{

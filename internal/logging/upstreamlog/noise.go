@@ -21,6 +21,8 @@ func routineErrors() []string {
 		// One side of an exec or log stream hung up first.
 		"Error proxying data from",
 		"Error on socket receive",
+		// Server-side apply refuses an object, and its client is told why.
+		"failed to create typed patch object",
 		// On a restricted host, which knarr has reported already.
 		"Failed to ensure process in container with oom score",
 	}

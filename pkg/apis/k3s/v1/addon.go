@@ -63,7 +63,7 @@ const (
 	ConditionReady = "Ready"
 	// ConditionDrifted is true when someone has changed what the file sets.
 	ConditionDrifted = "Drifted"
-	// ConditionOrphaned is true when the file is gone and its objects are not.
+	// ConditionOrphaned is true when the file is gone or empty, and its objects remain.
 	ConditionOrphaned = "Orphaned"
 )
 
