@@ -87,7 +87,7 @@ func rotate(c *cli.Context, h installed.Host) error {
 		}
 		fmt.Fprintln(c.App.Writer, "Made a new key for", cert.Name)
 	}
-	fmt.Fprintln(c.App.Writer, "The old certificates stay valid until they expire: Kubernetes cannot revoke them.")
+	fmt.Fprintln(c.App.Writer, "The old certificates stay valid until they expire, or for a node's client certificates until its Node is deleted.")
 	if !h.State.Running {
 		fmt.Fprintln(c.App.Writer, "The new ones are made at the next start.")
 		return nil

@@ -69,7 +69,7 @@ type process struct {
 // which reports it.
 func Run(ctx context.Context, name string, input io.Reader) error {
 	run, known := map[string]func(*process, context.Context) error{
-		ControlPlane: (*process).controlPlane, Containerd: (*process).containerd, Node: (*process).node,
+		ControlPlane: (*process).controlPlane, Containerd: (*process).containerd, Node: (*process).nodeUnlessDeleted,
 		Controllers: (*process).controllers, Etcd: (*process).etcd,
 	}[name]
 	if !known {

@@ -100,7 +100,7 @@ func (c *plane) start() error {
 		return err
 	}
 
-	ours := routes.New(control, authorities, c.client, c.router, c.vault.Store)
+	ours := routes.New(control, &c.Node.AgentConfig, authorities, c.client, c.shared.Core().V1().Nodes(), c.router, c.vault.Store)
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, apiserver.Extras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
 	})
@@ -122,6 +122,7 @@ func (c *plane) start() error {
 	components.start("deploy", func(ctx context.Context) error {
 		return deploy.Run(ctx, logging.For(c.log, "deploy"), c.api, control, c.name())
 	})
+	components.start("revocation", func(ctx context.Context) error { return ours.CutOffDeleted(ctx, c.log) })
 	components.start("node-role", func(ctx context.Context) error { return noderole.Run(ctx, c.log, c.client, c.shared, c.name()) })
 	c.ready()
 	return nil
@@ -140,7 +141,7 @@ func (c *plane) awaitAPI(ctx context.Context) error {
 			return err
 		}
 		if !c.Control.NoLeaderElect {
-			if err := servers.Announce(ctx, c.client, self); err != nil {
+			if err := c.announce(ctx, self); err != nil {
 				return err
 			}
 			// During an upgrade, the newest version's objects stand.

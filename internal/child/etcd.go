@@ -11,7 +11,6 @@ import (
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/pki"
-	"knarr/internal/supervisor"
 	"knarr/internal/token"
 )
 
@@ -39,7 +38,7 @@ func (p *process) etcd(ctx context.Context) error {
 	})
 	err := components.finish(nil, 1500*time.Millisecond)
 	if errors.Is(err, etcd.ErrRemoved) {
-		return supervisor.Outdated{Reason: "etcd has removed this member"}
+		return leaveCluster("etcd has removed this member")
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"knarr/internal/kubeclient"
 	"knarr/internal/metrics"
 	"knarr/internal/node/enroll"
+	"knarr/internal/node/self"
 	"knarr/internal/node/uplink"
 	"knarr/internal/pki"
 	"knarr/internal/retry"
@@ -39,6 +40,21 @@ func (p *process) join(components *group) error {
 	if err != nil {
 		return err
 	}
+	member := newMembership(p.log, client)
+	if err := p.keepCredentials(components, member); err != nil {
+		return err
+	}
+	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigKubelet)
+	if err != nil {
+		return err
+	}
+	components.start("own-node", func(ctx context.Context) error { return self.Observe(ctx, api, p.Node.AgentConfig.NodeName, member) })
+	components.start("membership", member.settleDoubts)
+	return nil
+}
+
+func (p *process) keepCredentials(components *group, member membership) error {
+	client := member.client
 	fetch := func(ctx context.Context) error {
 		return retry.Until(ctx, p.log, "this node's certificates", func() error { return client.FetchCertificates(ctx) })
 	}
@@ -55,18 +71,18 @@ func (p *process) join(components *group) error {
 		if err != nil || p.Control.NoLeaderElect {
 			return err
 		}
-		return p.keepTunnels(components, uplink.New(p.log, &p.Node, client))
+		return p.keepTunnels(components, uplink.New(p.log, &p.Node, client, member.Doubt))
 	}
 
 	// With the servers away, the certificates of the last run have to do.
-	err = client.FetchCertificates(components.ctx)
+	err := client.FetchCertificates(components.ctx)
 	postponed := err != nil && !retry.IsPermanent(err) && client.HasCertificates()
 	if err != nil && !postponed {
 		if err := fetch(components.ctx); err != nil {
 			return err
 		}
 	}
-	link, err := p.startUplink(components, client)
+	link, err := p.startUplink(components, member)
 	if err != nil {
 		return err
 	}
@@ -81,8 +97,8 @@ func (p *process) join(components *group) error {
 	return nil
 }
 
-func (p *process) startUplink(components *group, client *enroll.Client) (*uplink.Uplink, error) {
-	link := uplink.New(p.log, &p.Node, client)
+func (p *process) startUplink(components *group, member membership) (*uplink.Uplink, error) {
+	link := uplink.New(p.log, &p.Node, member.client, member.Doubt)
 	listener, err := link.Listen()
 	if err != nil {
 		return nil, err

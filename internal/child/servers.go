@@ -1,6 +1,7 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -23,7 +24,7 @@ func (c *plane) startAmongOthers() (err error) {
 		if err := c.roster.Stay(ctx, c.log, c.name()); !errors.Is(err, servers.ErrRetired) {
 			return err
 		}
-		return supervisor.Outdated{Reason: servers.ErrRetired.Error()}
+		return cmp.Or[error](c.noteRemoval(ctx), supervisor.Outdated{Reason: servers.ErrRetired.Error()})
 	})
 	c.components.start("election", func(ctx context.Context) error {
 		return servers.WhileElected(ctx, c.client, c.name(), func(term context.Context) error {

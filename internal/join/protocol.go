@@ -16,6 +16,9 @@ const (
 	DistPath      = "/v1-knarr/dist/"
 )
 
+// StaticPath is where server/static is served.
+const StaticPath = "/static/"
+
 // APIName is in the API's certificate, and in no node's.
 const APIName = "kubernetes.default.svc"
 
@@ -23,6 +26,9 @@ const APIName = "kubernetes.default.svc"
 const (
 	NodeNameHeader     = "Knarr-Node-Name"
 	NodePasswordHeader = "Knarr-Node-Password"
+	// NodeUIDHeader names the Node that the caller has had since knarr was started there.
+	// Once that is deleted, the answer is 410 Gone, whatever token comes with it.
+	NodeUIDHeader = "Knarr-Node-Uid"
 )
 
 // ExternalIPAnnotation on a Node lists its external addresses.

@@ -9,6 +9,7 @@ import (
 	"knarr/internal/options"
 	"knarr/internal/resident"
 	"knarr/internal/retry"
+	"knarr/internal/runstate"
 )
 
 // Agent runs a node of another host's cluster until ctx ends.
@@ -33,6 +34,10 @@ func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
 }
 
 func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings, err error) {
+	// A host that is staying out has nothing to ask, and its token may have expired.
+	if saved, found := enroll.SavedSettings(&l.spec.Node); found && runstate.NodeDeleted.IsSet() {
+		return saved, nil
+	}
 	client, err := enroll.NewClient(l.log, &l.spec.Node)
 	if err != nil {
 		return settings, err

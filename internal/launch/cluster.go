@@ -13,6 +13,7 @@ import (
 	"knarr/internal/join"
 	"knarr/internal/logging/upstreamlog"
 	"knarr/internal/retry"
+	"knarr/internal/runstate"
 	"knarr/internal/token"
 	"knarr/internal/version"
 )
@@ -20,6 +21,11 @@ import (
 // enterCluster completes the configuration with what the cluster has agreed on.
 func (l *launcher) enterCluster(ctx context.Context) error {
 	control := &l.spec.Control
+	if runstate.ServerRemoved.IsSet() {
+		// All that is left to run is the runtime, which needs the settings.
+		_, err := l.spec.Inherit()
+		return err
+	}
 	mustJoin, err := lifecycle.Prepare(l.log, control)
 	if err == nil {
 		err = recordVersion(control)

@@ -59,6 +59,9 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 		return err
 	}
 	defer locks.Release()
+	if err := runstate.ClearMarks(); err != nil {
+		return err
+	}
 	state := runstate.Begin(l.log, runstate.State{
 		Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: fingerprint, Rootless: cfg.Node.AgentConfig.Rootless,
 	})

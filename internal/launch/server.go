@@ -24,6 +24,7 @@ import (
 	"knarr/internal/options"
 	"knarr/internal/resident"
 	"knarr/internal/retry"
+	"knarr/internal/runstate"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
@@ -62,6 +63,13 @@ func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
 }
 
 func (l *launcher) serverChildren() []resident.Child {
+	if runstate.ServerRemoved.IsSet() {
+		// The node child only says so, and stops any pods. An exit would have the service manager bring the server back.
+		if l.spec.Control.DisableAgent {
+			return []resident.Child{l.child(child.Node, 2*time.Second)}
+		}
+		return l.nodeChildren()
+	}
 	children := []resident.Child{l.child(child.ControlPlane, 5*time.Second)}
 	if !l.spec.Control.NoLeaderElect {
 		children = []resident.Child{l.child(child.ControlPlane, 3*time.Second), l.child(child.Controllers, time.Second, child.ControlPlane)}

@@ -20,6 +20,8 @@ type Identity struct {
 	Name   string
 	Groups []string
 	Hosts  []string
+	// Units go into the subject, where Kubernetes ignores them.
+	Units []string
 	// Peer makes one with Hosts a client too.
 	Peer bool
 }
@@ -34,7 +36,7 @@ func (id Identity) usage() x509.ExtKeyUsage {
 func (id Identity) template(lifetime time.Duration) *x509.Certificate {
 	now := time.Now()
 	cert := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: id.Name, Organization: id.Groups},
+		Subject:               pkix.Name{CommonName: id.Name, Organization: id.Groups, OrganizationalUnit: id.Units},
 		NotBefore:             now.Add(-Backdate),
 		NotAfter:              now.Add(lifetime),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
@@ -90,6 +92,7 @@ func (ca *CA) stillFits(cert *x509.Certificate, id Identity) bool {
 	return err == nil && !IsDue(cert) && (Lifetime(cert)-ca.LeafLifetime).Abs() < time.Second &&
 		cert.Subject.CommonName == id.Name &&
 		slices.Equal(slices.Sorted(slices.Values(cert.Subject.Organization)), slices.Sorted(slices.Values(id.Groups))) &&
+		slices.Equal(slices.Sorted(slices.Values(cert.Subject.OrganizationalUnit)), slices.Sorted(slices.Values(id.Units))) &&
 		slices.Equal(cert.DNSNames, want.DNSNames) &&
 		slices.EqualFunc(cert.IPAddresses, want.IPAddresses, net.IP.Equal)
 }

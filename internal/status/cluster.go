@@ -19,6 +19,9 @@ import (
 const maxListed = 4
 
 func (s *survey) cluster(ctx context.Context) {
+	if !s.membership() {
+		return
+	}
 	api, err := s.Connect(ctx)
 	if err != nil {
 		next := s.logStep()

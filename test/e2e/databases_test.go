@@ -81,6 +81,9 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	assertRefused(t, b.TryKubectl("get", "configmap", "later"), "not found")
 	assertWatchesStartOver(t, b.Host, seen)
 	assertEqual(t, "the pod's container", containerOf(t, pod), container)
+	if database.name == "etcd" {
+		testServerStaysOut(t, a, b)
+	}
 	if database.oldVault != "" {
 		b.process.Stop()
 		a.process.Stop()

@@ -25,6 +25,7 @@ import (
 
 // guarded is a server with two agents. All got their tokens as arguments, and log all that they can.
 type guarded struct {
+	lab              *lab.Lab
 	server, one, two *lab.Host
 	running          []*lab.Process
 }
@@ -33,17 +34,19 @@ func TestGuards(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)
 	server, one, two := network.Host("server"), network.Host("one"), network.Host("two")
-	server.WriteFile(serverDir+"/static/open.txt", "for all")
+	server.WriteFile(serverDir+"/static/open.txt", "for the cluster")
 	running := []*lab.Process{server.StartServer("--cluster-init", "--disable=coredns,metrics-server", "--debug", "--token=hush-for-servers", "--agent-token", "hush-for-agents").WaitReady()}
 	running = append(running, one.Join(server, "--debug"), two.Join(server, "--debug"))
 	running[1].WaitReady()
 	running[2].WaitReady()
-	runAll(t, func(t *testing.T) guarded { return guarded{server.For(t), one.For(t), two.For(t), running} }, []subtest[guarded]{
+	runAll(t, func(t *testing.T) guarded { return guarded{network, server.For(t), one.For(t), two.For(t), running} }, []subtest[guarded]{
 		{"every route with every credential", testEveryRouteWithEveryCredential},
 		{"a node gets nothing of another's", testNodesStayApart},
 		{"paths stay in their directories", testPathsStayInside},
 		{"large requests are refused", testLargeRequest},
+		{"static files are for the cluster", testStaticFiles},
 		{"no token shows", testNoTokenShows},
+		{"a deleted node stays out", testDeletedNode},
 	}...)
 }
 

@@ -68,6 +68,7 @@ func TestAgents(t *testing.T) {
 		{"an agent starts with the server away", testServerAway},
 		{"the agent's address changes", testAgentAddressChange},
 		{"the server's address changes", testServerAddressChange},
+		{"the server's own Node is deleted", testOwnNodeDeleted},
 	}...)
 }
 

@@ -44,6 +44,7 @@ func TestNodeBehindNATAndProxy(t *testing.T) {
 		{"images come through the proxy", testImageThroughProxy},
 		{"charts come through the proxy", testChartThroughProxy},
 	}...)
+	t.Run("a Job behind NAT gets a static chart", func(t *testing.T) { testStaticChartBehindNAT(t, server.For(t), hidden.For(t)) })
 	t.Run("another node behind another NAT has the same address", func(t *testing.T) {
 		twin, _ := network.HostBehindNAT("twin")
 		assertEqual(t, "the address", twin.IP, hidden.IP)

@@ -49,6 +49,7 @@ func allRoutes() []route {
 		{"GET", join.PingPath, "", public},
 		{"GET", join.CACertsPath, "", public},
 		{"GET", join.InstallerPath, "", public},
+		// These calls come from the server itself, which needs no credentials for its files.
 		{"GET", "/static/open.txt", "", public},
 		{"PUT", "/static/open.txt", "", [4]int{405, 405, 405, 405}},
 		{"GET", join.SettingsPath, "", [4]int{401, 200, 200, 200}},

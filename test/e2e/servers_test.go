@@ -152,11 +152,12 @@ func (c *trio) removeAndReset(t *testing.T) {
 	a, b := c.a, c.b
 	c.c.process.Stop()
 	awaitKubectl(t, a.Host, "delete node b")
+	b.process.WaitForLog(staysOut)
 	awaitKubectl(t, a.Host, "get events --field-selector=reason=ServerKept", "b stays a server", "would cost quorum")
 	awaitStatus(t, a.Host, "the Node b was deleted", "a, b, c; quorum is 2")
 	c.c.start().ready()
 	assertEqual(t, "the removed server's exit code", b.process.Wait(), 1)
-	assertContains(t, b.process.Log(), "was removed from the cluster", "To join again")
+	assertContains(t, b.process.Log(), "pods; their volumes stay", "was removed from the cluster when", "To join again")
 	awaitStatus(t, a.Host, "a, c: with two")
 	// b took this file with it.
 	deployerOn(a.Host)(t).await("only-b", k3sv1.StateOrphaned)

@@ -24,7 +24,7 @@ func Prepare(log *slog.Logger, control *config.Control) (mustJoin bool, err erro
 	kind, hasEtcd, hasSQLite := datastore.KindOf(control), etcd.HasData(control), atomicfile.Exists(datastore.SQLiteFile(control))
 	switch {
 	case atomicfile.Exists(etcd.RemovedMarker(control)):
-		return false, fmt.Errorf("%w. To join again, move %s away and start with --server", etcd.ErrRemoved, datastore.EtcdDir(control))
+		return false, Removed(control)
 	case kind.IsExternal() && (hasEtcd || hasSQLite):
 		return false, fmt.Errorf("this server's cluster is in %s: remove --datastore-endpoint, or move the cluster there with knarr snapshot save and restore",
 			control.Datastore.Dir)
@@ -39,6 +39,11 @@ func Prepare(log *slog.Logger, control *config.Control) (mustJoin bool, err erro
 		return false, errors.New("to join, a server needs the token in server/token of another: set --token, --token-file or KNARR_TOKEN")
 	}
 	return mustJoin, nil
+}
+
+// Removed is the error of a server whose etcd member is gone.
+func Removed(control *config.Control) error {
+	return fmt.Errorf("%w. To join again, move %s away and start with --server", etcd.ErrRemoved, datastore.EtcdDir(control))
 }
 
 // Join takes the credentials and settings that another server has sent.

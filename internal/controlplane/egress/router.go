@@ -47,9 +47,6 @@ func NewRouter(nodes coreinformers.NodeInformer, own *config.Agent) (*Router, er
 	return r, err
 }
 
-// OwnNode is the name of this server's node.
-func (r *Router) OwnNode() string { return r.own.NodeName }
-
 // Attach uses a node's tunnel for as long as it lasts.
 func (r *Router) Attach(node string, session tunnel.Session) {
 	r.mu.Lock()

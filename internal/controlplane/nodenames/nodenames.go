@@ -1,5 +1,6 @@
 // Package nodenames ties each node name to the host that first took it, by a
-// password that the host made up.
+// password that the host made up. That claim ends with the Node, and the host's
+// certificates end with the claim.
 package nodenames
 
 import (
@@ -13,6 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
@@ -22,6 +26,8 @@ const (
 	secretSuffix = ".node-password.k3s"
 	secretType   = "k3s.cattle.io/node-password"
 	hashKey      = "hash"
+	// nodeAnnotation repeats the owner's UID, which a deletion with --cascade=orphan takes away.
+	nodeAnnotation = "knarr.io/node-uid"
 	// registerTime is how long a name is held for a Node that has not appeared.
 	registerTime = 10 * time.Minute
 )
@@ -49,66 +55,72 @@ func matches(claim *corev1.Secret, password string) bool {
 	return subtle.ConstantTimeCompare(claim.Data[hashKey], hash(password)) == 1
 }
 
-// Holds reports whether the host with this password has the name now.
-func (r Registry) Holds(ctx context.Context, name, password string) (bool, error) {
-	claim, lapsed, err := r.claimOn(ctx, name)
-	return claim != nil && !lapsed && matches(claim, password), err
+// Holds reports whether the host with this certificate and password has the name now.
+func (r Registry) Holds(ctx context.Context, credential Credential, password string) (bool, error) {
+	found, err := r.lookUp(ctx, credential.Node)
+	return err == nil && found.isClaimed() && found.admits(credential, false) && matches(found.claim, password), err
 }
 
-// Claim gives a free name to the host with this password. With force it gives
-// any name.
-func (r Registry) Claim(ctx context.Context, name, password string, force bool) error {
-	claim, lapsed, err := r.claimOn(ctx, name)
+// Claim gives a free name to the host with this password, and returns the UID
+// of its claim. With force it gives any name.
+func (r Registry) Claim(ctx context.Context, name, password string, force bool) (types.UID, error) {
+	found, err := r.lookUp(ctx, name)
 	switch {
 	case err != nil:
-		return err
-	case claim == nil:
-	case !lapsed && matches(claim, password):
-		return nil
-	case !lapsed && !force:
-		return ErrTaken
+		return "", err
+	case found.claim == nil:
+	case found.isClaimed() && matches(found.claim, password):
+		return found.claim.UID, nil
+	case found.isClaimed() && !force:
+		return "", ErrTaken
 	default:
-		if err := r.release(ctx, claim); err != nil {
-			return err
+		if err := r.release(ctx, found.claim); err != nil {
+			return "", err
 		}
 	}
-	_, err = r.secrets.Create(ctx, &corev1.Secret{
+	claim := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name + secretSuffix},
 		Type:       secretType, Immutable: new(true), Data: map[string][]byte{hashKey: hash(password)},
-	}, metav1.CreateOptions{})
-	return err
+	}
+	if found.node != nil {
+		bind(claim, found.node)
+	}
+	claim, err = r.secrets.Create(ctx, claim, metav1.CreateOptions{})
+	if err != nil {
+		return "", err
+	}
+	return claim.UID, nil
 }
 
-// claimOn does not wait for the garbage collector to notice a deleted Node.
-func (r Registry) claimOn(ctx context.Context, name string) (claim *corev1.Secret, lapsed bool, err error) {
-	claim, err = r.secrets.Get(ctx, name+secretSuffix, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, false, nil
+// lookUp asks the API, and no cache.
+func (r Registry) lookUp(ctx context.Context, name string) (found standing, err error) {
+	switch claim, err := r.secrets.Get(ctx, name+secretSuffix, metav1.GetOptions{}); {
+	case err == nil:
+		found.claim = claim
+	case !apierrors.IsNotFound(err):
+		return found, err
 	}
-	if err != nil {
-		return nil, false, err
+	switch node, err := r.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); {
+	case err == nil:
+		found.node = node
+	case !apierrors.IsNotFound(err):
+		return found, err
 	}
-	node, err := r.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return claim, len(claim.OwnerReferences) > 0 || time.Since(claim.CreationTimestamp.Time) > registerTime, nil
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	return claim, false, r.bind(ctx, claim, node)
+	return found, nil
 }
 
 // bind makes the Node the claim's owner, so that they are deleted together.
-func (r Registry) bind(ctx context.Context, claim *corev1.Secret, node *corev1.Node) error {
-	if len(claim.OwnerReferences) == 1 && claim.OwnerReferences[0].UID == node.UID {
-		return nil
-	}
+func bind(claim *corev1.Secret, node *corev1.Node) {
 	claim.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
-	bound, err := r.secrets.Update(ctx, claim, metav1.UpdateOptions{})
-	if err == nil {
-		*claim = *bound
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, nodeAnnotation, string(node.UID))
+}
+
+// boundTo returns the UID of the claim's Node, or nothing if none has appeared yet.
+func boundTo(claim *corev1.Secret) types.UID {
+	if len(claim.OwnerReferences) > 0 {
+		return claim.OwnerReferences[0].UID
 	}
-	return err
+	return types.UID(claim.Annotations[nodeAnnotation])
 }
 
 func (r Registry) release(ctx context.Context, claim *corev1.Secret) error {
@@ -117,4 +129,10 @@ func (r Registry) release(ctx context.Context, claim *corev1.Secret) error {
 		return nil
 	}
 	return err
+}
+
+// watchClaims returns an informer that is not running yet.
+func (r Registry) watchClaims(resync time.Duration) coreinformers.SecretInformer {
+	ofOurType := informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.FieldSelector = "type=" + secretType })
+	return informers.NewSharedInformerFactoryWithOptions(r.client, resync, informers.WithNamespace(metav1.NamespaceSystem), ofOurType).Core().V1().Secrets()
 }

@@ -2,9 +2,9 @@ package nodenames
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,34 +13,36 @@ import (
 	"knarr/internal/kubeclient"
 )
 
-// Run binds each claim to its Node once that appears, and drops claims whose
-// Node never did, until ctx ends.
+// Run binds each claim to its Node once that appears, and drops claims that
+// have lapsed, until ctx ends.
 func (r Registry) Run(ctx context.Context, log *slog.Logger, shared informers.SharedInformerFactory) error {
-	own := informers.NewSharedInformerFactoryWithOptions(r.client, registerTime, informers.WithNamespace(metav1.NamespaceSystem),
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.FieldSelector = "type=" + secretType }))
-	claims, nodes := own.Core().V1().Secrets(), shared.Core().V1().Nodes()
+	claims, nodes := r.watchClaims(registerTime), shared.Core().V1().Nodes()
 	claimChanges, nodeChanges := claims.Informer(), nodes.Informer()
-	own.Start(ctx.Done())
+	go claimChanges.RunWithContext(ctx)
 	shared.Start(ctx.Done())
 	return kubeclient.Reconcile(ctx, log, "the upkeep of node names", func() error {
 		all, err := claims.Lister().List(labels.Everything())
-		if err != nil {
-			return err
-		}
-		for _, cached := range all {
-			name := strings.TrimSuffix(cached.Name, secretSuffix)
-			_, absent := nodes.Lister().Get(name)
-			if len(cached.OwnerReferences) > 0 || absent != nil && time.Since(cached.CreationTimestamp.Time) < registerTime {
-				continue
-			}
-			claim, lapsed, err := r.claimOn(ctx, name)
-			if lapsed {
-				err = r.release(ctx, claim)
-			}
-			if err != nil {
-				return err
+		for _, claim := range all {
+			name := strings.TrimSuffix(claim.Name, secretSuffix)
+			// A cache fails only by lacking the object.
+			node, _ := nodes.Lister().Get(name)
+			if cached := (standing{claim, node}); !cached.isClaimed() || cached.awaitsBinding() {
+				err = errors.Join(err, r.settle(ctx, name))
 			}
 		}
-		return nil
+		return err
 	}, claimChanges, nodeChanges)
+}
+
+func (r Registry) settle(ctx context.Context, name string) error {
+	found, err := r.lookUp(ctx, name)
+	switch {
+	case err != nil || found.claim == nil:
+	case !found.isClaimed():
+		err = r.release(ctx, found.claim)
+	case found.awaitsBinding():
+		bind(found.claim, found.node)
+		_, err = r.secrets.Update(ctx, found.claim, metav1.UpdateOptions{})
+	}
+	return err
 }

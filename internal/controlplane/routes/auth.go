@@ -6,8 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"net/http"
-	"slices"
 
+	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/join"
 	"knarr/internal/pki"
 	"knarr/internal/token"
@@ -31,6 +31,11 @@ func (r *Routes) authenticated(handle func(http.ResponseWriter, *http.Request, r
 		// A node that has joined needs no token, so its own may expire, and a
 		// neighbour behind the same NAT cannot lock it out by guessing.
 		isNode, err := r.isNode(request)
+		// A deleted node learns of its deletion even if its token has expired.
+		_, wasNode := r.nodeCredential(request)
+		if wasNode && r.refuseDeleted(w, request) {
+			return
+		}
 		// Only the server's token speaks for the server's own node.
 		isNode = isNode && request.Header.Get(join.NodeNameHeader) != r.ownNode
 		caller := nodeRole
@@ -50,6 +55,7 @@ func (r *Routes) authenticated(handle func(http.ResponseWriter, *http.Request, r
 		case caller == stranger:
 			http.Error(w, "the token is wrong, has expired or was deleted: use the one in the server's server/agent-token, or `knarr token create`",
 				http.StatusUnauthorized)
+		case !wasNode && r.refuseDeleted(w, request):
 		default:
 			handle(w, request, caller)
 		}
@@ -75,21 +81,27 @@ func (r *Routes) roleByToken(request *http.Request) (role, error) {
 	return agentRole, nil
 }
 
-// isNode wants the password as well as the certificate, which cannot be revoked
-// and so outlives a deleted Node. That lets a node back in whose certificate
-// expired while it was off.
+// isNode wants the password as well as the certificate. That lets a node back in
+// whose certificate expired while it was off.
 func (r *Routes) isNode(request *http.Request) (bool, error) {
-	if request.TLS == nil || len(request.TLS.PeerCertificates) == 0 {
+	credential, genuine := r.nodeCredential(request)
+	if !genuine {
 		return false, nil
 	}
-	name, cert := request.Header.Get(join.NodeNameHeader), request.TLS.PeerCertificates[0]
+	return r.names.Holds(request.Context(), credential, request.Header.Get(join.NodePasswordHeader))
+}
+
+// nodeCredential accepts a certificate that was once issued to the node that the request names.
+func (r *Routes) nodeCredential(request *http.Request) (credential nodenames.Credential, genuine bool) {
+	cert := clientCertificate(request)
+	if cert == nil || cert.Subject.CommonName != nodeUser(request.Header.Get(join.NodeNameHeader)) {
+		return credential, false
+	}
 	_, err := cert.Verify(x509.VerifyOptions{
 		Roots: r.authorities.Client.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: cert.NotBefore.Add(pki.Backdate),
 	})
-	if genuine := err == nil && cert.Subject.CommonName == nodeUser(name) && slices.Contains(cert.Subject.Organization, nodesGroup); !genuine {
-		return false, nil
-	}
-	return r.names.Holds(request.Context(), name, request.Header.Get(join.NodePasswordHeader))
+	credential, ofANode := nodenames.CredentialOf(cert)
+	return credential, err == nil && ofANode
 }
 
 func sameSecret(a, b string) bool {

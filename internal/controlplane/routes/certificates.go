@@ -2,6 +2,7 @@ package routes
 
 import (
 	"context"
+	"crypto"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/nodenames"
@@ -19,13 +22,10 @@ import (
 	"knarr/internal/pki"
 )
 
-const (
-	nodesGroup = "system:nodes"
-	// nodeControllersGroup may read what the pod network needs; see manifests/system.
-	nodeControllersGroup = "knarr:node-controllers"
-)
+// nodeControllersGroup may read what the pod network needs; see manifests/system.
+const nodeControllersGroup = "knarr:node-controllers"
 
-func nodeUser(name string) string { return "system:node:" + name }
+func nodeUser(name string) string { return nodenames.UserPrefix + name }
 
 func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, caller role) {
 	var asked join.CertificatesRequest
@@ -44,12 +44,18 @@ func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, call
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
-	signed, err := r.sign(name, asked, hosts)
+	keys, err := requestedKeys(asked)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if !r.claim(w, request, caller) {
+	claim, granted := r.claim(w, request, caller)
+	if !granted {
+		return
+	}
+	signed, err := r.sign(identities(name, claim, hosts), keys)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 	reply(w, join.CertificatesResponse{
@@ -60,25 +66,25 @@ func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, call
 }
 
 // claim ties the name to the caller, or answers why not.
-func (r *Routes) claim(w http.ResponseWriter, request *http.Request, caller role) bool {
+func (r *Routes) claim(w http.ResponseWriter, request *http.Request, caller role) (claim types.UID, granted bool) {
 	name, password := request.Header.Get(join.NodeNameHeader), request.Header.Get(join.NodePasswordHeader)
 	if password == "" {
 		http.Error(w, "the request has no node password", http.StatusBadRequest)
-		return false
+		return "", false
 	}
 	// The server's own node must get in, even if a restored database or a broken
 	// webhook, whose pod may need that node, stands in the way.
 	own := r.isOwnNode(name, caller)
-	switch err := r.names.Claim(request.Context(), name, password, own); {
+	switch claim, err := r.names.Claim(request.Context(), name, password, own); {
 	case err == nil || own:
-		return true
+		return claim, true
 	case errors.Is(err, nodenames.ErrTaken):
 		http.Error(w, fmt.Sprintf("the node name %s belongs to another host. Use --node-name or --with-node-id, "+
 			"or if this host replaces that one, run `kubectl delete node %[1]s`", name), http.StatusForbidden)
 	default:
 		unavailable(w, err)
 	}
-	return false
+	return "", false
 }
 
 func (r *Routes) isOwnNode(name string, caller role) bool {
@@ -137,30 +143,41 @@ func canonicalHost(host string) string {
 	return strings.ToLower(host)
 }
 
-func (r *Routes) sign(node string, asked join.CertificatesRequest, hosts []string) (map[join.Certificate]string, error) {
-	user := nodeUser(node)
+// identities stamps each client certificate, so that it ends with the claim.
+func identities(node string, claim types.UID, hosts []string) map[join.Certificate]pki.Identity {
+	stamp := []string{nodenames.Stamp(node, claim)}
 	// The controllers act as the node, so NodeRestriction limits their writes.
-	identities := map[join.Certificate]pki.Identity{
+	return map[join.Certificate]pki.Identity{
 		join.ServingKubelet:   {Name: node, Hosts: hosts},
-		join.ClientKubelet:    {Name: user, Groups: []string{nodesGroup}},
-		join.ClientKubeProxy:  {Name: "system:kube-proxy"},
-		join.ClientController: {Name: user, Groups: []string{nodesGroup, nodeControllersGroup}},
+		join.ClientKubelet:    {Name: nodeUser(node), Units: stamp, Groups: []string{user.NodesGroup}},
+		join.ClientKubeProxy:  {Name: user.KubeProxy, Units: stamp},
+		join.ClientController: {Name: nodeUser(node), Units: stamp, Groups: []string{user.NodesGroup, nodeControllersGroup}},
 	}
-	signed := map[join.Certificate]string{}
+}
+
+func requestedKeys(asked join.CertificatesRequest) (map[join.Certificate]crypto.PublicKey, error) {
+	keys := map[join.Certificate]crypto.PublicKey{}
 	for name, request := range asked.Requests {
-		identity, known := identities[name]
-		if !known {
+		if _, known := identities("", "", nil)[name]; !known {
 			return nil, fmt.Errorf("this server issues no certificate %q: upgrade servers before agents", name)
 		}
 		key, err := pki.RequestedKey(request)
 		if err != nil {
 			return nil, fmt.Errorf("signing request for %s: %w", name, err)
 		}
+		keys[name] = key
+	}
+	return keys, nil
+}
+
+func (r *Routes) sign(identities map[join.Certificate]pki.Identity, keys map[join.Certificate]crypto.PublicKey) (map[join.Certificate]string, error) {
+	signed := map[join.Certificate]string{}
+	for name, key := range keys {
 		ca := r.authorities.Client
 		if name == join.ServingKubelet {
 			ca = r.authorities.Server
 		}
-		cert, err := ca.Sign(identity, key)
+		cert, err := ca.Sign(identities[name], key)
 		if err != nil {
 			return nil, fmt.Errorf("sign %s: %w", name, err)
 		}

@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,12 +18,18 @@ func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
 		unavailable(w, err)
 		return
 	case !isNode:
-		http.Error(w, "this host is not that node; if its Node was deleted, restart knarr to join again", http.StatusUnauthorized)
+		http.Error(w, "this host is not that node; if its Node was deleted, restart knarr with a valid token to join again", http.StatusUnauthorized)
 		return
 	case request.Header.Get("Upgrade") != tunnel.Protocol:
 		http.Error(w, "this server's tunnel speaks "+tunnel.Protocol, http.StatusBadRequest)
 		return
 	}
+	admitted, done, err := r.gate.Admit(context.WithoutCancel(request.Context()), clientCertificate(request), false)
+	if err != nil {
+		unavailable(w, err)
+		return
+	}
+	defer done()
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		http.Error(w, "the tunnel needs HTTP/1.1", http.StatusBadRequest)
@@ -32,6 +39,8 @@ func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
 	if errors.Join(err, conn.SetDeadline(time.Time{})) == nil {
 		if session, err := tunnel.NewSession(conn); err == nil {
 			r.router.Attach(request.Header.Get(join.NodeNameHeader), session)
+			defer context.AfterFunc(admitted, session.Close)()
+			<-session.Done()
 			return
 		}
 	}

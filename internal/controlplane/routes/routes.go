@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/bootstraptoken"
@@ -31,18 +32,24 @@ type Routes struct {
 	attempts    *attempts
 	router      *egress.Router
 	ownNode     string
+	gate        *nodenames.Gate
+	insiders    insiders
 }
 
 // New returns the routes.
-func New(control *config.Control, authorities credentials.Authorities, client kubernetes.Interface, router *egress.Router, store *datastore.Store) *Routes {
+func New(control *config.Control, own *config.Agent, authorities credentials.Authorities,
+	client kubernetes.Interface, nodes coreinformers.NodeInformer, router *egress.Router, store *datastore.Store,
+) *Routes {
+	names := nodenames.New(client)
 	return &Routes{
 		control: control, authorities: authorities, client: client, store: store,
-		tokens: bootstraptoken.NewStore(client), names: nodenames.New(client), attempts: newAttempts(), router: router, ownNode: router.OwnNode(),
+		tokens: bootstraptoken.NewStore(client), names: names, attempts: newAttempts(), router: router, ownNode: own.NodeName,
+		gate: names.NewGate(authorities.Client.Chain[0], own.NodeName, nodes), insiders: newInsiders(control, own, nodes.Lister()),
 	}
 }
 
-// Wrap puts the routes in front of the apiserver's handler.
-func (r *Routes) Wrap(api http.Handler) http.Handler {
+// Wrap puts the routes in front of the apiserver's handler. isUser tells whether the apiserver knows a caller.
+func (r *Routes) Wrap(api http.Handler, isUser func(*http.Request) bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+join.PingPath, text([]byte("pong")))
 	mux.HandleFunc("GET "+join.CACertsPath, text(r.authorities.Server.PEM))
@@ -56,13 +63,14 @@ func (r *Routes) Wrap(api http.Handler) http.Handler {
 	ours := []string{
 		join.InstallerPath, join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath, join.ServerOfferPath, join.MembersPath,
 	}
-	files := static(r.control.StaticDir())
+	files := r.withoutRevoked(r.forTheCluster(isUser, static(r.control.StaticDir())))
+	api = r.withoutRevoked(api)
 	// API paths bypass the mux, which would clean and redirect them.
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		switch {
 		case slices.Contains(ours, request.URL.Path), strings.HasPrefix(request.URL.Path, join.DistPath):
 			mux.ServeHTTP(w, request)
-		case strings.HasPrefix(request.URL.Path, staticPrefix):
+		case strings.HasPrefix(request.URL.Path, join.StaticPath):
 			files(w, request)
 		default:
 			api.ServeHTTP(w, request)

@@ -52,7 +52,7 @@ func (r *Routes) addMember(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	// As for an agent, so that even this server's own name is not given away.
-	if !r.claim(w, request, agentRole) {
+	if _, granted := r.claim(w, request, agentRole); !granted {
 		return
 	}
 	members, err := etcd.Members{Client: r.store.Client}.Admit(request.Context(), name, asked.PeerURL)

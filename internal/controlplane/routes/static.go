@@ -5,12 +5,12 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"knarr/internal/join"
 )
 
-const staticPrefix = "/static/"
-
-// static serves the regular files below dir to anyone, as k3s does: a Helm job
-// fetches charts from there. Neither .. nor a symbolic link leads out of dir.
+// static serves the regular files below dir: a Helm job fetches charts from
+// there. Neither .. nor a symbolic link leads out of dir.
 func static(dir string) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		if request.Method != http.MethodGet && request.Method != http.MethodHead {
@@ -18,7 +18,7 @@ func static(dir string) http.HandlerFunc {
 			http.Error(w, "static files are read-only", http.StatusMethodNotAllowed)
 			return
 		}
-		file, err := openBelow(dir, strings.TrimPrefix(request.URL.Path, staticPrefix))
+		file, err := openBelow(dir, strings.TrimPrefix(request.URL.Path, join.StaticPath))
 		if err != nil {
 			http.NotFound(w, request)
 			return

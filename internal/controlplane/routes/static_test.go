@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"knarr/internal/join"
 )
 
 func TestStaticServesOnlyFilesInItsDirectory(t *testing.T) {
@@ -39,7 +41,7 @@ func TestStaticServesOnlyFilesInItsDirectory(t *testing.T) {
 		{"GET", "pipe", http.StatusNotFound},
 	} {
 		response := httptest.NewRecorder()
-		static(dir)(response, httptest.NewRequest(test.method, staticPrefix+test.path, nil))
+		static(dir)(response, httptest.NewRequest(test.method, join.StaticPath+test.path, nil))
 		if response.Code != test.want || (test.want == http.StatusOK) != (response.Body.String() == "chart") {
 			t.Errorf("%s %q: got %d %q, want %d", test.method, test.path, response.Code, response.Body, test.want)
 		}

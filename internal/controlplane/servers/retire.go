@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/kubeclient"
 	"knarr/internal/retry"
@@ -40,6 +42,20 @@ func (r *Roster) Stay(ctx context.Context, log *slog.Logger, self string) error 
 		}
 		return nil
 	}, r.records.Informer(), r.nodes.Informer())
+}
+
+// WasRetired reports whether the others have dropped a server that had announced itself.
+// One that has lost its record in another way still has its Node.
+func WasRetired(ctx context.Context, client kubernetes.Interface, name string) (bool, error) {
+	all, err := List(ctx, client)
+	if err != nil || len(all) == 0 || slices.ContainsFunc(all, func(server Server) bool { return server.Name == name }) {
+		return false, err
+	}
+	_, err = client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return true, nil
+	}
+	return false, err
 }
 
 // Retire drops each server whose Node has been deleted or has never come, until

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"knarr/internal/join"
@@ -27,6 +28,9 @@ const (
 	requestTimeout = 15 * time.Second
 )
 
+// ErrDeleted says that the Node given to Resume is gone.
+var ErrDeleted = errors.New("this host's Node was deleted")
+
 // Client speaks for a node.
 type Client struct {
 	log      *slog.Logger
@@ -35,6 +39,8 @@ type Client struct {
 	password string
 	// tokenFile is set for a server's own node.
 	tokenFile string
+	// nodeUID is that of the Node given to Resume.
+	nodeUID atomic.Pointer[string]
 	// signing keeps a renewal from crossing the first request.
 	signing sync.Mutex
 
@@ -53,6 +59,10 @@ func NewClient(log *slog.Logger, node *config.Node) (*Client, error) {
 
 // BesideServer has a server's own node ask only that server, with its token as it is at the time.
 func (c *Client) BesideServer(tokenFile string) { c.tokenFile = tokenFile }
+
+// Resume has the client speak for the Node with this UID only. Once that is deleted,
+// requests fail with ErrDeleted, where the token would otherwise join the host again.
+func (c *Client) Resume(nodeUID string) { c.nodeUID.Store(&nodeUID) }
 
 // ask sends a request to the first server that answers, once it has been verified.
 func (c *Client) ask(ctx context.Context, method, path string, body []byte) ([]byte, error) {
@@ -100,11 +110,15 @@ func (c *Client) send(ctx context.Context, trust *tls.Config, method, server, pa
 
 func (c *Client) newRequest(ctx context.Context, method, server, path string, body []byte) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "https://"+server+path, bytes.NewReader(body))
-	if err == nil {
-		request.Header.Set(join.NodeNameHeader, c.node.AgentConfig.NodeName)
-		request.Header.Set(join.NodePasswordHeader, c.password)
+	if err != nil {
+		return nil, err
 	}
-	return request, err
+	request.Header.Set(join.NodeNameHeader, c.node.AgentConfig.NodeName)
+	request.Header.Set(join.NodePasswordHeader, c.password)
+	if uid := c.nodeUID.Load(); uid != nil {
+		request.Header.Set(join.NodeUIDHeader, *uid)
+	}
+	return request, nil
 }
 
 // roundTrip uses no proxy and follows no redirect: secrets go to the verified
@@ -123,6 +137,9 @@ func readAnswer(server string, response *http.Response) ([]byte, error) {
 	answer, err := io.ReadAll(io.LimitReader(response.Body, join.MaxMessageBytes))
 	if err != nil || response.StatusCode == http.StatusOK {
 		return answer, err
+	}
+	if response.StatusCode == http.StatusGone {
+		return nil, retry.Permanent(ErrDeleted)
 	}
 	refusal := fmt.Sprintf("%s refused: %.500s", server, bytes.TrimSpace(answer))
 	if slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, response.StatusCode) {

@@ -39,6 +39,8 @@ type Uplink struct {
 	log    *slog.Logger
 	node   *config.Node
 	client *enroll.Client
+	// onRefusal is called when a server does not take this host for its node.
+	onRefusal func()
 	// Connected is readable after a tunnel has come up.
 	Connected chan struct{}
 
@@ -59,8 +61,8 @@ type link struct {
 }
 
 // New returns an Uplink that is not running yet.
-func New(log *slog.Logger, node *config.Node, client *enroll.Client) *Uplink {
-	return &Uplink{log: log, node: node, client: client, Connected: make(chan struct{}, 1), links: map[string]*link{}}
+func New(log *slog.Logger, node *config.Node, client *enroll.Client, onRefusal func()) *Uplink {
+	return &Uplink{log: log, node: node, client: client, onRefusal: onRefusal, Connected: make(chan struct{}, 1), links: map[string]*link{}}
 }
 
 // Run keeps the tunnels up, following the endpoints of the kubernetes Service,
@@ -119,6 +121,7 @@ func (u *Uplink) relink(ctx context.Context) {
 }
 
 func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
+	var wasRefused bool
 	for delay := firstRetry; ctx.Err() == nil; delay = min(2*delay, slowestRetry) {
 		conn, err := u.client.Upgrade(ctx, server, tunnel.Protocol)
 		if err == nil {
@@ -129,12 +132,19 @@ func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
 			end()
 			u.Losses.Add(1)
 			delay = firstRetry
-		} else if ctx.Err() == nil {
+		} else if ctx.Err() == nil && (wasRefused || !retry.IsPermanent(err)) {
 			u.alarm(err)
 		}
-		if retry.IsPermanent(err) {
-			delay = refusedRetry
+		refused := retry.IsPermanent(err)
+		if refused {
+			u.onRefusal()
+			// New certificates may soon cure a first refusal.
+			delay = slowestRetry
+			if wasRefused {
+				delay = refusedRetry
+			}
 		}
+		wasRefused = refused
 		retry.Pause(ctx, delay)
 	}
 }

@@ -41,8 +41,9 @@ func New(arguments []string) (*Server, error) {
 
 // Extras are knarr's additions to the server.
 type Extras struct {
-	// Wrap goes around the whole handler chain, authentication included.
-	Wrap func(http.Handler) http.Handler
+	// Wrap goes around the whole handler chain, authentication included. isUser
+	// tells whether the server accepts a request's credentials.
+	Wrap func(api http.Handler, isUser func(*http.Request) bool) http.Handler
 	// AdvertisePort is the port of the kubernetes Service's endpoint.
 	AdvertisePort int
 }
@@ -74,7 +75,7 @@ func (s *Server) Run(ctx context.Context, extras Extras) error {
 		return err
 	}
 	handler := server.GenericAPIServer.Handler
-	handler.FullHandlerChain = extras.Wrap(plainOnLoopback(handler.FullHandlerChain))
+	handler.FullHandlerChain = extras.Wrap(plainOnLoopback(handler.FullHandlerChain), recognizes(builtIn.Authentication))
 	kubeAPIs, found := server.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer)
 	if !found {
 		return errors.New("upstream's chain of API servers has changed")

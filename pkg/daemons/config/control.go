@@ -161,7 +161,7 @@ func (c *Control) ServerDir() string { return filepath.Join(c.DataDir, "server")
 // ManifestsDir is the directory that the AddOn deployer watches.
 func (c *Control) ManifestsDir() string { return filepath.Join(c.ServerDir(), "manifests") }
 
-// StaticDir is the directory that is served to anyone at /static/.
+// StaticDir is the directory that is served at /static/.
 func (c *Control) StaticDir() string { return filepath.Join(c.ServerDir(), "static") }
 
 // APIServiceIP is the address of the kubernetes Service.

@@ -17,6 +17,7 @@ import (
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/chartjob"
+	"knarr/internal/join"
 )
 
 // maxDownloadBytes is several times the largest public repository index.
@@ -46,7 +47,7 @@ func fetchArchive(r *request) ([]byte, error) {
 		return f.fetch()
 	}
 	var noLogin login
-	if archive, absent := f.get("https://"+r.api+"/static/charts/"+url.PathEscape(standIn), noLogin); absent == nil {
+	if archive, absent := f.get("https://"+r.api+join.StaticPath+"charts/"+url.PathEscape(standIn), noLogin); absent == nil {
 		return archive, nil
 	}
 	archive, err := f.fetch()
@@ -145,10 +146,15 @@ func (f *fetcher) get(address string, credentials login) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if credentials != (login{}) {
+	client := f.client
+	if f.isStatic(request.URL) {
+		if client, err = f.clusterClient(); err != nil {
+			return nil, err
+		}
+	} else if credentials != (login{}) {
 		request.SetBasicAuth(credentials.username, credentials.password)
 	}
-	response, err := f.client.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
 	}
