@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -27,7 +28,8 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	disk := host.MountDisk(serverDir+"/db", 128)
-	s := startServer(host, "--disable=metrics-server,coredns", "--etcd-disable-snapshots", "--etcd-snapshot-schedule-cron=@every 1s").ready()
+	s := startServer(host, "--disable=metrics-server,coredns", "--etcd-disable-snapshots", "--etcd-snapshot-schedule-cron=@every 1s",
+		"--kube-apiserver-arg=event-ttl=8s").ready()
 	pod := host.RunPod("survivor")
 	container := containerOf(t, pod)
 
@@ -51,9 +53,23 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 	w.Verify(t, clientsOf(s)...)
 	assertLacks(t, s.process.Log(), "restarting", "snapshot")
 
+	// The host is unplugged and moved. The deletion takes the Event to the disk.
+	const address = "192.0.2.102"
+	event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: "before-the-move"}, InvolvedObject: corev1.ObjectReference{Namespace: metav1.NamespaceDefault}}
+	if _, err := host.Client().CoreV1().Events(metav1.NamespaceDefault).Create(t.Context(), event, metav1.CreateOptions{}); err != nil {
+		t.Fatal(err)
+	}
 	host.Kubectl("delete", "configmaps", "--all", "--wait=false")
-	s.process.Stop()
+	s.process.Kill()
+	readdress(host, address)
 	host.StartServer(append(s.arguments, "--kube-apiserver-arg=etcd-compaction-interval=2s")...).WaitReady()
+	awaitKubectl(t, host, "get endpointslices kubernetes -o jsonpath=[{..addresses[*]}]", "["+address+"]")
+	lab.Eventually(t, "the Event to expire", func() error {
+		if host.Kubectl("get", "event", event.Name, "--ignore-not-found") != "" {
+			return errors.New("it is still there")
+		}
+		return nil
+	})
 	lab.Eventually(t, "space to be given back", func() error {
 		if size := mebibytesOf(host, database); size > 12 {
 			return fmt.Errorf("the database has %d MiB", size)
