@@ -32,7 +32,7 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	if database.name == "etcd" {
 		reach = append(reach, "--datastore-certfile=/etc/db/ca.pem", "--datastore-keyfile=/etc/db/key.pem")
 	}
-	arguments := slices.Concat(reach, []string{"--token=shared", "--secrets-encryption", "--secrets-encryption-provider=aescbc", "--disable=metrics-server,coredns"})
+	arguments := slices.Concat(reach, []string{"--token=shared", "--secrets-encryption-provider=aescbc", "--disable=metrics-server,coredns"})
 
 	// Both wait for the database, and so found the cluster at the same moment.
 	a, b := startServer(hostA, arguments...), startServer(hostB, arguments...)
@@ -51,6 +51,9 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	a.Kubectl("create", "configmap", "saved", "--from-literal=word=in-the-clear")
 	stored := db.Run("sh", "-c", database.current+" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:aescbc|PRIVATE KEY' | sort -u")
 	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:aescbc")
+	awaitCommand(t, b.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
+	// Events have no watch cache, so these pages come from the database.
+	assertContains(t, a.Kubectl("get", "events", "--all-namespaces", "--chunk-size=10"), "pod/survivor")
 
 	w := startWriters(t, a, b)
 	w.AwaitMore(t)
@@ -88,7 +91,12 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 		b.process.Stop()
 		a.process.Stop()
 		a.arguments = append(a.arguments, "--kube-apiserver-arg=etcd-compaction-interval=2s")
+		// The first step towards keys of one's own.
+		a.WriteFile("/etc/db/keys.json", a.ReadFile(serverDir+"/cred/encryption-config.json")+"\n")
+		a.arguments = append(a.arguments, "--kube-apiserver-arg=encryption-provider-config=/etc/db/keys.json")
 		a.start().ready().Run("knarr", "token", "rotate")
+		awaitKubectl(t, a.Host, "get secret word -o go-template={{.data.word|base64decode}}", "open-sesame")
+		a.process.WaitForLog("your encryption-provider-config replaces the cluster's keys")
 		w = startWriters(t, a)
 		awaitOutput(t, db.TryRun, []string{"sh", "-c", database.oldVault}, "1000")
 		w.Verify(t, clientsOf(a)...)

@@ -135,9 +135,12 @@ func TestAPIServerStorageWithoutStreams(t *testing.T) {
 	}
 }
 
-// PostgreSQL and MySQL get their lists through knarr's code too.
-func TestAPIServerListsThroughKine(t *testing.T) {
-	for _, name := range []string{"List", "ConsistentList", "ListPaging", "ListContinuation", "ListContinuationWithFilter", "ListInconsistentContinuation"} {
+// PostgreSQL and MySQL get their lists and watches through knarr's code too.
+func TestAPIServerStorageThroughKine(t *testing.T) {
+	for _, name := range []string{
+		"List", "ConsistentList", "ListPaging", "ListContinuation", "ListContinuationWithFilter", "ListInconsistentContinuation",
+		"Watch", "WatchFromZero", "WatchFromNonZero", "DelayedWatchDelivery", "CompactRevision", "OptionalTestProgressNotify",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			storageTests()[name](t.Context(), t, newAPIStorage(t, kineBackend(t), ""))

@@ -48,18 +48,21 @@ func ownBackendWithoutExpiry(t *testing.T) server.Backend {
 	})
 }
 
-// kineBackend runs the code that kine shares among its SQL databases, on a file.
+func kineSettings(path string) *drivers.Config {
+	return &drivers.Config{
+		DataSourceName: sqlitestore.DSN(path, "_journal_mode=WAL&_synchronous=OFF&_txlock=immediate&_busy_timeout=30000"),
+		CompactTimeout: time.Minute, CompactBatchSize: 1000, PollInterval: time.Second, PollBatchSize: 500,
+	}
+}
+
+// kineBackend runs the code that serves PostgreSQL and MySQL, on a file.
 func kineBackend(t *testing.T) server.Backend {
-	return openBackend(t, func(ctx context.Context, workers *sync.WaitGroup, path string) (server.Backend, error) {
-		_, backend, err := sqlite.New(ctx, workers, &drivers.Config{
-			DataSourceName: sqlitestore.DSN(path, "_journal_mode=WAL&_synchronous=OFF&_txlock=immediate&_busy_timeout=30000"),
-			CompactTimeout: time.Minute, CompactBatchSize: 1000, PollInterval: time.Second, PollBatchSize: 500,
-		})
-		if err != nil {
-			return nil, err
-		}
-		return wholeLists{backend}, backend.Start(ctx)
+	backend := openBackend(t, func(ctx context.Context, workers *sync.WaitGroup, path string) (server.Backend, error) {
+		_, stock, err := sqlite.New(ctx, workers, kineSettings(path))
+		return inOrder(stock), err
 	})
+	must(t, backend.Start(t.Context()))
+	return backend
 }
 
 // clientOf serves a backend as a server does.

@@ -51,7 +51,7 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 	if kind := KindOf(control); kind == SQLite {
 		progressInterval, err = sqliteProgress, open()
 	} else if err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open); err == nil {
-		backend, closeBackend, err = forgetOldValues(control, wholeLists{backend}, closeBackend)
+		backend, closeBackend, err = forgetOldValues(control, backend, closeBackend)
 	}
 	if err != nil {
 		return nil, err
@@ -93,6 +93,9 @@ func openKine(ctx context.Context, log *slog.Logger, control *config.Control) (b
 		_, backend, err = pgsql.New(life, &workers, serverSettings(control))
 	default:
 		_, backend, err = mysql.New(life, &workers, serverSettings(control))
+	}
+	if err == nil && kind != SQLite {
+		backend = inOrder(backend)
 	}
 	if err == nil {
 		err = backend.Start(life)

@@ -64,12 +64,9 @@ func (p pagedStreams) RangeStream(request *pb.RangeRequest, stream pb.KV_RangeSt
 	return stream.Send(&pb.RangeStreamResponse{RangeResponse: chunk})
 }
 
-// wholeLists fails a list whose connection to the database breaks. kine's List
-// takes the rows that came until then for all, and only its ListStream checks.
-type wholeLists struct{ server.Backend }
-
-func (w wholeLists) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
-	listed := w.ListStream(ctx, key, end, limit, revision, keysOnly)
+// collect makes a List of a ListStream. When the connection to the database breaks,
+// kine's own List takes the rows that came until then for all.
+func collect(listed server.ListResult) (current int64, kvs []*server.KeyValue, err error) {
 	for kv := range listed.KVc {
 		kvs = append(kvs, kv)
 	}

@@ -82,23 +82,13 @@ func TestAPageHasTheRevisionOfItsKeys(t *testing.T) {
 	}
 }
 
-// cutOff loses its database after one row.
-type cutOff struct {
-	server.Backend
-	failure error
-}
-
-func (c cutOff) ListStream(context.Context, string, string, int64, int64, bool) server.ListResult {
-	kvs, failure := make(chan *server.KeyValue, 1), make(chan error, 1)
-	kvs <- &server.KeyValue{Key: "/pods/a"}
-	failure <- c.failure
-	close(kvs)
-	return server.ListResult{CurrentRevision: 1, KVc: kvs, Errorc: failure}
-}
-
 func TestAListThatIsCutOffFails(t *testing.T) {
 	broken := errors.New("connection reset")
-	if _, kvs, err := (wholeLists{cutOff{failure: broken}}).List(t.Context(), "/pods/", "/pods0", 0, 0, false); !errors.Is(err, broken) {
-		t.Errorf("it gives %d keys and %v", len(kvs), err)
+	kvs, failure := make(chan *server.KeyValue, 1), make(chan error, 1)
+	kvs <- &server.KeyValue{Key: "/pods/a"}
+	failure <- broken
+	close(kvs)
+	if _, listed, err := collect(server.ListResult{CurrentRevision: 1, KVc: kvs, Errorc: failure}); !errors.Is(err, broken) {
+		t.Errorf("it gives %d keys and %v", len(listed), err)
 	}
 }
