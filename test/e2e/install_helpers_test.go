@@ -66,7 +66,7 @@ func assertSucceeded(t *testing.T, result lab.Result, wanted ...string) string {
 // footprint lists all that knarr could leave on a lab host.
 func footprint(host *lab.Host) string {
 	return host.Run("sh", "-c", `find /etc /usr/local/bin /usr/libexec /opt /run /var/lib /var/log /var/tmp /tmp /root ! -path '/run/openrc/*' ! -path '/run/mount*' ! -path '/var/lib/dpkg/*' | sort
-		ip -br address; ip route; nft list ruleset; cut -d' ' -f5 /proc/self/mountinfo; find /sys/fs/cgroup -name 'kubepods*'`)
+		ip -br address; ip route; nft --stateless list ruleset; cut -d' ' -f5 /proc/self/mountinfo; find /sys/fs/cgroup -name 'kubepods*'`)
 }
 
 func assertSameLines(t *testing.T, got, want string) {
