@@ -17,6 +17,10 @@ import (
 const kubeProxyMark = datadir.RunDir + "/kube-proxy"
 
 func (p *process) startKubeProxy(components *group) error {
+	// This comes first, or kube-proxy would open a restricted NodePort to everyone.
+	if err := p.followBalancers(components); err != nil {
+		return err
+	}
 	agent := &p.Node.AgentConfig
 	arguments := daemonargs.KubeProxy(agent, p.Traits)
 	if agent.DisableKubeProxy {

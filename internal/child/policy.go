@@ -1,8 +1,6 @@
 package child
 
 import (
-	"context"
-
 	"knarr/internal/kubeclient"
 	"knarr/internal/logging"
 	"knarr/internal/node/netpol"
@@ -21,10 +19,6 @@ func (p *process) startPolicy(components *group) error {
 	client, err := kubeclient.New(agent.KubeConfigK3sController)
 	if err != nil {
 		return err
-	}
-	if reason := netpol.Supported(components.ctx); reason != nil {
-		components.start(name, func(ctx context.Context) error { return netpol.Complain(ctx, log, client, reason) })
-		return nil
 	}
 	enforcer, err := netpol.Start(components.ctx, log, client, agent.NetworkPolicyAuditLog)
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/node/enroll"
 	"knarr/internal/node/flannel"
+	"knarr/internal/node/netpol"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
 )
@@ -39,7 +40,7 @@ func settleName(node *config.Node) error {
 }
 
 // settleNetwork finds the node's address in each of the cluster's IP families,
-// and checks that the host can carry the pod network.
+// and checks that the host can carry the pod network and enforce its policies.
 func (l *launcher) settleNetwork(ctx context.Context) error {
 	if err := checkNetwork(&l.spec.Node); err != nil {
 		return err
@@ -60,6 +61,9 @@ func (l *launcher) settleNetwork(ctx context.Context) error {
 	l.spec.Node.SetDefaults()
 	if l.spec.Control.DisableAgent {
 		return nil
+	}
+	if err := netpol.Check(ctx, &l.spec.Node.AgentConfig); err != nil {
+		return err
 	}
 	return flannel.Check(ctx, l.log, &l.spec.Node, l.spec.Traits.PacketFilter)
 }

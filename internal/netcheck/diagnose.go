@@ -109,7 +109,11 @@ func (p pair) explainDead() *Problem {
 		if there != "" {
 			cause += ", though the host answers"
 		}
-		return problem(tunnelBlocked, cause, fmt.Sprintf("allow %s between the nodes, in the hosts' firewalls and any on the way", p.to.ports))
+		cure := fmt.Sprintf("allow %s between the nodes, in the hosts' firewalls and any on the way", p.to.ports)
+		if p.to.backend == "vxlan" {
+			cure += "; if NAT changes the sender's address, give the servers that address in --flannel-allow-from"
+		}
+		return problem(tunnelBlocked, cause, cure)
 	case p.to.backend == "host-gw":
 		return problem(podsUnreachable, "the network between the hosts probably drops packets with pods' addresses",
 			"host-gw needs one layer 2 network with no source address check: change that, or use --flannel-backend=vxlan")

@@ -73,6 +73,20 @@ func cidr() kind[netip.Prefix] {
 	}}
 }
 
+// sourceRange also takes one address, and the range of all addresses.
+func sourceRange() kind[netip.Prefix] {
+	return kind[netip.Prefix]{placeholder: "CIDR", format: netip.Prefix.String, parse: func(text string) (netip.Prefix, error) {
+		if addr, err := routableAddress().parse(text); err == nil {
+			return netip.PrefixFrom(addr, addr.BitLen()), nil
+		}
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil || prefix.Addr().Is4In6() {
+			return netip.Prefix{}, isNot(text, "an address or a range such as 203.0.113.7 or 203.0.113.0/24")
+		}
+		return prefix.Masked(), nil
+	}}
+}
+
 // portRange takes both of upstream's forms, FIRST-LAST and FIRST+MORE.
 func portRange() kind[string] {
 	return textKind("FIRST-LAST", func(text string) (string, error) {

@@ -34,6 +34,11 @@ func podNetworkOptions(t *target) table {
 			value: toggle(&shared.ExternalIP),
 		},
 		{
+			name: "flannel-allow-from", scope: serverOnly, clusterWide: true, defaultText: "only the nodes",
+			usage: "Also accept vxlan packets from this address or range, such as a NAT router's",
+			value: list(sourceRange(), &shared.AllowFrom),
+		},
+		{
 			name: "flannel-no-masq", scope: serverOnly, clusterWide: true,
 			usage: "Keep pods' addresses on traffic that leaves the cluster",
 			value: toggle(&shared.NoMasquerade),

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
+	"knarr/internal/balanced"
 	"knarr/internal/kubeclient"
 )
 
@@ -102,7 +103,8 @@ func (p Ports) ForwardServices(ctx context.Context, log *slog.Logger, api kubern
 				if entry.Protocol == corev1.ProtocolSCTP {
 					continue
 				}
-				if entry.NodePort != 0 {
+				// The node cannot see the client's address, so a NodePort with source ranges stays closed.
+				if _, restricted := balanced.SourceRanges(service); entry.NodePort != 0 && !restricted {
 					wanted[p.spec(string(entry.Protocol), int(entry.NodePort), node)] = true
 				}
 				if len(service.Status.LoadBalancer.Ingress) > 0 {

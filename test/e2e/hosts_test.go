@@ -14,7 +14,8 @@ func TestHostWithOnlyIPTablesAndALoopbackResolver(t *testing.T) {
 	host := network.Host("server", lab.Hide("nft"), lab.ResolvConf("nameserver 127.0.0.53\n"))
 	serveDNS(host.Network, "127.0.0.53:53", "outside.example.", "192.0.2.99")
 	host.WriteManifest("web.yaml", webManifest("web"))
-	server := host.StartServer().WaitReady()
+	assertRefused(t, host.TryRun("knarr", "server"), "without the nft program", "--disable-network-policy")
+	server := host.StartServer("--disable-network-policy").WaitReady()
 	assertContains(t, server.Log(), "using iptables", "relaying their queries")
 
 	client := host.RunPod("client")

@@ -94,6 +94,8 @@ func TestPodNetworkRefusals(t *testing.T) {
 	before := host.Run("sh", "-c", "ip -br link; ip route; nft list ruleset")
 	for wanted, args := range map[string][]string{
 		"the ipsec backend carries only IPv4":                      append(dualStackRanges(), "--flannel-backend=ipsec"),
+		"ipvs mode, where Services bypass it":                      {"--disable=servicelb", "--kube-proxy-arg=proxy-mode=ipvs"},
+		"flannel-allow-from does not apply":                        {"--flannel-backend=host-gw", "--flannel-allow-from=203.0.113.7"},
 		"needs the program charon":                                 {"--flannel-backend=ipsec"},
 		"flannel-port does not apply to flannel-backend host-gw":   {"--flannel-backend=host-gw", "--flannel-port=1234"},
 		"pods cannot have an MTU of 1451: eth0 has 1500":           {"--flannel-mtu=1451"},

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"knarr/test/lab"
 	"knarr/test/netpaths"
@@ -21,10 +20,11 @@ func TestPodNetwork(t *testing.T) {
 	network.RouteToPod(c.Near, server)
 	runAll(t, func(*testing.T) *twoNodes { return c }, []subtest[*twoNodes]{
 		{"vxlan carries every path in both families", testVXLAN},
-		{"pods cannot send to the tunnel's port", testTunnelClosedToPods},
+		{"only nodes can send to the tunnel's port", testTunnelIsForNodes},
 		{"a node with bad data holds up no other", testBadPeerIsSkipped},
 		{"what is deleted comes back", testRepair},
 		{"a firewall reload", testFirewallReload},
+		{"source ranges cover the NodePort", testRestrictedNodePort},
 		{"a FORWARD chain that drops", testForwardDrop},
 		{"packets flow while knarr is stopped", testFlowWhileStopped},
 		{"host-gw replaces vxlan", testHostGW},
@@ -42,18 +42,6 @@ func testVXLAN(t *testing.T, c *twoNodes) {
 	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
 	awaitSeenAs(t, c.InNear, lab.GatewayIPv6, c.Near.IPs()[1])
 	assertLacks(t, c.agent.Log(), "setting up the pod network again", "restored it")
-}
-
-func testTunnelClosedToPods(t *testing.T, c *twoNodes) {
-	const count = `table inet count { chain in { type filter hook input priority 50; udp dport 8472 udp length 13 counter; }; }`
-	for _, node := range []*lab.Host{c.Server, c.Agent} {
-		node.Run("nft", count)
-		// Nothing answers, so only the counter tells.
-		for _, from := range []*lab.Network{c.InNear, c.Lab.Gateway} {
-			_ = netpaths.Send(from, "udp", node.IP, 8472, "forge", 200*time.Millisecond)
-		}
-		assertContains(t, node.Run("nft", "list table inet count"), "packets 1 ")
-	}
 }
 
 func testBadPeerIsSkipped(t *testing.T, c *twoNodes) {
@@ -138,12 +126,15 @@ func testHostGW(t *testing.T, c *twoNodes) {
 func testDirectRouting(t *testing.T, c *twoNodes) {
 	const kept = "203.0.113.7"
 	c.Lab.AddAddress(kept)
-	c.restartServer(append(dualStackRanges(), "--flannel-direct-routing", "--flannel-ipv6-masq", "--flannel-masq-except=203.0.113.0/24")...)
+	c.restartServer(append(dualStackRanges(), "--flannel-direct-routing", "--flannel-ipv6-masq", "--flannel-masq-except=203.0.113.0/24",
+		"--flannel-allow-from="+lab.GatewayIP)...)
 	awaitCommand(t, c.Agent, "ip link; ip route", []string{"flannel.1", "10.42.0.0/24 via " + c.Server.IP + " dev eth0"})
 	c.Check(t, netpaths.Readable)
 	awaitSeenAs(t, c.InNear, kept, c.Near.IP())
 	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
 	awaitSeenAs(t, c.InNear, lab.GatewayIPv6, c.Server.IPv6)
+	assertEqual(t, "packets from the listed address", reachTunnel(t, c.Server, c.Agent, c.Agent.IP, c.Lab.Gateway), 1)
+	assertEqual(t, "packets from its other family", reachTunnel(t, c.Server, c.Agent, c.Agent.IPv6, c.Lab.Gateway), 0)
 
 	c.restartServer(append(dualStackRanges(), "--flannel-no-masq")...)
 	awaitCommand(t, c.Agent, "ip route", []string{"10.42.0.0/24 via 10.42.0.0 dev flannel.1"})
@@ -175,13 +166,18 @@ func TestPodNetworkWithOnlyIPTables(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)
 	server, agent := network.Host("server", lab.Hide("nft")), network.Host("agent", lab.Hide("nft"))
-	c := startTwoNodes(network, server, agent, []string{"--flannel-backend=host-gw"})
+	c := startTwoNodes(network, server, agent, []string{"--disable-network-policy"})
 	c.Check(t, netpaths.Readable)
-	assertContains(t, c.agent.Log(), "NetworkPolicy is NOT enforced")
+	testTunnelIsForNodes(t, c)
+	testRestrictedNodePort(t, c)
 
 	serveClientAddress(network)
 	awaitCommand(t, agent, "cat /run/knarr/host-ports.iptables", []string{"7001"})
 	agent.Run("iptables", "-t", "nat", "-F")
 	awaitSeenAs(t, c.InFar, lab.GatewayIP, agent.IP)
 	netpaths.Await(t, network.Gateway, agent.IP, 7001)
+
+	c.restartServer("--disable-network-policy", "--flannel-backend=host-gw")
+	awaitCommand(t, agent, "ip route; iptables -t mangle -S", []string{"10.42.0.0/24 via " + server.IP}, "TUNNEL")
+	c.Check(t, netpaths.Readable)
 }

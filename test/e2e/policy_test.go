@@ -51,6 +51,7 @@ func TestNetworkPolicy(t *testing.T) {
 	runAll(t, func(*testing.T) *policed { return c }, []subtest[*policed]{
 		{"random policies match the model", testPolicyModel},
 		{"labels, Services and the node's own traffic", testPolicyFollowsLabels},
+		{"a pod cannot pose as another", testPodKeepsItsAddress},
 		{"a new pod is never open", testNewPodIsShut},
 		{"restarts open nothing", testPolicyOutlastsRestarts},
 		{"with no policies, new pods are held back only while the server is away", testHoldWhileAway},
@@ -229,8 +230,10 @@ func testPolicyOutlastsRestarts(t *testing.T, c *policed) {
 	stop := hammer(c.InNear, c.endpoints[0].ips[0])
 	c.agent.Stop()
 	c.server.Stop()
+	c.Agent.Run("nft", "delete table inet knarr-pods")
 	c.agent = c.Agent.Join(c.Server, "--network-policy-audit-log="+auditLog)
 	c.agent.WaitForLog("waiting for the kubelet to register")
+	assertContains(t, c.Agent.Run("nft", "list chain inet knarr-pods own-tunnel"), c.Server.IP, "not a node")
 	c.server = c.Server.StartServer(dualStackRanges()...).WaitReady()
 	c.agent.WaitReady()
 	c.Agent.Signal(childOf(t, c.Agent, "node").PID, syscall.SIGKILL)
@@ -240,7 +243,8 @@ func testPolicyOutlastsRestarts(t *testing.T, c *policed) {
 	}
 	assertEqual(t, "answers from the isolated pod", stop(), 0)
 
-	c.Agent.Run("nft", "delete", "table", "inet", "knarr-policy")
+	c.Agent.Run("nft", "delete table inet knarr-policy; delete table bridge knarr-policy")
+	awaitCommand(t, c.Agent, "nft list tables", []string{"inet knarr-policy", "bridge knarr-policy"})
 	c.awaitModel(t, onlyFromB())
 }
 

@@ -103,6 +103,25 @@ func testHeldPorts(t *testing.T, b batteries) {
 	}
 	b.server.Kubectl("delete", "service", "first")
 	b.awaitAddresses(t, "older", b.agent.IP, b.server.IP)
+	testHostProgramKeepsItsPort(t, b)
+}
+
+func testHostProgramKeepsItsPort(t *testing.T, b batteries) {
+	web := b.server.Start("busybox", "httpd", "-f", "-p", "7020", "-h", "/etc")
+	awaitAnswer(t, b.outsider, b.server.IP, "7020", "/passwd", "root")
+	b.agent.Listen("tcp4", "127.0.0.1:7020")
+	b.apply(t, balancerManifest("late", "{port: 7020}", ""))
+	b.awaitEvent(t, "late", "7020/TCP on server is held by a program of the host", "busybox")
+	b.awaitAddresses(t, "late", b.agent.IP)
+	awaitAnswer(t, b.outsider, b.server.IP, "7020", "/passwd", "root")
+	for _, message := range strings.Split(b.server.Kubectl("get", "events", "--field-selector=involvedObject.name=late", "-o", "custom-columns=:.message"), "\n") {
+		assertLacks(t, message, b.server.IP)
+	}
+
+	// The server's program ends, and one starts on the agent.
+	web.Stop()
+	b.agent.Listen("tcp4", b.agent.IP+":7020")
+	b.awaitAddresses(t, "late", b.server.IP)
 }
 
 func testPools(t *testing.T, b batteries) {

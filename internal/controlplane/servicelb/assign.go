@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"knarr/internal/balanced"
 )
 
 // cluster is all that decides who gets which address.
@@ -26,6 +28,8 @@ type assignment struct {
 	addresses []netip.Addr
 	// obstacles say why nodes were left out.
 	obstacles []string
+	// unchecked counts the obstacles that are only a wait for a node's answer.
+	unchecked int
 }
 
 // assign gives a port to the Service that has it already, or else to the oldest.
@@ -37,7 +41,7 @@ func (c cluster) assign() []assignment {
 	held := c.heldPorts()
 	var all []assignment
 	for _, service := range c.services {
-		if isOurs(service) {
+		if balanced.IsOurs(service) {
 			held.keepPresent(service)
 			all = append(all, assignment{service: service})
 		}
@@ -66,6 +70,11 @@ func (c cluster) place(a *assignment, held ledger) {
 	for _, node := range nodes {
 		if port, holder := held.conflict(service, allAddresses(node)); holder != "" {
 			a.obstacles = append(a.obstacles, fmt.Sprintf("port %s on %s is held by %s", port, node.Name, holder))
+			continue
+		}
+		if port := held.unchecked(service, node); port != "" {
+			a.obstacles = append(a.obstacles, fmt.Sprintf("%s has not said yet whether port %s is free (if this lasts, upgrade knarr there)", node.Name, port))
+			a.unchecked++
 			continue
 		}
 		// The port stays taken while the Service has no endpoint here.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"knarr/internal/balanced"
 	"knarr/internal/join"
 )
 
@@ -39,6 +40,20 @@ func (l ledger) conflict(service *corev1.Service, addresses []netip.Addr) (port 
 		}
 	}
 	return "", ""
+}
+
+// unchecked returns a port that the Service does not have on the node yet, and
+// that the node has not reported on.
+func (l ledger) unchecked(service *corev1.Service, node *corev1.Node) join.Port {
+	reported := balanced.Listeners(node)
+	for _, port := range portsOf(service) {
+		_, checked := reported[port]
+		present := slices.ContainsFunc(allAddresses(node), func(address netip.Addr) bool { return l[socket{address, port}] == nameOf(service) })
+		if !checked && !present {
+			return port
+		}
+	}
+	return ""
 }
 
 // keepPresent takes the ports that a Service was given and still wants.
@@ -83,6 +98,12 @@ func (c cluster) heldPorts() ledger {
 	held.take("etcd", everywhere, "2379/TCP", "2380/TCP")
 	for _, pod := range c.pods {
 		held.takeHostPorts(pod, byNode[pod.Spec.NodeName])
+	}
+	// These come after the holders above, which a node sees only as programs that listen.
+	for _, node := range c.nodes {
+		for port, program := range balanced.Listeners(node) {
+			held.take(program, byNode[node.Name], port)
+		}
 	}
 	for _, service := range c.services {
 		for _, port := range service.Spec.Ports {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/balanced"
 	"knarr/internal/kubeclient"
 	"knarr/internal/retry"
 	"knarr/pkg/daemons/config"
@@ -34,7 +35,7 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 	// A cluster without load balancers is spared the caches of pods and endpoints.
 	err := kubeclient.Await(ctx, func() bool {
 		all, _ := services.Lister().List(labels.Everything())
-		return slices.ContainsFunc(all, func(s *corev1.Service) bool { return isOurs(s) || isMarked(s) })
+		return slices.ContainsFunc(all, func(s *corev1.Service) bool { return balanced.IsOurs(s) || balanced.IsMarked(s) })
 	}, services.Informer())
 	if err != nil {
 		return err
@@ -56,17 +57,12 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 			err = errors.Join(err, w.write(ctx, a))
 		}
 		for _, service := range c.services {
-			if isMarked(service) && !isOurs(service) {
+			if balanced.IsMarked(service) && !balanced.IsOurs(service) {
 				err = errors.Join(err, w.withdraw(ctx, service))
 			}
 		}
 		return err
 	}, sources...)
-}
-
-// isOurs leaves alone a Service that another controller has given addresses.
-func isOurs(s *corev1.Service) bool {
-	return s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.LoadBalancerClass == nil && (isMarked(s) || len(s.Status.LoadBalancer.Ingress) == 0)
 }
 
 // slim keeps what assign reads.

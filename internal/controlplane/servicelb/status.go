@@ -13,18 +13,12 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"knarr/internal/args"
+	"knarr/internal/balanced"
 )
-
-// conditionType marks the Services whose addresses are ours, and outlasts the events.
-const conditionType = "knarr.io/LoadBalanced"
 
 type writer struct {
 	client kubernetes.Interface
 	events record.EventRecorder
-}
-
-func isMarked(service *corev1.Service) bool {
-	return meta.FindStatusCondition(service.Status.Conditions, conditionType) != nil
 }
 
 func (w writer) write(ctx context.Context, a assignment) error {
@@ -41,12 +35,16 @@ func (w writer) write(ctx context.Context, a assignment) error {
 
 	// The reasons are k3s's.
 	severity := corev1.EventTypeNormal
-	condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "UpdatedLoadBalancer", Message: "It answers on " + args.List(a.addresses)}
+	condition := metav1.Condition{Type: balanced.Condition, Status: metav1.ConditionTrue, Reason: "UpdatedLoadBalancer", Message: "It answers on " + args.List(a.addresses)}
 	if len(ingress) == 0 {
 		severity, condition.Status, condition.Reason = corev1.EventTypeWarning, metav1.ConditionFalse, "UnAvailableLoadBalancer"
 		condition.Message = "It has no address: " + a.explanation()
 	} else if len(a.obstacles) > 0 {
 		severity, condition.Message = corev1.EventTypeWarning, condition.Message+" only: "+a.explanation()
+	}
+	if a.unchecked > 0 && a.unchecked == len(a.obstacles) {
+		// Every new Service waits a moment for the nodes.
+		severity = corev1.EventTypeNormal
 	}
 	meta.SetStatusCondition(&service.Status.Conditions, condition)
 	if equality.Semantic.DeepEqual(service.Status, a.service.Status) {
@@ -62,7 +60,7 @@ func (w writer) write(ctx context.Context, a assignment) error {
 func (w writer) withdraw(ctx context.Context, service *corev1.Service) error {
 	service = service.DeepCopy()
 	service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
-	meta.RemoveStatusCondition(&service.Status.Conditions, conditionType)
+	meta.RemoveStatusCondition(&service.Status.Conditions, balanced.Condition)
 	if _, err := w.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -76,7 +74,7 @@ func (w writer) withdrawAll(ctx context.Context) error {
 		return err
 	}
 	for _, service := range all.Items {
-		if isMarked(&service) {
+		if balanced.IsMarked(&service) {
 			err = errors.Join(err, w.withdraw(ctx, &service))
 		}
 	}

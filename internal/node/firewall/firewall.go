@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"os/exec"
 	"reflect"
 	"sync"
 	"time"
@@ -26,7 +25,8 @@ const (
 
 // Firewall holds the rules of this node's pod network.
 type Firewall struct {
-	log *slog.Logger
+	log    *slog.Logger
+	filter host.PacketFilter
 	// table is nil on a host that has only iptables.
 	table *nftwatch.Table
 
@@ -35,14 +35,19 @@ type Firewall struct {
 	body     string
 }
 
-// New changes nothing until Set is called.
+// New puts the rules of the last run in force until Set is called.
 func New(ctx context.Context, log *slog.Logger, filter host.PacketFilter) (*Firewall, error) {
-	f := &Firewall{log: log}
-	var err error
+	f := &Firewall{log: log, filter: filter}
 	if filter == host.NFTables {
-		f.table, err = nftwatch.Watch(ctx, tableName)
+		var err error
+		if f.table, err = nftwatch.Watch(ctx, tableName); err != nil {
+			return nil, err
+		}
 	}
-	return f, err
+	if err := f.resume(ctx); err != nil {
+		log.Warn("cannot restore the pod network's rules before the Nodes are read: " + err.Error())
+	}
+	return f, nil
 }
 
 // Set replaces the rules, unless they are these already.
@@ -58,17 +63,38 @@ func (f *Firewall) Set(ctx context.Context, families []Family) error {
 		}
 		f.body = body
 	}
-	if err := f.ensureChains(ctx, families); err != nil {
+	if err := errors.Join(f.ensureChains(ctx, families), f.removeUnusedGuards(ctx, families)); err != nil {
 		return err
 	}
 	f.families = families
+	f.save()
 	return nil
+}
+
+// removeUnusedGuards deletes the iptables chains of another backend.
+func (f *Firewall) removeUnusedGuards(ctx context.Context, families []Family) error {
+	if f.table != nil {
+		return nil
+	}
+	var errs []error
+	for _, family := range families {
+		used := family.iptablesGuards()
+		for _, guard := range guardChains() {
+			if used[guard] == nil {
+				errs = append(errs, guard.remove(ctx, family.iptables()))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (f *Firewall) ensureChains(ctx context.Context, families []Family) error {
 	var errs []error
 	for _, family := range families {
 		if f.table == nil {
+			for guard, rules := range family.iptablesGuards() {
+				errs = append(errs, guard.ensure(ctx, family.iptables(), rules))
+			}
 			errs = append(errs, family.ensureMasqueradeChain(ctx))
 		}
 		errs = append(errs, family.ensureForwarding(ctx))
@@ -116,7 +142,7 @@ func (f *Firewall) repair(ctx context.Context, restoreTable bool) error {
 		if err := f.table.Replace(ctx, f.body); err != nil {
 			return err
 		}
-		f.log.Warn("something changed the nftables table inet " + tableName + ": restored it")
+		f.log.Warn("something changed the nftables table " + tableName + ": restored it")
 	}
 	return f.ensureChains(ctx, f.families)
 }
@@ -128,12 +154,19 @@ func usesLegacyIPTables() bool {
 
 // Remove deletes the pod network's rules, whichever packet filter holds them.
 func Remove(ctx context.Context) error {
-	var errs []error
-	if exec.CommandContext(ctx, "nft", "--terse", "list", "table", "inet", tableName).Run() == nil {
-		errs = append(errs, nftwatch.Remove(ctx, tableName))
-	}
+	errs := []error{os.RemoveAll(savedFile), removeTable(ctx, tableName)}
 	for _, program := range []string{"iptables", "ip6tables"} {
-		errs = append(errs, masqueradeChain().remove(ctx, program), forwardChain().remove(ctx, program))
+		for _, own := range append(guardChains(), masqueradeChain(), forwardChain()) {
+			errs = append(errs, own.remove(ctx, program))
+		}
 	}
 	return errors.Join(errs...)
+}
+
+// removeTable also succeeds on a host without nft.
+func removeTable(ctx context.Context, name string) error {
+	if !nftwatch.Exists(ctx, name) {
+		return nil
+	}
+	return nftwatch.Remove(ctx, name)
 }

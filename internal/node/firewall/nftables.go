@@ -3,12 +3,10 @@ package firewall
 import (
 	"fmt"
 	"strings"
-
-	"knarr/internal/args"
 )
 
 const (
-	tableName = "knarr-pods"
+	tableName = "inet knarr-pods"
 	// masqueradeMark is how kube-proxy flags a packet for its own masquerading.
 	masqueradeMark = 0x4000
 )
@@ -22,13 +20,7 @@ func nftBody(families []Family) string {
 		for _, rule := range f.natRules() {
 			nat = append(nat, rule.nft(ip))
 		}
-		if f.VXLANPort != 0 {
-			toTunnel := fmt.Sprintf("udp dport %d %s saddr %s", f.VXLANPort, ip, f.Cluster)
-			input = append(input, toTunnel+" drop")
-			if len(f.Nodes) > 0 {
-				forward = append(forward, fmt.Sprintf("%s %s daddr { %s } drop", toTunnel, ip, args.List(f.Nodes)))
-			}
-		}
+		input, forward = append(input, f.nftOwnTunnel()...), append(forward, f.nftOtherTunnels()...)
 		remote := fmt.Sprintf("%[1]s daddr %s %[1]s daddr != %[3]s", ip, f.Cluster, f.Local)
 		if f.EncryptedBy != "" || f.IPSec {
 			// Without the bridge's route, what was decrypted would leave again.

@@ -3,7 +3,6 @@ package firewall
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 )
 
 // Family is the pod network in one IP family.
@@ -15,9 +14,8 @@ type Family struct {
 	Except     []netip.Prefix
 	// Nodes are masqueraded to in any case: they would answer a pod's own
 	// address through the tunnel, from an address that does not belong there.
-	Nodes []netip.Addr
-	// VXLANPort is closed to pods, which could send any packet in through it.
-	VXLANPort int
+	Nodes  []netip.Addr
+	Tunnel Tunnel
 	// EncryptedBy names the only device that may carry packets to other nodes' pods.
 	EncryptedBy string
 	// IPSec means that only the kernel's IPsec may carry them.
@@ -41,7 +39,7 @@ func (f Family) natRules() []natRule {
 		rules = append(rules, natRule{notFrom: f.Cluster, to: f.Cluster, masquerade: true})
 	}
 	rules = append(rules, natRule{to: f.Cluster}, natRule{to: netip.MustParsePrefix(f.pick("224.0.0.0/4", "ff00::/8"))})
-	except := slices.DeleteFunc(slices.Clone(f.Except), func(p netip.Prefix) bool { return p.Addr().Is4() != f.Cluster.Addr().Is4() })
+	except := f.own(f.Except)
 	if !f.Masquerade || len(except) > 0 {
 		for _, node := range f.Nodes {
 			rules = append(rules, natRule{from: f.Cluster, to: netip.PrefixFrom(node, node.BitLen()), masquerade: true})

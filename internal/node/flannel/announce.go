@@ -12,11 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/args"
 )
 
 // annotations tell other nodes how to reach this one's pods.
 func (p *plan) annotations(own *corev1.Node, up uplink, attrs lease.LeaseAttrs) map[string]string {
 	wanted := map[string]string{backendAnnotation: attrs.BackendType, managedAnnotation: "true", portsAnnotation: p.conf.ports()}
+	var sources []netip.Addr
 	for i, pods := range p.ranges {
 		publicKey, dataKey := familyAnnotations(pods)
 		wanted[publicKey], wanted[dataKey] = up.public[i].String(), string(attrs.BackendData)
@@ -26,14 +29,18 @@ func (p *plan) annotations(own *corev1.Node, up uplink, attrs lease.LeaseAttrs) 
 		if given, err := netip.ParseAddr(own.Annotations[publicKey+overwriteSuffix]); err == nil && isEndpoint(given, pods) && p.crossesNAT() {
 			wanted[publicKey] = given.String()
 		}
+		if p.is(vxlan) && wanted[publicKey] != up.local[i].String() {
+			sources = append(sources, up.local[i])
+		}
 	}
+	wanted[sourcesAnnotation] = args.List(sources)
 	return wanted
 }
 
 // annotate makes these the Node's annotations of the pod network. Those that are
 // empty or not among them are removed.
 func annotate(ctx context.Context, client kubernetes.Interface, own *corev1.Node, wanted map[string]string) error {
-	keys := []string{backendAnnotation, managedAnnotation, portsAnnotation}
+	keys := []string{backendAnnotation, managedAnnotation, portsAnnotation, sourcesAnnotation}
 	for _, family := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
 		public, data := familyAnnotations(netip.PrefixFrom(family, 0))
 		keys = append(keys, public, data)

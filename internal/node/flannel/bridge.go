@@ -95,6 +95,9 @@ func (b *bridge) ensureFiltered(index int) error {
 	settings := info.AddRtAttr(unix.IFLA_INFO_DATA, nil)
 	settings.AddRtAttr(unix.IFLA_BR_NF_CALL_IPTABLES, []byte{1})
 	settings.AddRtAttr(unix.IFLA_BR_NF_CALL_IP6TABLES, []byte{1})
+	// The bridge would learn a forged MAC address from link-local frames, which pass no
+	// filter. The bit is BR_BOOLOPT_NO_LL_LEARN, as a value and as a mask.
+	settings.AddRtAttr(unix.IFLA_BR_MULTI_BOOLOPT, slices.Concat(nl.Uint32Attr(1), nl.Uint32Attr(1)))
 	device := nl.NewIfInfomsg(unix.AF_UNSPEC)
 	device.Index = int32(index)
 	request := nl.NewNetlinkRequest(unix.RTM_NEWLINK, unix.NLM_F_ACK)

@@ -24,6 +24,8 @@ const (
 	backendAnnotation = annotationPrefix + "backend-type"
 	managedAnnotation = annotationPrefix + "kube-subnet-manager"
 	portsAnnotation   = "knarr.io/tunnel-ports"
+	// sourcesAnnotation lists the addresses that a node's vxlan sends from, where they are not its public ones.
+	sourcesAnnotation = "knarr.io/tunnel-sources"
 	// overwriteSuffix marks a public address that the user gave.
 	overwriteSuffix = "-overwrite"
 )
@@ -81,7 +83,7 @@ func strip(object any) (any, error) {
 	kept.CreationTimestamp = node.CreationTimestamp
 	kept.Spec.PodCIDRs, kept.Status.Addresses = node.Spec.PodCIDRs, node.Status.Addresses
 	for key, value := range node.Annotations {
-		if strings.HasPrefix(key, annotationPrefix) || key == portsAnnotation {
+		if strings.HasPrefix(key, annotationPrefix) || key == portsAnnotation || key == sourcesAnnotation {
 			kept.Annotations[key] = value
 		}
 	}
@@ -154,7 +156,7 @@ func hostAddresses(nodes []*corev1.Node, pods netip.Prefix) []netip.Addr {
 	var all []netip.Addr
 	publicKey, _ := familyAnnotations(pods)
 	for _, node := range nodes {
-		texts := []string{node.Annotations[publicKey]}
+		texts := append(strings.Split(node.Annotations[sourcesAnnotation], ","), node.Annotations[publicKey])
 		for _, address := range node.Status.Addresses {
 			texts = append(texts, address.Address)
 		}

@@ -26,7 +26,7 @@ func (p *plan) writeFiles(subnets []netip.Prefix, up uplink) error {
 		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, ConfListName), p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)))
 }
 
-func (p *plan) rules(subnets []netip.Prefix, others []*corev1.Node) []firewall.Family {
+func (p *plan) rules(subnets []netip.Prefix, up uplink, others []*corev1.Node) []firewall.Family {
 	var families []firewall.Family
 	for i, pods := range p.ranges {
 		family := firewall.Family{Cluster: pods, Local: subnets[i], Masquerade: p.masquerades(pods), Except: p.node.Flannel.MasqueradeExcept, IPSec: p.is(ipsec)}
@@ -34,7 +34,11 @@ func (p *plan) rules(subnets []netip.Prefix, others []*corev1.Node) []firewall.F
 			family.Nodes = hostAddresses(others, pods)
 		}
 		if p.is(vxlan) {
-			family.VXLANPort = p.conf.Backend.Port
+			family.Tunnel = firewall.Tunnel{Port: p.conf.Backend.Port, VNI: p.conf.Backend.VNI, Peers: family.Nodes, Allowed: p.node.Flannel.AllowFrom}
+			if p.node.AgentConfig.Rootless {
+				// rootlesskit relays the host's port from the node's own address.
+				family.Tunnel.Peers = []netip.Addr{up.local[i]}
+			}
 		}
 		if p.is(wireguard) {
 			family.EncryptedBy = p.conf.device(pods)

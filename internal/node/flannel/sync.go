@@ -28,7 +28,7 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(n.firewall.Set(ctx, n.rules(subnets, others)), n.bridge.ensure(subnets, up.podMTU)); err != nil {
+	if err := errors.Join(n.firewall.Set(ctx, n.rules(subnets, up, others)), n.bridge.ensure(subnets, up.podMTU)); err != nil {
 		return err
 	}
 	bridge, err := net.InterfaceByName(bridgeName)

@@ -33,25 +33,33 @@ type cniRecord struct {
 	NetNS  string      `json:"netns"`
 	Args   [][2]string `json:"cniArgs"`
 	Result struct {
+		Interfaces []struct {
+			Name string `json:"name"`
+			MAC  string `json:"mac"`
+		} `json:"interfaces"`
 		IPs []struct {
 			Address netip.Prefix `json:"address"`
+			Gateway netip.Addr   `json:"gateway"`
+			// Interface is an index into Interfaces.
+			Interface int `json:"interface"`
 		} `json:"ips"`
 	} `json:"result"`
 }
 
-func readAttachments(dir string) (attachments, error) {
+func readAttachments(dir string) (attachments, []bridgePort, error) {
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, nil, err
 	}
 	attached := attachments{}
+	var ports []bridgePort
 	for _, file := range files {
 		if !file.Type().IsRegular() {
 			continue
 		}
 		content, err := os.ReadFile(filepath.Join(dir, file.Name()))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+			return nil, nil, err
 		}
 		// A record that is half written is read again at its next event.
 		var record cniRecord
@@ -63,13 +71,16 @@ func readAttachments(dir string) (attachments, error) {
 		if _, err := os.Stat(record.NetNS); err != nil || pod.uid == "" {
 			continue
 		}
+		if port, found := record.port(); found {
+			ports = append(ports, port)
+		}
 		for _, ip := range record.Result.IPs {
 			if address := ip.Address.Addr(); address.IsValid() && !address.IsLoopback() {
 				attached[address] = pod
 			}
 		}
 	}
-	return attached, nil
+	return attached, ports, nil
 }
 
 func (r cniRecord) pod() (id podID) {

@@ -14,11 +14,13 @@ import (
 	"knarr/internal/wakeup"
 )
 
-// Enforcer keeps the node's table in step with the cluster.
+// Enforcer keeps the node's tables in step with the cluster.
 type Enforcer struct {
 	log    *slog.Logger
 	client kubernetes.Interface
 	table  *table
+	// senders keeps pods to their own addresses while there are policies.
+	senders *table
 	// audit is nil without an audit log.
 	audit *auditLog
 	// enforced is the view behind the rules in force, or nil.
@@ -41,7 +43,10 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 			return nil, retry.Permanent(err)
 		}
 	}
-	if e.table, err = resumeTable(ctx, log); err != nil {
+	if e.table, err = resumeTable(ctx, log, policyTable, savedPolicies); err != nil {
+		return nil, err
+	}
+	if e.senders, err = resumeTable(ctx, log, senderTable, savedSenders); err != nil {
 		return nil, err
 	}
 	return e, e.holdNewPods(ctx)
@@ -50,6 +55,7 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 // Run enforces until ctx ends, and leaves the rules in place.
 func (e *Enforcer) Run(ctx context.Context) error {
 	go e.table.keep(ctx)
+	go e.senders.keep(ctx)
 	if e.audit != nil {
 		go e.audit.record(ctx, e.log, e.enforced.Load)
 	}
@@ -89,7 +95,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 			e.workloads = nil
 		}
 		e.enforced.Store(nil)
-		return e.table.set(ctx, "")
+		return errors.Join(e.senders.set(ctx, ""), e.table.set(ctx, ""))
 	}
 	if e.workloads == nil {
 		// Listing a large cluster's pods takes longer than starting one.
@@ -104,8 +110,12 @@ func (e *Enforcer) sync(ctx context.Context) error {
 	if !e.workloads.synced() {
 		return errors.New("the cluster's pods and namespaces have not been listed yet")
 	}
-	attached, err := readAttachments(attachmentsDir)
+	attached, ports, err := readAttachments(attachmentsDir)
 	if err != nil {
+		return err
+	}
+	// A new pod is tied to its addresses before the policies let it send.
+	if err := e.senders.set(ctx, renderSenders(ports)); err != nil {
 		return err
 	}
 	current := newView(e.workloads.objects(e.policies), attached)
@@ -126,7 +136,7 @@ func (e *Enforcer) holdNewPods(ctx context.Context) error {
 	if !e.table.empty() {
 		return nil
 	}
-	attached, err := readAttachments(attachmentsDir)
+	attached, _, err := readAttachments(attachmentsDir)
 	if err != nil {
 		return err
 	}

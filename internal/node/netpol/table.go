@@ -15,16 +15,19 @@ import (
 )
 
 const (
-	tableName = "knarr-policy"
-	// savedRules lets the next run repair the table before it reaches the API.
-	// Like the table and the pods' addresses, it ends with the boot.
-	savedRules = datadir.RunDir + "/network-policy.nft"
+	policyTable = "inet knarr-policy"
+	senderTable = "bridge knarr-policy"
+	// The saved rules let the next run repair a table before it reaches the API.
+	// Like the tables and the pods' addresses, they end with the boot.
+	savedPolicies = datadir.RunDir + "/network-policy.nft"
+	savedSenders  = datadir.RunDir + "/network-policy-senders.nft"
 )
 
 // table is the kernel's table and what it should hold. With no rules it is absent.
 type table struct {
-	log    *slog.Logger
-	kernel *nftwatch.Table
+	log              *slog.Logger
+	kernel           *nftwatch.Table
+	name, savedRules string
 
 	mu    sync.Mutex
 	rules string
@@ -33,18 +36,19 @@ type table struct {
 }
 
 // resumeTable takes over from the last run, and brings back a table that was lost since.
-func resumeTable(ctx context.Context, log *slog.Logger) (*table, error) {
-	kernel, err := nftwatch.Watch(ctx, tableName)
+func resumeTable(ctx context.Context, log *slog.Logger, name, savedRules string) (*table, error) {
+	kernel, err := nftwatch.Watch(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	t := &table{log: log, kernel: kernel}
+	t := &table{log: log, kernel: kernel, name: name, savedRules: savedRules}
 	saved, err := os.ReadFile(savedRules)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	// The kernel's table is never older than the file.
-	if t.inherited = kernel.Exists(ctx); t.inherited || len(saved) == 0 {
+	t.inherited = nftwatch.Exists(ctx, name)
+	if t.inherited || len(saved) == 0 {
 		t.rules = string(saved)
 		return t, nil
 	}
@@ -67,9 +71,9 @@ func (t *table) set(ctx context.Context, rules string) error {
 		return err
 	}
 	t.rules, t.inherited = rules, false
-	if err := atomicfile.Write(savedRules, []byte(rules), 0o600); err != nil {
+	if err := atomicfile.Write(t.savedRules, []byte(rules), 0o600); err != nil {
 		t.log.Warn("cannot save the network policy rules: " + err.Error())
-		os.Remove(savedRules)
+		os.Remove(t.savedRules)
 	}
 	return nil
 }
@@ -92,18 +96,18 @@ func (t *table) keep(ctx context.Context) {
 		case <-t.kernel.Damaged():
 		}
 		if retry.Until(ctx, t.log, "the network policy rules to be restored", func() error { return t.restore(ctx) }) == nil {
-			t.log.Warn("something changed the nftables table inet " + tableName + ": restored it")
+			t.log.Warn("something changed the nftables table " + t.name + ": restored it")
 		}
 	}
 }
 
 // Disable removes the rules of an earlier run.
 func Disable(ctx context.Context) error {
-	if err := os.Remove(savedRules); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	errs := []error{os.RemoveAll(savedPolicies), os.RemoveAll(savedSenders)}
+	for _, name := range []string{policyTable, senderTable} {
+		if nftwatch.Exists(ctx, name) {
+			errs = append(errs, nftwatch.Remove(ctx, name))
+		}
 	}
-	if Supported(ctx) != nil {
-		return nil
-	}
-	return nftwatch.Remove(ctx, tableName)
+	return errors.Join(errs...)
 }

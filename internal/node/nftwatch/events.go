@@ -25,8 +25,19 @@ type Event struct {
 	Table        string
 	DeletesTable bool
 
-	inet            bool
+	family          byte
 	endsTransaction bool
+}
+
+// qualifiedTable is empty for the families in which knarr has no table.
+func (e Event) qualifiedTable() string {
+	switch e.family {
+	case unix.NFPROTO_INET:
+		return "inet " + e.Table
+	case unix.NFPROTO_BRIDGE:
+		return "bridge " + e.Table
+	}
+	return ""
 }
 
 // Notify returns a channel that receives after wanted events, and after events
@@ -72,7 +83,7 @@ func decode(message netlink.Message) Event {
 	if kind == unix.NFT_MSG_NEWGEN || len(message.Data) < genericHeader {
 		return Event{endsTransaction: true}
 	}
-	e := Event{DeletesTable: kind == unix.NFT_MSG_DELTABLE, inet: message.Data[0] == unix.NFPROTO_INET}
+	e := Event{DeletesTable: kind == unix.NFT_MSG_DELTABLE, family: message.Data[0]}
 	attributes, err := netlink.NewAttributeDecoder(message.Data[genericHeader:])
 	for err == nil && e.Table == "" && attributes.Next() {
 		if attributes.Type() == unix.NFTA_TABLE_NAME {

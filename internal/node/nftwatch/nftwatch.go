@@ -13,7 +13,7 @@ import (
 	"knarr/internal/wakeup"
 )
 
-// Table is one table of the inet family.
+// Table is one table. Its name begins with the family, inet or bridge, as in "inet filter".
 type Table struct {
 	name    string
 	damaged wakeup.Signal
@@ -35,7 +35,7 @@ func Watch(ctx context.Context, name string) (*Table, error) {
 func (t *Table) Damaged() <-chan struct{} { return t.damaged }
 
 // Replace gives the table this content in one transaction. The body is what
-// stands between the braces of "table inet NAME { }"; if it is empty, the table
+// stands between the braces of "table NAME { }"; if it is empty, the table
 // is removed.
 func (t *Table) Replace(ctx context.Context, body string) error {
 	t.expect(1)
@@ -46,18 +46,18 @@ func (t *Table) Replace(ctx context.Context, body string) error {
 	return err
 }
 
-// Exists reports whether the kernel has the table.
-func (t *Table) Exists(ctx context.Context) bool {
-	return exec.CommandContext(ctx, "nft", "--terse", "list", "table", "inet", t.name).Run() == nil
+// Exists reports whether the kernel has the named table. Without nft it reports false.
+func Exists(ctx context.Context, name string) bool {
+	return exec.CommandContext(ctx, "nft", "--terse", "list table "+name).Run() == nil
 }
 
 // Remove deletes the named table, if there is one.
 func Remove(ctx context.Context, name string) error { return replace(ctx, name, "") }
 
 func replace(ctx context.Context, name, body string) error {
-	script := fmt.Sprintf("add table inet %[1]s\ndelete table inet %[1]s\n", name)
+	script := fmt.Sprintf("add table %[1]s\ndelete table %[1]s\n", name)
 	if body != "" {
-		script += fmt.Sprintf("table inet %s {\n%s\n}\n", name, body)
+		script += fmt.Sprintf("table %s {\n%s\n}\n", name, body)
 	}
 	cmd := exec.CommandContext(ctx, "nft", "-f", "-")
 	cmd.Stdin = strings.NewReader(script)
@@ -80,7 +80,7 @@ func (t *Table) expect(change int) bool {
 // is taken for ours, ours is then taken for a stranger's, so none is missed.
 func (t *Table) handle(e Event) {
 	if !e.endsTransaction {
-		t.touched = t.touched || e.inet && e.Table == t.name
+		t.touched = t.touched || e.qualifiedTable() == t.name
 		return
 	}
 	if t.touched && !t.expect(-1) {

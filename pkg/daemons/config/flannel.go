@@ -17,6 +17,8 @@ type FlannelOptions struct {
 	DirectRouting bool `json:"directRouting,omitempty"`
 	// ExternalIP has nodes reach each other at their external addresses.
 	ExternalIP bool `json:"externalIP,omitempty"`
+	// AllowFrom may send to the vxlan port, besides the nodes' own addresses.
+	AllowFrom []netip.Prefix `json:"allowFrom,omitempty"`
 	// NoMasquerade keeps pods' addresses on all traffic that leaves the cluster,
 	// and MasqueradeExcept on traffic to these ranges.
 	NoMasquerade     bool           `json:"noMasquerade,omitempty"`
@@ -43,6 +45,7 @@ func (v validator) flannel(c *Control, node *Node) {
 		{"flannel-port", options.Port != 0, tunnels},
 		{"flannel-port-v6", options.PortV6 != 0, []string{FlannelBackendWireguard}},
 		{"flannel-direct-routing", options.DirectRouting, []string{FlannelBackendVXLAN}},
+		{"flannel-allow-from", len(options.AllowFrom) > 0, []string{FlannelBackendVXLAN}},
 		{"flannel-external-ip", options.ExternalIP, all},
 		{"flannel-no-masq", options.NoMasquerade, all},
 		{"flannel-masq-except", len(options.MasqueradeExcept) > 0, all},
