@@ -88,11 +88,22 @@ func (j *job) remove() error {
 	if err := j.mapRemovedAPIs(history); err != nil {
 		return err
 	}
+	last := history[len(history)-1]
 	uninstall := action.NewUninstall(j.helm)
+	// Anyone in the namespace may have stored a release of this name before the
+	// HelmChart came, but only a cluster's administrators can give it this label.
+	if _, vouched := last.Labels[hashLabel]; !vouched {
+		j.log.Info("running no hooks of a revision that no HelmChart made", "revision", last.Version)
+		uninstall.DisableHooks = true
+	}
 	uninstall.DeletionPropagation = "background"
 	uninstall.WaitStrategy, uninstall.Timeout = kube.HookOnlyStrategy, j.timeout
 	if _, err := uninstall.Run(j.name); err != nil {
 		return fmt.Errorf("uninstall failed: %w", err)
+	}
+	// Helm's own wait takes an object whose state it has not read yet to be gone.
+	if err := j.client.awaitDeletions(j.client.deleted); err != nil {
+		return fmt.Errorf("uninstalled, but %w", err)
 	}
 	j.log.Info("uninstalled")
 	return nil

@@ -1,6 +1,8 @@
 package helmjob
 
 import (
+	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -16,7 +18,7 @@ import (
 const maxHistory = 10
 
 // connect configures Helm with the pod's service account.
-func connect(r *request) (*action.Configuration, error) {
+func connect(r *request, log *slog.Logger) (*job, error) {
 	// The helm command's name, so that the two never conflict over a field.
 	kube.ManagedFieldsManager = "helm"
 	flags := genericclioptions.NewConfigFlags(true)
@@ -32,7 +34,13 @@ func connect(r *request) (*action.Configuration, error) {
 		return nil, err
 	}
 	helm.Releases.MaxHistory = maxHistory
-	return helm, nil
+	client, ok := helm.KubeClient.(*kube.Client)
+	if !ok {
+		return nil, fmt.Errorf("the Helm SDK has an unknown client, %T", helm.KubeClient)
+	}
+	careful := &carefulClient{Client: client, request: r, log: log}
+	helm.KubeClient = careful
+	return &job{request: r, helm: helm, client: careful, log: log}, nil
 }
 
 // proxy follows the environment, except that the API is always reached directly.

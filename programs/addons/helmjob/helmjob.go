@@ -41,11 +41,11 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	helm, err := connect(request)
+	log := slog.New(slog.NewTextHandler(os.Stdout, nil)).With("release", request.name)
+	j, err := connect(request, log)
 	if err != nil {
 		return fmt.Errorf("connect to the API: %w", err)
 	}
-	j := &job{request: request, helm: helm, log: slog.New(slog.NewTextHandler(os.Stdout, nil)).With("release", request.name)}
 	if request.uninstall {
 		return j.remove()
 	}

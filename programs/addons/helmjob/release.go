@@ -21,6 +21,7 @@ const (
 type job struct {
 	*request
 	helm    *action.Configuration
+	client  *carefulClient
 	log     *slog.Logger
 	archive []byte
 }
@@ -119,6 +120,11 @@ func (j *job) history() ([]*release.Release, error) {
 		revision, ok := entry.(*release.Release)
 		if !ok {
 			return nil, fmt.Errorf("the release is stored in an unknown format, %T", entry)
+		}
+		// Helm would act on whichever release the record claims to be.
+		if revision.Name != j.name || revision.Namespace != j.namespace {
+			return nil, fmt.Errorf("a %s in %s with the labels owner=helm,name=%s holds the release %s/%s instead: delete it",
+				j.driver, j.namespace, j.name, revision.Namespace, revision.Name)
 		}
 		history = append(history, revision)
 	}

@@ -3,6 +3,8 @@ show: {origin: chart}
 # An image makes a Deployment, whose selector cannot be changed.
 image: ""
 selector: first
+# claim makes a PersistentVolumeClaim, which the Deployment uses.
+claim: false
 # failure stops the rendering with this message.
 failure: ""
 # badHook fails an install or upgrade after the objects have been applied.
@@ -10,3 +12,5 @@ badHook: false
 # hang names a hook that never ends. With hangOnce, the next attempt leaves it out.
 hang: ""
 hangOnce: false
+# farewell names a ConfigMap that a hook makes before an uninstall.
+farewell: ""

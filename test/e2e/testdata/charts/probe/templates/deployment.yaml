@@ -11,8 +11,14 @@ spec:
       labels: {app: {{ .Release.Name }}, selector: {{ .Values.selector }}}
     spec:
       terminationGracePeriodSeconds: 1
+      {{- if .Values.claim }}
+      volumes: [{name: data, persistentVolumeClaim: {claimName: {{ .Release.Name }}}}]
+      {{- end }}
       containers:
         - name: web
           image: {{ .Values.image }}
           env: [{name: ORIGIN, value: {{ .Values.show.origin | quote }}}]
+          {{- if .Values.claim }}
+          volumeMounts: [{name: data, mountPath: /data}]
+          {{- end }}
 {{- end }}

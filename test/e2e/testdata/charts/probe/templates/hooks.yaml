@@ -20,3 +20,11 @@ spec:
       restartPolicy: Never
       containers: [{name: never, image: localhost/never-runs}]
 {{- end }}
+{{- with .Values.farewell }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ . }}
+  annotations: {helm.sh/hook: pre-delete}
+{{- end }}
