@@ -61,7 +61,7 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 		wanted bool
 		run    func(context.Context) error
 	}{
-		{"helm", !control.DisableHelmController, func(ctx context.Context) error { return helm.Run(ctx, logging.For(c.log, "helm"), c.api, control) }},
+		{"helm", true, func(ctx context.Context) error { return helm.Run(ctx, logging.For(c.log, "helm"), c.api, control) }},
 		{"node-names", true, func(ctx context.Context) error { return nodenames.New(client).Run(ctx, c.log, shared) }},
 		{"cloud", !control.DisableCCM && parts.Nodes, func(ctx context.Context) error { return cloud.Run(ctx, c.log, client, shared) }},
 		{"node-hosts", !control.NoCoreDNS, func(ctx context.Context) error { return nodehosts.Run(ctx, c.log, client, shared) }},

@@ -43,7 +43,7 @@ func TestHelmBootstrapsAPodNetwork(t *testing.T) {
 	awaitOutput(t, pod.TryExec, []string{"timeout", "3", "nslookup", "kubernetes.default.svc.cluster.local"}, "10.43.0.1")
 	host.Kubectl("wait", "addon", "--all", "-A", "--for=condition=Ready", "--timeout=90s")
 	assertContains(t, host.Kubectl("get", "pools,routes", "-o", "name"), "/main", "/uplink")
-	assertContains(t, cni.named("helm-install-cni").get("job", "{.spec.template.spec}"), "example.com/helm", `"cpu":"7m"`)
+	assertContains(t, cni.getJob("{.spec.template.spec}"), "example.com/helm", `"cpu":"7m"`)
 	// A first install with the chart's own subnet would have handed out wrong addresses.
 	assertEqual(t, "revisions", host.Kubectl("get", "secret", "-l", "owner=helm", "-o", "name"), "secret/sh.helm.release.v1.cni.v1")
 }
@@ -57,15 +57,17 @@ func TestHelmOptions(t *testing.T) {
 	server := host.StartServer("--helm-job-image=localhost/own-helm:1", "--disable=coredns").WaitReady()
 	awaitKubectl(t, host, "get helmcharts,helmchartconfigs")
 	release := helmRelease{t, host, "own"}.probe().awaitChart("JobCreated", "JobCreated=True")
-	assertEqual(t, "image", release.named("helm-install-own").get("job", "{..image}"), "localhost/own-helm:1")
+	assertEqual(t, "image", release.getJob("{..image}"), "localhost/own-helm:1")
+	release.named("vanished").leaveOldObjects()
 	server.Stop()
 
 	host.WriteManifest("idle.yaml", helmManifest("HelmChart", "idle", chartContent(t, "probe")))
 	host.StartServer("--disable-helm-controller", "--disable=coredns").WaitReady()
 	idle := release.named("idle")
 	idle.awaitAddon("Ready=False", "waiting for the Helm controller")
+	release.awaitNoneLeft("clusterrolebindings", "helm-default-vanished")
 	// Running a pod takes far longer than a controller needs to claim a chart.
 	host.RunPod("later")
 	assertLacks(t, idle.get("helmchart", "{.metadata}{.status}"), "managed-by", "jobName")
-	assertLacks(t, host.Kubectl("get", "jobs", "-o", "name"), "idle")
+	assertLacks(t, host.Kubectl("get", "jobs", "-A", "-o", "name"), "idle")
 }

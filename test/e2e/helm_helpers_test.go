@@ -186,6 +186,27 @@ func (r helmRelease) get(kind, jsonPath string) string {
 	return r.host.Kubectl("get", kind, r.name, "-o", "jsonpath="+jsonPath)
 }
 
+// installJob is the name of the chart's Job, in kube-system.
+func (r helmRelease) installJob() string { return "default.helm-install-" + r.name }
+
+func (r helmRelease) getJob(jsonPath string) string {
+	r.t.Helper()
+	return r.host.Kubectl("get", "job", "-n", "kube-system", r.installJob(), "-o", "jsonpath="+jsonPath)
+}
+
+// awaitNoneLeft waits until no object of these kinds, in any namespace, has part in its name.
+func (r helmRelease) awaitNoneLeft(kinds, part string) {
+	r.t.Helper()
+	lab.Eventually(r.t, "the "+kinds+" of "+r.name+" to go", func() error {
+		for name := range strings.FieldsSeq(r.host.Kubectl("get", kinds, "-A", "-o", "name")) {
+			if strings.Contains(name, part) {
+				return fmt.Errorf("%s is left", name)
+			}
+		}
+		return nil
+	})
+}
+
 func (r helmRelease) helm(args ...string) string {
 	r.t.Helper()
 	return r.host.Run(append([]string{"/opt/helm", "--kubeconfig", lab.KubeconfigPath}, args...)...)

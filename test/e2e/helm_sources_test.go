@@ -68,7 +68,9 @@ func testHelmRemovedAPIs(t *testing.T, r helmRelease) {
 		t.Fatalf("read the release: %T, %v", stored, err)
 	}
 	old.Manifest += "\n---\n{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: removed}}" +
-		"\n---\n{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: removed}}\n"
+		"\n---\n{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: removed}}" +
+		"\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: bystander}}\n"
+	r.host.Kubectl("create", "configmap", "bystander")
 	if err := store.Update(key, old); err != nil {
 		t.Fatal(err)
 	}
@@ -78,4 +80,6 @@ func testHelmRemovedAPIs(t *testing.T, r helmRelease) {
 
 	r.probe("set: {show.origin: upgraded}").awaitShown(`origin="upgraded"`).awaitReady()
 	assertRefused(t, r.host.TryKubectl("get", "pdb", r.name), "not found")
+	// The record lists it, but it never was the release's.
+	r.host.Kubectl("get", "configmap", "bystander")
 }

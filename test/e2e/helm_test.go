@@ -26,6 +26,8 @@ func TestHelmCharts(t *testing.T) {
 	slots := make(chan struct{}, 6)
 	for _, test := range []subtest[helmRelease]{
 		{"pending", testHelmPendingRecovers},
+		{"claim", testHelmWaitsForDeletions},
+		{"editor", testHelmEditorGainsNothing},
 		{"abort", testHelmAbort},
 		{"reinstall", testHelmReinstall},
 		{"refused", testHelmRefusedUpgrade},
@@ -38,6 +40,8 @@ func TestHelmCharts(t *testing.T) {
 		{"conflicts", testHelmConflicts},
 		{"fields", testHelmFieldsAndUninstall},
 		{"removed", testHelmRemovedAPIs},
+		{"inherited", testHelmInheritedRelease},
+		{"ending", testHelmNamespaceEnds},
 	} {
 		slots <- struct{}{}
 		running.Go(func() {
@@ -53,17 +57,21 @@ func TestHelmCharts(t *testing.T) {
 // A restart runs no Job again, except for a release that has gone missing.
 func testHelmRestart(t *testing.T, kept helmRelease, server *lab.Process) {
 	lost := kept.named("lost").probe()
-	job := kept.named("helm-install-kept")
+	old := kept.named("old").probe()
 	kept.probe().awaitReady()
-	uid := job.get("job", "{.metadata.uid}")
+	uid := kept.getJob("{.metadata.uid}")
 	lost.awaitReady().helm("uninstall", lost.name)
+	old.awaitReady().leaveOldObjects()
 	server.Stop()
 	kept.host.StartServer().WaitReady()
 	lost.awaitShown(`origin="chart"`).awaitReady()
-	assertEqual(t, "the Job's UID", job.get("job", "{.metadata.uid}"), uid)
+	assertEqual(t, "the Job's UID", kept.getJob("{.metadata.uid}"), uid)
+	old.awaitNoneLeft("clusterrolebindings", "helm-default-")
+	old.awaitNoneLeft("serviceaccounts", "/helm-old")
+	assertLacks(t, old.awaitReady().helm("history", old.name), "superseded")
 
 	kept.helm("uninstall", kept.name)
-	kept.host.Kubectl("delete", "job", job.name)
+	kept.host.Kubectl("delete", "job", "-n", "kube-system", kept.installJob())
 	kept.awaitShown(`origin="chart"`)
 }
 
@@ -155,7 +163,7 @@ func testHelmBadCharts(t *testing.T, r helmRelease) {
 	bad := []struct{ name, field, want string }{
 		{"bad-version", "helmVersion: v2", "helmVersion"},
 		{"bad-image", "jobImage: localhost:1/absent:1", "localhost:1/absent:1"},
-		{"bad-secret", "authSecret: {name: absent}", `secret "absent" not found`},
+		{"bad-secret", "authSecret: {name: late}", `secret "late" not found`},
 		{"bad-values", "valuesContent: 'a: ['", "HelmChart-ValuesContent"},
 		{"bad-timeout", "timeout: 1s\n  values: {hang: too-slow}", "deadline exceeded"},
 		{"bad-limit", "backOffLimit: 0\n  set: {failure: out of cheese}", "out of cheese"},
@@ -167,10 +175,12 @@ func testHelmBadCharts(t *testing.T, r helmRelease) {
 	for _, chart := range bad {
 		r.named(chart.name).awaitProblem(chart.want)
 	}
+	r.host.Kubectl("create", "secret", "generic", "late")
 	r.named("bad-version").awaitChart("Failed", "Failed=True")
 	limit := r.named("bad-limit").awaitChart("Failed", "Failed=True", "no retries left", "out of cheese")
 	limit.probe().awaitReady().awaitChart("Failed", "Failed=False")
 	r.named("bad-image").probe().awaitReady()
+	r.named("bad-secret").awaitReady()
 	// Failing charts can be deleted, and leave nothing behind.
 	r.host.Kubectl("delete", "helmchart", "bad-version", "bad-values", "bad-timeout")
 	assertLacks(t, r.helm("list"), "bad-timeout")
@@ -220,19 +230,15 @@ func testHelmConflicts(t *testing.T, r helmRelease) {
 }
 
 func testHelmFieldsAndUninstall(t *testing.T, r helmRelease) {
-	r.probe("targetNamespace: made", "createNamespace: true", "driver: configmap", "helmVersion: v3",
+	r.probe("targetNamespace: made", "createNamespace: true", "driver: configmap", "helmVersion: v3", "set: {farewell: goodbye}",
 		"podSecurityContext: {runAsUser: 4321}", "securityContext: {runAsGroup: 8765}").awaitReady()
-	assertContains(t, r.named("helm-install-fields").get("job", "{.spec.template.spec}"), `"runAsUser":4321`, `"runAsGroup":8765`)
-	assertEqual(t, "Job", r.get("helmchart", "{.status.jobName}"), "helm-install-fields")
+	assertContains(t, r.getJob("{.spec.template.spec}"), `"runAsUser":4321`, `"runAsGroup":8765`)
+	assertEqual(t, "Job", r.get("helmchart", "{.status.jobName}"), r.installJob())
+	assertContains(t, r.host.Kubectl("events", "--for", "helmchart/fields"), "Job kube-system/"+r.installJob())
 	assertContains(t, r.host.Kubectl("get", "configmaps", "-n", "made", "-o", "name"), "configmap/fields", "sh.helm.release.v1.fields.v1")
 
 	r.host.Kubectl("delete", "helmchart", r.name)
 	assertLacks(t, r.host.Kubectl("get", "configmaps", "-n", "made", "-o", "name"), "fields")
-	lab.Eventually(t, "the job's objects to go", func() error {
-		left := r.host.Kubectl("get", "clusterrolebindings,serviceaccounts,jobs,secrets,configmaps", "-o", "name")
-		if missing(left, "-fields") == nil {
-			return fmt.Errorf("left: %s", left)
-		}
-		return nil
-	})
+	r.host.Kubectl("get", "configmap", "-n", "made", "goodbye")
+	r.awaitNoneLeft("clusterrolebindings,serviceaccounts,jobs,secrets,configmaps", "fields")
 }

@@ -3,6 +3,7 @@ package helm
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
@@ -40,9 +41,12 @@ type state struct {
 func (w *watcher) assess(c *helmv1.HelmChart, job *batchv1.Job, result error) (state, error) {
 	starting := state{reason: reasonProgressing, message: "waiting for Job " + jobName(c)}
 	current := errors.Is(result, generic.ErrSkip)
+	held, isHeld := errors.AsType[startError](result)
 	switch {
 	case c.Spec.HelmVersion != "" && c.Spec.HelmVersion != "v3":
 		return state{reason: reasonUnsupported, message: fmt.Sprintf("helmVersion %q is not supported: remove the field", c.Spec.HelmVersion)}, nil
+	case isHeld && !transient(held):
+		return state{reason: reasonNoJob, message: "cannot start the Job: " + held.Error()}, nil
 	case result != nil && !current:
 		if !transient(result) {
 			return state{reason: reasonNoJob, message: "cannot create the Job: " + result.Error()}, nil
@@ -121,6 +125,10 @@ func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting sta
 	}
 	starting.recheck = true
 	if obstacle := w.obstacle(job, newest); obstacle != "" {
+		// The kubelet misses a copy, but it is the original that the user has to supply.
+		for placed, original := range originalNames(job) {
+			obstacle = strings.ReplaceAll(obstacle, strconv.Quote(placed), strconv.Quote(original))
+		}
 		return state{reason: reasonBlocked, message: "Job " + job.Name + " cannot start: " + obstacle, recheck: true}, nil
 	}
 	return starting, nil

@@ -3,7 +3,6 @@ package helm
 import (
 	"crypto/sha256"
 	"errors"
-	"strings"
 
 	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
 	"github.com/rancher/lasso/pkg/cache"
@@ -59,7 +58,7 @@ func slim(object any) (any, error) {
 			}
 		}
 	case *corev1.ConfigMap:
-		if !strings.HasPrefix(object.Name, "chart-content-") {
+		if _, ofChart := ownerOf(object); !ofChart {
 			object.Annotations, object.ManagedFields, object.Data, object.BinaryData = nil, nil, nil, nil
 		}
 	}

@@ -4,6 +4,7 @@ package helm
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strconv"
 
@@ -24,6 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
+	"knarr/internal/controlplane/helm/guard"
 	"knarr/internal/controlplane/helm/jobconfig"
 	"knarr/internal/controlplane/helm/rollout"
 	"knarr/internal/imagename"
@@ -36,8 +38,25 @@ import (
 // waits for a Job.
 const workers = 2
 
-// Run installs the CRDs and manages HelmCharts until ctx ends.
+// equipRate replaces wrangler's one apply a second, for which a worker would sleep.
+const equipRate = 100
+
+// Run installs the CRDs and manages HelmCharts until ctx ends. With the
+// controller disabled, it only takes away the rights that earlier Jobs kept.
 func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control) error {
+	client, clientErr := kubernetes.NewForConfig(api)
+	names, namesErr := metadata.NewForConfig(api)
+	if err := errors.Join(clientErr, namesErr); err != nil {
+		return err
+	}
+	old := oldBindings{log: log, client: client, metadata: names, disabled: control.DisableHelmController}
+	if err := retry.Until(ctx, log, "the removal of HelmCharts' old bindings", func() error { return old.remove(ctx) }); err != nil {
+		return err
+	}
+	if control.DisableHelmController {
+		<-ctx.Done()
+		return nil
+	}
 	jobs, err := jobconfig.Parse(control.HelmJobImage, control.ExtraHelmArgs)
 	if err != nil {
 		return err
@@ -48,10 +67,14 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, api) }); err != nil {
 		return err
 	}
-	if err := awaitFirstChart(ctx, api); err != nil {
+	policy := &guard.Guard{Client: client.AdmissionregistrationV1()}
+	if err := retry.Until(ctx, log, "the Helm admission policy", func() error { return policy.Install(ctx) }); err != nil {
 		return err
 	}
-	if err := start(ctx, log, api, control.ListenPort); err != nil {
+	if err := awaitFirstChart(ctx, names); err != nil {
+		return err
+	}
+	if err := start(ctx, log, api, client, policy, control.ListenPort); err != nil {
 		return err
 	}
 	<-ctx.Done()
@@ -59,11 +82,7 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 }
 
 // awaitFirstChart spares a cluster without charts the controller's caches.
-func awaitFirstChart(ctx context.Context, api *rest.Config) error {
-	client, err := metadata.NewForConfig(api)
-	if err != nil {
-		return err
-	}
+func awaitFirstChart(ctx context.Context, client metadata.Interface) error {
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	resource := helmv1.SchemeGroupVersion.WithResource(helmv1.HelmChartResourceName)
@@ -72,11 +91,7 @@ func awaitFirstChart(ctx context.Context, api *rest.Config) error {
 	return kubeclient.Await(waiting, func() bool { return len(charts.GetStore().ListKeys()) > 0 }, charts)
 }
 
-func start(ctx context.Context, log *slog.Logger, api *rest.Config, apiPort int) error {
-	client, err := kubernetes.NewForConfig(api)
-	if err != nil {
-		return err
-	}
+func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kubernetes.Interface, policy *guard.Guard, apiPort int) error {
 	applier, err := apply.NewForConfig(api)
 	if err != nil {
 		return err
@@ -85,7 +100,7 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, apiPort int)
 	if err != nil {
 		return err
 	}
-	helms, batches, cores := helm.New(factory).V1(), batch.New(factory).V1(), core.New(factory).V1()
+	helms, batches, cores, roles := helm.New(factory).V1(), batch.New(factory).V1(), core.New(factory).V1(), rbac.New(factory).V1()
 	if err := slimCaches(cores); err != nil {
 		return err
 	}
@@ -93,13 +108,16 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, apiPort int)
 	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events(metav1.NamespaceAll)})
 
 	w := &watcher{log: log, charts: helms.HelmChart(), configs: helms.HelmChartConfig(), jobs: batches.Job(), core: cores}
-	if err := w.watch(); err != nil {
+	w.equipment = applier.WithCacheTypes(roles.ClusterRoleBinding(), cores.Secret(), cores.ConfigMap()).WithRateLimiting(equipRate).WithContext(ctx)
+	w.updateGuard = func() error { return policy.Update(ctx, w.cachedCharts) }
+	if err := w.watch(roles.ClusterRoleBinding().Informer()); err != nil {
 		return err
 	}
+	w.charts.OnChange(ctx, "knarr-upkeep", w.upkeep)
 	// Bootstrap jobs run on a server's own network, hence the port that it binds.
-	chart.Register(ctx, metav1.NamespaceAll, rollout.Controller, "cluster-admin", strconv.Itoa(apiPort),
-		applier.WithSetOwnerReference(false, false).WithContext(ctx),
-		events.NewRecorder(schemes.All, corev1.EventSource{Component: rollout.Controller}),
-		batches, cores, watchedGroup{helms, w}, rbac.New(factory).V1())
+	chart.Register(ctx, metav1.NamespaceAll, rollout.Controller, jobRole, strconv.Itoa(apiPort),
+		applier.WithSetOwnerReference(false, false).WithInjector(place).WithContext(ctx),
+		placedEvents{events.NewRecorder(schemes.All, corev1.EventSource{Component: rollout.Controller})},
+		placedGroup{batches, w}, cores, watchedGroup{helms, w}, roles)
 	return factory.Start(ctx, workers)
 }

@@ -12,18 +12,25 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-const installJobPrefix = "helm-install-"
-
-func jobName(c *helmv1.HelmChart) string {
-	if c.DeletionTimestamp != nil {
-		return "helm-delete-" + c.Name
+// controllersJobName is what helm-controller calls a chart's present Job.
+func controllersJobName(c metav1.Object) string {
+	if c.GetDeletionTimestamp() != nil {
+		return deleteJobPrefix + c.GetName()
 	}
-	return installJobPrefix + c.Name
+	return installJobPrefix + c.GetName()
 }
 
-// job returns the cache's own copy of the chart's Job, or nil.
+// jobName is the name of that Job in jobNamespace.
+func jobName(c *helmv1.HelmChart) string {
+	return placedName(c.Namespace, controllersJobName(c))
+}
+
+// job returns the cache's own copy of the chart's Job, or nil. The chart may be nil.
 func (w *watcher) job(c *helmv1.HelmChart) *batchv1.Job {
-	job, absent := w.jobs.Cache().Get(c.Namespace, jobName(c))
+	if c == nil {
+		return nil
+	}
+	job, absent := w.jobs.Cache().Get(jobNamespace, jobName(c))
 	if absent != nil {
 		return nil
 	}
@@ -38,6 +45,11 @@ func hasCondition(job *batchv1.Job, kind batchv1.JobConditionType) bool {
 
 func finished(job *batchv1.Job) bool {
 	return hasCondition(job, batchv1.JobComplete) || hasCondition(job, batchv1.JobFailed)
+}
+
+// unstarted reports whether a Job still waits to be resumed for the first time.
+func unstarted(job *batchv1.Job) bool {
+	return ptr.Deref(job.Spec.Suspend, false) && !retired(job)
 }
 
 // retired reports whether the controller has stopped a Job in order to replace

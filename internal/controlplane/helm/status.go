@@ -62,7 +62,7 @@ func conditions(c *helmv1.HelmChart, hasJob bool, s state) []rollout.Condition {
 	created := rollout.Condition{Type: string(helmv1.HelmChartJobCreated), Status: metav1.ConditionFalse}
 	if hasJob {
 		created.Status, created.Reason = metav1.ConditionTrue, "Job created"
-		created.Message = fmt.Sprintf("Applying HelmChart using Job %s/%s", c.Namespace, jobName(c))
+		created.Message = fmt.Sprintf("Applying HelmChart using Job %s/%s", jobNamespace, jobName(c))
 	}
 	failed := rollout.Condition{Type: string(helmv1.HelmChartFailed), Status: metav1.ConditionFalse}
 	failures := map[string]string{reasonGaveUp: "Job failed", reasonNoJob: "Job create failed", reasonUnsupported: "Unsupported version"}

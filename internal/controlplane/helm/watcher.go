@@ -3,21 +3,20 @@ package helm
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
 	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
-	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
 	helmcontrollers "github.com/k3s-io/helm-controller/pkg/generated/controllers/helm.cattle.io/v1"
+	"github.com/rancher/wrangler/v3/pkg/apply"
 	batchcontrollers "github.com/rancher/wrangler/v3/pkg/generated/controllers/batch/v1"
 	corecontrollers "github.com/rancher/wrangler/v3/pkg/generated/controllers/core/v1"
 	"github.com/rancher/wrangler/v3/pkg/generic"
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/controlplane/helm/rollout"
 )
@@ -26,6 +25,9 @@ import (
 // no watch reports.
 const recheckDelay = 5 * time.Second
 
+// removeFinalizer holds a deleted chart until its uninstall Job is complete.
+const removeFinalizer = "wrangler.cattle.io/on-helm-chart-remove"
+
 // watcher runs helm-controller's handlers and writes each HelmChart's status.
 type watcher struct {
 	log     *slog.Logger
@@ -33,30 +35,10 @@ type watcher struct {
 	configs helmcontrollers.HelmChartConfigController
 	jobs    batchcontrollers.JobController
 	core    corecontrollers.Interface
-}
-
-// watch adds the events that the controller misses, or acts on a second late.
-func (w *watcher) watch() error {
-	labelled := func(object metav1.Object) string { return object.GetLabels()[chart.LabelChartName] }
-	return errors.Join(
-		w.wakeOn(w.core.Pod().Informer(), labelled),
-		w.wakeOn(w.jobs.Informer(), labelled),
-		w.wakeOn(w.configs.Informer(), metav1.Object.GetName))
-}
-
-func (w *watcher) wakeOn(source cache.SharedIndexInformer, chartName func(metav1.Object) string) error {
-	wake := func(event any) {
-		if missed, ok := event.(cache.DeletedFinalStateUnknown); ok {
-			event = missed.Obj
-		}
-		if object, ok := event.(metav1.Object); ok {
-			w.charts.Enqueue(object.GetNamespace(), chartName(object))
-		}
-	}
-	_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(_, object any) { wake(object) },
-	})
-	return err
+	// equipment applies what a Job has only while it runs.
+	equipment apply.Apply
+	// updateGuard brings the admission policy up to date with the cached charts.
+	updateGuard func() error
 }
 
 func ignored(c *helmv1.HelmChart) bool {
@@ -91,12 +73,16 @@ func (w *watcher) onRemove(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 		}
 		return c, nil
 	}
-	// The controller leaves the install Job running, and its next retry would
-	// put back what is being uninstalled.
-	if install, absent := w.jobs.Cache().Get(c.Namespace, installJobPrefix+c.Name); absent == nil && !finished(install) {
-		if err := w.deleteJob(install); err != nil {
-			return c, err
-		}
+	if !slices.Contains(c.Finalizers, removeFinalizer) {
+		return c, nil
+	}
+	// Deleting a namespace takes no release in another with it, and an uninstall
+	// that needs the namespace's Secrets or runs hooks in it would never end.
+	switch ending, err := w.namespaceIsEnding(c); {
+	case err != nil:
+		return orGone(nil, err)
+	case ending:
+		return w.abandon(c)
 	}
 	job := w.job(c)
 	finalized, result := handle(c)
