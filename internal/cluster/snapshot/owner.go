@@ -52,11 +52,13 @@ func (k Keeper) own(ctx context.Context, s shelf, listed []Listed) (own []Listed
 	if err != nil || writer == "" {
 		return nil, err
 	}
+	founded := k.founded()
 	for _, l := range listed {
 		start, readErr := s.start(ctx, l.Name, maxHeaderBytes)
 		header, line, isSnapshot := readHeader(bytes.NewReader(start))
 		wrote := isSnapshot && header.Writer == writer
-		if isSnapshot && header.Writer == "" {
+		// A host that was restored has the key too, but did not write what is older than its cluster.
+		if isSnapshot && header.Writer == "" && !header.Created.Before(founded) {
 			start, readErr = s.start(ctx, l.Name, maxKeyOffset)
 			wrote = bytes.HasPrefix(start, line) && k.holdsKey(header, line, bytes.NewReader(start[len(line):]), key)
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/cluster/vault"
@@ -21,11 +22,15 @@ func TestOnlyOwnSnapshotsArePruned(t *testing.T) {
 	// The token has been rotated since the unmarked ones.
 	file := k.Control.Runtime.TokenFile
 	must(t, os.Rename(file, token.FormerFile(file, 1)), os.WriteFile(file, []byte("newer\n"), 0o600))
+	// It was restored between the first two entries.
+	marker, founded := filepath.Join(k.Control.ServerDir(), "initialized"), time.Unix(1_700_000_001, 0)
+	must(t, os.WriteFile(marker, nil, 0o600), os.Chtimes(marker, founded, founded))
 	var kept []string
 	for second, c := range []struct {
 		content func(second int) []byte
 		stays   bool
 	}{
+		{func(s int) []byte { return unmarked(t, key, s) }, true},
 		{func(int) []byte { return []byte("k3s's") }, true},
 		{func(int) []byte { return nil }, true},
 		{func(s int) []byte { return unmarked(t, vault.NewKey(), s) }, true},
@@ -51,7 +56,7 @@ func TestOnlyOwnSnapshotsArePruned(t *testing.T) {
 	if !slices.Equal(s3.names(), kept) || !slices.Equal(files, kept) {
 		t.Errorf("S3 has %v\nthe disk %v\nwant     %v", s3.names(), files, kept)
 	}
-	if newest, _, err := k.Newest(t.Context()); newest.Name != scheduledName(8) {
+	if newest, _, err := k.Newest(t.Context()); newest.Name != scheduledName(9) {
 		t.Errorf("the newest is %q, %v", newest.Name, err)
 	}
 }
