@@ -10,6 +10,7 @@ import (
 
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/datadir"
+	"knarr/internal/host"
 	"knarr/internal/join"
 	"knarr/internal/node/cri"
 	"knarr/internal/supervisor"
@@ -57,11 +58,10 @@ func (p *process) watchKubelet(components *group) error {
 		return err
 	}
 	reported := wakeup.New()
+	// The kubelet's loop stands still without its runtime. A restart would then only take kube-proxy away too.
+	runtimeIsAway := func() bool { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) != nil }
 	begin := sync.OnceFunc(func() {
-		p.pulse.watch(func(ctx context.Context) error {
-			reported.Await(ctx)
-			return ctx.Err()
-		})
+		p.pulse.watch(func(ctx context.Context) error { return supervisor.AwaitReport(ctx, reported, runtimeIsAway) })
 	})
 	components.start("health", func(ctx context.Context) error {
 		return watchdog.Run(ctx, func() {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -9,6 +10,23 @@ import (
 
 // BeatInterval is how often a child that works says so.
 const BeatInterval = 5 * time.Second
+
+// AwaitReport is the check of a component that reports by itself. It also passes while
+// excused says that the component waits for another process.
+func AwaitReport(ctx context.Context, reports <-chan struct{}, excused func() bool) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-reports:
+			return nil
+		case <-time.After(BeatInterval):
+			if excused() {
+				return nil
+			}
+		}
+	}
+}
 
 // The supervisor looks at a silent child once an interval. It counts looks and not
 // time, so a pause of the whole host counts once, however long it lasts.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -57,4 +58,24 @@ func TestSilenceIsToldOnceAndTakenBack(t *testing.T) {
 			t.Errorf("told %q, want %q", told, want)
 		}
 	})
+}
+
+func TestAMissingReportPassesOnlyWhileItIsExcused(t *testing.T) {
+	for name, c := range map[string]struct{ reports, excused, passes bool }{
+		"it reports":             {true, false, true},
+		"it waits for another":   {false, true, true},
+		"it has no such grounds": {false, false, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), (missedBeats-1)*BeatInterval)
+			defer cancel()
+			reports := make(chan struct{}, 1)
+			if c.reports {
+				reports <- struct{}{}
+			}
+			if err := AwaitReport(ctx, reports, func() bool { return c.excused }); (err == nil) != c.passes {
+				t.Errorf("%s: got %v", name, err)
+			}
+		})
+	}
 }
