@@ -18,6 +18,9 @@ import (
 func (p *process) etcd(ctx context.Context) error {
 	agent := p.Node.AgentConfig
 	member := etcd.Member{Log: p.log, Zap: p.upstream.Zap(), Control: &p.Control, Name: agent.NodeName, Address: agent.NodeIP}
+	if err := member.AwaitRoom(ctx); err != nil {
+		return err
+	}
 	if err := lifecycle.InitEtcd(ctx, p.log, &p.Control); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package child
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -89,6 +90,12 @@ func (c *plane) startUpkeep() {
 	}
 	if c.vault.Store.Kind != datastore.SQLite {
 		// Without its tunnel, a node turns to the other servers.
-		components.start("datastore", func(ctx context.Context) error { return c.vault.Store.Monitor(ctx, c.log, c.router.DropTunnels) })
+		components.start("datastore", func(ctx context.Context) error {
+			err := c.vault.Store.Monitor(ctx, c.log, c.router.DropTunnels)
+			if errors.Is(err, datastore.ErrBackAfterLong) {
+				return supervisor.Reload{Reason: err.Error()}
+			}
+			return err
+		})
 	}
 }

@@ -2,9 +2,12 @@ package datastore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
+
+	"google.golang.org/grpc/connectivity"
 
 	"knarr/internal/retry"
 )
@@ -14,7 +17,13 @@ const (
 	// probeTimeout outlasts the election of an etcd leader.
 	probeTimeout   = 3 * time.Second
 	remindInterval = time.Minute
+	// longAbsence of etcd leaves the apiserver's clients pausing for over ten seconds
+	// between attempts to connect. The pause grows to two minutes, and cannot be set.
+	longAbsence = 20 * time.Second
 )
+
+// ErrBackAfterLong says that a new apiserver would reach etcd sooner than the one that runs.
+var ErrBackAfterLong = errors.New("etcd is back after a long absence")
 
 // Probe asks the store, and etcd's quorum, for an answer.
 func (s *Store) Probe(ctx context.Context) error {
@@ -24,15 +33,26 @@ func (s *Store) Probe(ctx context.Context) error {
 	return err
 }
 
-// Monitor logs each outage and calls lost at its start, until ctx ends.
+// Monitor logs each outage and calls lost at its start, until ctx ends or it returns ErrBackAfterLong.
 func (s *Store) Monitor(ctx context.Context, log *slog.Logger, lost func()) error {
-	var since, reported time.Time
+	var since, reported, refusedSince time.Time
+	var absence time.Duration
 	for retry.Pause(ctx, probeInterval) {
-		switch err := s.Probe(ctx); {
+		err := s.Probe(ctx)
+		if err != nil && s.Kind == EmbeddedEtcd && s.Client.ActiveConnection().GetState() == connectivity.TransientFailure {
+			if refusedSince.IsZero() {
+				refusedSince = time.Now()
+			}
+			absence = time.Since(refusedSince)
+		}
+		switch {
 		case ctx.Err() != nil:
 		case err == nil && !since.IsZero():
 			log.Info(fmt.Sprintf("the datastore is back after %s", time.Since(since).Round(time.Second)))
-			since, reported = time.Time{}, time.Time{}
+			if absence > longAbsence {
+				return ErrBackAfterLong
+			}
+			since, reported, refusedSince, absence = time.Time{}, time.Time{}, time.Time{}, 0
 		case err != nil && time.Since(reported) > remindInterval:
 			outlook := "pods keep running, and knarr keeps trying"
 			if !s.Kind.IsExternal() {

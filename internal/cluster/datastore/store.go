@@ -145,7 +145,7 @@ func (s *Store) explain(err error) error {
 	case !errors.Is(err, context.DeadlineExceeded):
 		return err
 	case s.Kind == EmbeddedEtcd:
-		return errors.New("etcd does not answer: it needs more than half of the servers, reachable on port 2380")
+		return errors.New("etcd does not answer: it needs free disk space, and more than half of the servers, reachable on port 2380")
 	case s.Kind == ExternalEtcd:
 		return fmt.Errorf("%s does not answer: check the way to it, its quorum and the TLS files", s.control.Datastore.Endpoint)
 	}

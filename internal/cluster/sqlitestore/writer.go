@@ -28,6 +28,7 @@ type writer struct {
 	// failing says that the log last told of a failure, at the time complained.
 	failing    bool
 	complained time.Time
+	failed     time.Time
 }
 
 func (w *writer) run(ctx context.Context) {
@@ -136,6 +137,7 @@ func (w *writer) flushLate() error {
 // commit moves a view's late writes to the disk.
 func (w *writer) commit(next *view) error {
 	if err := w.table.insert(next.late); err != nil {
+		w.failed = time.Now()
 		if text := err.Error(); time.Since(w.complained) >= time.Minute && (strings.Contains(text, "disk") || strings.Contains(text, "readonly")) {
 			w.failing, w.complained = true, time.Now()
 			w.log.Error(fmt.Sprintf("the datastore cannot be written: free space on the disk of %s, or repair it. "+
@@ -143,7 +145,8 @@ func (w *writer) commit(next *view) error {
 		}
 		return err
 	}
-	if w.failing {
+	// On a full disk, the odd write still fits into pages that the file has.
+	if w.failing && time.Since(w.failed) > 3*time.Second {
 		w.failing = false
 		w.log.Info("the datastore can be written again")
 	}
