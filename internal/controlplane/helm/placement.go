@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
@@ -29,6 +30,9 @@ const (
 	chartNamespaceLabel = "knarr.io/chart-namespace"
 	// originalNamesAnnotation maps the names in such a Job to those that helm-controller gave.
 	originalNamesAnnotation = "knarr.io/original-names"
+	// defaultNamespaceVariable keeps the helm command in another Job image from
+	// taking its pod's namespace for a chart without a targetNamespace.
+	defaultNamespaceVariable = "HELM_NAMESPACE"
 )
 
 // What helm-controller puts before a chart's name.
@@ -117,6 +121,10 @@ func placeReferences(job *batchv1.Job) error {
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, originalNamesAnnotation, string(text))
 	metav1.SetMetaDataLabel(&job.ObjectMeta, chartNamespaceLabel, job.Namespace)
 	metav1.SetMetaDataLabel(&job.Spec.Template.ObjectMeta, chartNamespaceLabel, job.Namespace)
+	for i := range job.Spec.Template.Spec.Containers {
+		container := &job.Spec.Template.Spec.Containers[i]
+		container.Env = append(container.Env, corev1.EnvVar{Name: defaultNamespaceVariable, Value: job.Namespace})
+	}
 	return nil
 }
 
@@ -137,6 +145,10 @@ func withOriginalNames(job *batchv1.Job) *batchv1.Job {
 		if original, moved := originals[*reference.name]; moved {
 			*reference.name = original
 		}
+	}
+	for i := range job.Spec.Template.Spec.Containers {
+		container := &job.Spec.Template.Spec.Containers[i]
+		container.Env = slices.DeleteFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == defaultNamespaceVariable })
 	}
 	return job
 }

@@ -3,6 +3,7 @@ package helm
 import (
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,7 @@ func controllersJob(namespace string) *batchv1.Job {
 		{VolumeSource: configMap("authorities")},
 		{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "login"}}},
 	}}
+	job.Spec.Template.Spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: "NAME", Value: "web"}}}}
 	return job
 }
 
@@ -75,6 +77,16 @@ func TestPlaceLeavesNothingBesideTheChart(t *testing.T) {
 	}
 	if got, want := withOriginalNames(job).Spec.Template.Spec, controllersJob("apps").Spec.Template.Spec; !reflect.DeepEqual(got, want) {
 		t.Errorf("the controller is shown %v, want %v", got, want)
+	}
+}
+
+func TestAPlacedJobInstallsBesideItsChart(t *testing.T) {
+	job := controllersJob("apps")
+	if _, err := place([]runtime.Object{job}); err != nil {
+		t.Fatal(err)
+	}
+	if env := job.Spec.Template.Spec.Containers[0].Env; !slices.Contains(env, corev1.EnvVar{Name: "HELM_NAMESPACE", Value: "apps"}) {
+		t.Errorf("with %v, the helm command would install into kube-system", env)
 	}
 }
 
