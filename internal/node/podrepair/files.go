@@ -17,41 +17,63 @@ import (
 // once, and the runtime puts an empty directory in place of whatever has gone since.
 type podFiles struct {
 	dir string
-	// listMounts returns the mount points below dir, relative to it.
-	listMounts func() ([]string, error)
+	// listMounts returns the mounts below dir.
+	listMounts func() ([]mount, error)
 
 	mu sync.Mutex
-	// mounted holds the present mount points, and everMounted also the former ones.
+	// mounted holds the present mount points, and everMounted the kubelet's volumes among the present and former ones.
 	mounted, everMounted map[string]bool
+}
+
+// mount has a path that is relative to the pods directory.
+type mount struct{ path, fsType string }
+
+// isVolume is false for what a pod has mounted itself, as a FUSE sidecar does, and may unmount.
+// A volume is at UID/volumes/PLUGIN/NAME, with one more element for CSI.
+func (m mount) isVolume() bool {
+	parts := strings.Split(m.path, "/")
+	if len(parts) < 4 || parts[1] != "volumes" {
+		return false
+	}
+	switch parts[2] {
+	case "kubernetes.io~csi":
+		return len(parts) == 5
+	case "kubernetes.io~empty-dir":
+		return len(parts) == 4 && (m.fsType == "tmpfs" || m.fsType == "hugetlbfs")
+	}
+	return len(parts) == 4
 }
 
 func newPodFiles(kubeletRoot string) *podFiles {
 	dir := filepath.Join(kubeletRoot, "pods")
-	return &podFiles{dir: dir, everMounted: map[string]bool{}, listMounts: func() ([]string, error) { return mountsBelow(dir) }}
+	return &podFiles{dir: dir, everMounted: map[string]bool{}, listMounts: func() ([]mount, error) { return mountsBelow(dir) }}
 }
 
-func mountsBelow(dir string) (paths []string, err error) {
+func mountsBelow(dir string) (found []mount, err error) {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = resolved
 	}
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
-	for _, mount := range mounts {
-		paths = append(paths, strings.TrimPrefix(mount.Mountpoint, dir+"/"))
+	for _, info := range mounts {
+		found = append(found, mount{strings.TrimPrefix(info.Mountpoint, dir+"/"), info.FSType})
 	}
-	return paths, err
+	return found, err
 }
 
 // refresh reads the mount table, and forgets the pods that have gone.
 func (f *podFiles) refresh() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	paths, err := f.listMounts()
+	mounts, err := f.listMounts()
 	if err != nil {
 		return err
 	}
 	f.mounted = map[string]bool{}
-	for _, path := range paths {
-		f.mounted[path], f.everMounted[path] = true, true
+	for _, m := range mounts {
+		f.mounted[m.path] = true
+		if m.isVolume() {
+			f.everMounted[m.path] = true
+		}
 	}
 	maps.DeleteFunc(f.everMounted, func(path string, _ bool) bool {
 		pod, _, _ := strings.Cut(path, "/")
@@ -88,10 +110,9 @@ func (f *podFiles) check(podUID string, hostPaths []string) error {
 	return nil
 }
 
-// mountsOfVolume finds UID/volumes/PLUGIN/NAME, which has one more element for a CSI volume.
 func (f *podFiles) mountsOfVolume(podUID, name string) (paths []string) {
 	for path := range f.everMounted {
-		if parts := strings.Split(path, "/"); len(parts) > 3 && parts[0] == podUID && parts[1] == "volumes" && parts[3] == name {
+		if parts := strings.Split(path, "/"); parts[0] == podUID && parts[3] == name {
 			paths = append(paths, path)
 		}
 	}

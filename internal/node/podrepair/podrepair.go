@@ -45,9 +45,9 @@ type Keeper struct {
 	refused atomic.Pointer[error]
 
 	runtime runtimev1.RuntimeServiceClient
-	// mounts and pids hold what the runtime has said of each container and sandbox.
+	// mounts and plugs hold what the runtime has said of each container and sandbox.
 	mounts map[string][]string
-	pids   map[string]int
+	plugs  map[string]plug
 	// inherited holds the damage from before this kubelet, which is no reason to restart it.
 	inherited map[string]damage
 	// landmarks says, of the files that the kubelet makes only at its start, which have been seen.

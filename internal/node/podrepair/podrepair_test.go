@@ -1,9 +1,12 @@
 package podrepair
 
 import (
+	"cmp"
+	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,25 +27,33 @@ func TestAContainerIsCreatedOnlyOnItsRealVolumes(t *testing.T) {
 	for name, c := range map[string]struct {
 		path        string
 		before, now []string
+		fsType      string
 		deleted     bool
 		refusal     string
 	}{
-		"mounted":                         {path: local, now: []string{local}},
-		"unmounted":                       {path: local, refusal: "unmounted"},
-		"unmounted and deleted":           {path: local, deleted: true, refusal: "deleted"},
-		"emptyDir":                        {path: scratch},
-		"deleted emptyDir":                {path: scratch, deleted: true, refusal: "deleted"},
-		"unmounted emptyDir in memory":    {path: scratch, before: []string{scratch}, refusal: "unmounted"},
-		"CSI driver that mounts nothing":  {path: csi},
-		"unmounted CSI volume":            {path: csi, before: []string{csi}, refusal: "unmounted"},
-		"subPath":                         {path: subPath, now: []string{local, subPath}},
-		"subPath of an unmounted volume":  {path: subPath, before: []string{local}, now: []string{subPath}, refusal: "something"},
-		"hostPath outside the pod's part": {path: "other/volumes/kubernetes.io~nfs/a", deleted: true},
+		"mounted":                          {path: local, now: []string{local}},
+		"unmounted":                        {path: local, refusal: "unmounted"},
+		"unmounted and deleted":            {path: local, deleted: true, refusal: "deleted"},
+		"emptyDir":                         {path: scratch},
+		"deleted emptyDir":                 {path: scratch, deleted: true, refusal: "deleted"},
+		"unmounted emptyDir in memory":     {path: scratch, before: []string{scratch}, refusal: "unmounted"},
+		"a sidecar's own mount has ended":  {path: scratch, before: []string{scratch}, fsType: "fuse.rclone"},
+		"subPath beside a pod's own mount": {path: subPath, before: []string{csi, csi + "/inner"}, now: []string{csi, subPath}},
+		"CSI driver that mounts nothing":   {path: csi},
+		"unmounted CSI volume":             {path: csi, before: []string{csi}, refusal: "unmounted"},
+		"subPath":                          {path: subPath, now: []string{local, subPath}},
+		"subPath of an unmounted volume":   {path: subPath, before: []string{local}, now: []string{subPath}, refusal: "something"},
+		"hostPath outside the pod's part":  {path: "other/volumes/kubernetes.io~nfs/a", deleted: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			keeper := New(logging.New(io.Discard, false), t.TempDir(), true)
 			path, mounts := filepath.Join(keeper.files.dir, c.path), c.before
-			keeper.files.listMounts = func() ([]string, error) { return mounts, nil }
+			keeper.files.listMounts = func() (found []mount, _ error) {
+				for _, point := range mounts {
+					found = append(found, mount{point, cmp.Or(c.fsType, "tmpfs")})
+				}
+				return found, nil
+			}
 			if !c.deleted {
 				if err := os.MkdirAll(path, 0o700); err != nil {
 					t.Fatal(err)
@@ -66,6 +77,19 @@ func TestAContainerIsCreatedOnlyOnItsRealVolumes(t *testing.T) {
 				t.Error("the refusal leads to no repair")
 			}
 		})
+	}
+}
+
+func TestAPodKeepsItsNetworkWhileTheHostsEndExists(t *testing.T) {
+	var cable plug
+	const info = `{"pid":7,"cniResult":{"Interfaces":{"cni0":{"Sandbox":""},"veth1a":{"Sandbox":""},"eth0":{"Sandbox":"/run/netns/a"}}}}`
+	if err := json.Unmarshal([]byte(info), &cable); err != nil || cable.PID != 7 {
+		t.Fatalf("got %v, %v", cable, err)
+	}
+	for devices, want := range map[string]bool{"eth0 cni0 veth1a": true, "eth0 cni0 veth2b": false} {
+		if got := cable.hasHostEnd(func(name string) bool { return slices.Contains(strings.Fields(devices), name) }); got != want {
+			t.Errorf("with %s on the host: got %v", devices, got)
+		}
 	}
 }
 

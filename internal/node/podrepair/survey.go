@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"strings"
 
@@ -41,7 +42,7 @@ func (k *Keeper) look(ctx context.Context) (map[string]damage, error) {
 		return nil, err
 	}
 	// Neither changes while its owner runs, so each is asked for once.
-	mounts, pids := map[string][]string{}, map[string]int{}
+	mounts, plugs := map[string][]string{}, map[string]plug{}
 	inSandbox := map[string][]string{}
 	for _, container := range containers.Containers {
 		if paths, known := k.mountsOf(ctx, container.Id); known {
@@ -55,14 +56,14 @@ func (k *Keeper) look(ctx context.Context) (map[string]damage, error) {
 		name := pod.GetNamespace() + "/" + pod.GetName()
 		if err := k.files.check(pod.GetUid(), inSandbox[sandbox.Id]); err != nil {
 			found[sandbox.Id] = damage{name, err, true}
-		} else if pid, known := k.pidOf(ctx, sandbox.Id); known {
-			pids[sandbox.Id] = pid
-			if isUnplugged(pid) {
+		} else if cable, known := k.plugOf(ctx, sandbox.Id); known {
+			plugs[sandbox.Id] = cable
+			if lacksDevice(cable.PID) && !cable.hasHostEnd(deviceExists) {
 				found[sandbox.Id] = damage{name, errors.New("something deleted its network device"), false}
 			}
 		}
 	}
-	k.mounts, k.pids = mounts, pids
+	k.mounts, k.plugs = mounts, plugs
 	return found, nil
 }
 
@@ -76,20 +77,43 @@ func (k *Keeper) mountsOf(ctx context.Context, container string) (paths []string
 	return hostPaths(answer.GetStatus().GetMounts()), err == nil
 }
 
-// pidOf gives 0 for a sandbox that has no device on knarr's bridge, or whose runtime does not say.
-func (k *Keeper) pidOf(ctx context.Context, sandbox string) (pid int, known bool) {
-	if pid, known = k.pids[sandbox]; known || !k.ownsNetwork {
-		return pid, true
+// plug is what the runtime says of a sandbox's network.
+type plug struct {
+	PID       int
+	CNIResult struct {
+		Interfaces map[string]struct{ Sandbox string }
+	}
+}
+
+// plugOf gives no PID for a sandbox that has no device on knarr's bridge, or whose runtime does not say.
+func (k *Keeper) plugOf(ctx context.Context, sandbox string) (info plug, known bool) {
+	if info, known = k.plugs[sandbox]; known || !k.ownsNetwork {
+		return info, true
 	}
 	answer, err := k.runtime.PodSandboxStatus(ctx, &runtimev1.PodSandboxStatusRequest{PodSandboxId: sandbox, Verbose: true})
-	var info struct{ PID int }
 	if answer.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() != runtimev1.NamespaceMode_NODE {
 		_ = json.Unmarshal([]byte(answer.GetInfo()["info"]), &info)
 	}
-	return info.PID, err == nil
+	return info, err == nil
 }
 
-func isUnplugged(pid int) bool {
+// hasHostEnd spares a pod that has renamed its device or moved it to another namespace,
+// as routers and VPNs do. The two ends of a veth are deleted together.
+func (p plug) hasHostEnd(exists func(device string) bool) bool {
+	for name, device := range p.CNIResult.Interfaces {
+		if device.Sandbox == "" && strings.HasPrefix(name, "veth") && exists(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func deviceExists(name string) bool {
+	_, err := net.InterfaceByName(name)
+	return err == nil
+}
+
+func lacksDevice(pid int) bool {
 	if pid == 0 {
 		return false
 	}
