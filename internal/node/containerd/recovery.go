@@ -67,10 +67,11 @@ func (r *recovery) notLoaded(id string, cause error) {
 	r.restart(fmt.Sprintf("containerd cannot take over a running container (%v)", cause))
 }
 
-// isDamage tells a record that will never load from trouble that may pass.
+// isDamage tells a record that will never load from trouble that may pass. The plugin
+// cancels the loading of all containers when it fails to add one.
 func isDamage(err error) bool {
 	_, fromKernel := errors.AsType[syscall.Errno](err)
-	return errors.Is(err, fs.ErrNotExist) || !fromKernel && !errors.Is(err, context.DeadlineExceeded)
+	return errors.Is(err, fs.ErrNotExist) || !fromKernel && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled)
 }
 
 // restart never returns, since the plugin would then go on.

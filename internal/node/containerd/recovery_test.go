@@ -30,6 +30,7 @@ func TestNoRunningContainerIsPassedOver(t *testing.T) {
 		{"running", failed(syscall.ENOSPC), nil, "restart"},
 		{"running", failed(syscall.EIO), nil, "restart"},
 		{"running", context.DeadlineExceeded, nil, "restart"},
+		{"running", fmt.Errorf("failed to get container extensions: %w", context.Canceled), nil, "restart"},
 		{"running", failed(syscall.ENOENT), nil, "discard, serve"},
 		{"running", errors.New("metadata extension not found"), nil, "discard, serve"},
 		{"running", failed(syscall.ENOENT), errors.New("it hangs"), "discard, restart"},
