@@ -97,14 +97,15 @@ func (t Target) change(ctx context.Context, marked, current *unstructured.Unstru
 }
 
 func planEdit(previous map[string]any, marked, current *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry) (edit, error) {
-	step := edit{current: current, desired: marked.DeepCopy()}
+	step := edit{current: current.DeepCopy(), desired: marked.DeepCopy()}
 	fits := normalize(step.desired)
 	if previous == nil {
 		// An adopted object keeps what was filled in, and loses nothing.
 		previous = step.desired.DeepCopy().Object
 	}
 	needsUpdate := keepFilledIn(previous, step.desired.Object, current.Object)
-	step.beyondApply = !fits || needsUpdate
+	dropped := dropEmptyLists(previous, step.desired.Object, step.current.Object)
+	step.beyondApply = !fits || needsUpdate || dropped
 
 	var err error
 	if step.owners, err = ownershipOf(entries); err != nil {

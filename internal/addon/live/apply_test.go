@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
@@ -156,5 +157,24 @@ func TestEditsBesideOthers(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAnEmptyListLeavesACustomResource(t *testing.T) {
+	gadget := func(spec string) *unstructured.Unstructured {
+		object, err := decode([]byte(`{"apiVersion":"example.test/v1","kind":"Gadget","metadata":{},"spec":` + spec + "}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return object
+	}
+	previous := gadget(`{"a":[],"b":{"c":[]},"filled":[],"items":[{"d":[],"name":"x"}]}`)
+	current := gadget(`{"a":[],"b":{"c":[]},"filled":[1],"items":[{"d":[],"name":"x"}],"theirs":[]}`)
+	step, err := planEdit(previous.Object, gadget(`{"items":[{"name":"x"}]}`), current, nil)
+	if err != nil || !step.beyondApply {
+		t.Fatalf("no update is planned (%v)", err)
+	}
+	if got, want := edits.Content(step.current), edits.Content(gadget(`{"filled":[1],"items":[{"name":"x"}],"theirs":[]}`)); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

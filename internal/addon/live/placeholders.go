@@ -59,6 +59,42 @@ func keepFilledIn(previous, desired, current any) (needsUpdate bool) {
 	return desired == nil
 }
 
+// dropEmptyLists removes from current the empty lists that have left the file.
+// Nobody holds an empty list that was applied, so no apply would remove it.
+func dropEmptyLists(previous, desired, current any) (dropped bool) {
+	if items, isList := desired.([]any); isList {
+		for i, item := range items {
+			dropped = dropEmptyLists(counterpart(previous, item, i), item, counterpart(current, item, i)) || dropped
+		}
+		return dropped
+	}
+	before, _ := previous.(map[string]any)
+	wanted, _ := desired.(map[string]any)
+	now, _ := current.(map[string]any)
+	for key, old := range before {
+		if value, declared := wanted[key]; declared {
+			dropped = dropEmptyLists(old, value, now[key]) || dropped
+		} else if holdsOnlyEmptyLists(now[key]) {
+			delete(now, key)
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+func holdsOnlyEmptyLists(value any) bool {
+	if items, isList := value.([]any); isList {
+		return len(items) == 0
+	}
+	fields, _ := value.(map[string]any)
+	for _, child := range fields {
+		if !holdsOnlyEmptyLists(child) {
+			return false
+		}
+	}
+	return len(fields) > 0
+}
+
 // counterpart finds an item in another version of its list, whose keys are not
 // known: by its name, or else by all its plain values.
 func counterpart(list, item any, index int) any {
