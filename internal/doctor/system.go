@@ -96,8 +96,9 @@ func (e *exam) programs() {
 	before := len(e.List)
 	switch {
 	case has("nft"):
+	case has("iptables-restore") && e.node.AgentConfig.DisableNPC:
 	case has("iptables-restore"):
-		e.Warn(ProgramsTopic, "nft is missing, so this node starts only if the servers have --disable-network-policy", "install the nftables package")
+		e.Fail(ProgramsTopic, "nft is missing, so this node cannot enforce NetworkPolicy", "install the nftables package, or give the servers --disable-network-policy")
 	default:
 		e.Fail(ProgramsTopic, "nft is missing", "install the nftables package")
 	}
