@@ -128,7 +128,7 @@ func (s *apiStorage) checkReads(t *testing.T, _, needed uint64) {
 }
 
 func (s *apiStorage) writeElsewhere(ctx context.Context, t *testing.T) int64 {
-	written, err := s.client.KV.Put(ctx, "/elsewhere", "x")
+	written, err := s.client.Put(ctx, "/elsewhere", "x")
 	must(t, err)
 	return written.Header.Revision
 }

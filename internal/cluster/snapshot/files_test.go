@@ -20,7 +20,8 @@ func TestLinkedDirectoriesAreInASnapshot(t *testing.T) {
 	must(t, os.Symlink(outside, at("manifests/linked")), os.Symlink(at("manifests"), outside+"/loop"), os.Symlink("..", at("manifests/up")),
 		os.Symlink("nowhere", at("manifests/dangling")), os.Symlink("v1", at("static/latest")), os.Symlink(outside, at("static/out")))
 	var names []string
-	for e := range (Keeper{Log: slog.New(slog.DiscardHandler), Control: control}).usersFiles {
+	for e, err := range (Keeper{Log: slog.New(slog.DiscardHandler), Control: control}).usersFiles {
+		must(t, err)
 		names = append(names, e.name)
 	}
 	if want := []string{"manifests/linked/app.yaml", "manifests/own.yaml", "static/latest/chart.tgz", "static/v1/chart.tgz"}; !slices.Equal(names, want) {

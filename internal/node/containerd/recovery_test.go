@@ -50,9 +50,15 @@ func TestNoRunningContainerIsPassedOver(t *testing.T) {
 			served <- hook.Fire(&logrus.Entry{Message: "Failed to load container", Data: logrus.Fields{"container": c.id, logrus.ErrorKey: c.cause}})
 		}()
 		select {
-		case <-ended:
+		case err := <-ended:
+			if err == nil {
+				t.Errorf("%s, %v: the restart has no reason", c.id, c.cause)
+			}
 			got += "restart"
-		case <-served:
+		case err := <-served:
+			if err != nil {
+				t.Errorf("%s, %v: %v", c.id, c.cause, err)
+			}
 			got += "serve"
 		}
 		if got != c.want {
