@@ -2,7 +2,9 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -19,11 +21,21 @@ const leastRoom = 16 << 20
 func (m Member) AwaitRoom(ctx context.Context) error {
 	dir := datastore.EtcdDir(m.Control)
 	return retry.Until(ctx, m.Log, "disk space", func() error {
-		var disk unix.Statfs_t
-		// Bfree counts the blocks that only root may use. etcd reports other faults itself.
-		if unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 && int64(disk.Bfree)*disk.Bsize < leastRoom {
+		// etcd reports other faults itself.
+		if err := tryRoom(dir); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 			return fmt.Errorf("etcd starts once %s are free on the disk of %s", finding.Size(leastRoom), dir)
 		}
 		return nil
 	})
+}
+
+// tryRoom takes the room for a moment. statfs cannot tell, since ext4 counts
+// as free up to 16 MiB that not even root may use.
+func tryRoom(dir string) error {
+	file, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return unix.Fallocate(int(file.Fd()), 0, 0, leastRoom)
 }
