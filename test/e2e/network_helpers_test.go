@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -67,4 +68,9 @@ func awaitSeenAs(t *testing.T, from *lab.Network, outside, wanted string) {
 		}
 		return err
 	})
+}
+
+// agentSubnet must be asked for, since upstream's allocator skips a subnet when it sees a new Node twice.
+func agentSubnet(server *lab.Host) netip.Prefix {
+	return netip.MustParsePrefix(server.Kubectl("get", "node", "agent", "-o", "jsonpath={.spec.podCIDR}"))
 }

@@ -78,7 +78,8 @@ func TestPodNetworkAcrossSubnets(t *testing.T) {
 	router.Run("nft", "flush", "ruleset")
 	server.Run("ip", "route", "add", agent.IP, "via", router.IP)
 	c.restartServer("--flannel-direct-routing")
-	awaitCommand(t, server, "ip route; bridge fdb show dev flannel.1", []string{"10.42.1.0/24 via 10.42.1.0 dev flannel.1", "dst " + agent.IP})
+	subnet := agentSubnet(server)
+	awaitCommand(t, server, "ip route; bridge fdb show dev flannel.1", []string{subnet.String() + " via " + subnet.Addr().String() + " dev flannel.1", "dst " + agent.IP})
 	awaitPodToPod(t, c)
 
 	c.restartServer("--flannel-backend=host-gw")

@@ -37,7 +37,7 @@ func testVXLAN(t *testing.T, c *twoNodes) {
 	c.Check(t, netpaths.Readable)
 	assertEqual(t, "the pods' MTU", c.PodMTU(t), 1430)
 	assertContains(t, c.Server.Kubectl("get", "node", "agent", "-o", "jsonpath={.status.addresses}"), c.Agent.IP, c.Agent.IPv6)
-	assertContains(t, c.Agent.ReadFile("/run/flannel/subnet.env"), "FLANNEL_SUBNET=10.42.1.1/24", "FLANNEL_MTU=1430")
+	assertContains(t, c.Agent.ReadFile("/run/flannel/subnet.env"), "FLANNEL_SUBNET="+agentSubnet(c.Server).Addr().Next().String()+"/24", "FLANNEL_MTU=1430")
 	awaitPage(t, c.Far, "http://kube-dns.kube-system:9153/metrics", "coredns")
 	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
 	awaitSeenAs(t, c.InNear, lab.GatewayIPv6, c.Near.IPs()[1])
@@ -76,8 +76,8 @@ func testRepair(t *testing.T, c *twoNodes) {
 		"ip link delete flannel.1", "ip link delete flannel-v6.1", "ip link set flannel.1 down", "ip link set flannel-v6.1 down",
 		"ip route delete 10.42.0.0/24", "ip -6 route delete fd42::/64", "ip address flush dev flannel.1",
 		"ip neighbour delete 10.42.0.0 dev flannel.1", "bridge fdb delete $(bridge fdb show dev flannel.1 | cut -d' ' -f1) dev flannel.1",
-		"ip link set flannel.1 mtu 1300", "ip link delete cni0", "ip link set cni0 down", "ip address flush dev cni0 scope global", "ip route delete 10.42.1.0/24",
-		bounceUplink(c.Agent),
+		"ip link set flannel.1 mtu 1300", "ip link delete cni0", "ip link set cni0 down", "ip address flush dev cni0 scope global",
+		"ip route delete " + agentSubnet(c.Server).String(), bounceUplink(c.Agent),
 	} {
 		t.Log(damage)
 		c.Agent.For(t).Run("sh", "-c", damage)
@@ -113,7 +113,7 @@ func testFlowWhileStopped(t *testing.T, c *twoNodes) {
 func testHostGW(t *testing.T, c *twoNodes) {
 	c.restartServer(append(dualStackRanges(), "--flannel-backend=host-gw")...)
 	awaitCommand(t, c.Agent, "ip link; ip route; ip -6 route", []string{"10.42.0.0/24 via " + c.Server.IP, "fd42::/64 via " + c.Server.IPv6}, "flannel")
-	awaitCommand(t, c.Server, "ip link; ip route", []string{"10.42.1.0/24 via " + c.Agent.IP}, "flannel")
+	awaitCommand(t, c.Server, "ip link; ip route", []string{agentSubnet(c.Server).String() + " via " + c.Agent.IP}, "flannel")
 	c.Check(t, netpaths.Readable)
 	assertLacks(t, c.Server.Kubectl("get", "nodes", "-o", "jsonpath={..annotations}"), "VtepMAC", "8472")
 	for _, damage := range []string{"ip route delete 10.42.0.0/24", bounceUplink(c.Agent)} {
