@@ -59,8 +59,9 @@ func TestPodNetworkOptions(t *testing.T) {
 	assertEqual(t, "the nodes' addresses", server.Kubectl("get", "nodes", "-o", `jsonpath={..addresses[?(@.type=="InternalIP")].address}`), "172.16.0.2 "+server.IP)
 	assertEqual(t, "the user's file", agent.ReadFile("/root/net.json"), netConf)
 
+	gateway := agentSubnet(server).Addr().String()
 	server.Kubectl("delete", "node", "agent")
-	awaitCommand(t, server, "ip route; ip neighbour show dev flannel.7; bridge fdb show dev flannel.7", nil, "10.42.1.0", "172.16.0.2")
+	awaitCommand(t, server, "ip route; ip neighbour show dev flannel.7; bridge fdb show dev flannel.7", nil, gateway, "172.16.0.2")
 }
 
 // The agent is in another subnet, behind a router that forwards the tunnel's port.
