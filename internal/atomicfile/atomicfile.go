@@ -100,8 +100,11 @@ func Exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-func syncParent(path string) error {
-	dir, err := os.Open(filepath.Dir(path))
+func syncParent(path string) error { return SyncDir(filepath.Dir(path)) }
+
+// SyncDir makes a directory's entries and mode durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}

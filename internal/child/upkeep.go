@@ -17,6 +17,7 @@ import (
 	"knarr/internal/pki"
 	"knarr/internal/retry"
 	"knarr/internal/supervisor"
+	"knarr/internal/wakeup"
 )
 
 // longestRun is well within the life of the certificate that the apiserver makes for itself.
@@ -81,7 +82,7 @@ func (c *plane) startUpkeep() {
 		})
 		return supervisor.Reload{Reason: "the apiserver's own certificate is due"}
 	})
-	keeper, saved := snapshot.Keeper{Log: c.log, Control: control, Node: c.name()}, make(chan struct{}, 1)
+	keeper, saved := snapshot.Keeper{Log: c.log, Control: control, Node: c.name()}, wakeup.New()
 	if !control.Snapshots.Disable {
 		components.start("snapshots", func(ctx context.Context) error { return keeper.Schedule(ctx, c.vault, saved) })
 	}

@@ -16,6 +16,9 @@ func DiskSpace(path string) (free, total int64, err error) {
 	return int64(disk.Bavail) * disk.Bsize, int64(disk.Blocks) * disk.Bsize, err
 }
 
+// IsFull reports whether a write failed for lack of space or of quota.
+func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
 // ReadOnlyCure is the next step for a disk that IsReadOnly.
 const ReadOnlyCure = "look for disk errors in dmesg; then check the file system, or mount it read-write"
 

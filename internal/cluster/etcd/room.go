@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
@@ -10,6 +9,7 @@ import (
 
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/finding"
+	"knarr/internal/host"
 	"knarr/internal/retry"
 )
 
@@ -22,7 +22,7 @@ func (m Member) AwaitRoom(ctx context.Context) error {
 	dir := datastore.EtcdDir(m.Control)
 	return retry.Until(ctx, m.Log, "disk space", func() error {
 		// etcd reports other faults itself.
-		if err := tryRoom(dir); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		if host.IsFull(tryRoom(dir)) {
 			return fmt.Errorf("etcd starts once %s are free on the disk of %s", finding.Size(leastRoom), dir)
 		}
 		return nil

@@ -94,11 +94,7 @@ func moveUnlessTaken(from, to string) error {
 		// Some FUSE file systems have neither.
 		return atomicfile.Move(from, to)
 	}
-	dir, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return atomicfile.SyncDir(filepath.Dir(to))
 }
 
 // removeAbandoned drops what a process that was killed has left.

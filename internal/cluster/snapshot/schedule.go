@@ -12,6 +12,7 @@ import (
 
 	"knarr/internal/cluster/vault"
 	"knarr/internal/retry"
+	"knarr/internal/wakeup"
 )
 
 const (
@@ -61,8 +62,8 @@ func (k Keeper) Newest(ctx context.Context) (newest Listed, due time.Time, err e
 }
 
 // Schedule takes snapshots until ctx ends, and makes up for one that a host missed while off.
-// It announces each on saved, if that has room.
-func (k Keeper) Schedule(ctx context.Context, v vault.Vault, saved chan<- struct{}) error {
+// It raises saved after each.
+func (k Keeper) Schedule(ctx context.Context, v vault.Vault, saved wakeup.Signal) error {
 	schedule, err := cron.ParseStandard(k.Control.Snapshots.Cron)
 	if err != nil {
 		return err
@@ -81,10 +82,7 @@ func (k Keeper) Schedule(ctx context.Context, v vault.Vault, saved chan<- struct
 			continue
 		}
 		k.Log.Info("saved the snapshot " + archive.Path)
-		select {
-		case saved <- struct{}{}:
-		default:
-		}
+		saved.Raise()
 		if _, err = k.pruneShelf(ctx, k.directory(), name); err != nil {
 			k.Log.Error("cannot prune snapshots: " + err.Error())
 		}

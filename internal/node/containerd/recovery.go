@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/host"
 	"knarr/internal/retry"
 )
 
@@ -45,7 +46,7 @@ func (r *recovery) Fire(entry *logrus.Entry) error {
 			r.restart("two containers have one name, and removing one failed: " + err.Error())
 		}
 		r.restart("two containers had one name, and one has been removed")
-	case isFull(cause) && strings.Contains(entry.Message, "TaskExit"):
+	case host.IsFull(cause) && strings.Contains(entry.Message, "TaskExit"):
 		r.releaseReserve()
 		r.missedExit.Raise()
 	}

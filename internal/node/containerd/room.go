@@ -44,7 +44,7 @@ func (d *Daemon) keepReserve() {
 func (d *Daemon) checkRoom() error {
 	probe := filepath.Join(d.node.Containerd.Root, "knarr-probe")
 	defer os.Remove(probe)
-	if err := allocate(probe, roomBytes); isFull(err) {
+	if err := allocate(probe, roomBytes); host.IsFull(err) {
 		return err
 	}
 	return nil
@@ -66,8 +66,6 @@ func (d *Daemon) awaitRoom(ctx context.Context) error {
 		return nil
 	})
 }
-
-func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
 func allocate(path string, size int64) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)

@@ -154,19 +154,11 @@ func usesLegacyIPTables() bool {
 
 // Remove deletes the pod network's rules, whichever packet filter holds them.
 func Remove(ctx context.Context) error {
-	errs := []error{os.RemoveAll(savedFile), removeTable(ctx, tableName)}
+	errs := []error{os.RemoveAll(savedFile), nftwatch.Remove(ctx, tableName)}
 	for _, program := range []string{"iptables", "ip6tables"} {
 		for _, own := range append(guardChains(), masqueradeChain(), forwardChain()) {
 			errs = append(errs, own.remove(ctx, program))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// removeTable also succeeds on a host without nft.
-func removeTable(ctx context.Context, name string) error {
-	if !nftwatch.Exists(ctx, name) {
-		return nil
-	}
-	return nftwatch.Remove(ctx, name)
 }

@@ -173,7 +173,7 @@ func RemoveNodePorts(ctx context.Context) error {
 	var err error
 	switch earlier, _ := os.ReadFile(nodePortMark); host.PacketFilter(earlier) {
 	case host.NFTables:
-		err = removeTable(ctx, nodePortTable)
+		err = nftwatch.Remove(ctx, nodePortTable)
 	case host.IPTables:
 		err = errors.Join(nodePortChain().remove(ctx, "iptables"), nodePortChain().remove(ctx, "ip6tables"))
 	default:

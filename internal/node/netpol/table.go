@@ -103,11 +103,5 @@ func (t *table) keep(ctx context.Context) {
 
 // Disable removes the rules of an earlier run.
 func Disable(ctx context.Context) error {
-	errs := []error{os.RemoveAll(savedPolicies), os.RemoveAll(savedSenders)}
-	for _, name := range []string{policyTable, senderTable} {
-		if nftwatch.Exists(ctx, name) {
-			errs = append(errs, nftwatch.Remove(ctx, name))
-		}
-	}
-	return errors.Join(errs...)
+	return errors.Join(os.RemoveAll(savedPolicies), os.RemoveAll(savedSenders), nftwatch.Remove(ctx, policyTable), nftwatch.Remove(ctx, senderTable))
 }

@@ -51,8 +51,13 @@ func Exists(ctx context.Context, name string) bool {
 	return exec.CommandContext(ctx, "nft", "--terse", "list table "+name).Run() == nil
 }
 
-// Remove deletes the named table, if there is one.
-func Remove(ctx context.Context, name string) error { return replace(ctx, name, "") }
+// Remove deletes the named table, if there is one. It also succeeds on a host without nft.
+func Remove(ctx context.Context, name string) error {
+	if !Exists(ctx, name) {
+		return nil
+	}
+	return replace(ctx, name, "")
+}
 
 func replace(ctx context.Context, name, body string) error {
 	script := fmt.Sprintf("add table %[1]s\ndelete table %[1]s\n", name)

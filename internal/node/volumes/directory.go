@@ -10,6 +10,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/retry"
 	"knarr/internal/volume"
 )
@@ -48,15 +49,7 @@ func create(root, pv, name string) (string, error) {
 			return "", err
 		}
 	}
-	return path, errors.Join(os.Chmod(path, 0o777), flush(path), flush(parent), flush(filepath.Dir(parent)))
-}
-
-func flush(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return path, errors.Join(os.Chmod(path, 0o777), atomicfile.SyncDir(path), atomicfile.SyncDir(parent), atomicfile.SyncDir(filepath.Dir(parent)))
 }
 
 // remove follows no link below the root, and deletes nothing while a file
@@ -93,7 +86,7 @@ func remove(root, pv, path string) error {
 	}
 	defer inside.Close()
 	for _, place := range places {
-		if err := errors.Join(inside.RemoveAll(place), flush(filepath.Dir(filepath.Join(resolved, place)))); err != nil {
+		if err := errors.Join(inside.RemoveAll(place), atomicfile.SyncDir(filepath.Dir(filepath.Join(resolved, place)))); err != nil {
 			return err
 		}
 	}

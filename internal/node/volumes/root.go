@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/volume"
 	"knarr/pkg/daemons/config"
 )
@@ -102,7 +103,7 @@ func closeDir(dir string) error {
 	if info, statErr := os.Stat(dir); statErr != nil || !isClosed(info) {
 		return errors.Join(fmt.Errorf("%s cannot be closed to the host's users: use a file system that keeps modes, or mount it with umask=077", dir), err)
 	}
-	return flush(dir)
+	return atomicfile.SyncDir(dir)
 }
 
 // moveVolumes leaves a link at each old path, which a PersistentVolume names for
@@ -134,5 +135,5 @@ func link(root, name string) error {
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
-	return errors.Join(err, flush(filepath.Join(root, volume.PrivateDir)), flush(root))
+	return errors.Join(err, atomicfile.SyncDir(filepath.Join(root, volume.PrivateDir)), atomicfile.SyncDir(root))
 }
