@@ -47,6 +47,12 @@ func (l *List) Fail(topic, detail, next string) {
 	*l = append(*l, Finding{topic, Failure, detail, next})
 }
 
+// Sort puts failures first and warnings next, and otherwise keeps the order.
+func (l *List) Sort() {
+	order := []Level{Failure, Warning, OK}
+	slices.SortStableFunc(*l, func(a, b Finding) int { return slices.Index(order, a.Level) - slices.Index(order, b.Level) })
+}
+
 // Failed reports whether anything is wrong.
 func (l *List) Failed() bool {
 	return slices.ContainsFunc(*l, func(f Finding) bool { return f.Level == Failure })

@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,8 +16,11 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-// maxListed keeps the report to one screen.
-const maxListed = 4
+// These limits on the lines about nodes, and on those about add-ons, keep the report short.
+const (
+	maxFailures = 10
+	maxWarnings = 4
+)
 
 func (s *survey) cluster(ctx context.Context) {
 	if !s.membership() {
@@ -49,16 +53,19 @@ func (s *survey) cluster(ctx context.Context) {
 	}
 }
 
-// summarize adds a count of the good ones, and the first few of the others.
+// summarize adds a count of the good ones, and the first few failures and warnings.
 func (s *survey) summarize(topic string, total int, problems finding.List, listAll string) {
 	if good := total - len(problems); good > 0 || total == 0 {
 		s.Pass(topic, fmt.Sprintf("%d of %d Ready", good, total))
 	}
-	s.List = append(s.List, problems[:min(len(problems), maxListed)]...)
-	if rest := problems[min(len(problems), maxListed):]; rest.Failed() {
-		s.Fail(topic, fmt.Sprintf("and %d more", len(rest)), listAll)
-	} else if len(rest) > 0 {
-		s.Warn(topic, fmt.Sprintf("and %d more", len(rest)), listAll)
+	for level, limit := range map[finding.Level]int{finding.Failure: maxFailures, finding.Warning: maxWarnings} {
+		listed := slices.DeleteFunc(slices.Clone(problems), func(f finding.Finding) bool { return f.Level != level })
+		// The line that counts the rest must stand for more than one.
+		if len(listed) > limit+1 {
+			rest := fmt.Sprintf("and %d more %ss", len(listed)-limit, level)
+			listed = append(listed[:limit], finding.Finding{Topic: topic, Level: level, Detail: rest, Next: listAll})
+		}
+		s.List = append(s.List, listed...)
 	}
 }
 
@@ -103,7 +110,7 @@ func (s *survey) addons(ctx context.Context, api installed.API) {
 	var problems finding.List
 	var total int
 	for _, addon := range all.Items {
-		detail := fmt.Sprintf("%s is %s: %.300s", addon.Name, addon.Status.State, addon.Status.Message)
+		detail := fmt.Sprintf("%s is %s: %.600s", addon.Name, addon.Status.State, addon.Status.Message)
 		describe := "knarr kubectl describe addon -n kube-system " + addon.Name
 		switch addon.Status.State {
 		case k3sv1.StateSkipped, k3sv1.StateDisabled:

@@ -6,9 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/etcd"
@@ -42,6 +44,29 @@ func (s *survey) datastore(ctx context.Context) {
 	} else if store.Kind.IsExternal() {
 		s.Pass("datastore", string(store.Kind)+" answers")
 	}
+	if err == nil && store.Kind == datastore.ExternalEtcd {
+		s.etcdVersion(ctx, store)
+	}
+}
+
+func (s *survey) etcdVersion(ctx context.Context, store *datastore.Store) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	// The probe has reported on whether it answers.
+	if state, err := store.Client.Status(ctx, store.Client.Endpoints()[0]); err == nil && !reportsProgress(state.Version) {
+		s.Warn("datastore", "etcd "+state.Version+" is too old for Kubernetes: a watch that names no resource version can fail",
+			"upgrade etcd to 3.5.13 or later")
+	}
+}
+
+// reportsProgress has the versions from which the apiserver asks etcd how far a watch has come.
+func reportsProgress(text string) bool {
+	etcd, err := version.ParseSemantic(text)
+	if err != nil {
+		return true
+	}
+	return etcd.AtLeast(version.MajorMinor(3, 5).WithPatch(13)) ||
+		etcd.AtLeast(version.MajorMinor(3, 4).WithPatch(31)) && etcd.Minor() == 4
 }
 
 func (s *survey) localFiles(kind datastore.Kind, control *config.Control) {

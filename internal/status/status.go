@@ -44,6 +44,7 @@ func Take(ctx context.Context, h installed.Host) Report {
 	s.nodeDisks()
 	s.certificates()
 	s.registries()
+	s.Sort()
 	report := Report{Role: h.Role.String(), Version: version.Number(), Running: h.State.Running, Healthy: !s.Failed(), Findings: s.List}
 	if h.State.Running {
 		report.Version = h.State.Version

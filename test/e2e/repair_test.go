@@ -58,6 +58,7 @@ func TestANodeRepairsItself(t *testing.T) {
 		{"a volume that is unmounted between two runs", testUnmountedVolume},
 		{"after k3s's uninstall script", testClearedKubeletDirectory},
 		{"a pod's network device", testDeletedPodDevice},
+		{"a missing volume is named as the cause", testMissingVolumeIsNamed},
 		{"containerd on a full disk", testContainerdOnAFullDisk},
 	}...)
 }
@@ -121,6 +122,21 @@ func testDeletedPodDevice(t *testing.T, r repairing) {
 	r.host.Run("sh", "-c", "ip link delete $(ip -o link show master cni0 | cut -d' ' -f2 | cut -d@ -f1)")
 	r.process.WaitForLog("restarting the pod default/db: something deleted its network device")
 	r.awaitNewRun(t, old)
+}
+
+func testMissingVolumeIsNamed(t *testing.T, r repairing) {
+	r.host.Run("mkdir", "/opt/disk")
+	r.host.WriteManifest("needy.yaml", workloadYAML("Deployment", "needy", "", `command: [sleep, "3600"], volumeMounts: [{name: disk, mountPath: /disk}]`)+
+		"      volumes: [{name: disk, hostPath: {path: /opt/disk, type: Directory}}]\n")
+	awaitKubectl(t, r.host, "get deployment needy", "1/1")
+	// As after a reboot without the disk, a new kubelet finds the pod's last run and no volume.
+	node := childOf(t, r.host, "node").PID
+	r.host.Signal(node, syscall.SIGSTOP)
+	r.host.Run("sh", "-ec", "knarr crictl stopp $(knarr crictl pods -q --name needy); rmdir /opt/disk")
+	r.host.Signal(node, syscall.SIGKILL)
+	awaitStatus(t, r.host, "needy is Progressing", "/opt/disk is not a directory")
+	r.host.Run("mkdir", "/opt/disk")
+	awaitKubectl(t, r.host, "get deployment needy", "1/1")
 }
 
 func testContainerdOnAFullDisk(t *testing.T, r repairing) {
