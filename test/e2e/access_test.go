@@ -93,7 +93,12 @@ func deleteAndSeeCutOff(t *testing.T, server *lab.Host, name string, clients map
 	t.Helper()
 	watches := map[string]watch.Interface{}
 	for certificate, client := range clients {
-		services, err := client.CoreV1().Services("").Watch(t.Context(), metav1.ListOptions{})
+		// On an old etcd, a watch with no resource version fails by itself.
+		listed, err := client.CoreV1().Services("").List(t.Context(), metav1.ListOptions{})
+		if err != nil {
+			t.Fatalf("%s: %v", certificate, err)
+		}
+		services, err := client.CoreV1().Services("").Watch(t.Context(), metav1.ListOptions{ResourceVersion: listed.ResourceVersion})
 		if err != nil {
 			t.Fatalf("%s: %v", certificate, err)
 		}
