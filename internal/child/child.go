@@ -87,8 +87,12 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 
 	go footprint.Govern(ctx, footprint.Process{HostMemory: host.Memory(), StartsPods: name == Containerd, KeepsHistory: name == ControlPlane})
 	log := logging.New(os.Stderr, spec.Log.Debug)
-	// If the supervisor has gone, this process is about to be killed.
-	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}, ready: func() { _ = reporter.Ready() }}
+	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}}
+	p.ready = func() {
+		p.upstream.Ready()
+		// If the supervisor has gone, this process is about to be killed.
+		_ = reporter.Ready()
+	}
 	go p.pulse.run(ctx, reporter)
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
 	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))

@@ -53,6 +53,17 @@ func (h *Host) LimitMemory(mebibytes int) {
 	}
 }
 
+// LimitCPU gives the host this many hundredths of one core.
+func (h *Host) LimitCPU(percent int) {
+	h.t.Helper()
+	// The period is 100 ms, and the quota is in microseconds.
+	c, quota := h.controller("cpu"), "cpu.cfs_quota_us"
+	if c.unified() {
+		quota = "cpu.max"
+	}
+	must(h.t, "limit CPU", writeControl(c.Dir, quota, strconv.Itoa(percent*1000)))
+}
+
 // OOMKills counts the host's processes that the kernel has killed for lack of memory.
 func (h *Host) OOMKills() (kills int64) {
 	h.t.Helper()

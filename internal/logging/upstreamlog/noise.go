@@ -29,7 +29,7 @@ func routineErrors() []string {
 }
 
 // startUpErrors are expected while components wait for each other. They show
-// if they still occur after settleTime.
+// if they still occur once the process has settled.
 func startUpErrors() []string {
 	return []string{
 		"The manifest file is empty, ignoring",

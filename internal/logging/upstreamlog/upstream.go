@@ -6,22 +6,30 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"knarr/internal/logging"
 )
 
-// settleTime is how long components that start together may trip over each
-// other before their errors count as real.
-const settleTime = 45 * time.Second
+// Components that start together trip over each other for a while, and for longer on a
+// slow host. Their errors count as real after settleFactor times as long as the process
+// took to get ready, within these bounds.
+const (
+	settleFactor  = 10
+	minSettleTime = 45 * time.Second
+	maxSettleTime = 10 * time.Minute
+)
 
 // Upstream receives the log records of upstream code. Unless verbose, it
 // passes on only evictions and real errors, each at most once a minute.
 type Upstream struct {
-	log      *slog.Logger
-	process  string
-	verbose  bool
-	started  time.Time
+	log     *slog.Logger
+	process string
+	verbose bool
+	started time.Time
+	// startUp is the time.Duration that the process took to get ready, or 0 until then.
+	startUp  atomic.Int64
 	stopping <-chan struct{}
 	repeats  *logging.Repeats
 }
@@ -33,6 +41,17 @@ func New(ctx context.Context, log *slog.Logger, process string, verbose bool) *U
 		log: log, process: process, verbose: verbose,
 		started: time.Now(), stopping: ctx.Done(), repeats: logging.NewRepeats(),
 	}
+}
+
+// Ready notes that the process has got ready.
+func (u *Upstream) Ready() { u.startUp.CompareAndSwap(0, int64(time.Since(u.started))) }
+
+func (u *Upstream) settleTime() time.Duration {
+	startUp := time.Duration(u.startUp.Load())
+	if startUp == 0 {
+		return maxSettleTime
+	}
+	return min(max(settleFactor*startUp, minSettleTime), maxSettleTime)
 }
 
 func (u *Upstream) record(level slog.Level, component, message string, details []any) {
@@ -54,7 +73,7 @@ func (u *Upstream) worthShowing(message string, now time.Time) bool {
 		return false
 	default:
 	}
-	if containsAny(message, routineErrors()) || now.Sub(u.started) < settleTime && containsAny(message, startUpErrors()) {
+	if containsAny(message, routineErrors()) || now.Sub(u.started) < u.settleTime() && containsAny(message, startUpErrors()) {
 		return false
 	}
 	return u.repeats.Due(kindOf(message), now)

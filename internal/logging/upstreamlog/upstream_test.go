@@ -14,6 +14,7 @@ import (
 
 func TestWhichErrorsShow(t *testing.T) {
 	upstream := New(t.Context(), logging.New(io.Discard, false), "node", false)
+	upstream.Ready()
 	for _, step := range []struct {
 		after   time.Duration
 		message string
@@ -22,7 +23,7 @@ func TestWhichErrorsShow(t *testing.T) {
 		{0, "disk on fire", true},
 		{time.Second, "disk on fire", false},
 		{time.Second, "network: cni plugin not initialized", false},
-		{settleTime, "network: cni plugin not initialized", true},
+		{minSettleTime, "network: cni plugin not initialized", true},
 		{logging.RepeatInterval, "disk on fire", true},
 		{0, "failed to stop container 3fa9c1 after 2.5s", true},
 		{0, "failed to stop container 77be02 after 10s", false},
@@ -35,6 +36,19 @@ func TestWhichErrorsShow(t *testing.T) {
 	} {
 		if shown := upstream.worthShowing(step.message, upstream.started.Add(step.after)); shown != step.shown {
 			t.Errorf("%q after %s: shown = %v", step.message, step.after, shown)
+		}
+	}
+}
+
+func TestASlowStartHasLongerToSettle(t *testing.T) {
+	for startUp, want := range map[time.Duration]time.Duration{
+		0: maxSettleTime, time.Second: minSettleTime, 20 * time.Second: 200 * time.Second, time.Hour: maxSettleTime,
+	} {
+		upstream := New(t.Context(), logging.New(io.Discard, false), "node", false)
+		upstream.startUp.Store(int64(startUp))
+		const message = "network: cni plugin not initialized"
+		if upstream.worthShowing(message, upstream.started.Add(want-time.Second)) || !upstream.worthShowing(message, upstream.started.Add(want)) {
+			t.Errorf("after a start of %s, the error does not begin to show at %s", startUp, want)
 		}
 	}
 }
