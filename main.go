@@ -23,6 +23,7 @@ import (
 	"knarr/cmd/doctor"
 	"knarr/cmd/images"
 	"knarr/cmd/install"
+	"knarr/cmd/kubeconfig"
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
 	"knarr/cmd/secretsencrypt"
@@ -67,7 +68,7 @@ func run(arguments []string) error {
 		arguments = slices.Concat([]string{"knarr", name}, arguments[1:])
 	}
 	// These work on a running knarr's private files, which a rootless one has in its namespaces.
-	if len(arguments) > 1 && slices.Contains([]string{"status", "snapshot", "etcd-snapshot", "token", "certificate", "secrets-encrypt", "addon", "check", "crictl", "ctr"}, arguments[1]) {
+	if len(arguments) > 1 && slices.Contains([]string{"status", "snapshot", "etcd-snapshot", "token", "kubeconfig", "certificate", "secrets-encrypt", "addon", "check", "crictl", "ctr"}, arguments[1]) {
 		if err := rootless.Visit(arguments[1:]); err != nil {
 			return err
 		}
@@ -110,7 +111,7 @@ func app() *cli.App {
 	for topic, commands := range map[string][]*cli.Command{
 		"Run":     {server.Command(), agent.Command(), child.Command(), stop.PodsCommand(), stop.KillAllCommand()},
 		"Set up":  {install.Command(), upgrade.Command(), stop.UninstallCommand(), config.Command(), completion.Command(), licenses.Command()},
-		"Manage":  {status.Command(), doctor.Command(), addon.Command(), check.Command(), images.Command()},
+		"Manage":  {status.Command(), doctor.Command(), addon.Command(), check.Command(), images.Command(), kubeconfig.Command()},
 		"Protect": {snapshot.Command(), token.Command(), certificate.Command(), secretsencrypt.Command()},
 		"Tools":   bundled,
 	} {

@@ -2,80 +2,140 @@ package token
 
 import (
 	"crypto/sha256"
-	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"strconv"
+	"os"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/command"
+	"knarr/internal/installed"
 	"knarr/internal/join"
+	"knarr/internal/options"
 	"knarr/internal/shell"
+	"knarr/internal/token"
+	"knarr/pkg/daemons/config"
 )
 
-func joinLine(c *cli.Context, client kubernetes.Interface) error {
+func joinCommand() *cli.Command {
+	return &cli.Command{
+		Name: "join", Usage: "Print a line that makes a blank host an agent or a server", Action: joinLine,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "role", Value: options.Agent.String(), Usage: "The new host's `ROLE`: agent or server"},
+			&cli.DurationFlag{Name: "ttl", Value: 24 * time.Hour, Usage: "An agent's token expires after this `DURATION`; 0 means never"},
+			command.ServerFlag(), command.KubeconfigFlag(),
+		},
+	}
+}
+
+func joinLine(c *cli.Context) error {
 	if c.Duration("ttl") < 0 || c.Args().Present() {
 		return errors.New("join takes only flags, and a --ttl of 0 or more")
 	}
-	server, err := serverURL(c, client)
+	switch role := c.String("role"); role {
+	case options.Agent.String():
+		return connected(agentLine)(c)
+	case options.Server.String():
+		return serverLine(c)
+	default:
+		return fmt.Errorf("--role is agent or server, not %q", role)
+	}
+}
+
+func agentLine(c *cli.Context, client kubernetes.Interface) error {
+	api, err := command.API(c)
 	if err != nil {
 		return err
 	}
-	pin, err := publicKeyPin(c)
+	servers, err := command.FindServers(c, api)
 	if err != nil {
 		return err
 	}
 	whole, err := store(c, client, "", "knarr token join")
+	if err == nil {
+		fmt.Fprintln(c.App.Writer, installLine(servers, whole, nil))
+	}
+	return err
+}
+
+func serverLine(c *cli.Context) error {
+	if c.IsSet("ttl") {
+		return errors.New("a server joins with the cluster's own token, which does not expire: leave out --ttl")
+	}
+	if err := command.NeedRoot(c); err != nil {
+		return err
+	}
+	host, err := installed.Find("", "")
 	if err != nil {
 		return err
 	}
-	// curl's -k skips only the CA, which the host does not know yet; the pin holds.
-	fmt.Fprintf(c.App.Writer, "curl -fsSkg --noproxy '*' --pinnedpubkey %s %s | KNARR_URL=%s KNARR_TOKEN=%s INSTALL_KNARR_PIN=%[1]s sh -s -\n",
-		shell.Quote(pin), shell.Quote(server+join.InstallerPath), shell.Quote(server), shell.Quote(whole))
+	// Only this host has the token, so a kubeconfig of another cluster must not count.
+	if c.IsSet("kubeconfig") && c.String("kubeconfig") != os.Getenv("KUBECONFIG") {
+		return errors.New("a server's line is made from this host's own files: leave out --kubeconfig")
+	}
+	control, api, err := command.RunningServer(host)
+	if err != nil {
+		return err
+	}
+	if datastore.KindOf(control) == datastore.SQLite {
+		return errors.New("this cluster uses SQLite, which allows one server: " +
+			"first run `knarr install --cluster-init`, or restart knarr with that flag, which moves the cluster into etcd")
+	}
+	whole, err := token.Read(control.Runtime.TokenFile)
+	if err != nil {
+		return err
+	}
+	servers, err := command.FindServers(c, api)
+	if err != nil {
+		return err
+	}
+	variables, files := datastoreSettings(control.Datastore)
+	fmt.Fprintln(c.App.Writer, installLine(servers, whole.Encode(), variables), options.Server)
+	fmt.Fprintln(c.App.ErrWriter, "This line holds the server token, which gives full control of the cluster.")
+	if len(files) > 0 {
+		fmt.Fprintln(c.App.ErrWriter, "First copy these files to the same paths on the new host:", strings.Join(files, " "))
+	}
 	return nil
 }
 
-func serverURL(c *cli.Context, client kubernetes.Interface) (string, error) {
-	if c.IsSet("server") {
-		given, err := url.Parse(c.String("server"))
-		if err != nil || given.Scheme != "https" || given.Host == "" || given.User != nil {
-			return "", errors.New("--server must look like https://HOST:6443")
+// datastoreSettings returns the variables that lead to an external datastore, and the files that they name.
+func datastoreSettings(store config.Datastore) (variables, files []string) {
+	if store.Endpoint == "" {
+		return nil, nil
+	}
+	variables = []string{"KNARR_DATASTORE_ENDPOINT=" + shell.Quote(store.Endpoint)}
+	for _, file := range []struct{ variable, path string }{
+		{"KNARR_DATASTORE_CAFILE", store.CAFile}, {"KNARR_DATASTORE_CERTFILE", store.CertFile}, {"KNARR_DATASTORE_KEYFILE", store.KeyFile},
+	} {
+		if file.path != "" {
+			variables, files = append(variables, file.variable+"="+shell.Quote(file.path)), append(files, file.path)
 		}
-		return "https://" + given.Host, nil
 	}
-	api, err := client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(c.Context, "kubernetes", metav1.GetOptions{})
-	if err != nil {
-		return "", err
-	}
-	if len(api.Endpoints) == 0 || len(api.Ports) == 0 {
-		return "", errors.New("the server advertises no address yet: try again, or give --server")
-	}
-	return "https://" + net.JoinHostPort(api.Endpoints[0].Addresses[0], strconv.Itoa(int(*api.Ports[0].Port))), nil
+	return variables, files
 }
 
-// publicKeyPin identifies the key of the API's certificate, as curl spells it.
-func publicKeyPin(c *cli.Context) (string, error) {
-	api, err := command.API(c)
-	if err != nil {
-		return "", err
+func installLine(servers command.Servers, wholeToken string, variables []string) string {
+	address, pins := servers.URL.String(), shell.Quote(publicKeyPins(servers.Certificates))
+	variables = append([]string{
+		"KNARR_URL=" + shell.Quote(address), "KNARR_TOKEN=" + shell.Quote(wholeToken), "INSTALL_KNARR_PIN=" + pins,
+	}, variables...)
+	// curl's -k skips only the CA, which the host does not know yet; the pin holds.
+	return fmt.Sprintf("curl -fsSkg --noproxy '*' --pinnedpubkey %s %s | %s sh -s -",
+		pins, shell.Quote(address+join.InstallerPath), strings.Join(variables, " "))
+}
+
+// publicKeyPins names the keys as curl spells them. A load balancer may lead to any of the servers.
+func publicKeyPins(certificates []*x509.Certificate) string {
+	var pins []string
+	for _, certificate := range certificates {
+		sum := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+		pins = append(pins, "sha256//"+base64.StdEncoding.EncodeToString(sum[:]))
 	}
-	trust, err := rest.TLSConfigFor(api)
-	address, addressErr := url.Parse(api.Host)
-	if err := errors.Join(err, addressErr); err != nil {
-		return "", err
-	}
-	conn, err := (&tls.Dialer{Config: trust}).DialContext(c.Context, "tcp", address.Host)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	sum := sha256.Sum256(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].RawSubjectPublicKeyInfo)
-	return "sha256//" + base64.StdEncoding.EncodeToString(sum[:]), nil
+	return strings.Join(pins, ";")
 }

@@ -29,14 +29,7 @@ func Command() *cli.Command {
 					command.KubeconfigFlag(), lacking("groups"), lacking("usages"),
 				},
 			},
-			{
-				Name: "join", Usage: "Store a token and print a line that makes a blank host an agent", Action: connected(joinLine),
-				Flags: []cli.Flag{
-					&cli.DurationFlag{Name: "ttl", Value: 24 * time.Hour, Usage: "Expire after this `DURATION`; 0 means never"},
-					&cli.StringFlag{Name: "server", Usage: "`URL` at which the host reaches a server", DefaultText: "the advertised address"},
-					command.KubeconfigFlag(),
-				},
-			},
+			joinCommand(),
 			rotateCommand(),
 			{Name: "generate", Usage: "Print a random token without storing it", Action: generate},
 			{

@@ -86,6 +86,8 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	assertEqual(t, "the pod's container", containerOf(t, pod), container)
 	if database.name == "etcd" {
 		testServerStaysOut(t, a, b)
+	} else {
+		assertContains(t, a.Run("knarr", "token", "join", "--role=server"), "KNARR_DATASTORE_ENDPOINT=", "KNARR_DATASTORE_CAFILE=/etc/db/ca.pem")
 	}
 	if database.oldVault != "" {
 		b.process.Stop()

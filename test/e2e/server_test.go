@@ -42,6 +42,7 @@ func TestDefaultServer(t *testing.T) {
 		{"CoreDNS", testCoreDNS},
 		{"pods leave with the node's address", testMasquerade},
 		{"bundled tools", testTools},
+		{"a kubeconfig for another machine", testKubeconfigElsewhere},
 		{"no anonymous access", testNoAnonymousAccess},
 		{"each component has its own identity", testIdentities},
 		{"a node is confined to itself", testNodeRestriction},

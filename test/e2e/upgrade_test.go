@@ -5,6 +5,7 @@ package e2e
 import (
 	"compress/gzip"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"runtime"
@@ -119,8 +120,15 @@ func TestUpgradeOfServersThatShareEtcd(t *testing.T) {
 	serveMirror(t, network)
 	a, b := blankHost(t, network, "a"), blankHost(t, network, "b")
 	assertSucceeded(t, pipeInstaller(a, nil, "--cluster-init", "--disable=metrics-server,coredns"))
-	assertSucceeded(t, pipeInstaller(b, []string{"K3S_URL=" + a.ServerURL(), "K3S_TOKEN=" + strings.TrimSpace(a.ReadFile(tokenFile))}, "server"))
+	assertSucceeded(t, b.TryRun("sh", "-c", a.TryRun("knarr", "token", "join", "--role=server").Stdout))
 	awaitStatus(t, b, "a, b: with two")
+	lab.Eventually(t, "b's line to name b, and to pin both servers", func() error {
+		line := b.Run("knarr", "token", "join")
+		if download, _, _ := strings.Cut(line, " | "); strings.Count(download, "sha256//") != 2 || !strings.Contains(download, b.ServerURL()) {
+			return errors.New(download)
+		}
+		return nil
+	})
 
 	next, nextVersion := releases.Next(t)
 	assertSucceeded(t, upgradeTo(b, string(next)), "Saved the snapshot "+snapshotsDir+"/before-upgrade-b-", nextVersion+" is running")
