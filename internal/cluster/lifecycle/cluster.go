@@ -117,15 +117,12 @@ func (c *Cluster) enter(ctx context.Context) error {
 // found lets one of several servers that start at once win, and all take its credentials.
 func (c *Cluster) found(ctx context.Context, id string) ([]byte, error) {
 	control := c.control
-	if c.store.Kind != datastore.SQLite && isInitialized(control) {
+	if isInitialized(control) {
 		return nil, retry.Permanent(fmt.Errorf("this server has a cluster, but %s holds none. Check --datastore-endpoint; to move the cluster there, "+
 			"use knarr snapshot restore. To start an empty cluster instead, remove %s", c.store.Kind, marker(control)))
 	}
-	state := vault.State{TokenSince: time.Now().UTC().Truncate(time.Second)}
-	var err error
-	if state.Files, err = ensureCredentials(control, isInitialized(control)); err == nil {
-		state.Token, err = firstToken(control)
-	}
+	files, err := ensureCredentials(control)
+	state := vault.State{Files: files, Token: firstToken(control), TokenSince: time.Now().UTC().Truncate(time.Second)}
 	if err == nil {
 		state.Settings, _, err = options.Agreement{}.With(id, control.ClusterWide, false)
 	}

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
@@ -48,14 +47,12 @@ func sharedFiles(control *config.Control) map[string]string {
 	return paths
 }
 
-// ensureCredentials creates what the user has not supplied, unless the cluster is
-// established: a new CA would then lock out every node and user.
-func ensureCredentials(control *config.Control, established bool) (map[string][]byte, error) {
-	_, err := loadOrCreateKey(control.Runtime.ServiceKey, established)
+// ensureCredentials creates what the user has not supplied for a new cluster.
+func ensureCredentials(control *config.Control) (map[string][]byte, error) {
+	_, err := loadOrCreateKey(control.Runtime.ServiceKey)
 	for name, files := range authorities(control) {
 		if err == nil {
-			// Nothing has used etcd's while there is no vault.
-			err = ensureCA("knarr-"+name, files, established && !strings.HasPrefix(name, "etcd/"))
+			err = ensureCA("knarr-"+name, files)
 		}
 	}
 	contents := map[string][]byte{}
@@ -71,9 +68,9 @@ func ensureCredentials(control *config.Control, established bool) (map[string][]
 }
 
 // ensureCA writes the key first, so an interrupted first start can be resumed.
-func ensureCA(name string, files pki.Pair, established bool) error {
-	if !established && !atomicfile.Exists(files.Cert) {
-		key, err := loadOrCreateKey(files.Key, established)
+func ensureCA(name string, files pki.Pair) error {
+	if !atomicfile.Exists(files.Cert) {
+		key, err := loadOrCreateKey(files.Key)
 		if err != nil {
 			return err
 		}
@@ -85,8 +82,8 @@ func ensureCA(name string, files pki.Pair, established bool) error {
 	return err
 }
 
-func loadOrCreateKey(path string, established bool) (crypto.Signer, error) {
-	if established || atomicfile.Exists(path) {
+func loadOrCreateKey(path string) (crypto.Signer, error) {
+	if atomicfile.Exists(path) {
 		return pki.LoadKey(path)
 	}
 	return pki.CreateKey(path)

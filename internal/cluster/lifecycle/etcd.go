@@ -32,7 +32,7 @@ func InitEtcd(ctx context.Context, log *slog.Logger, control *config.Control) er
 	var err error
 	switch database := datastore.SQLiteFile(control); {
 	case !isInitialized(control):
-		if _, err := ensureCredentials(control, false); err != nil {
+		if _, err := ensureCredentials(control); err != nil {
 			return retry.Permanent(err)
 		}
 		err = seed(datastore.Dump{Records: func(func(datastore.Record, error) bool) {}})

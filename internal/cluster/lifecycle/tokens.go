@@ -34,14 +34,11 @@ func knownSecrets(control *config.Control) []string {
 	return slices.Compact(slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" }))
 }
 
-func firstToken(control *config.Control) (string, error) {
+func firstToken(control *config.Control) string {
 	if known := knownSecrets(control); len(known) > 0 {
-		return known[0], nil
+		return known[0]
 	}
-	if isInitialized(control) {
-		return "", fmt.Errorf("%s is missing or damaged: start once with --token and the cluster's token", control.Runtime.TokenFile)
-	}
-	return token.NewSecret(), nil
+	return token.NewSecret()
 }
 
 // unlock needs a token only on a server that does not have the key yet.
