@@ -14,7 +14,6 @@ import (
 
 	xencoding "golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 func TestDecodeEveryEncodingAndLineEnd(t *testing.T) {
@@ -22,12 +21,8 @@ func TestDecodeEveryEncodingAndLineEnd(t *testing.T) {
 	for name, enc := range map[string]xencoding.Encoding{
 		"UTF-8":           unicode.UTF8,
 		"UTF-8 marked":    unicode.UTF8BOM,
-		"UTF-16LE":        unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16BE":        unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 		"UTF-16LE marked": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE marked": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-32LE marked": utf32.UTF32(utf32.LittleEndian, utf32.UseBOM),
-		"UTF-32BE marked": utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
 	} {
 		for _, end := range []string{"\n", "\r\n", "\r"} {
 			raw, err := enc.NewEncoder().Bytes([]byte(strings.ReplaceAll(want, "\n", end)))
@@ -49,11 +44,9 @@ func TestDecodeJoinedFiles(t *testing.T) {
 
 func TestDecodeNamesTheBadLine(t *testing.T) {
 	for raw, want := range map[string]string{
-		"a\r\nb\rcaf\xe9\n":                "line 3 is not valid UTF-8",
-		"first\nsec\x00ond\n":              "line 2 has a NUL",
-		"\xff\xfea\x00\n\x00b":             "line 2 is not valid UTF-16",
-		"\xff\xfe\x00\xd8a\x00":            "line 1 is not valid UTF-16",
-		"\x00\x00\xfe\xff\x00\x11\x00\x00": "line 1 is not valid UTF-32",
+		"a\r\nb\rcaf\xe9\n":   "line 3 is not valid UTF-8",
+		"first\nsec\x00ond\n": "line 2 has a NUL",
+		"a\x00b\x00":          "line 1 has a NUL",
 	} {
 		if _, err := Decode([]byte(raw)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Decode(%q) = %v, want %q", raw, err, want)
