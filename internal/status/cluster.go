@@ -49,6 +49,7 @@ func (s *survey) cluster(ctx context.Context) {
 	s.nodes(ctx, api)
 	if s.Role == options.Server {
 		s.addons(ctx, api)
+		s.dns(ctx, api)
 		s.servers(ctx, api)
 	}
 }
