@@ -1,6 +1,7 @@
 package images
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/atomicfile"
+	"knarr/internal/ociarchive"
 	"knarr/internal/payload"
 )
 
@@ -28,7 +30,11 @@ func export(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(atomicfile.WriteFrom(path, content, 0o644), content.Close()); err != nil {
+		var exported bytes.Buffer
+		if err := errors.Join(ociarchive.Export(&exported, content), content.Close()); err != nil {
+			return err
+		}
+		if err := atomicfile.WriteFrom(path, &exported, 0o644); err != nil {
 			return err
 		}
 		fmt.Fprintln(c.App.Writer, path)

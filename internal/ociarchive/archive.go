@@ -78,9 +78,13 @@ func WriteWith(w io.Writer, compress Compressor, arch string, files []File, imag
 // layout holds the files of an OCI image layout, by path.
 type layout map[string][]byte
 
+func blobPath(sum digest.Digest) string {
+	return path.Join(oci.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded())
+}
+
 func (l layout) addBlob(mediaType string, content []byte) oci.Descriptor {
 	sum := digest.FromBytes(content)
-	l[path.Join(oci.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded())] = content
+	l[blobPath(sum)] = content
 	return oci.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
 }
 
