@@ -5,6 +5,7 @@ package resolver
 import (
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"knarr/internal/atomicfile"
@@ -49,21 +50,30 @@ func parseResolvConf(content string) resolvConf {
 	return conf
 }
 
-func (c resolvConf) usableFromPods() bool {
+func (c resolvConf) usableFromPods(node *config.Node) bool {
 	for _, server := range c.servers {
 		// Clouds put their resolver on an IPv4 link-local address, which pods reach.
 		if routable := server.IsGlobalUnicast() || server.Is4() && server.IsLinkLocalUnicast(); !routable {
 			return false
 		}
 	}
-	return len(c.servers) > 0
+	// CoreDNS passes at once over a server that it has no route to.
+	return slices.ContainsFunc(c.servers, func(server netip.Addr) bool { return podsReachFamilyOf(server, node) })
+}
+
+func podsReachFamilyOf(server netip.Addr, node *config.Node) bool {
+	return slices.ContainsFunc(node.AgentConfig.ClusterCIDRs, func(pods netip.Prefix) bool {
+		// No answer finds its way back to a private IPv6 range that is not masqueraded.
+		hidden := pods.Addr().Is6() && pods.Addr().IsPrivate() && !node.NoFlannel && !node.Flannel.IPv6Masquerade
+		return pods.Addr().Is4() == server.Unmap().Is4() && !hidden
+	})
 }
 
 // Choose returns the resolver file for pods. Where the host's servers are out
 // of a pod's reach, the file names a relay, which the caller must Serve.
 func Choose(node *config.Node) (path string, relay netip.Addr, err error) {
 	for _, path := range []string{hostFile, resolvedFile} {
-		if readResolvConf(path).usableFromPods() {
+		if readResolvConf(path).usableFromPods(node) {
 			return path, netip.Addr{}, nil
 		}
 	}
