@@ -14,6 +14,7 @@ prepare_services() {
 	unpack_with_libraries "$KNARR_TEST_SERVICES/mariadb" mariadb-server mariadb-server-core mariadb-client-core
 	unpack_with_libraries "$KNARR_TEST_SERVICES/etcd" etcd-server etcd-client
 	unpack_with_libraries "$KNARR_TEST_SERVICES/containerd" containerd runc
+	unpack_packages "$KNARR_TEST_SERVICES/prometheus" prometheus
 	# Debian has no small S3 server.
 	[[ -d $KNARR_TEST_SERVICES/s3/usr/bin ]] || GOBIN=$KNARR_TEST_SERVICES/s3/usr/bin quick_go install github.com/versity/versitygw/cmd/versitygw@v1.8.0
 }

@@ -125,6 +125,9 @@ func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error 
 	if err != nil {
 		return err
 	}
+	if err := kubelet.ObserveRuntime(daemonargs.RuntimeSocket(&p.Node.AgentConfig)); err != nil {
+		return err
+	}
 	// The kubelet exits if its runtime is away, as it is while being restarted.
 	err = retry.Until(components.ctx, p.log, "the container runtime", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
 	if err == nil {

@@ -86,6 +86,7 @@ func TestExternalContainerd(t *testing.T) {
 	client := host.RunPod("client")
 	awaitPage(t, client, "http://web", "web-")
 	assertContains(t, host.Run("knarr", "crictl", "pods"), "client", "coredns")
+	awaitKubectl(t, host, "get --raw /api/v1/nodes/server/proxy/metrics/cadvisor", `container="toolbox"`, `image="`+lab.ToolboxImage)
 	assertEqual(t, "the image service was asked", imageCalls.Load() > 0, true)
 	assertEqual(t, "embedded containerds", len(host.FindProcesses("knarr child containerd")), 0)
 

@@ -3,6 +3,7 @@ package daemonargs
 import (
 	"cmp"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,6 +26,12 @@ func staticPodDir(node *config.Node) string { return filepath.Join(node.AgentDir
 func KubeletRoot(agent *config.Agent) string {
 	given, _ := args.Take(agent.ExtraKubeletArgs, "root-dir")
 	return filepath.Clean(cmp.Or(given, agent.RootDir))
+}
+
+// RuntimeSocket is the path at which the kubelet finds its container runtime.
+func RuntimeSocket(agent *config.Agent) string {
+	given := args.Value(agent.ExtraKubeletArgs, "container-runtime-endpoint")
+	return cmp.Or(strings.TrimPrefix(given, "unix://"), agent.RuntimeSocket)
 }
 
 // Kubelet returns the kubelet's arguments. Whatever a configuration file can
@@ -119,5 +126,8 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 
 // ProtectsKernel reports whether the kubelet must leave the host's sysctls alone.
 func ProtectsKernel(agent *config.Agent) bool {
+	if given, err := strconv.ParseBool(args.Value(agent.ExtraKubeletArgs, "protect-kernel-defaults")); err == nil {
+		return given
+	}
 	return agent.ProtectKernelDefaults || agent.Profile == config.ProfileCIS
 }

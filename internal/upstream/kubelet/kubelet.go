@@ -3,6 +3,7 @@ package kubelet
 
 import (
 	"context"
+	"flag"
 
 	"github.com/go-logr/logr"
 	logsapi "k8s.io/component-base/logs/api/v1"
@@ -18,6 +19,10 @@ type currentLogger struct{ logger logr.Logger }
 func (c currentLogger) Create(logsapi.LoggingConfiguration, logsapi.LoggingOptions) (logr.Logger, logsapi.RuntimeControl) {
 	return c.logger, logsapi.RuntimeControl{}
 }
+
+// ObserveRuntime names the socket at which cAdvisor asks containerd for each container's name, image
+// and network. Call it before the kubelet runs, which has no setting for this.
+func ObserveRuntime(socket string) error { return flag.Set("containerd", socket) }
 
 // New returns the function that runs the kubelet until SIGTERM. Call it before
 // any other daemon parses flags, which closes the list of logging formats.
