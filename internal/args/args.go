@@ -29,7 +29,8 @@ func parse(text string) argument {
 	if !hasValue {
 		value = "true"
 	}
-	name = strings.TrimLeft(strings.TrimSpace(name), "-")
+	// Kubernetes takes both spellings as one flag.
+	name = strings.ReplaceAll(strings.TrimLeft(strings.TrimSpace(name), "-"), "_", "-")
 	if bare, found := strings.CutSuffix(name, "+"); found {
 		return argument{bare, value, appendValue}
 	}
@@ -90,6 +91,32 @@ func Take(extra []string, name string) (value string, rest []string) {
 		}
 	}
 	return value, rest
+}
+
+// Value returns the last value that extra gives a flag, or nothing.
+func Value(extra []string, name string) string {
+	value, _ := Take(extra, name)
+	return value
+}
+
+// Entries returns all that extra gives a flag which takes a list.
+func Entries(extra []string, name string) (entries []string) {
+	for _, text := range extra {
+		if arg := parse(text); arg.name == name && arg.value != "" {
+			entries = append(entries, strings.Split(arg.value, ",")...)
+		}
+	}
+	return entries
+}
+
+// Displace removes the defaults that start with one of the prefixes, if extra gives the flag a value.
+func (d Defaults) Displace(extra []string, flag string, prefixes ...string) {
+	if Value(extra, flag) == "" {
+		return
+	}
+	for _, prefix := range prefixes {
+		maps.DeleteFunc(d, func(name, _ string) bool { return strings.HasPrefix(name, prefix) })
+	}
 }
 
 // Strings renders each value with its String method.

@@ -18,6 +18,7 @@ func TestMerge(t *testing.T) {
 		"b-=1":       "--b=1 --b=0",
 		"b=1 b-=2":   "--b=2 --b=1",
 		"b=":         "--b=",
+		"c_d=e_f":    "--b=0 --c-d=e_f",
 		"c a+=x=1,y": "--a=x=1,y --b=0 --c=true",
 	} {
 		if got := strings.Join(Merge(Defaults{"b": "0"}, strings.Fields(extra)), " "); got != want {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	etcdflags "go.etcd.io/etcd/pkg/v3/flags"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
@@ -80,7 +81,7 @@ func (m Member) config() (*embed.Config, error) {
 
 	// Without progress reports, the apiserver cannot answer from its cache.
 	err := flags.Parse(args.Merge(args.Defaults{"watch-progress-notify-interval": (5 * time.Second).String()}, m.Control.ExtraEtcdArgs))
-	ours := regexp.MustCompile(`urls$|file$|-tls$|-dir$|cert-auth$|^(name|force-new-cluster|max-learners|cipher-suites|cors|host-whitelist|enable-grpc-gateway|v2-deprecation)$|^(initial-cluster|log|discovery)`)
+	ours := regexp.MustCompile(`(client|http|peer)-urls$|file$|-tls$|-dir$|cert-auth$|^(name|force-new-cluster|max-learners|cors|host-whitelist|enable-grpc-gateway|v2-deprecation)$|^(initial-cluster|log|discovery)`)
 	flags.Visit(func(given *flag.Flag) {
 		if cfg.FlagsExplicitlySet[given.Name] = true; ours.MatchString(given.Name) {
 			err = fmt.Errorf("--%s cannot be set, because knarr sets it", given.Name)
@@ -103,6 +104,11 @@ func (m Member) config() (*embed.Config, error) {
 	cfg.PeerTLSInfo, cfg.InitialCluster = peerTLS(m.Control), m.Name+"="+m.peerURL()
 	if m.Control.EtcdExposeMetrics {
 		cfg.ListenMetricsUrls = []url.URL{m.at("http", metricsPort)}
+	}
+	// Unlike the other flags, these two are not bound to fields.
+	cfg.CipherSuites = etcdflags.StringsFromFlag(flags, "cipher-suites")
+	if cfg.FlagsExplicitlySet["listen-metrics-urls"] {
+		cfg.ListenMetricsUrls = etcdflags.UniqueURLsFromFlag(flags, "listen-metrics-urls")
 	}
 	return cfg, nil
 }

@@ -12,7 +12,6 @@ import (
 	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/hardening"
-	"knarr/internal/controlplane/servers"
 	"knarr/pkg/daemons/config"
 )
 
@@ -43,12 +42,11 @@ func APIServer(control *config.Control) []string {
 		// Without this, open watches hold up a shutdown for a minute.
 		"shutdown-watch-termination-grace-period": "1s",
 
-		"allow-privileged":         "true",
-		"anonymous-auth":           "false",
-		"authorization-mode":       "Node,RBAC",
-		"client-ca-file":           credentials.SignerFile(files.ClientCA),
-		"enable-admission-plugins": "NodeRestriction",
-		"profiling":                "false",
+		"allow-privileged":   "true",
+		"anonymous-auth":     "false",
+		"authorization-mode": "Node,RBAC",
+		"client-ca-file":     credentials.SignerFile(files.ClientCA),
+		"profiling":          "false",
 
 		"api-audiences":                    issuer + ",knarr,k3s",
 		"service-account-issuer":           issuer,
@@ -82,7 +80,7 @@ func APIServer(control *config.Control) []string {
 	if control.BindAddress.IsValid() {
 		defaults["bind-address"] = control.BindAddress.String()
 	}
-	return args.Merge(defaults, control.ExtraAPIArgs)
+	return mergeAPIServer(defaults, hardening.OtherArguments(control))
 }
 
 // ControllerManager returns kube-controller-manager's arguments.
@@ -107,12 +105,18 @@ func ControllerManager(control *config.Control) []string {
 		defaults["cluster-signing-"+signer+"-cert-file"] = credentials.SignerFile(ca[0])
 		defaults["cluster-signing-"+signer+"-key-file"] = ca[1]
 	}
+	defaults.Displace(control.ExtraControllerArgs, "cluster-signing-cert-file", "cluster-signing-")
+	fitElection(defaults, control.ExtraControllerArgs)
 	return args.Merge(defaults, control.ExtraControllerArgs)
 }
 
 // Scheduler returns kube-scheduler's arguments.
 func Scheduler(control *config.Control) []string {
-	return args.Merge(controllerDefaults(control, control.Runtime.KubeConfigScheduler), control.ExtraSchedulerAPIArgs)
+	defaults, extra := controllerDefaults(control, control.Runtime.KubeConfigScheduler), control.ExtraSchedulerAPIArgs
+	fitElection(defaults, extra)
+	// These flags would override the file's times.
+	defaults.Displace(extra, "config", "leader-elect-")
+	return args.Merge(defaults, extra)
 }
 
 func controllerDefaults(control *config.Control, kubeconfig string) args.Defaults {
@@ -122,16 +126,13 @@ func controllerDefaults(control *config.Control, kubeconfig string) args.Default
 		"kube-api-qps":   "200",
 		"kube-api-burst": "400",
 
-		"kubeconfig":                  kubeconfig,
-		"authentication-kubeconfig":   kubeconfig,
-		"authorization-kubeconfig":    kubeconfig,
-		"bind-address":                "127.0.0.1",
-		"tls-cert-file":               serving.Cert,
-		"tls-private-key-file":        serving.Key,
-		"leader-elect":                strconv.FormatBool(!control.NoLeaderElect),
-		"leader-elect-lease-duration": servers.LeaseDuration.String(),
-		"leader-elect-renew-deadline": servers.RenewDeadline.String(),
-		"leader-elect-retry-period":   servers.RetryPeriod.String(),
-		"profiling":                   "false",
+		"kubeconfig":                kubeconfig,
+		"authentication-kubeconfig": kubeconfig,
+		"authorization-kubeconfig":  kubeconfig,
+		"bind-address":              "127.0.0.1",
+		"tls-cert-file":             serving.Cert,
+		"tls-private-key-file":      serving.Key,
+		"leader-elect":              strconv.FormatBool(!control.NoLeaderElect),
+		"profiling":                 "false",
 	}
 }

@@ -3,6 +3,7 @@ package hardening
 
 import (
 	_ "embed"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -23,7 +24,10 @@ var (
 	podSecurity string
 )
 
-const maxFileBytes = 1 << 20
+const (
+	maxFileBytes  = 1 << 20
+	admissionFlag = "admission-control-config-file"
+)
 
 // file is the user's, or else the profile's. The apiserver reads a clean copy.
 type file struct{ flag, name, given, stock string }
@@ -31,7 +35,7 @@ type file struct{ flag, name, given, stock string }
 func files(control *config.Control) []file {
 	return slices.DeleteFunc([]file{
 		{"audit-policy-file", "audit-policy.yaml", control.AuditPolicyFile, auditPolicy},
-		{"admission-control-config-file", "pod-security.yaml", control.PodSecurityConfigFile, podSecurity},
+		{admissionFlag, "pod-security.yaml", control.PodSecurityConfigFile, podSecurity},
 	}, func(f file) bool { return f.given == "" && control.Profile != config.ProfileCIS })
 }
 
@@ -44,16 +48,57 @@ func Prepare(control *config.Control) (err error) {
 	for _, f := range files(control) {
 		content := []byte(f.stock)
 		if f.given != "" {
-			if content, err = textfile.Read(f.given, maxFileBytes); err != nil {
+			if content, err = read(f.given); err != nil {
 				return err
 			}
-			content = anchorPaths(content, f.given)
+		}
+		if own := args.Value(control.ExtraAPIArgs, admissionFlag); own != "" && f.flag == admissionFlag {
+			if content, err = addPlugins(own, content); err != nil {
+				return err
+			}
 		}
 		if err := atomicfile.Write(f.path(control), content, 0o600); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func read(path string) ([]byte, error) {
+	content, err := textfile.Read(path, maxFileBytes)
+	return anchorPaths(content, path), err
+}
+
+// addPlugins returns the admission file at path with those plugins of base that it lacks.
+// A file that only sets rate limits, for one, must not turn Pod Security off.
+func addPlugins(path string, base []byte) ([]byte, error) {
+	content, err := read(path)
+	if err != nil {
+		return nil, fmt.Errorf("--kube-apiserver-arg=%s: %w", admissionFlag, err)
+	}
+	var own, others apiserverv1.AdmissionConfiguration
+	if err := yaml.UnmarshalStrict(content, &own); err != nil {
+		return nil, fmt.Errorf("%s must be an AdmissionConfiguration: %w", path, err)
+	}
+	if err := yaml.UnmarshalStrict(base, &others); err != nil {
+		return nil, fmt.Errorf("--pod-security-admission-config-file must be an AdmissionConfiguration: %w", err)
+	}
+	for _, other := range others.Plugins {
+		named := func(plugin apiserverv1.AdmissionPluginConfiguration) bool { return plugin.Name == other.Name }
+		if !slices.ContainsFunc(own.Plugins, named) {
+			own.Plugins = append(own.Plugins, other)
+		}
+	}
+	return yaml.Marshal(own)
+}
+
+// OtherArguments returns the user's arguments for the apiserver, without an admission file that Prepare has taken in.
+func OtherArguments(control *config.Control) []string {
+	own, others := args.Take(control.ExtraAPIArgs, admissionFlag)
+	if own == "" || Arguments(control)[admissionFlag] == "" {
+		return control.ExtraAPIArgs
+	}
+	return others
 }
 
 // anchorPaths keeps an admission plugin's file found, which the apiserver would look for beside the copy.

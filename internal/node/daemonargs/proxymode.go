@@ -1,7 +1,7 @@
 package daemonargs
 
 import (
-	"strings"
+	"cmp"
 
 	"sigs.k8s.io/yaml"
 
@@ -15,25 +15,15 @@ const maxProxyConfigBytes = 1 << 20
 // UsesIPVS reports whether the user's arguments, or the configuration file that
 // they name, put kube-proxy in that mode.
 func UsesIPVS(agent *config.Agent) bool {
-	var mode, file string
-	for _, argument := range args.Merge(nil, agent.ExtraKubeProxyArgs) {
-		switch name, value, _ := strings.Cut(argument, "="); name {
-		case "--proxy-mode", "--proxy_mode":
-			// kube-proxy takes both spellings, so either may be the one that counts.
-			if mode != "ipvs" {
-				mode = value
-			}
-		case "--config":
-			file = value
-		}
-	}
+	arguments := args.Merge(nil, agent.ExtraKubeProxyArgs)
+	mode, file := args.Value(arguments, "proxy-mode"), args.Value(arguments, "config")
 	if file == "" {
 		return mode == "ipvs"
 	}
-	// The file replaces the flags. kube-proxy itself refuses one that cannot be read.
+	// The file's mode beats the flag's. A file that cannot be read is refused when kube-proxy starts.
 	var settings struct {
 		Mode string `json:"mode"`
 	}
 	text, err := textfile.Read(file, maxProxyConfigBytes)
-	return err == nil && yaml.Unmarshal(text, &settings) == nil && settings.Mode == "ipvs"
+	return err == nil && yaml.Unmarshal(text, &settings) == nil && cmp.Or(settings.Mode, mode) == "ipvs"
 }

@@ -33,9 +33,14 @@ type Server struct {
 // other daemon in it must parse its own before Run is called.
 func New(arguments []string) (*Server, error) {
 	parsed := options.NewServerRunOptions()
+	// This holds where neither a flag nor the authentication-config file has a say.
+	parsed.Authentication.Anonymous.Allow = false
 	flags := parsed.Flags()
 	parsed.Flagz = flagz.NamedFlagSetsReader{FlagSets: flags}
 	_, err := flagset.Parse(name, flags.FlagSets, arguments)
+	if err == nil {
+		err = flagset.Invalid(name, checkAuthorizers(parsed.Authorization.AuthorizationConfigurationFile))
+	}
 	return &Server{options: parsed, arguments: arguments}, err
 }
 

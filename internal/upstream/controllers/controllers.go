@@ -44,11 +44,22 @@ func NewManager(arguments []string) (run func(context.Context) error, err error)
 // NewScheduler is NewManager for the scheduler.
 func NewScheduler(arguments []string) (run func(context.Context) error, err error) {
 	options := scheduleroptions.NewOptions()
-	if _, err := flagset.Parse(SchedulerName, options.Flags.FlagSets, arguments); err != nil {
+	flags, err := flagset.Parse(SchedulerName, options.Flags.FlagSets, arguments)
+	if err != nil {
+		return nil, err
+	}
+	release, err := flagset.FillConfig(flags, map[string]string{
+		"kubeconfig":     "clientConnection.kubeconfig",
+		"kube-api-qps":   "clientConnection.qps",
+		"kube-api-burst": "clientConnection.burst",
+		"profiling":      "enableProfiling",
+	})
+	if err != nil {
 		return nil, err
 	}
 	options.InformerName, err = cache.NewInformerName(SchedulerName)
 	return func(ctx context.Context) error {
+		defer release()
 		config, instance, err := scheduler.Setup(ctx, options)
 		if err != nil {
 			return err

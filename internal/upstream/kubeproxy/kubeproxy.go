@@ -23,8 +23,26 @@ func New(arguments []string) (run func(context.Context) error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	release, err := flagset.FillConfig(flags, map[string]string{
+		"kubeconfig":                        "clientConnection.kubeconfig",
+		"cluster-cidr":                      "clusterCIDR",
+		"proxy-mode":                        "mode",
+		"healthz-bind-address":              "healthzBindAddress",
+		"metrics-bind-address":              "metricsBindAddress",
+		"nodeport-addresses":                "nodePortAddresses",
+		"iptables-localhost-nodeports":      "iptables.localhostNodePorts",
+		"conntrack-max-per-core":            "conntrack.maxPerCore",
+		"conntrack-tcp-timeout-established": "conntrack.tcpEstablishedTimeout",
+		"conntrack-tcp-timeout-close-wait":  "conntrack.tcpCloseWaitTimeout",
+	})
+	if err != nil {
+		return nil, err
+	}
 	if err := options.Complete(flags); err != nil {
 		return nil, flagset.Invalid(Name, err)
 	}
-	return options.Run, flagset.Invalid(Name, options.Validate())
+	return func(ctx context.Context) error {
+		defer release()
+		return options.Run(ctx)
+	}, flagset.Invalid(Name, options.Validate())
 }
