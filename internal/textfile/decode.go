@@ -3,14 +3,20 @@ package textfile
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
+// yamlDirective matches a %YAML line with the --- that must follow it.
+var yamlDirective = regexp.MustCompile(`(?m)^%YAML[ \t]+1\.\d+([ \t].*)?\n([ \t]*(#.*)?\n|%TAG.*\n)*---`)
+
 // Decode returns UTF-8 with LF line ends and no byte order mark. It takes UTF-8, and
 // UTF-16 with a mark, with LF, CRLF or CR line ends. An error names the line but never quotes it.
+//
+// A %YAML directive becomes a comment, because the YAML libraries refuse any version but 1.1.
 func Decode(raw []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {
@@ -28,6 +34,12 @@ func Decode(raw []byte) ([]byte, error) {
 		}
 		// Joining files leaves marks at the start of later lines too.
 		clean = append(clean, bytes.TrimLeft(line, "\uFEFF")...)
+	}
+	// The search is slow for a large file.
+	if bytes.Contains(clean, []byte("%YAML")) {
+		for _, match := range yamlDirective.FindAllIndex(clean, -1) {
+			clean[match[0]] = '#'
+		}
 	}
 	return clean, nil
 }
