@@ -30,8 +30,8 @@ func Command() *cli.Command {
 		Name: "addon", Usage: "Inspect the files of the manifests directory", HideHelpCommand: true,
 		Subcommands: []*cli.Command{
 			{Name: "list", Aliases: []string{"ls"}, Usage: "List the Addons", Flags: flags(), Action: connected(list)},
-			{Name: "check", Usage: "Check files without a cluster", ArgsUsage: "FILE...", Flags: []cli.Flag{command.OutputFlag()}, Action: check},
-			{Name: "diff", Usage: "Show what applying files, or the whole directory, would change", ArgsUsage: "[FILE...]", Flags: flags(), Action: connected(diff)},
+			{Name: "check", Usage: "Check files or directories without a cluster", ArgsUsage: "PATH...", Flags: []cli.Flag{command.OutputFlag()}, Action: check},
+			{Name: "diff", Usage: "Show what applying files, or the whole directory, would change", ArgsUsage: "[PATH...]", Flags: flags(), Action: connected(diff)},
 			{
 				Name: "wait", Usage: "Wait until Addons, or all of them, are Ready", ArgsUsage: "[NAME...]", Action: connected(wait),
 				Flags: flags(&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "Give up after this `DURATION`"}),

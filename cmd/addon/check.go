@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/command"
 )
@@ -17,18 +19,23 @@ import (
 type checkResult struct {
 	File    string   `json:"file"`
 	Objects int      `json:"objects"`
+	LeftOut string   `json:"leftOut,omitempty"`
 	Errors  []string `json:"errors"`
 }
 
 func check(c *cli.Context) error {
 	if !c.Args().Present() {
-		return errors.New("name the files to check")
+		return errors.New("name the files or directories to check")
 	}
 	var results []checkResult
 	problems := 0
 	for _, path := range c.Args().Slice() {
-		result := checkFile(source.Load(path))
-		results, problems = append(results, result), problems+len(result.Errors)
+		declared := map[live.Key]source.Position{}
+		for _, file := range filesAt(path) {
+			result := checkFile(file)
+			result.Errors = append(result.Errors, conflicts(file, declared)...)
+			results, problems = append(results, result), problems+len(result.Errors)
+		}
 	}
 	err := command.Print(c, results, func(out io.Writer) error {
 		for _, result := range results {
@@ -38,6 +45,9 @@ func check(c *cli.Context) error {
 			if len(result.Errors) == 0 {
 				fmt.Fprintf(out, "%s: ok, objects: %d\n", result.File, result.Objects)
 			}
+			if result.LeftOut != "" {
+				fmt.Fprintf(out, "%s: %s\n", result.File, result.LeftOut)
+			}
 		}
 		return nil
 	})
@@ -46,17 +56,35 @@ func check(c *cli.Context) error {
 
 // checkFile also holds the built-in kinds to their field names and types.
 func checkFile(file *source.File) checkResult {
-	result := checkResult{File: file.Path, Objects: len(file.Objects), Errors: []string{}}
+	result := checkResult{File: file.Path, Objects: len(file.Objects), LeftOut: file.LeftOut, Errors: []string{}}
 	if err := unusable(file); err != nil {
 		result.Errors = append(result.Errors, err.Error())
 	}
 	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	for _, object := range file.Objects {
-		if _, _, err := strict.Decode(object.JSON, nil, nil); err != nil && !runtime.IsNotRegisteredError(err) {
+		err := live.CheckBuiltInKind(object.Kind)
+		if err == nil {
+			_, _, err = strict.Decode(object.JSON, nil, nil)
+		}
+		if err != nil && !runtime.IsNotRegisteredError(err) {
 			result.Errors = append(result.Errors, fmt.Sprintf("%s: %s %s: %v", object.Position, object.Kind.Kind, object.Name, err))
 		}
 	}
 	return result
+}
+
+// conflicts adds a file's objects to those of its directory, and names the ones that were there.
+func conflicts(file *source.File, declared map[live.Key]source.Position) (problems []string) {
+	for _, object := range file.Objects {
+		key := live.Key{Kind: object.Kind.GroupKind(), Namespace: cmp.Or(object.Namespace, "default"), Name: object.Name}
+		if first, taken := declared[key]; taken {
+			problems = append(problems, fmt.Sprintf("%s: %s %s: %s declares it too: remove it from one of the files",
+				object.Position, object.Kind.Kind, object.Name, first))
+			continue
+		}
+		declared[key] = object.Position
+	}
+	return problems
 }
 
 func unusable(file *source.File) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -67,19 +66,17 @@ func (s session) previewRemovals(addon string, file *source.File, undeclared []k
 	return changes
 }
 
-// namedFiles takes a file from elsewhere as if it were copied into the directory.
+// namedFiles takes a file, or a directory's content, from elsewhere as if it were copied into the directory.
 func (s session) namedFiles() map[string]*source.File {
 	files := map[string]*source.File{}
 	for _, path := range s.Args().Slice() {
-		file := source.Load(path)
-		relative, inside := s.relative(file.Path)
-		if !inside {
-			relative = filepath.Base(file.Path)
-			if file.Path != filepath.Clean(path) {
-				relative = filepath.Join(filepath.Base(path), relative)
+		for _, file := range filesAt(path) {
+			name := file.Name
+			if relative, inside := s.relative(file.Path); inside {
+				name = source.Name(relative)
 			}
+			files[name] = file
 		}
-		files[source.Name(relative)] = file
 	}
 	return files
 }
@@ -110,7 +107,7 @@ func (s session) preview(addon string, object source.Object, claims live.Claims)
 		}
 	}
 	switch {
-	case live.IsNoKind(err) || live.IsNoNamespace(err):
+	case live.IsNoKind(err) && !live.IsWrongKind(err) || live.IsNoNamespace(err):
 		found.Action, found.Message = actionWait, err.Error()
 	case err != nil:
 		found.Action, found.Message = actionFail, fmt.Sprintf("%s: %v", object.Position, err)

@@ -25,6 +25,8 @@ type progress struct {
 	Ready   bool        `json:"ready"`
 	State   k3sv1.State `json:"state"`
 	Message string      `json:"message,omitempty"`
+	// unparsable says that waiting cannot help.
+	unparsable bool
 }
 
 // wait also follows this host's directory, so that a file that has only just
@@ -69,6 +71,11 @@ func wait(s session) error {
 		}
 		states, apiErr = latest, nil
 		s.showProgress(states, shown)
+		broken := pending(slices.DeleteFunc(slices.Clone(states), func(state progress) bool { return !state.unparsable }))
+		if len(broken) > 0 {
+			failed := fmt.Errorf("a file cannot be parsed:\n%s", strings.Join(broken, "\n"))
+			return errors.Join(command.Print(s.Context, states, func(io.Writer) error { return nil }), failed)
+		}
 		if len(pending(states)) == 0 {
 			return command.Print(s.Context, states, func(io.Writer) error { return nil })
 		}
@@ -114,7 +121,13 @@ func progressOf(name string, addon *k3sv1.Addon, file *source.File) progress {
 	if file != nil && !slices.ContainsFunc(status.Servers, func(held k3sv1.ServerContent) bool { return held.Checksum == file.Checksum }) {
 		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not seen the latest content"}
 	}
-	return progress{name, meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady), status.State, status.Message}
+	applied := meta.FindStatusCondition(status.Conditions, k3sv1.ConditionApplied)
+	refused := status.State == k3sv1.StateFailed && applied != nil && applied.Reason == k3sv1.ReasonParseFailed
+	return progress{
+		Name: name, Ready: meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady), State: status.State, Message: status.Message,
+		// The file here may have been mended since, or be half written.
+		unparsable: refused && (file == nil || file.Err != nil),
+	}
 }
 
 func (s session) showProgress(states []progress, shown map[string]progress) {

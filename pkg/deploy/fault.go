@@ -9,6 +9,7 @@ import (
 
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 // reason is why a file is not applied. Those that end in ManifestFailed are
@@ -17,7 +18,7 @@ type reason string
 
 const (
 	reasonRead      reason = "ReadManifestFailed"
-	reasonParse     reason = "ParseManifestFailed"
+	reasonParse     reason = k3sv1.ReasonParseFailed
 	reasonValidate  reason = "ValidateManifestFailed"
 	reasonApply     reason = "ApplyManifestFailed"
 	reasonConflict  reason = "Conflict"
@@ -60,6 +61,8 @@ func objectFault(object *source.Object, err error) *fault {
 	switch {
 	case errors.As(err, &known):
 		placed.reason, placed.message = known.reason, known.message
+	case live.IsWrongKind(err):
+		placed.reason = reasonValidate
 	case live.IsNoKind(err):
 		placed.reason = reasonWaitingForKind
 	case live.IsNoNamespace(err):

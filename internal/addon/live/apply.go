@@ -30,12 +30,26 @@ func (t Target) Preview(ctx context.Context, addon string, declared []byte, curr
 }
 
 func (t Target) send(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-	marked, err := t.mark(addon, declared)
-	if err != nil {
+	desired := &unstructured.Unstructured{}
+	if err := desired.UnmarshalJSON(declared); err != nil {
+		return nil, err
+	}
+	exported := isExport(desired)
+	dropInstanceFields(desired)
+	if err := t.dropStaleReferences(ctx, desired, current, exported); err != nil {
 		return nil, err
 	}
 	if current == nil {
-		return t.create(ctx, marked, dryRun)
+		created, err := t.create(ctx, addon, desired, dryRun)
+		if exported && t.isCore("Service") && isClusterIPRefused(err) {
+			dropClusterIP(desired)
+			return t.create(ctx, addon, desired, dryRun)
+		}
+		return created, err
+	}
+	marked, err := t.mark(addon, desired)
+	if err != nil {
+		return nil, err
 	}
 	for attempt := 1; ; attempt++ {
 		result, err := t.change(ctx, marked, current, dryRun)
@@ -52,7 +66,11 @@ func (t Target) send(ctx context.Context, addon string, declared []byte, current
 }
 
 // create is no apply, which would overwrite an object that has just appeared.
-func (t Target) create(ctx context.Context, marked *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+func (t Target) create(ctx context.Context, addon string, desired *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+	marked, err := t.mark(addon, desired)
+	if err != nil {
+		return nil, err
+	}
 	status := marked.Object["status"]
 	normalize(marked)
 	if status != nil {
@@ -81,6 +99,9 @@ func (t Target) change(ctx context.Context, marked, current *unstructured.Unstru
 	}
 	step, err := planEdit(previous, marked, current, entries)
 	if err != nil {
+		return nil, err
+	}
+	if err := t.keepAutoscaledReplicas(ctx, step); err != nil {
 		return nil, err
 	}
 	if looksTheSame && dryRun == nil {

@@ -51,19 +51,12 @@ func NewCluster(api *rest.Config) (*Cluster, error) {
 	return &Cluster{dynamic: client, metadata: names, discovery: kinds, kinds: map[schema.GroupVersionKind]metav1.APIResource{}}, err
 }
 
-// NoKindError says that the cluster does not serve a kind.
-type NoKindError struct{ Kind schema.GroupVersionKind }
-
-func (e NoKindError) Error() string {
-	return fmt.Sprintf("the cluster does not serve the kind %s in %s yet: add its CRD or chart, or correct the kind and apiVersion",
-		e.Kind.Kind, e.Kind.GroupVersion())
-}
-
 // Target is the place of one object.
 type Target struct {
 	k3sv1.ObjectReference
 	Resource schema.GroupVersionResource
 	client   dynamic.ResourceInterface
+	cluster  *Cluster
 }
 
 // Key identifies an object whatever the version of its API.
@@ -88,7 +81,7 @@ func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (
 	if !resource.Namespaced {
 		namespace = ""
 	}
-	target := Target{Resource: kind.GroupVersion().WithResource(resource.Name)}
+	target := Target{Resource: kind.GroupVersion().WithResource(resource.Name), cluster: c}
 	target.ObjectReference = k3sv1.ObjectReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name}
 	target.client = c.dynamic.Resource(target.Resource).Namespace(namespace)
 	return target, nil
@@ -124,7 +117,7 @@ func (c *Cluster) locateInAnyVersion(kind schema.GroupKind, ref k3sv1.ObjectRefe
 			}
 		}
 	}
-	return Target{}, NoKindError{kind.WithVersion("")}
+	return Target{}, NoKindError{Kind: kind.WithVersion("")}
 }
 
 // ForgetKinds makes the next look-ups ask the cluster again.
@@ -143,7 +136,7 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, er
 	}
 	served, err := c.discovery.ServerResourcesForGroupVersion(kind.GroupVersion().String())
 	if apierrors.IsNotFound(err) {
-		return resource, NoKindError{kind}
+		return resource, NoKindError{Kind: kind}
 	}
 	if err != nil {
 		return resource, fmt.Errorf("look up %s: %w", kind.GroupVersion(), err)
@@ -156,7 +149,7 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, er
 		}
 	}
 	if resource, known = c.kinds[kind]; !known {
-		return resource, NoKindError{kind}
+		return resource, NoKindError{Kind: kind, Meant: meantAmong(served.APIResources, kind)}
 	}
 	return resource, nil
 }

@@ -63,7 +63,8 @@ func servedKinds() []schema.GroupVersionKind {
 	return []schema.GroupVersionKind{
 		core.WithKind("Service"), core.WithKind("Secret"), core.WithKind("ConfigMap"), core.WithKind("PersistentVolumeClaim"),
 		appsv1.SchemeGroupVersion.WithKind("Deployment"), appsv1.SchemeGroupVersion.WithKind("StatefulSet"),
-		networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"),
+		networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), core.WithKind("Pod"), core.WithKind("Node"),
+		{Group: "autoscaling", Version: "v2", Kind: "HorizontalPodAutoscaler"},
 	}
 }
 

@@ -34,10 +34,7 @@ func decode(declared []byte) (*unstructured.Unstructured, error) {
 	if err := object.UnmarshalJSON(declared); err != nil {
 		return nil, err
 	}
-	// Files saved from `kubectl get -o yaml` describe another cluster's instance.
-	for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields", "selfLink"} {
-		unstructured.RemoveNestedField(object.Object, "metadata", field)
-	}
+	dropInstanceFields(object)
 	return object, nil
 }
 

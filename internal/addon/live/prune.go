@@ -6,6 +6,7 @@ import (
 	"github.com/rancher/wrangler/v3/pkg/apply"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -20,13 +21,16 @@ type Leftover struct {
 }
 
 // Examine looks up one of an Addon's objects. It returns nil for one that is
-// gone, belongs to another Addon, or has opted out of pruning.
+// gone, belongs to another Addon or a controller, or has opted out of pruning.
 func (c *Cluster) Examine(ctx context.Context, addon string, ref k3sv1.ObjectReference) (*Leftover, error) {
 	target, object, err := c.Find(ctx, ref)
 	if err != nil || object == nil || OwnerOf(object) != addon || object.GetDeletionTimestamp() != nil {
 		return nil, err
 	}
 	if object.GetAnnotations()[PruneAnnotation] == "false" || object.GetLabels()[apply.LabelPrune] == "false" {
+		return nil, nil
+	}
+	if source.MakerOf(object.GroupVersionKind().GroupKind(), object) != "" {
 		return nil, nil
 	}
 	return &Leftover{Object: object, target: target}, nil

@@ -38,15 +38,11 @@ const ManagedSelector = apply.LabelHash
 // mark returns the object that wrangler would create: the declared one with
 // k3s's ownership markers and a record of what was declared. wrangler is given
 // no real client, so it cannot prune or replace anything by its own rules.
-func (t Target) mark(addon string, declared []byte) (*unstructured.Unstructured, error) {
-	desired, err := decode(declared)
-	if err != nil {
-		return nil, err
-	}
+func (t Target) mark(addon string, desired *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	desired.SetNamespace(t.Namespace)
 
 	client := &recordingClient{}
-	err = apply.New(oneKind{target: t}, func(schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) { return client, nil }).
+	err := apply.New(oneKind{target: t}, func(schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) { return client, nil }).
 		WithOwnerKey(metav1.NamespaceSystem+"/"+addon, addonKind()).
 		WithDynamicLookup().
 		WithRateLimiting(math.MaxInt32).

@@ -18,6 +18,12 @@ func Scan(root string, disables []string) Listing {
 	return Listing{Files: files, Unreadable: unreadable}
 }
 
+// IsPlainDirectory reports whether a path is for Scan, not for Load.
+func IsPlainDirectory(path string) bool {
+	entries, err := list(path)
+	return err == nil && kustomizationAmong(entries) == ""
+}
+
 // Load reads one manifest or kustomization, wherever it is, with its patch. It
 // has the name that it would have at the top of the manifests directory.
 func Load(path string) *File {
@@ -44,6 +50,9 @@ func (c candidate) load() (*File, []input) {
 	}
 	var r recorder
 	file.Objects, file.Checksum, file.Err = c.build(&r)
+	if file.Err == nil {
+		file.Objects, file.LeftOut, file.Err = withoutGenerated(file.Objects)
+	}
 	file.EmptyInputs = r.emptyResources
 	var inputs []input
 	for _, reading := range r.readings {

@@ -35,6 +35,8 @@ type File struct {
 	Objects  []Object
 	// Err says, with file, document and line, why there are no Objects.
 	Err error
+	// LeftOut says which declared objects are not among Objects, if any.
+	LeftOut string
 	// Inputs are all the files that were read.
 	Inputs []string
 	// EmptyInputs are the resource files of a kustomization that have no objects.

@@ -67,6 +67,9 @@ const (
 	ConditionOrphaned = "Orphaned"
 )
 
+// ReasonParseFailed is the reason of ConditionApplied that only an edit of the file can cure.
+const ReasonParseFailed = "ParseManifestFailed"
+
 // FileError is a fault and its place. Document and Line count from 1.
 type FileError struct {
 	File     string `json:"file"`
