@@ -87,16 +87,41 @@ func stableAddress(index int, pods netip.Prefix) (netip.Addr, bool) {
 	if err != nil {
 		return netip.Addr{}, false
 	}
+	var gateway netip.Addr
+	if route, _ := DefaultRoute(Family(pods.Addr())); route != nil && route.LinkIndex == index {
+		gateway = Addr(route.Gw)
+	}
 	assigned, _ := netlink.AddrList(link, Family(pods.Addr()))
-	for _, candidate := range assigned {
+	return chooseAddress(assigned, pods, gateway)
+}
+
+// chooseAddress takes an interface's first address, unless that may be floating and another is evidently the host's own.
+func chooseAddress(assigned []netlink.Addr, pods netip.Prefix, gateway netip.Addr) (netip.Addr, bool) {
+	usable := slices.DeleteFunc(assigned, func(candidate netlink.Addr) bool {
 		addr := Addr(candidate.IP)
 		// For IPv4 the first flag marks a secondary address, such as a floating one.
 		const unstable = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_TENTATIVE
-		if addr.IsGlobalUnicast() && !pods.Contains(addr) && candidate.Flags&unstable == 0 && candidate.Scope == unix.RT_SCOPE_UNIVERSE {
-			return addr, true
-		}
+		return !addr.IsGlobalUnicast() || pods.Contains(addr) || candidate.Flags&unstable != 0 || candidate.Scope != unix.RT_SCOPE_UNIVERSE
+	})
+	if len(usable) == 0 {
+		return netip.Addr{}, false
 	}
-	return netip.Addr{}, false
+	own := slices.IndexFunc(usable, func(candidate netlink.Addr) bool {
+		// Some providers give a host a /32 of its own, and then no subnet holds the gateway.
+		routed := !gateway.IsGlobalUnicast() || Prefix(candidate.IPNet).Contains(gateway)
+		return !mayFloat(candidate) && (routed || isLeased(candidate))
+	})
+	if own < 0 || !mayFloat(usable[0]) {
+		own = 0
+	}
+	return Addr(usable[own].IP), true
+}
+
+func isLeased(assigned netlink.Addr) bool { return assigned.Flags&unix.IFA_F_PERMANENT == 0 }
+
+// mayFloat recognises what keepalived and the like add: an address with no subnet, peer or lease.
+func mayFloat(assigned netlink.Addr) bool {
+	return Prefix(assigned.IPNet).IsSingleIP() && assigned.Peer == nil && !isLeased(assigned)
 }
 
 func isContainerBridge(name string) bool {

@@ -11,6 +11,8 @@ type AddressRule struct {
 	// Given and Interface are the user's --node-ip and --flannel-iface.
 	Given     []netip.Addr
 	Interface string
+	// Original are those with which this run of knarr began. The node returns to them.
+	Original []netip.Addr
 }
 
 // Resolve returns the present addresses.
@@ -33,12 +35,13 @@ func (r AddressRule) resolveFor(pods netip.Prefix) (netip.Addr, error) {
 			return given, err
 		}
 	}
+	preferred := cmp.Or(given, r.original(pods))
 	if r.Interface != "" {
-		onInterface, err := AddressOn(r.Interface, pods, given)
+		onInterface, err := AddressOn(r.Interface, pods, preferred)
 		return cmp.Or(given, onInterface), err
 	}
-	if given.IsValid() {
-		return given, nil
+	if preferred.IsValid() {
+		return preferred, nil
 	}
 	return NodeAddress(pods)
 }

@@ -2,18 +2,35 @@ package host
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
 
+// fileSystemOf describes the one on which path is or would be.
+func fileSystemOf(path string) (disk unix.Statfs_t, err error) {
+	err = unix.Statfs(path, &disk)
+	if errors.Is(err, unix.ENOENT) && path != filepath.Dir(path) {
+		return fileSystemOf(filepath.Dir(path))
+	}
+	return disk, err
+}
+
 // DiskSpace measures, in bytes, the file system on which path is or would be.
 func DiskSpace(path string) (free, total int64, err error) {
-	var disk unix.Statfs_t
-	for err = unix.Statfs(path, &disk); errors.Is(err, unix.ENOENT) && path != filepath.Dir(path); err = unix.Statfs(path, &disk) {
-		path = filepath.Dir(path)
-	}
+	disk, err := fileSystemOf(path)
 	return int64(disk.Bavail) * disk.Bsize, int64(disk.Blocks) * disk.Bsize, err
+}
+
+// CheckCanExecute refuses a data directory from which the unpacked programs could not run.
+func CheckCanExecute(dataDir string) error {
+	programs := filepath.Join(dataDir, "data")
+	if disk, err := fileSystemOf(programs); err == nil && disk.Flags&unix.ST_NOEXEC != 0 {
+		return fmt.Errorf("%s is on a file system that is mounted noexec, and knarr runs programs from it: "+
+			"remove noexec from /etc/fstab and remount it with exec, or choose another --data-dir", programs)
+	}
+	return nil
 }
 
 // IsFull reports whether a write failed for lack of space or of quota.

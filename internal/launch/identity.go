@@ -2,42 +2,16 @@ package launch
 
 import (
 	"context"
-	"fmt"
-	"os"
+	"net/netip"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"knarr/internal/args"
 	"knarr/internal/host"
-	"knarr/internal/node/enroll"
 	"knarr/internal/node/flannel"
 	"knarr/internal/node/netpol"
 	"knarr/internal/retry"
-	"knarr/pkg/daemons/config"
+	"knarr/internal/runstate"
 )
-
-// settleName is done once: a host that is renamed while running stays its node.
-func settleName(node *config.Node) error {
-	agent := &node.AgentConfig
-	if agent.NodeName == "" {
-		hostname, err := os.Hostname()
-		if err != nil {
-			return err
-		}
-		agent.NodeName = strings.ToLower(hostname)
-	}
-	if agent.WithNodeID {
-		id, err := enroll.NodeID(node)
-		if err != nil {
-			return err
-		}
-		agent.NodeName += "-" + strings.ToLower(id)
-	}
-	if len(validation.IsDNS1123Subdomain(agent.NodeName)) > 0 {
-		return fmt.Errorf("%q is not a valid node name (letters, digits, - and . only): set --node-name", agent.NodeName)
-	}
-	return nil
-}
 
 // settleNetwork finds the node's address in each of the cluster's IP families,
 // and checks that the host can carry the pod network and enforce its policies.
@@ -50,11 +24,20 @@ func (l *launcher) settleNetwork(ctx context.Context) error {
 		l.log.Warn("the cloud controller is disabled, so --node-external-ip is not among the Node's addresses; only certificates and the pod network use it")
 	}
 	l.addressRule = host.AddressRule{PodRanges: agent.ClusterCIDRs, Given: agent.NodeIPs, Interface: l.spec.Node.FlannelIface}
+	for _, text := range strings.Fields(runstate.OriginalAddresses.Value()) {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			l.addressRule.Original = append(l.addressRule.Original, addr)
+		}
+	}
 	// At boot the network may still be coming up.
 	err := retry.Until(ctx, l.log, "this host's address", func() (err error) {
 		l.spec.Node.AgentConfig.NodeIPs, err = l.addressRule.Resolve()
 		return err
 	})
+	if err == nil && l.addressRule.Original == nil {
+		l.addressRule.Original = l.spec.Node.AgentConfig.NodeIPs
+		err = runstate.OriginalAddresses.Set(strings.Join(args.Strings(l.addressRule.Original), " "))
+	}
 	if err != nil {
 		return err
 	}

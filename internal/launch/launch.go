@@ -23,6 +23,7 @@ import (
 	"knarr/internal/payload"
 	"knarr/internal/resident"
 	"knarr/internal/runstate"
+	"knarr/internal/shell"
 	"knarr/internal/version"
 )
 
@@ -44,7 +45,7 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 	role, cfg := given.Role, given.Spec.Config
 	given.Spec.Start = time.Now()
 	if os.Geteuid() != 0 {
-		return fmt.Errorf("knarr %s needs root: run it with sudo, or with --rootless", role)
+		return fmt.Errorf("knarr %s needs root: run it with %s, or with --rootless", role, shell.SudoSelf())
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
@@ -53,6 +54,9 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 		if err := l.examineHost(); err != nil {
 			return err
 		}
+	}
+	if err := host.CheckCanExecute(cfg.Node.DataDir); err != nil {
+		return err
 	}
 	locks, err := datadir.Claim(cfg.Node.DataDir, slices.Compact([]string{role.String(), "agent"})...)
 	if err != nil {
@@ -72,7 +76,7 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 			return err
 		}
 	}
-	switch err = settleName(&l.spec.Node); {
+	switch err = settleName(l.log, &l.spec.Node); {
 	case err != nil:
 	case role == options.Server && cfg.Control.ClusterReset:
 		err = l.reset(ctx)

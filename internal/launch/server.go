@@ -21,6 +21,7 @@ import (
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/hardening"
 	"knarr/internal/join"
+	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/resident"
 	"knarr/internal/retry"
@@ -43,6 +44,12 @@ func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
 	}
 	if err := cmp.Or(l.enterCluster(ctx), ctx.Err()); err != nil {
 		return nil, err
+	}
+	// A node notes its name when it gets its certificates.
+	if control.DisableAgent {
+		if err := enroll.RememberName(node); err != nil {
+			return nil, err
+		}
 	}
 	if err := hardening.Prepare(control); err != nil {
 		return nil, err

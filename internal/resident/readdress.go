@@ -3,6 +3,7 @@ package resident
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"time"
@@ -18,21 +19,20 @@ import (
 // settleTime lets a DHCP client finish replacing an address and its routes.
 const settleTime = time.Second
 
-// awaitNewAddress returns once the host has lost one of the node's addresses
-// and has another to take. While the old one is there, the node stays on it.
-func awaitNewAddress(ctx context.Context, rule host.AddressRule, current []netip.Addr) error {
+// awaitNewAddress returns once the node should move to another address.
+func awaitNewAddress(ctx context.Context, log *slog.Logger, rule host.AddressRule, current []netip.Addr) error {
 	for ctx.Err() == nil {
-		lost := func() bool {
-			return slices.ContainsFunc(current, func(addr netip.Addr) bool {
-				_, err := host.InterfaceOf(addr)
-				return err != nil
-			})
-		}
-		awaitAddressEvents(ctx, lost)
-		if !retry.Pause(ctx, settleTime) || !lost() {
+		awaitAddressEvents(ctx, func() bool {
+			next, err := rule.Review(current)
+			return err != nil || !slices.Equal(next, current)
+		})
+		if !retry.Pause(ctx, settleTime) {
 			continue
 		}
-		if next, err := rule.Resolve(); err == nil && !slices.Equal(next, current) {
+		switch next, err := rule.Review(current); {
+		case err != nil:
+			log.Warn(err.Error())
+		case !slices.Equal(next, current):
 			return supervisor.Outdated{Reason: fmt.Sprintf("this host's address has changed from %s to %s", args.List(current), args.List(next))}
 		}
 	}

@@ -103,7 +103,7 @@ func (r *resident) replan(ctx context.Context, configured []byte) (Plan, error) 
 func (r *resident) supervise(ctx context.Context, plan Plan) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() { stop(awaitNewAddress(ctx, plan.AddressRule, plan.Addresses)) }()
+	go func() { stop(awaitNewAddress(ctx, r.log, plan.AddressRule, plan.Addresses)) }()
 	go func() { stop(awaitClockJump(ctx)) }()
 	go func() { stop(r.awaitRotation(ctx)) }()
 	var children []supervisor.Child

@@ -18,6 +18,8 @@ type Mark string
 const (
 	// NodeUID holds the UID of the first Node that this run has had.
 	NodeUID Mark = "node-uid"
+	// OriginalAddresses holds the node's addresses in this run's first plan, with spaces between them.
+	OriginalAddresses Mark = "original-addresses"
 	// NodeDeleted keeps the node out of the cluster.
 	NodeDeleted Mark = "node-deleted"
 	// ServerAnnounced says that the other servers have known of this one.

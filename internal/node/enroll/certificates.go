@@ -103,6 +103,7 @@ func saveCertificates(node *config.Node, signed join.CertificatesResponse) error
 	return errors.Join(
 		atomicfile.Write(serverCAFile(node), []byte(signed.ServerCA), 0o644),
 		atomicfile.Write(node.AgentConfig.ClientCA, []byte(signed.ClientCA), 0o644),
+		RememberName(node),
 	)
 }
 
