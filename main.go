@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -78,6 +79,9 @@ func run(arguments []string) error {
 			return tool.run(arguments[2:])
 		}
 	}
+	// Pods of any user read what the daemons make, and each secret has a mode of its own.
+	// The tools above keep the user's umask, since what they write is the user's.
+	syscall.Umask(0o022)
 	if len(arguments) > 1 && slices.Contains([]string{"server", "agent", "install", "snapshot", "etcd-snapshot", "token"}, arguments[1]) {
 		arguments = proctitle.HideFrom(2)
 	}

@@ -19,6 +19,7 @@ import (
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/home"
+	"knarr/internal/shell"
 	"knarr/pkg/daemons/config"
 )
 
@@ -51,8 +52,8 @@ func preferLocalCluster(arguments []string) error {
 		return os.Setenv(clientcmd.RecommendedConfigPathEnvVar, config.DefaultKubeConfig)
 	}
 	if _, ownErr := os.Stat(clientcmd.RecommendedHomeFile); errors.Is(err, fs.ErrPermission) && ownErr != nil {
-		fmt.Fprintf(os.Stderr, "warning: you may not read %s: use sudo, or start the server with --write-kubeconfig-group and --write-kubeconfig-mode 0640\n",
-			config.DefaultKubeConfig)
+		fmt.Fprintf(os.Stderr, "warning: you may not read %s: use %s kubectl, or start the server with --write-kubeconfig-group and --write-kubeconfig-mode 0640\n",
+			config.DefaultKubeConfig, shell.SudoSelf())
 	}
 	return nil
 }

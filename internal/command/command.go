@@ -15,6 +15,7 @@ import (
 
 	"knarr/internal/home"
 	"knarr/internal/kubeclient"
+	"knarr/internal/shell"
 	"knarr/pkg/daemons/config"
 )
 
@@ -85,7 +86,7 @@ func NeedRoot(c *cli.Context) error {
 		return fmt.Errorf("knarr %s does not work on your rootless knarr now: see systemctl --user status knarr. For the system's knarr, use sudo", c.Command.Name)
 	}
 	if os.Geteuid() != 0 {
-		return fmt.Errorf("knarr %s needs root: run it with sudo", c.Command.Name)
+		return fmt.Errorf("knarr %s needs root: run it with %s", c.Command.Name, shell.SudoSelf())
 	}
 	// su and cron leave out where nft and the service tools are.
 	return os.Setenv("PATH", os.Getenv("PATH")+":/usr/local/sbin:/usr/sbin:/sbin:/usr/local/bin:/usr/bin:/bin")

@@ -45,7 +45,7 @@ func Examine(ctx context.Context, h installed.Host) finding.List {
 	if !h.Config.Control.DisableAgent {
 		e.cgroups()
 		e.modules(ctx)
-		e.programs()
+		e.programs(ctx)
 		e.neighbours()
 		e.kernelDefaults()
 	}

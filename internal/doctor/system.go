@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/flannel"
+	"knarr/internal/node/netpol"
 	"knarr/internal/version"
 	"knarr/pkg/daemons/config"
 )
@@ -67,7 +69,8 @@ func (e *exam) modules(ctx context.Context) {
 		if module.loaded {
 			continue
 		}
-		if _, loadable := ask(ctx, "modprobe", "--dry-run", module.name); !loadable {
+		// -D loads nothing, with kmod's modprobe and with BusyBox's, which has no dry run.
+		if _, loadable := ask(ctx, "modprobe", "-D", module.name); !loadable {
 			lacking = append(lacking, module.name)
 		}
 	}
@@ -88,21 +91,17 @@ func (e *exam) kernelDefaults() {
 	}
 }
 
-func (e *exam) programs() {
-	has := func(program string) bool {
-		_, err := exec.LookPath(program)
-		return err == nil
-	}
+// programs makes the checks that a start makes.
+func (e *exam) programs(ctx context.Context) {
 	before := len(e.List)
-	switch {
-	case has("nft"):
-	case has("iptables-restore") && e.node.AgentConfig.DisableNPC:
-	case has("iptables-restore"):
-		e.Fail(ProgramsTopic, "nft is missing, so this node cannot enforce NetworkPolicy", "install the nftables package, or give the servers --disable-network-policy")
-	default:
-		e.Fail(ProgramsTopic, "nft is missing", "install the nftables package")
+	filter, err := host.ChoosePacketFilter()
+	if err == nil {
+		err = netpol.Check(ctx, &e.node.AgentConfig)
 	}
-	if !has("mount") {
+	if err != nil {
+		e.Fail(ProgramsTopic, err.Error(), "")
+	}
+	if _, err := exec.LookPath("mount"); err != nil {
 		e.Fail(ProgramsTopic, "mount is missing", "install util-linux")
 	}
 	if e.node.FlannelBackend == config.FlannelBackendIPSEC {
@@ -111,7 +110,7 @@ func (e *exam) programs() {
 		}
 	}
 	if len(e.List) == before {
-		e.Pass(ProgramsTopic, "all that knarr needs")
+		e.Pass(ProgramsTopic, "all that knarr needs; Services use "+string(filter))
 	}
 }
 
@@ -132,7 +131,7 @@ func (e *exam) clock() {
 func (e *exam) disk() {
 	const topic, least = "disk", 512 << 20
 	dir := e.node.DataDir
-	if err := datadir.CheckIsOurs(dir, "server", "agent"); err != nil {
+	if err := cmp.Or(datadir.CheckIsOurs(dir, "server", "agent"), host.CheckCanExecute(dir)); err != nil {
 		e.Fail(topic, err.Error(), "")
 		return
 	}

@@ -17,7 +17,7 @@ func TestIPTablesIsEnoughOnlyWithoutNetworkPolicy(t *testing.T) {
 	for _, disabled := range []bool{false, true} {
 		var e exam
 		e.node.AgentConfig.DisableNPC = disabled
-		e.programs()
+		e.programs(t.Context())
 		if e.Failed() == disabled {
 			t.Errorf("with --disable-network-policy=%t: %v", disabled, e.List)
 		}

@@ -18,7 +18,8 @@ import (
 func LoadModules(names ...string) {
 	for _, name := range names {
 		if !exists("/sys/module/" + name) {
-			_ = exec.Command("modprobe", "--quiet", name).Run()
+			// BusyBox's modprobe has no long flags.
+			_ = exec.Command("modprobe", "-q", name).Run()
 		}
 	}
 }

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 
 	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
-	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // PacketFilter is the kernel interface that rules are written with. The values
@@ -49,7 +47,7 @@ func Detect() (Traits, error) {
 	if _, err := exec.LookPath("mount"); err != nil {
 		return Traits{}, errors.New("the mount program is missing: install util-linux")
 	}
-	filter, err := choosePacketFilter()
+	filter, err := ChoosePacketFilter()
 	confined := userns.RunningInUserNS()
 	return Traits{
 		CgroupV1:      cgroups.Type != unix.CGROUP2_SUPER_MAGIC,
@@ -80,30 +78,6 @@ func (t Traits) Adaptations() (warnings, notes []string) {
 		notes = append(notes, "no usable nftables: using iptables")
 	}
 	return warnings, notes
-}
-
-func choosePacketFilter() (PacketFilter, error) {
-	if nftablesWorks() {
-		return NFTables, nil
-	}
-	if _, err := exec.LookPath("iptables-restore"); err == nil {
-		return IPTables, nil
-	}
-	return "", errors.New("this host has neither nft (1.0.1 or later, on Linux 5.13 or later) nor iptables: install the nftables package")
-}
-
-// nftablesWorks applies kube-proxy's minimum versions.
-func nftablesWorks() bool {
-	var system unix.Utsname
-	banner, err := exec.Command("nft", "--version").Output()
-	return err == nil && atLeast(string(banner), "1.0.1") &&
-		unix.Uname(&system) == nil && atLeast(unix.ByteSliceToString(system.Release[:]), "5.13") &&
-		exec.Command("nft", "--check", "add table ip knarr-probe").Run() == nil
-}
-
-func atLeast(text, minimum string) bool {
-	found, err := version.ParseGeneric(regexp.MustCompile(`\d+(\.\d+)+`).FindString(text))
-	return err == nil && found.AtLeast(version.MustParseGeneric(minimum))
 }
 
 func hasCapability(capability int) bool {

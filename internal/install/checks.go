@@ -34,7 +34,10 @@ func (i *installer) checkHost(ctx context.Context) error {
 	if err := installPackages(ctx, i.Out, i.Settings.FlannelBackend == config.FlannelBackendIPSEC); err != nil {
 		fmt.Fprintln(i.Out, "warning:", err)
 	}
-	return i.report(ctx, true)
+	if err := i.report(ctx, true); !i.skipStart {
+		return err
+	}
+	return nil
 }
 
 // report prints the problems, either with programs or with all else.

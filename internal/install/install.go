@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"knarr/internal/options"
 	"knarr/internal/release"
 	"knarr/internal/runstate"
+	"knarr/internal/shell"
 	"knarr/internal/upgrade"
 	"knarr/internal/version"
 )
@@ -133,9 +135,11 @@ func (i *installer) start(ctx context.Context, changed bool, undo func() error) 
 }
 
 func (i *installer) sayWhatIsNext() {
-	manager, kubectl := i.Service.Manager(), "knarr kubectl"
-	if slices.ContainsFunc(i.Files, func(path string) bool { return strings.HasSuffix(path, "/kubectl") }) {
-		kubectl = "kubectl"
+	// Paths are whole, because sudo may have a PATH of its own without their directory, as on RHEL.
+	manager, knarr := i.Service.Manager(), shell.Quote(i.Service.Binary)
+	kubectl := knarr + " kubectl"
+	if link := filepath.Join(i.toolDir, "kubectl"); slices.Contains(i.Files, link) {
+		kubectl = shell.Quote(link)
 	}
 	switch {
 	case i.skipStart && i.State.Running:
@@ -143,9 +147,11 @@ func (i *installer) sayWhatIsNext() {
 	case i.skipStart:
 		fmt.Fprintf(i.Out, "\nknarr %s is installed. To start it:\n  sudo %s\n", version.Number(), manager.StartCommand())
 	case i.Role == options.Server:
-		fmt.Fprintf(i.Out, "\nknarr %s is running. Next:\n  sudo %s get nodes\n  sudo knarr token join    # prints the line that adds a node\n", version.Number(), kubectl)
+		fmt.Fprintf(i.Out, "\nknarr %s is running. Next:\n  sudo %s get nodes\n  sudo %s token join    # prints the line that adds a node\n",
+			version.Number(), kubectl, knarr)
 	default:
-		fmt.Fprintf(i.Out, "\nknarr %s is running, and the node %s has joined. Next:\n  sudo knarr status\n", version.Number(), runstate.Read().NodeName)
+		fmt.Fprintf(i.Out, "\nknarr %s is running, and the node %s has joined. Next:\n  sudo %s status\n",
+			version.Number(), runstate.Read().NodeName, knarr)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"knarr/internal/host"
 	"knarr/internal/node/flannel"
 )
 
@@ -39,36 +40,51 @@ func has(program string) bool {
 	return err == nil
 }
 
-// installPackages adds nft, and strongSwan for ipsec, where they are missing.
+// installPackages adds what is missing of nft, of iptables where nft cannot carry Services, and of strongSwan for ipsec.
 func installPackages(ctx context.Context, out io.Writer, ipsec bool) error {
-	needsNFT, needsStrongSwan := !has("nft"), ipsec && flannel.CheckStrongSwan() != nil
 	managers := slices.DeleteFunc(packageManagers(), func(m packageManager) bool { return !has(m.install[0]) })
-	if !needsNFT && !needsStrongSwan || len(managers) == 0 {
+	if len(managers) == 0 {
 		return nil
 	}
+	manager, hadCharon := managers[0], flannel.HasCharon()
 	var packages []string
-	if needsNFT {
+	if !has("nft") {
 		packages = append(packages, "nftables")
 	}
+	needsStrongSwan := ipsec && flannel.CheckStrongSwan() != nil
 	if needsStrongSwan {
-		packages = append(packages, managers[0].strongSwan...)
+		packages = append(packages, manager.strongSwan...)
 	}
-	run := func(command ...string) ([]byte, error) {
-		cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-		cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
-		return cmd.CombinedOutput()
-	}
-	fmt.Fprintf(out, "Installing %s with %s\n", strings.Join(packages, ", "), managers[0].install[0])
-	hadCharon := flannel.HasCharon()
-	if managers[0].refresh != nil {
-		_, _ = run(managers[0].refresh...)
-	}
-	if output, err := run(append(managers[0].install, packages...)...); err != nil {
-		return fmt.Errorf("%s failed (%w):\n%s", managers[0].install[0], err, output[max(len(output)-1000, 0):])
+	if err := manager.add(ctx, out, packages...); err != nil {
+		return err
 	}
 	if needsStrongSwan && !hadCharon {
 		// Debian starts a charon of its own, which would hold the port. Others have no such unit.
-		_, _ = run("systemctl", "disable", "--now", "strongswan-starter")
+		_, _ = runUnattended(ctx, "systemctl", "disable", "--now", "strongswan-starter")
+	}
+	// Only now is it known how old this system's nft is.
+	if _, err := host.ChoosePacketFilter(); err != nil {
+		return manager.add(ctx, out, "iptables")
 	}
 	return nil
+}
+
+func (m packageManager) add(ctx context.Context, out io.Writer, packages ...string) error {
+	if len(packages) == 0 {
+		return nil
+	}
+	fmt.Fprintf(out, "Installing %s with %s\n", strings.Join(packages, ", "), m.install[0])
+	if m.refresh != nil {
+		_, _ = runUnattended(ctx, m.refresh...)
+	}
+	if output, err := runUnattended(ctx, slices.Concat(m.install, packages)...); err != nil {
+		return fmt.Errorf("%s failed (%w):\n%s", m.install[0], err, output[max(len(output)-1000, 0):])
+	}
+	return nil
+}
+
+func runUnattended(ctx context.Context, command ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
+	return cmd.CombinedOutput()
 }

@@ -27,7 +27,8 @@ pidfile="/run/$RC_SVCNAME.pid"
 respawn_delay=5
 respawn_max=0
 retry=TERM/15/KILL/5
-rc_ulimit="-n $(ulimit -H -n)"
+# Pods inherit this. Where it cannot be raised so far, as in a container, it is the most that is allowed.
+rc_ulimit="-n $(ulimit -n 1048576 2>/dev/null; ulimit -H -n)"
 # Pods outlive a stop or a restart.
 rc_cgroup_cleanup=no
 

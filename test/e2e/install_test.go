@@ -18,6 +18,11 @@ import (
 
 const awkwardToken = `a *<%n $HOME "b" 'c' \d ` + "`id`"
 
+const (
+	likeAlpine     = "ulimit -n 4096; ulimit -Sn 1024; "
+	rhelSecurePath = "/sbin:/bin:/usr/sbin:/usr/bin"
+)
+
 // installation is a server and an agent that the installer has set up.
 type installation struct {
 	network       *lab.Lab
@@ -104,13 +109,17 @@ func testFirstInstall(t *testing.T, c *installation) {
 	// With busybox, and with wget for want of curl.
 	c.server.Run("sh", "-c", "mkdir /tmp/busybox && busybox --install -s /tmp/busybox")
 	result := c.server.RunCommand(lab.Command{
-		Args: []string{"sh", "-c", `export INSTALL_K3S_SHA256="$(wget -qO- ` + mirrorURL + `/knarr-` + runtime.GOARCH + `.sha256)"; wget -qO- ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh", "--kubelet-arg", "eviction-hard=memory.available<1Mi,nodefs.available<0%", "--tls-san=*.a.test"},
+		Args: []string{"sh", "-c", likeAlpine + `umask 077; export INSTALL_K3S_SHA256="$(wget -qO- ` + mirrorURL + `/knarr-` + runtime.GOARCH + `.sha256)"; wget -qO- ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh", "--kubelet-arg", "eviction-hard=memory.available<1Mi,nodefs.available<0%", "--tls-san=*.a.test"},
 		Env: []string{
 			"PATH=/tmp/busybox", "INSTALL_K3S_ARTIFACT_URL=" + mirrorURL, "K3S_TOKEN=" + awkwardToken,
 			`INSTALL_K3S_EXEC=server --node-label 'a=b' --kube-apiserver-arg="service-account-issuer=$a b*"`, `no_proxy=$x "y"`,
 		},
 	})
-	output := assertSucceeded(t, result, "Setting up the openrc service knarr", "node server is Ready", "sudo kubectl get nodes")
+	output := assertSucceeded(t, result, "Setting up the openrc service knarr", "node server is Ready", "kubectl get nodes", "knarr token join")
+	for _, command := range regexp.MustCompile(`(?m)^  sudo (.*)`).FindAllStringSubmatch(output, -1) {
+		c.server.Run("env", "PATH="+rhelSecurePath, "sh", "-c", command[1])
+	}
+	assertEqual(t, "the directories' modes", c.server.Run("stat", "-c", "%a", "/etc/rancher", "/etc/rancher/knarr"), "755\n755")
 	c.server.Remove("/tmp/busybox")
 	assertContains(t, c.server.Run("kubectl", "get", "nodes", "--show-labels"), " Ready ", "a=b")
 	assertEqual(t, "the token", secretOf(c.server, "token"), awkwardToken)
@@ -120,6 +129,9 @@ func testFirstInstall(t *testing.T, c *installation) {
 	assertLacks(t, output+c.server.ReadFile("/var/log/knarr.log")+c.server.ReadFile("/etc/init.d/knarr"), "$HOME")
 	assertContains(t, c.server.Run("rc-update", "show"), "knarr")
 	c.pods = append(c.pods, c.server.RunPod("on-server"))
+	// A host without CAP_SYS_RESOURCE cannot raise the limit.
+	allowed := c.server.Run("sh", "-c", likeAlpine+"ulimit -n 1048576; ulimit -n")
+	assertEqual(t, "a pod's limit on open files", c.pods[0].Exec("sh", "-c", "ulimit -n"), allowed)
 }
 
 func testInstallAgain(t *testing.T, c *installation) {
@@ -157,7 +169,7 @@ func testJoinLine(t *testing.T, c *installation) {
 	assertSameLines(t, footprint(c.agent), c.blank[c.agent])
 
 	c.agent.PrepareNode(lab.DataDir)
-	assertSucceeded(t, c.agent.TryRun("sh", "-c", line), "service knarr-agent", "the node agent has joined")
+	assertSucceeded(t, c.agent.TryRun("sh", "-c", line), "service knarr-agent", "the node agent has joined", "sudo /usr/local/bin/knarr status")
 	assertEqual(t, "the binary", c.agent.Run("sha256sum", "/usr/local/bin/knarr"), c.server.Run("sha256sum", "/usr/local/bin/knarr"))
 	c.pods = append(c.pods, c.server.RunPod("on-agent", lab.OnNode("agent")))
 	awaitPage(t, c.pods[0], c.pods[1].URL("/"), "on-agent")
