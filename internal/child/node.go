@@ -58,7 +58,7 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	}
 	p.keepServices(components)
 	volumes.ProtectAll(p.log, &p.Node)
-	components.start("volumes", func(ctx context.Context) error { return volumes.Serve(ctx, p.Node.LocalStoragePath) })
+	components.start("volumes", func(ctx context.Context) error { return volumes.Serve(ctx, &p.Node) })
 	if err := p.forwardPorts(components, network.ports); err != nil {
 		return err
 	}

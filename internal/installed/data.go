@@ -15,8 +15,10 @@ import (
 // files. No uninstall removes it, even from inside a directory of knarr's.
 func Precious(cfg *options.Config) (paths []string) {
 	control := &cfg.Control
-	if root := control.DefaultLocalStoragePath; root != "" && root != StorageDir(&cfg.Node) {
-		paths = append(paths, root)
+	for _, root := range append(volume.RootsIn(cfg.Node.AgentDir()).All(), control.DefaultLocalStoragePath) {
+		if root != "" && root != StorageDir(&cfg.Node) && !slices.Contains(paths, root) {
+			paths = append(paths, root)
+		}
 	}
 	if dir := control.Snapshots.Dir; dir != filepath.Join(control.Datastore.Dir, "snapshots") {
 		paths = append(paths, dir)

@@ -8,13 +8,15 @@ const Service = "volumes"
 // MaxMessageBytes bounds the one request and the one reply of a connection.
 const MaxMessageBytes = 16 << 10
 
-// Request sets one of Create and Delete.
+// Request sets one of Create, CreateAt and Delete.
 type Request struct {
 	// Volume is the PersistentVolume's name, with which its directory's begins.
 	Volume string `json:"volume"`
 	// Create is the name of a directory to make in the storage root.
 	Create string `json:"create,omitempty"`
-	// Delete is the path of a directory in the storage root.
+	// CreateAt is the path of a directory to make in a root that a StorageClass has chosen.
+	CreateAt string `json:"createAt,omitempty"`
+	// Delete is the path of a directory that was made.
 	Delete string `json:"delete,omitempty"`
 }
 

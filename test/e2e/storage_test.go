@@ -83,12 +83,12 @@ func testDeletionIsConfined(t *testing.T, b batteries) {
 }
 
 func testRefusedClaims(t *testing.T, b batteries) {
-	b.apply(t, classManifest("eager", "volumeBindingMode: Immediate")+classManifest("custom", "parameters: {nodePath: /mnt}")+
+	b.apply(t, classManifest("eager", "volumeBindingMode: Immediate")+classManifest("custom", "parameters: {pathPattern: x}")+
 		claimManifest("eager", "ReadWriteOnce", "storageClassName: eager")+claimManifest("custom", "ReadWriteOnce", "storageClassName: custom")+
 		claimManifest("shared", "ReadWriteMany", "")+claimManifest("unused", "ReadWriteOnce", ""))
 	b.server.CreatePod("sharing", mounting("shared", "agent"))
 	b.awaitEvent(t, "eager", "ProvisioningFailed", "WaitForFirstConsumer")
-	b.awaitEvent(t, "custom", "ProvisioningFailed", "nodePath")
+	b.awaitEvent(t, "custom", "ProvisioningFailed", "pathPattern")
 	b.awaitEvent(t, "shared", "ProvisioningFailed", "use ReadWriteOnce")
 	b.awaitEvent(t, "unused", "WaitForFirstConsumer")
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,7 +41,8 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if err != nil {
 		return err
 	}
-	if err := checkSupported(claim, class); err != nil {
+	root, err := rootOf(class)
+	if err := cmp.Or(err, checkSupported(claim, class)); err != nil {
 		return err
 	}
 	node, err := p.client.CoreV1().Nodes().Get(ctx, claim.Annotations[storage.AnnSelectedNode], metav1.GetOptions{})
@@ -57,7 +57,12 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 		return err
 	}
 	directory := fmt.Sprintf("%.*s", maxFileName, name+"_"+claim.Namespace+"_"+claim.Name)
-	path, err := p.ask(node.Name, volume.Request{Volume: name, Create: directory}, createTimeout)
+	request := volume.Request{Volume: name, Create: directory}
+	if root != "" {
+		// A node that does not know nodePath refuses this, rather than using its default root.
+		request = volume.Request{Volume: name, CreateAt: filepath.Join(root, directory)}
+	}
+	path, err := p.ask(node.Name, request, createTimeout)
 	if err != nil {
 		return err
 	}
@@ -89,9 +94,6 @@ func checkSupported(claim *corev1.PersistentVolumeClaim, class *storagev1.Storag
 		return retry.Permanent(errors.New("a local volume starts empty and has no labels: remove selector and dataSource"))
 	case kind != "local" && kind != "hostpath":
 		return fmt.Errorf("the volume type %q is unknown: use local or hostPath", kind)
-	case len(class.Parameters) > 0:
-		return fmt.Errorf("the StorageClass %s has parameters (%s), and this provisioner takes none: use --default-local-storage-path",
-			class.Name, strings.Join(slices.Sorted(maps.Keys(class.Parameters)), ", "))
 	case claim.Annotations[storage.AnnSelectedNode] == "":
 		return fmt.Errorf("no node is chosen: the StorageClass %s needs volumeBindingMode WaitForFirstConsumer", class.Name)
 	}

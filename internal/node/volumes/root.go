@@ -21,7 +21,9 @@ import (
 // ProtectAll puts the volumes that a node has out of the host's users' reach.
 // The default root keeps its volumes when another is chosen.
 func ProtectAll(log *slog.Logger, node *config.Node) {
-	for _, root := range slices.Compact([]string{node.LocalStoragePath, filepath.Join(node.DataDir, "storage")}) {
+	roots := append(volume.RootsIn(node.AgentDir()).All(), node.LocalStoragePath, filepath.Join(node.DataDir, "storage"))
+	slices.Sort(roots)
+	for _, root := range slices.Compact(roots) {
 		if err := protect(root); err != nil {
 			log.Error("local volumes: " + err.Error())
 		}
@@ -46,7 +48,7 @@ func privateParent(root string) (string, error) {
 		return "", err
 	}
 	if !info.IsDir() {
-		return "", fmt.Errorf("%s is not a directory: choose another --default-local-storage-path", root)
+		return "", fmt.Errorf("%s is not a directory: choose another nodePath or --default-local-storage-path", root)
 	}
 	private := filepath.Join(root, volume.PrivateDir)
 	if _, err := os.Lstat(private); err != nil && isOurs(root, info) && (isClosed(info) || holdsOnlyVolumes(root, info)) {

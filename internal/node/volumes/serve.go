@@ -3,19 +3,30 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net"
+	"path/filepath"
 
+	"knarr/internal/atomicfile"
 	"knarr/internal/retry"
 	"knarr/internal/tunnel"
 	"knarr/internal/volume"
+	"knarr/pkg/daemons/config"
 )
 
-// Serve answers requests about the volumes in root until ctx ends.
-func Serve(ctx context.Context, root string) error {
+// store is a node's volumes, in its default root and in those that StorageClasses have chosen.
+type store struct {
+	defaultRoot string
+	roots       volume.Roots
+}
+
+// Serve answers requests about the node's volumes until ctx ends.
+func Serve(ctx context.Context, node *config.Node) error {
+	s := store{node.LocalStoragePath, volume.RootsIn(node.AgentDir())}
 	listener, err := tunnel.ListenService(volume.Service)
 	if err != nil {
 		return err
@@ -26,27 +37,50 @@ func Serve(ctx context.Context, root string) error {
 		if err != nil {
 			return err
 		}
-		go answer(conn, root)
+		go s.answer(conn)
 	}
 }
 
-func answer(conn net.Conn, root string) {
+func (s store) answer(conn net.Conn) {
 	defer conn.Close()
 	var request volume.Request
 	var reply volume.Reply
 	err := json.NewDecoder(io.LimitReader(conn, volume.MaxMessageBytes)).Decode(&request)
-	switch {
-	case err != nil:
-	case request.Create != "":
-		reply.Path, err = create(root, request.Volume, request.Create)
-	case request.Delete != "":
-		err = remove(root, request.Volume, request.Delete)
-	default:
-		err = errors.New("this node does not know the request: upgrade it")
+	if err == nil {
+		reply.Path, err = s.do(request)
 	}
 	if err != nil {
 		reply = volume.Reply{Error: err.Error(), Refused: retry.IsPermanent(err)}
 	}
 	// A server that gets no reply asks again.
 	_ = json.NewEncoder(conn).Encode(reply)
+}
+
+func (s store) do(request volume.Request) (path string, err error) {
+	pv := request.Volume
+	switch {
+	case request.Create != "":
+		return s.createIn(s.defaultRoot, pv, request.Create)
+	case filepath.IsAbs(request.CreateAt):
+		return s.createIn(filepath.Dir(request.CreateAt), pv, filepath.Base(request.CreateAt))
+	case request.Delete != "":
+		// A repeated request finds neither the directory nor its record.
+		root := s.roots.Of(pv)
+		if root == "" && !atomicfile.Exists(request.Delete) {
+			return "", nil
+		}
+		if err := remove(cmp.Or(root, s.defaultRoot), pv, request.Delete); err != nil {
+			return "", err
+		}
+		return "", s.roots.Forget(pv)
+	}
+	return "", errors.New("this node does not know the request: upgrade it")
+}
+
+func (s store) createIn(root, pv, name string) (string, error) {
+	path, err := create(root, pv, name)
+	if err != nil {
+		return "", err
+	}
+	return path, s.roots.Note(pv, root)
 }

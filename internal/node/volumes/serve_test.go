@@ -1,0 +1,38 @@
+package volumes
+
+import (
+	"os"
+	"testing"
+
+	"knarr/internal/volume"
+)
+
+func TestOutsideTheDefaultRootOnlyWhatWasMadeIsDeleted(t *testing.T) {
+	top := t.TempDir()
+	s := store{top + "/default", volume.RootsIn(top + "/agent")}
+	made, err := s.do(volume.Request{Volume: newVolume, CreateAt: top + "/ssd/" + newVolume + "_a_b"})
+	must(t, err)
+	assertPrivate(t, made)
+
+	for path, pv := range map[string]string{
+		top + "/ssd/" + oldVolume + "_a_b":       oldVolume,
+		top + "/elsewhere/" + newVolume + "_a_b": newVolume,
+		top + "/ssd/films":                       newVolume,
+		top + "/ssd":                             newVolume,
+	} {
+		must(t, os.MkdirAll(path, 0o700))
+		if _, err := s.do(volume.Request{Volume: pv, Delete: path}); err == nil {
+			t.Errorf("deleting %s was accepted", path)
+		}
+		modeOf(t, path)
+	}
+
+	// The server asks again if it has not heard the answer.
+	for range 2 {
+		_, err = s.do(volume.Request{Volume: newVolume, Delete: made})
+		must(t, err)
+	}
+	if _, err := os.Lstat(made); err == nil || len(s.roots.All()) > 0 {
+		t.Errorf("the volume is still there, or on record in %v", s.roots.All())
+	}
+}
