@@ -6,7 +6,6 @@ metadata:
   namespace: kube-system
   annotations:
     knarr.io/prune: "true"
-    knarr.io/wait-for: app.kubernetes.io/instance=traefik-kube-system
 spec:
   repo: https://traefik.github.io/charts
   chart: traefik

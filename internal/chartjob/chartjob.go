@@ -8,6 +8,9 @@ import "strings"
 // standard input and writes a Result.
 const RenderProgram = "helm-render"
 
+// ExitRefused is the exit code of a Job whose next attempt would fail in the same way.
+const ExitRefused = 65
+
 // Request is a HelmChart with all that it refers to.
 type Request struct {
 	Release, Namespace, KubeVersion string

@@ -1,5 +1,9 @@
 // Addons is the program in the built-in add-on images. It acts as the add-on
 // whose name it is run under, so that all of them share one file's pages.
+//
+// The setting below lets the CAs that a Helm Job trusts replace those of its image.
+//
+//go:debug x509usefallbackroots=1
 package main
 
 import (
@@ -31,8 +35,12 @@ func main() {
 }
 
 func exitOn(err error) {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", err)
-		os.Exit(1)
+	if err == nil {
+		return
 	}
+	fmt.Fprintln(os.Stderr, "Error:", err)
+	if helmjob.IsRefusal(err) {
+		os.Exit(chartjob.ExitRefused)
+	}
+	os.Exit(1)
 }

@@ -31,6 +31,7 @@ func builtins() []builtin {
 			{Path: "metrics-server", Link: "addons"},
 			{Path: "netprobe", Link: "addons"},
 			{Path: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
+			publicRoots(),
 		},
 		images: []ociarchive.Image{
 			{Name: "localhost/knarr/coredns:builtin", Entrypoint: []string{"/coredns"}, User: "65532:65532"},

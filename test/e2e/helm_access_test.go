@@ -39,6 +39,7 @@ func testHelmEditorGainsNothing(t *testing.T, r helmRelease) {
 		assertRefused(t, as("developer", command), guardRefusal)
 	}
 	assertRefused(t, as("tenant", `patch helmchart editor --type=merge -p {"spec":{"jobImage":"other"}}`), guardRefusal)
+	assertRefused(t, as("tenant", `patch helmchart editor --subresource=status --type=merge -p {"status":{"releaseNamespace":"other"}}`), guardRefusal)
 	// The rest of the namespace is theirs as before.
 	for _, command := range []string{"create secret generic own", "label secret own owner=helm name=own", "delete secret own"} {
 		if err := as("developer", command).Err; err != nil {

@@ -49,6 +49,7 @@ func startChartServers(t *testing.T, gateway *lab.Network) chartServers {
 		files["/v2/charts/probe/manifests/"+digest.FromBytes(manifest).String()] = manifest
 		files["/v2/charts/probe/manifests/"+version] = manifest
 	}
+	files["/schema.json"] = []byte(`{"required": ["size"]}`)
 	files["/index.yaml"] = []byte(index)
 	files["/v2/charts/probe/tags/list"] = []byte(`{"tags":["1.0.0","1.1.0","2.0.0-rc.1"]}`)
 
@@ -76,6 +77,7 @@ func startChartServers(t *testing.T, gateway *lab.Network) chartServers {
 	identity := newSelfSigned(t, time.Now(), lab.GatewayIP)
 	identity.serve(gateway, lab.GatewayIP+":8443", guarded, tls.NoClientCert)
 	identity.serve(gateway, lab.GatewayIP+":8444", open, tls.RequireAndVerifyClientCert)
+	identity.serve(gateway, lab.GatewayIP+":8445", open, tls.NoClientCert)
 	gateway.Serve(lab.GatewayIP+":8081", guarded)
 	gateway.Serve(chartRegistry, guarded)
 	return chartServers{identity}

@@ -25,6 +25,12 @@ func TestHelmCharts(t *testing.T) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, 6)
 	for _, test := range []subtest[helmRelease]{
+		{"moving", testHelmMoves},
+		{"retried", testHelmRetryLeavesNothing},
+		{"rollout", testHelmReadyMeansRolledOut},
+		{"schema", servers.testSchemaReference},
+		{"outliving", testHelmOutlivesItsCRD},
+		{"long", testHelmLongNames},
 		{"pending", testHelmPendingRecovers},
 		{"claim", testHelmWaitsForDeletions},
 		{"editor", testHelmEditorGainsNothing},
@@ -50,7 +56,8 @@ func TestHelmCharts(t *testing.T) {
 		})
 	}
 	running.Wait()
-	assertLacks(t, server.Log(), chartPassword, "error syncing")
+	assertLacks(t, server.Log(), chartPassword, "error syncing", "/claim'")
+	t.Run("tainted", func(t *testing.T) { testHelmOnTaintedNode(t, helmRelease{t, host.For(t), "tainted"}) })
 	t.Run("restart", func(t *testing.T) { testHelmRestart(t, helmRelease{t, host.For(t), "kept"}, server.For(t)) })
 }
 

@@ -44,7 +44,10 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 		return definition(object), nil
 	case HelmChart:
 		config, err := c.partner(ctx, object, "HelmChartConfig")
-		if problem := rollout.Problem(object, config); problem != "" || err != nil {
+		if err != nil {
+			return "", err
+		}
+		if problem, err := rollout.Problem(object, config); problem != "" || err != nil {
 			return problem, err
 		}
 		return c.chartWorkloads(ctx, object)
@@ -53,7 +56,7 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 		if chart == nil {
 			return "", err
 		}
-		return rollout.Problem(chart, object), nil
+		return rollout.Problem(chart, object)
 	}
 	return "", nil
 }

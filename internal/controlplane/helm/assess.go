@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
 	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
@@ -20,9 +21,12 @@ import (
 // The reasons of the Ready condition.
 const (
 	reasonDeployed    = "Deployed"
+	reasonRollingOut  = "RollingOut"
 	reasonProgressing = "Progressing"
 	reasonBlocked     = "PodBlocked"
 	reasonHelmError   = "HelmError"
+	reasonRefused     = "Refused"
+	reasonLongName    = "NameTooLong"
 	reasonGaveUp      = "RetriesExhausted"
 	reasonNoJob       = "JobNotCreated"
 	reasonUnsupported = "UnsupportedVersion"
@@ -32,8 +36,12 @@ const (
 type state struct {
 	reason, message string
 	// recheck is set if it can change without an event.
-	recheck bool
+	recheck time.Duration
 }
+
+func isDeployed(reason string) bool { return reason == reasonDeployed || reason == reasonRollingOut }
+
+func isFromHelm(reason string) bool { return reason == reasonHelmError || reason == reasonRefused }
 
 // assess interprets a handler's result. ErrSkip means that the Job is the one
 // for this chart and config and, if it is complete, that the release is
@@ -51,7 +59,7 @@ func (w *watcher) assess(c *helmv1.HelmChart, job *batchv1.Job, result error) (s
 		if !transient(result) {
 			return state{reason: reasonNoJob, message: "cannot create the Job: " + result.Error()}, nil
 		}
-		starting.recheck = true
+		starting.recheck = recheckDelay
 		return starting, nil
 	case job == nil || job.DeletionTimestamp != nil:
 		return starting, nil
@@ -68,13 +76,23 @@ func (w *watcher) assess(c *helmv1.HelmChart, job *batchv1.Job, result error) (s
 		if c.DeletionTimestamp != nil {
 			return starting, nil
 		}
-		return state{reason: reasonDeployed}, nil
+		return w.assessWorkloads(c, job)
 	case hasCondition(job, batchv1.JobFailed):
 		return gaveUp(c, job), nil
 	case retired(job):
 		return starting, w.deleteJob(job)
 	}
 	return w.assessPods(c, job, starting)
+}
+
+func (w *watcher) assessWorkloads(c *helmv1.HelmChart, job *batchv1.Job) (state, error) {
+	problem, err := w.workloadProblem(c)
+	if problem == "" || err != nil {
+		return state{reason: reasonDeployed}, err
+	}
+	// A watch reports the workload's progress, but not why its pods make none.
+	recheck := min(max(time.Since(job.CreationTimestamp.Time)/4, recheckDelay), slowestRecheck)
+	return state{reason: reasonRollingOut, message: problem, recheck: recheck}, nil
 }
 
 // transient recognises the errors by which the controller and wrangler say that
@@ -94,7 +112,7 @@ func gaveUp(c *helmv1.HelmChart, job *batchv1.Job) state {
 	switch previous := readyCondition(c); previous.Reason {
 	case reasonGaveUp:
 		message = previous.Message
-	case reasonHelmError:
+	case reasonHelmError, reasonRefused:
 		message += ": " + previous.Message
 	}
 	return state{reason: reasonGaveUp, message: message}
@@ -102,8 +120,8 @@ func gaveUp(c *helmv1.HelmChart, job *batchv1.Job) state {
 
 func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting state) (state, error) {
 	// A Job that gives up ends its pod, and how that run ends says nothing about the chart.
-	if previous := readyCondition(c); previous.Reason == reasonHelmError && hasCondition(job, batchv1.JobFailureTarget) {
-		return state{reason: reasonHelmError, message: previous.Message}, nil
+	if previous := readyCondition(c); isFromHelm(previous.Reason) && hasCondition(job, batchv1.JobFailureTarget) {
+		return state{reason: previous.Reason, message: previous.Message}, nil
 	}
 	pods, err := w.core.Pod().Cache().List(job.Namespace, labels.SelectorFromSet(labels.Set{batchv1.ControllerUidLabel: string(job.UID)}))
 	if err != nil {
@@ -116,20 +134,20 @@ func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting sta
 		}
 	}
 	if newest != nil {
-		if failure := lastFailure(newest); failure != "" {
-			return state{reason: reasonHelmError, message: failure}, nil
+		if failure := lastFailure(newest); failure.reason != "" {
+			return failure, nil
 		}
 	}
 	if newest != nil && newest.Status.Phase != corev1.PodPending {
 		return starting, nil
 	}
-	starting.recheck = true
+	starting.recheck = recheckDelay
 	if obstacle := w.obstacle(job, newest); obstacle != "" {
 		// The kubelet misses a copy, but it is the original that the user has to supply.
 		for placed, original := range originalNames(job) {
 			obstacle = strings.ReplaceAll(obstacle, strconv.Quote(placed), strconv.Quote(original))
 		}
-		return state{reason: reasonBlocked, message: "Job " + job.Name + " cannot start: " + obstacle, recheck: true}, nil
+		return state{reason: reasonBlocked, message: "Job " + job.Name + " cannot start: " + obstacle, recheck: recheckDelay}, nil
 	}
 	return starting, nil
 }

@@ -73,8 +73,9 @@ func adaptChart(version *apiextv1.CustomResourceDefinitionVersion) {
 	status := root["status"].Properties
 	status["observedGeneration"] = apiextv1.JSONSchemaProps{Type: "integer", Format: "int64", Description: "The generation that the conditions describe."}
 	status["observedConfig"] = apiextv1.JSONSchemaProps{Type: "string", Description: "The UID and generation of the HelmChartConfig that the conditions describe."}
+	status["releaseNamespace"] = apiextv1.JSONSchemaProps{Type: "string", Description: "The namespace that the release is in."}
 	conditions := status["conditions"]
-	conditions.Description = "`JobCreated`: a Job exists. `Failed`: it cannot be made or has no retries left. `Ready`: the release is up to date."
+	conditions.Description = "`JobCreated`: a Job exists. `Failed`: the chart cannot succeed as it is. `Ready`: the release has rolled out."
 	status["conditions"] = conditions
 	version.AdditionalPrinterColumns = slices.Concat(version.AdditionalPrinterColumns, []apiextv1.CustomResourceColumnDefinition{
 		{Name: "Ready", Type: "string", JSONPath: `.status.conditions[?(@.type=='Ready')].status`},

@@ -113,6 +113,11 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kuber
 	if err := w.watch(roles.ClusterRoleBinding().Informer()); err != nil {
 		return err
 	}
+	deployed, err := watchWorkloads(ctx, api, client, w.wakeChartOfWorkload)
+	if err != nil {
+		return err
+	}
+	w.workloadProblem = func(c *helmv1.HelmChart) (string, error) { return deployed.problem(ctx, releaseOf(c)) }
 	w.charts.OnChange(ctx, "knarr-upkeep", w.upkeep)
 	// Bootstrap jobs run on a server's own network, hence the port that it binds.
 	chart.Register(ctx, metav1.NamespaceAll, rollout.Controller, jobRole, strconv.Itoa(apiPort),

@@ -22,7 +22,7 @@ func controllersJobName(c metav1.Object) string {
 
 // jobName is the name of that Job in jobNamespace.
 func jobName(c *helmv1.HelmChart) string {
-	return placedName(c.Namespace, controllersJobName(c))
+	return placedJobName(c.Namespace, controllersJobName(c))
 }
 
 // job returns the cache's own copy of the chart's Job, or nil. The chart may be nil.

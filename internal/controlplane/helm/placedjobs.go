@@ -33,7 +33,7 @@ type startError struct{ error }
 
 // Patch is how the controller resumes a Job, which it creates suspended.
 func (j placedJobs) Patch(namespace, name string, kind types.PatchType, data []byte, subresources ...string) (*batchv1.Job, error) {
-	name = placedName(namespace, name)
+	name = placedJobName(namespace, name)
 	if job, absent := j.JobController.Cache().Get(jobNamespace, name); absent == nil && unstarted(job) {
 		if err := j.watcher.prepare(job); err != nil {
 			return nil, startError{err}
@@ -50,13 +50,13 @@ type placedJobCache struct {
 	generic.CacheInterface[*batchv1.Job]
 }
 
-// Get restores the names, since the controller replaces a Job that differs from its own.
+// Get restores the pod template, since the controller replaces a Job that differs from its own.
 func (c placedJobCache) Get(namespace, name string) (*batchv1.Job, error) {
-	job, err := c.CacheInterface.Get(jobNamespace, placedName(namespace, name))
+	job, err := c.CacheInterface.Get(jobNamespace, placedJobName(namespace, name))
 	if err != nil {
 		return nil, err
 	}
-	return withOriginalNames(job), nil
+	return unplaced(job), nil
 }
 
 // placedEvents makes the controller's events name the Job where it really is.
@@ -78,5 +78,5 @@ func withPlacedJob(format string, args []any) []any {
 	}
 	namespace, _ := args[at].(string)
 	name, _ := args[at+1].(string)
-	return slices.Replace(slices.Clone(args), at, at+2, any(jobNamespace), any(placedName(namespace, name)))
+	return slices.Replace(slices.Clone(args), at, at+2, any(jobNamespace), any(placedJobName(namespace, name)))
 }

@@ -49,8 +49,13 @@ func placedName(namespace, name string) string {
 	if namespace == jobNamespace {
 		return name
 	}
-	full := namespace + "." + name
-	// A Job's name becomes a label of its pods.
+	return shortened(namespace + "." + name)
+}
+
+// placedJobName shortens a name in jobNamespace too, since it becomes a label of the Job's pods.
+func placedJobName(namespace, name string) string { return shortened(placedName(namespace, name)) }
+
+func shortened(full string) string {
 	if len(full) <= validation.LabelValueMaxLength {
 		return full
 	}
@@ -77,11 +82,15 @@ func ownerOf(object metav1.Object) (owner types.NamespacedName, found bool) {
 func place(objects []runtime.Object) ([]runtime.Object, error) {
 	var placed []runtime.Object
 	for _, object := range objects {
+		rename := placedName
 		switch object := object.(type) {
 		case *rbacv1.ClusterRoleBinding:
 			// equip makes one that lasts no longer than the Job runs.
 			continue
 		case *batchv1.Job:
+			rename = placedJobName
+			pod := &object.Spec.Template.Spec
+			pod.Tolerations = slices.Concat(pod.Tolerations, serverTolerations())
 			if err := placeReferences(object); err != nil {
 				return nil, err
 			}
@@ -90,11 +99,19 @@ func place(objects []runtime.Object) ([]runtime.Object, error) {
 		if !ok || named.GetNamespace() == "" {
 			return nil, fmt.Errorf("helm-controller made an unexpected %T", object)
 		}
-		named.SetName(placedName(named.GetNamespace(), named.GetName()))
+		named.SetName(rename(named.GetNamespace(), named.GetName()))
 		named.SetNamespace(jobNamespace)
 		placed = append(placed, object)
 	}
 	return placed, nil
+}
+
+// serverTolerations let a Job run where the packaged add-ons do, since there may be no other node.
+func serverTolerations() []corev1.Toleration {
+	return []corev1.Toleration{
+		{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
+		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	}
 }
 
 // placeReferences points a Job at the moved objects, and at copies of the user's.
@@ -137,9 +154,14 @@ func originalNames(job *batchv1.Job) map[string]string {
 	return originals
 }
 
-// withOriginalNames undoes placeReferences in a copy.
-func withOriginalNames(job *batchv1.Job) *batchv1.Job {
+// unplaced is a copy of a Job, with the pod template that helm-controller gave it.
+func unplaced(job *batchv1.Job) *batchv1.Job {
 	job = job.DeepCopy()
+	pod := &job.Spec.Template.Spec
+	own := len(pod.Tolerations) - len(serverTolerations())
+	if own >= 0 && slices.Equal(pod.Tolerations[own:], serverTolerations()) {
+		pod.Tolerations = pod.Tolerations[:own]
+	}
 	originals := originalNames(job)
 	for _, reference := range references(job) {
 		if original, moved := originals[*reference.name]; moved {

@@ -2,7 +2,6 @@ package helm
 
 import (
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -75,7 +75,7 @@ func TestPlaceLeavesNothingBesideTheChart(t *testing.T) {
 			t.Errorf("the Job would use kube-system's own %s", *reference.name)
 		}
 	}
-	if got, want := withOriginalNames(job).Spec.Template.Spec, controllersJob("apps").Spec.Template.Spec; !reflect.DeepEqual(got, want) {
+	if got, want := unplaced(job).Spec.Template.Spec, controllersJob("apps").Spec.Template.Spec; !equality.Semantic.DeepEqual(got, want) {
 		t.Errorf("the controller is shown %v, want %v", got, want)
 	}
 }
@@ -92,8 +92,20 @@ func TestAPlacedJobInstallsBesideItsChart(t *testing.T) {
 
 func TestPlaceKeepsAJobInKubeSystem(t *testing.T) {
 	job := controllersJob("kube-system")
-	if _, err := place([]runtime.Object{job}); err != nil || !reflect.DeepEqual(job, controllersJob("kube-system")) {
+	if _, err := place([]runtime.Object{job}); err != nil || !equality.Semantic.DeepEqual(unplaced(job), controllersJob("kube-system")) {
 		t.Errorf("got %v and %v, want no change", job, err)
+	}
+}
+
+func TestLongJobNamesFitInKubeSystem(t *testing.T) {
+	for length := 1; length <= maxReleaseName; length++ {
+		name := installJobPrefix + strings.Repeat("a", length)
+		placed := placedJobName(jobNamespace, name)
+		fits := len(name) <= validation.LabelValueMaxLength
+		// The controller looks a Job up by its placed name too.
+		if len(validation.IsValidLabelValue(placed)) > 0 || fits != (placed == name) || placedJobName(jobNamespace, placed) != placed {
+			t.Errorf("%s becomes %s", name, placed)
+		}
 	}
 }
 

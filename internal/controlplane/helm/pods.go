@@ -11,11 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+
+	"knarr/internal/chartjob"
 )
 
 // lastFailure returns Helm's error from the pod's latest failed run, also while
 // the next one is under way.
-func lastFailure(pod *corev1.Pod) string {
+func lastFailure(pod *corev1.Pod) state {
 	for _, container := range pod.Status.ContainerStatuses {
 		ended := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
 		if pod.DeletionTimestamp != nil {
@@ -23,11 +25,15 @@ func lastFailure(pod *corev1.Pod) string {
 			ended = cmp.Or(container.LastTerminationState.Terminated, ended)
 		}
 		if ended != nil && ended.ExitCode != 0 {
-			return cmp.Or(strings.Join(strings.Fields(ended.Message), " "),
-				fmt.Sprintf("pod %s ended with code %d (%s)", pod.Name, ended.ExitCode, ended.Reason))
+			failure := state{reason: reasonHelmError, message: cmp.Or(strings.Join(strings.Fields(ended.Message), " "),
+				fmt.Sprintf("pod %s ended with code %d (%s)", pod.Name, ended.ExitCode, ended.Reason))}
+			if ended.ExitCode == chartjob.ExitRefused {
+				failure.reason = reasonRefused
+			}
+			return failure
 		}
 	}
-	return ""
+	return state{}
 }
 
 // obstacle says why a Job has no running pod, if it knows. The pod may be nil.

@@ -30,7 +30,7 @@ func TestLastFailure(t *testing.T) {
 				ObjectMeta: metav1.ObjectMeta{Name: "job", DeletionTimestamp: c.deleted},
 				Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: c.now, LastTerminationState: c.before}}},
 			}
-			if got := lastFailure(pod); got != c.want {
+			if got := lastFailure(pod).message; got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})

@@ -26,12 +26,17 @@ func (w *watcher) writeStatus(c *helmv1.HelmChart, config string, hasJob bool, s
 	type identity struct {
 		UID types.UID `json:"uid"`
 	}
+	status := rollout.Status{
+		JobName: jobName(c), Conditions: conditions(c, hasJob, s), ObservedGeneration: c.Generation, ObservedConfig: config,
+	}
+	// The Job records this too, but a release may be older than the field.
+	if isDeployed(s.reason) {
+		status.ReleaseNamespace = releaseOf(c).Namespace
+	}
 	patch, err := json.Marshal(struct {
 		Metadata identity       `json:"metadata"`
 		Status   rollout.Status `json:"status"`
-	}{identity{c.UID}, rollout.Status{
-		JobName: jobName(c), Conditions: conditions(c, hasJob, s), ObservedGeneration: c.Generation, ObservedConfig: config,
-	}})
+	}{identity{c.UID}, status})
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +55,10 @@ func (w *watcher) logChange(c *helmv1.HelmChart, s state) {
 	name := c.Namespace + "/" + c.Name
 	switch s.reason {
 	case reasonProgressing, reasonBlocked:
-	case reasonDeployed:
-		w.log.Info("HelmChart " + name + " is deployed")
+	case reasonDeployed, reasonRollingOut:
+		if !isDeployed(readyCondition(c).Reason) {
+			w.log.Info("HelmChart " + name + " is deployed")
+		}
 	default:
 		w.log.Warn(fmt.Sprintf("HelmChart %s is failing (%s): see kubectl describe helmchart -n %s %s", name, s.reason, c.Namespace, c.Name))
 	}
@@ -64,8 +71,11 @@ func conditions(c *helmv1.HelmChart, hasJob bool, s state) []rollout.Condition {
 		created.Status, created.Reason = metav1.ConditionTrue, "Job created"
 		created.Message = fmt.Sprintf("Applying HelmChart using Job %s/%s", jobNamespace, jobName(c))
 	}
-	failed := rollout.Condition{Type: string(helmv1.HelmChartFailed), Status: metav1.ConditionFalse}
-	failures := map[string]string{reasonGaveUp: "Job failed", reasonNoJob: "Job create failed", reasonUnsupported: "Unsupported version"}
+	failed := rollout.Condition{Type: rollout.Failed, Status: metav1.ConditionFalse}
+	failures := map[string]string{
+		reasonGaveUp: "Job failed", reasonNoJob: "Job create failed", reasonUnsupported: "Unsupported version",
+		reasonRefused: reasonRefused, reasonLongName: reasonLongName,
+	}
 	if reason, final := failures[s.reason]; final {
 		failed.Status, failed.Reason, failed.Message = metav1.ConditionTrue, reason, s.message
 	}

@@ -43,19 +43,20 @@ func (w *watcher) tidy(owner types.NamespacedName, c *helmv1.HelmChart) error {
 	var all error
 	for _, part := range []struct {
 		prefix string
+		place  func(namespace, name string) string
 		client deleter
 		needed bool
 	}{
 		// An install Job's next retry would put back what is being uninstalled.
-		{installJobPrefix, w.jobs, installing},
-		{valuesPrefix, w.core.Secret(), installing},
-		{contentPrefix, w.core.ConfigMap(), installing},
-		{deleteJobPrefix, w.jobs, deleting},
-		{accountPrefix, w.core.ServiceAccount(), c != nil},
+		{installJobPrefix, placedJobName, w.jobs, installing},
+		{valuesPrefix, placedName, w.core.Secret(), installing},
+		{contentPrefix, placedName, w.core.ConfigMap(), installing},
+		{deleteJobPrefix, placedJobName, w.jobs, deleting},
+		{accountPrefix, placedName, w.core.ServiceAccount(), c != nil},
 	} {
 		name := part.prefix + owner.Name
 		if !part.needed {
-			all = errors.Join(all, deleteOwned(part.client, owner, jobNamespace, placedName(owner.Namespace, name)))
+			all = errors.Join(all, deleteOwned(part.client, owner, jobNamespace, part.place(owner.Namespace, name)))
 		}
 		if owner.Namespace != jobNamespace {
 			// k3s and knarr's first release put them beside the chart.

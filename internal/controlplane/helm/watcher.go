@@ -2,6 +2,7 @@ package helm
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -25,6 +26,12 @@ import (
 // no watch reports.
 const recheckDelay = 5 * time.Second
 
+// slowestRecheck is that delay for pods that have been in trouble for long.
+const slowestRecheck = time.Minute
+
+// maxReleaseName is Helm's limit.
+const maxReleaseName = 53
+
 // removeFinalizer holds a deleted chart until its uninstall Job is complete.
 const removeFinalizer = "wrangler.cattle.io/on-helm-chart-remove"
 
@@ -39,6 +46,8 @@ type watcher struct {
 	equipment apply.Apply
 	// updateGuard brings the admission policy up to date with the cached charts.
 	updateGuard func() error
+	// workloadProblem says what keeps a chart's release from having rolled out, or is "".
+	workloadProblem func(*helmv1.HelmChart) (string, error)
 }
 
 func ignored(c *helmv1.HelmChart) bool {
@@ -56,6 +65,10 @@ func (w *watcher) onChange(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 		return orGone(w.charts.Patch(c.Namespace, c.Name, types.MergePatchType, []byte(patch)))
 	}
 	config, job := w.configVersion(c), w.job(c)
+	if len(c.Name) > maxReleaseName {
+		return orGone(w.writeStatus(c, config, job != nil, state{reason: reasonLongName, message: fmt.Sprintf(
+			"the name has %d characters, and Helm allows a release %d: use a shorter one", len(c.Name), maxReleaseName)}))
+	}
 	_, result := handle(withLiteralValues(c))
 	if config != w.configVersion(c) || job != w.job(c) {
 		// It is unknown which of the two the handler saw, and the event brings another turn.
@@ -81,7 +94,7 @@ func (w *watcher) onRemove(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 	switch ending, err := w.namespaceIsEnding(c); {
 	case err != nil:
 		return orGone(nil, err)
-	case ending:
+	case ending, len(c.Name) > maxReleaseName:
 		return w.abandon(c)
 	}
 	job := w.job(c)
@@ -99,8 +112,8 @@ func (w *watcher) report(c *helmv1.HelmChart, config string, job *batchv1.Job, r
 	if err != nil {
 		return c, err
 	}
-	if state.recheck {
-		w.charts.EnqueueAfter(c.Namespace, c.Name, recheckDelay)
+	if state.recheck > 0 {
+		w.charts.EnqueueAfter(c.Namespace, c.Name, state.recheck)
 	}
 	latest, err := orGone(w.writeStatus(c, config, job != nil, state))
 	if state.reason == reasonNoJob {

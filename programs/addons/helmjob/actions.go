@@ -2,9 +2,11 @@ package helmjob
 
 import (
 	"fmt"
+	"slices"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/kube"
+	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 )
 
@@ -89,10 +91,16 @@ func (j *job) remove() error {
 		return err
 	}
 	last := history[len(history)-1]
+	// Helm uninstalls only the last revision, which after a failure is not all that there is.
+	if last.Info.Status != common.StatusDeployed {
+		failed, inUse := splitAttempts(history)
+		if err := j.deleteDropped(slices.Concat(failed, inUse), []*release.Release{last}); err != nil {
+			return err
+		}
+	}
 	uninstall := action.NewUninstall(j.helm)
-	// Anyone in the namespace may have stored a release of this name before the
-	// HelmChart came, but only a cluster's administrators can give it this label.
-	if _, vouched := last.Labels[hashLabel]; !vouched {
+	// Anyone in the namespace may have stored a release of this name before the HelmChart came.
+	if !madeByHelmChart(last) {
 		j.log.Info("running no hooks of a revision that no HelmChart made", "revision", last.Version)
 		uninstall.DisableHooks = true
 	}

@@ -3,6 +3,9 @@
 package helmjob
 
 import (
+	"cmp"
+	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,8 +49,19 @@ func run(args []string) error {
 	if err != nil {
 		return fmt.Errorf("connect to the API: %w", err)
 	}
+	ctx := context.Background()
 	if request.uninstall {
-		return j.remove()
+		return j.removeEverywhere(ctx)
 	}
-	return j.converge()
+	roots, err := trustedRoots()
+	if err != nil {
+		return RefusedError{err}
+	}
+	// Helm fetches a schema's $ref with the system's roots, and has no option for others.
+	x509.SetFallbackRoots(roots)
+	if err := j.move(ctx); err != nil {
+		return err
+	}
+	// Leftovers go after a failure too: one may be its cause, and old revisions are forgotten.
+	return cmp.Or(j.converge(), j.deleteLeftovers())
 }

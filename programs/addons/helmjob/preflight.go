@@ -45,7 +45,7 @@ func (j *job) preflight(last *release.Release) error {
 		err := dryRun(object, j.forceConflicts || !exact)
 		invalid := apierrors.IsInvalid(err) && (exact || strings.Contains(err.Error(), "immutable"))
 		if invalid || apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
-			return fmt.Errorf("%s %s: %w", kind.Kind, object.Name, err)
+			return RefusedError{fmt.Errorf("%s %s: %w", kind.Kind, object.Name, err)}
 		}
 	}
 	return nil

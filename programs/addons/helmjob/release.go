@@ -35,11 +35,7 @@ func (j *job) converge() error {
 	if len(history) > 0 && j.overtaken(history[len(history)-1]) {
 		return nil
 	}
-	if j.archive, err = fetchArchive(j.request); err != nil {
-		return err
-	}
-	// Nothing may be uninstalled for a chart or values that cannot even be read.
-	if _, _, err := j.load(); err != nil {
+	if err := j.fetch(); err != nil {
 		return err
 	}
 	if len(history) == 0 {
@@ -59,6 +55,20 @@ func (j *job) converge() error {
 	default:
 		return j.afterFailure(history, last)
 	}
+}
+
+// fetch gets the chart once. Nothing may be uninstalled for a chart or values that cannot even be read.
+func (j *job) fetch() (err error) {
+	if j.archive != nil {
+		return nil
+	}
+	if j.archive, err = fetchArchive(j.request); err != nil {
+		return err
+	}
+	if _, _, err := j.load(); err != nil {
+		return RefusedError{err}
+	}
+	return nil
 }
 
 // overtaken reports whether the job has nothing left to do. If someone else
@@ -84,7 +94,7 @@ func (j *job) afterFailure(history []*release.Release, last *release.Release) er
 	}
 	switch {
 	case j.failurePolicy == policyAbort:
-		return fmt.Errorf("failurePolicy is abort, so revision %d stays failed: %s", last.Version, last.Info.Description)
+		return RefusedError{fmt.Errorf("failurePolicy is abort, so revision %d stays failed: %s", last.Version, last.Info.Description)}
 	case j.failurePolicy == policyReinstall:
 		if err := j.remove(); err != nil {
 			return err

@@ -3,6 +3,7 @@ package helmjob
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,12 @@ func Render(input io.Reader, output io.Writer) (err error) {
 	if err := json.NewDecoder(input).Decode(&asked); err != nil {
 		return err
 	}
+	roots, err := trustedRoots()
+	if err != nil {
+		return err
+	}
+	roots.AppendCertsFromPEM(asked.CAs)
+	x509.SetFallbackRoots(roots)
 	var result chartjob.Result
 	if len(asked.Archive) == 0 {
 		if asked.Archive, err = download(asked); err != nil {
@@ -49,12 +56,7 @@ func download(asked chartjob.Request) ([]byte, error) {
 		},
 		login: login{asked.Username, asked.Password}, dockerConfig: filepath.Join(os.TempDir(), "docker.json"),
 	}
-	roots, err := trustedRoots()
-	if err != nil {
-		return nil, err
-	}
-	roots.AppendCertsFromPEM(asked.CAs)
-	config := &tls.Config{RootCAs: roots, InsecureSkipVerify: asked.Insecure}
+	config := &tls.Config{InsecureSkipVerify: asked.Insecure}
 	if len(asked.ClientCert) > 0 {
 		pair, err := tls.X509KeyPair(asked.ClientCert, asked.ClientKey)
 		if err != nil {

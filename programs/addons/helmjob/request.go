@@ -28,6 +28,8 @@ const (
 type request struct {
 	uninstall               bool
 	name, namespace, driver string
+	// chartNamespace is the HelmChart's, and namespace the release's.
+	chartNamespace string
 	// api is the host and port of the Kubernetes API.
 	api string
 
@@ -48,6 +50,7 @@ type request struct {
 func parseRequest(args []string, env func(string) string) (*request, error) {
 	r := &request{
 		name:            env("NAME"),
+		chartNamespace:  env("CHART_NAMESPACE"),
 		driver:          env("HELM_DRIVER"),
 		api:             net.JoinHostPort(env("KUBERNETES_SERVICE_HOST"), env("KUBERNETES_SERVICE_PORT")),
 		repo:            env("REPO"),

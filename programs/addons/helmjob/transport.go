@@ -31,11 +31,7 @@ func readLogin() (login, error) {
 }
 
 func (r *request) httpClient() (*http.Client, error) {
-	roots, err := trustedRoots()
-	if err != nil {
-		return nil, err
-	}
-	config := &tls.Config{RootCAs: roots, InsecureSkipVerify: r.insecure}
+	config := &tls.Config{InsecureSkipVerify: r.insecure}
 	certFile := filepath.Join(authDir, "tls.crt")
 	if _, absent := os.Stat(certFile); absent == nil {
 		pair, err := tls.LoadX509KeyPair(certFile, filepath.Join(authDir, "tls.key"))

@@ -12,6 +12,8 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets, configmaps]}
       - {apiGroups: [helm.cattle.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [helmcharts, helmchartconfigs]}
+      # The Job uninstalls the release in status.releaseNamespace.
+      - {apiGroups: [helm.cattle.io], apiVersions: [v1], operations: [UPDATE], resources: [helmcharts/status]}
   # The lists variables.inputs and variables.releases are put before these.
   variables:
     - name: prefix

@@ -14,6 +14,8 @@ import (
 const (
 	// Ready is the condition that knarr adds to helm-controller's own.
 	Ready = "Ready"
+	// Failed is helm-controller's condition for a chart that needs a person's help.
+	Failed = "Failed"
 	// ManagedBy is the annotation by which a controller claims a HelmChart.
 	ManagedBy = "helmcharts.cattle.io/managed-by"
 	// Controller is knarr's value for ManagedBy, the same as k3s's.
@@ -30,6 +32,8 @@ type Status struct {
 	// HelmChartConfig the conditions are about.
 	ObservedGeneration int64  `json:"observedGeneration"`
 	ObservedConfig     string `json:"observedConfig"`
+	// ReleaseNamespace is where the release is, also after spec.targetNamespace has changed.
+	ReleaseNamespace string `json:"releaseNamespace,omitempty"`
 }
 
 // Condition is one of a HelmChart's conditions.
@@ -61,10 +65,15 @@ func Ignored(annotations map[string]string, hasSource bool) string {
 	return ""
 }
 
-// Problem returns "" if the release has been installed or upgraded for exactly
-// these generations of a HelmChart and its HelmChartConfig, which may be nil.
-// Otherwise it says what the chart waits for.
-func Problem(chart, config *unstructured.Unstructured) string {
+// FailedError is a problem that waiting is not expected to cure.
+type FailedError string
+
+func (e FailedError) Error() string { return string(e) }
+
+// Problem returns "" if the release has rolled out for exactly these generations
+// of a HelmChart and its HelmChartConfig, which may be nil. Otherwise it says
+// what the chart waits for, or returns a FailedError.
+func Problem(chart, config *unstructured.Unstructured) (string, error) {
 	var live struct {
 		Spec struct {
 			Chart        string `json:"chart"`
@@ -73,10 +82,10 @@ func Problem(chart, config *unstructured.Unstructured) string {
 		Status Status `json:"status"`
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(chart.Object, &live); err != nil {
-		return "unreadable: " + err.Error()
+		return "", fmt.Errorf("unreadable: %w", err)
 	}
 	if why := Ignored(chart.GetAnnotations(), live.Spec.Chart != "" || live.Spec.ChartContent != ""); why != "" {
-		return why
+		return why, nil
 	}
 	configVersion := ""
 	if config != nil {
@@ -84,16 +93,23 @@ func Problem(chart, config *unstructured.Unstructured) string {
 	}
 	const unseen = "waiting for the Helm controller"
 	if live.Status.ObservedGeneration != chart.GetGeneration() || live.Status.ObservedConfig != configVersion {
-		return unseen
+		return unseen, nil
 	}
-	for _, condition := range live.Status.Conditions {
-		if condition.Type != Ready {
-			continue
-		}
-		if condition.Status == metav1.ConditionTrue {
-			return ""
-		}
-		return cmp.Or(condition.Message, unseen)
+	ready, failed := live.Status.condition(Ready), live.Status.condition(Failed)
+	switch {
+	case ready.Status == metav1.ConditionTrue:
+		return "", nil
+	case failed.Status == metav1.ConditionTrue:
+		return "", FailedError(failed.Message)
 	}
-	return unseen
+	return cmp.Or(ready.Message, unseen), nil
+}
+
+func (s Status) condition(kind string) Condition {
+	for _, condition := range s.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return Condition{}
 }

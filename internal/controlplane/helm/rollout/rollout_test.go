@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -38,9 +39,22 @@ func TestProblem(t *testing.T) {
 		"no source":         {"spec: {version: '1'}", "", "neither spec.chart"},
 		"another's":         {"metadata: {annotations: {" + ManagedBy + ": fleet}}", "", `"fleet"`},
 	} {
-		got := Problem(object(t, test.chart), object(t, test.config))
-		if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
-			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		got, err := Problem(object(t, test.chart), object(t, test.config))
+		if err != nil || !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
+			t.Errorf("%s: got %q and %v, want %q", name, got, err, test.want)
 		}
+	}
+}
+
+func TestOnlyThePresentGenerationFails(t *testing.T) {
+	chart := object(t, `metadata: {generation: 2}
+spec: {chart: web}
+status: {observedGeneration: 2, conditions: [{type: Failed, status: 'True', message: boom}]}`)
+	if _, err := Problem(chart, nil); !errors.Is(err, FailedError("boom")) {
+		t.Errorf("got %v, want a failure", err)
+	}
+	chart.SetGeneration(3)
+	if problem, err := Problem(chart, nil); problem == "" || err != nil {
+		t.Errorf("after an edit, got %q and %v, want a wait", problem, err)
 	}
 }

@@ -14,3 +14,5 @@ hang: ""
 hangOnce: false
 # farewell names a ConfigMap that a hook makes before an uninstall.
 farewell: ""
+# extra lists more objects to render.
+extra: []

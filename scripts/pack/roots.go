@@ -1,0 +1,22 @@
+package main
+
+import (
+	"encoding/pem"
+
+	"golang.org/x/crypto/x509roots/fallback/bundle"
+
+	"knarr/internal/ociarchive"
+)
+
+// publicRoots holds Mozilla's CAs where Go looks for them. As a file, they cost
+// a program no memory until it first checks a certificate.
+func publicRoots() ociarchive.File {
+	file := ociarchive.File{Path: "etc/ssl/certs/ca-certificates.crt"}
+	for root := range bundle.Roots() {
+		// PEM cannot say that a CA is trusted only for its older certificates.
+		if root.Constraint == nil {
+			file.Content = append(file.Content, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+		}
+	}
+	return file
+}
