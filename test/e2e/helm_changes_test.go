@@ -34,6 +34,13 @@ func testHelmReadyMeansRolledOut(t *testing.T, r helmRelease) {
 	write(withDeployment)
 	r.awaitAddon("Ready=True")
 	assertEqual(t, "pods", r.get("deployment", "{.status.replicas} {.status.availableReplicas}"), "1 1")
+
+	// Ready follows the pods, and doing so does not undo what an administrator does with helm.
+	job := r.getJob("{.metadata.uid}")
+	r.helm("rollback", r.name, "1")
+	r.awaitProblem("RollingOut")
+	r.awaitAddon("Ready=False Progressing")
+	assertEqual(t, "the Job's UID", r.getJob("{.metadata.uid}"), job)
 }
 
 func testHelmMoves(t *testing.T, r helmRelease) {

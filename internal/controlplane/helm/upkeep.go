@@ -18,6 +18,9 @@ func (w *watcher) upkeep(key string, c *helmv1.HelmChart) (*helmv1.HelmChart, er
 	if err != nil {
 		return c, err
 	}
+	if c == nil {
+		w.deployedInputs.Delete(key)
+	}
 	owner := name.AsNamespacedName()
 	equipErr := w.equip(owner, w.job(c))
 	if equipErr != nil && transient(equipErr) {

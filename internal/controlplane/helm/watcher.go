@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
@@ -48,6 +49,8 @@ type watcher struct {
 	updateGuard func() error
 	// workloadProblem says what keeps a chart's release from having rolled out, or is "".
 	workloadProblem func(*helmv1.HelmChart) (string, error)
+	// deployedInputs maps the key of each deployed chart to its inputVersions.
+	deployedInputs sync.Map
 }
 
 func ignored(c *helmv1.HelmChart) bool {
@@ -69,7 +72,7 @@ func (w *watcher) onChange(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 		return orGone(w.writeStatus(c, config, job != nil, state{reason: reasonLongName, message: fmt.Sprintf(
 			"the name has %d characters, and Helm allows a release %d: use a shorter one", len(c.Name), maxReleaseName)}))
 	}
-	_, result := handle(withLiteralValues(c))
+	result := w.handleIfChanged(c, job, handle)
 	if config != w.configVersion(c) || job != w.job(c) {
 		// It is unknown which of the two the handler saw, and the event brings another turn.
 		return c, nil
