@@ -3,6 +3,7 @@ package helmjob
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"helm.sh/helm/v4/pkg/action"
@@ -30,10 +31,18 @@ func (j *job) load() (*chart.Chart, common.Values, error) {
 		return nil, nil, err
 	}
 	// The controller names the files so that they sort by precedence.
-	options := j.values
-	if options.ValueFiles, err = filepath.Glob(valuesFiles); err != nil {
+	paths, err := filepath.Glob(valuesFiles)
+	if err != nil {
 		return nil, nil, err
 	}
-	merged, err := options.MergeValues(nil)
+	var files []valuesFile
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		files = append(files, valuesFile{path, content})
+	}
+	merged, err := mergeValues(files, j.set, j.setString)
 	return loaded, merged, err
 }

@@ -16,7 +16,6 @@ import (
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"helm.sh/helm/v4/pkg/cli/values"
 	release "helm.sh/helm/v4/pkg/release/v1"
 
 	"knarr/internal/atomicfile"
@@ -78,14 +77,11 @@ func renderChart(asked chartjob.Request) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("load the chart: %w", err)
 	}
-	options := values.Options{Values: asked.Set, StringValues: asked.SetString}
+	var files []valuesFile
 	for i, text := range asked.Values {
-		options.ValueFiles = append(options.ValueFiles, filepath.Join(os.TempDir(), fmt.Sprintf("values-%d.yaml", i)))
-		if err := atomicfile.Write(options.ValueFiles[i], []byte(text), 0o600); err != nil {
-			return "", err
-		}
+		files = append(files, valuesFile{fmt.Sprintf("values-%d.yaml", i), []byte(text)})
 	}
-	merged, valuesErr := options.MergeValues(nil)
+	merged, valuesErr := mergeValues(files, asked.Set, asked.SetString)
 	kubernetes, versionErr := common.ParseKubeVersion(asked.KubeVersion)
 	if err := errors.Join(valuesErr, versionErr); err != nil {
 		return "", err

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"helm.sh/helm/v4/pkg/cli/values"
 )
 
 // Where the controller mounts the job's inputs.
@@ -35,7 +34,7 @@ type request struct {
 
 	chart, repo, version                 string
 	passCredentials, insecure, plainHTTP bool
-	values                               values.Options
+	set, setString                       []string
 
 	createNamespace, takeOwnership, forceConflicts bool
 	serverSide, failurePolicy                      string
@@ -73,8 +72,8 @@ func parseRequest(args []string, env func(string) string) (*request, error) {
 	flags.StringVar(&r.version, "version", env("VERSION"), "")
 	flags.BoolVar(&r.createNamespace, "create-namespace", false, "")
 	flags.BoolVar(&r.takeOwnership, "take-ownership", false, "")
-	flags.StringArrayVar(&r.values.Values, "set", nil, "")
-	flags.StringArrayVar(&r.values.StringValues, "set-string", nil, "")
+	flags.StringArrayVar(&r.set, "set", nil, "")
+	flags.StringArrayVar(&r.setString, "set-string", nil, "")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
