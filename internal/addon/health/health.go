@@ -40,6 +40,8 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 		return checkWorkload(ctx, c, object, statefulSet)
 	case "Job.batch":
 		return checkWorkload(ctx, c, object, job)
+	case "PersistentVolumeClaim":
+		return c.claim(ctx, object)
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		return definition(object), nil
 	case HelmChart:
