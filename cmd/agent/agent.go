@@ -6,11 +6,15 @@ import (
 
 	"knarr/internal/launch"
 	"knarr/internal/options"
+	"knarr/internal/preflight"
 )
 
 // Command returns the command.
 func Command() *cli.Command {
-	return options.Command(options.Agent, "agent", "Run a node that joins a server", func(c *cli.Context, cfg *options.Config) error {
-		return launch.Agent(c.Context, cfg)
+	return options.Command(options.Agent, "agent", "Run a node that joins a server", func(c *cli.Context, review *options.Review) error {
+		if err := preflight.BeforeStart(c.Context, c.App.ErrWriter, review); err != nil {
+			return err
+		}
+		return launch.Agent(c.Context, review.Config)
 	})
 }

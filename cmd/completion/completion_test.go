@@ -12,7 +12,7 @@ import (
 
 func run(t *testing.T, arguments ...string) (string, error) {
 	t.Helper()
-	server := options.Command(options.Server, "server", "", func(*cli.Context, *options.Config) error {
+	server := options.Command(options.Server, "server", "", func(*cli.Context, *options.Review) error {
 		t.Error("completion started a server")
 		return nil
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/options"
+	"knarr/internal/preflight"
 )
 
 const outputFlag = "output"
@@ -39,7 +40,11 @@ func Command() *cli.Command {
 	}
 }
 
-func check(c *cli.Context, report *options.Report) error {
+func check(c *cli.Context, review *options.Review) error {
+	if err := preflight.Check(c.Context, c.App.ErrWriter, review); err != nil {
+		return err
+	}
+	report := review.Report()
 	files := "no config file"
 	if len(report.Files) > 0 {
 		files = strings.Join(report.Files, ", ")
@@ -48,7 +53,8 @@ func check(c *cli.Context, report *options.Report) error {
 	return err
 }
 
-func show(c *cli.Context, report *options.Report) error {
+func show(c *cli.Context, review *options.Review) error {
+	report := review.Report()
 	switch format := c.String(outputFlag); format {
 	case "text":
 		return writeTable(c.App.Writer, report.Settings)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"knarr/internal/cluster/datastore"
 	"knarr/internal/cluster/vault"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/daemonargs"
@@ -107,6 +108,11 @@ func (c *plane) start() error {
 	c.startUpkeep()
 	metrics.ForHost(&c.Config, options.Server)
 	metrics.ForServer(control, c.name(), c.api, c.router.Tunnels)
+	if control.EtcdExposeMetrics && datastore.KindOf(control) != datastore.EmbeddedEtcd {
+		components.start("datastore-metrics", func(ctx context.Context) error {
+			return metrics.ServeDatastore(ctx, c.Node.AgentConfig.NodeIP)
+		})
+	}
 	if err := c.awaitAPI(components.ctx); err != nil {
 		return err
 	}

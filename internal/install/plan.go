@@ -31,6 +31,13 @@ func (i *installer) chooseRole() error {
 	if len(i.arguments) > 0 && !strings.HasPrefix(i.arguments[0], "-") {
 		role, i.arguments = i.arguments[0], i.arguments[1:]
 	}
+	if role == "" {
+		// A fleet may share one file, so its other keys do not tell.
+		if at := options.ServerInFile(i.arguments); at != "" {
+			return fmt.Errorf("%s names a server to join, so say as what: `knarr install agent` adds a node, and `knarr install server` "+
+				"another control plane. With install.sh, end the command in `sh -s - agent` or `sh -s - server`", at)
+		}
+	}
 	switch role {
 	case options.Agent.String():
 		i.Role = options.Agent

@@ -8,15 +8,15 @@ import (
 
 // Command returns a command that takes the role's options and calls run if
 // they are valid. Otherwise it returns one error that lists every problem.
-func Command(role Role, name, usage string, run func(c *cli.Context, cfg *Config) error) *cli.Command {
+func Command(role Role, name, usage string, run func(c *cli.Context, review *Review) error) *cli.Command {
 	return newCommand(name, usage, helpFlags(role),
 		func(*cli.Context) Role { return role },
-		func(c *cli.Context, l *loader) error { return run(c, &l.Config) })
+		func(c *cli.Context, l *loader) error { return run(c, newReview(l)) })
 }
 
 // ReportCommand is Command for looking at a configuration and not running it.
 // It takes the server's options, or with --agent the agent's.
-func ReportCommand(name, usage string, run func(c *cli.Context, report *Report) error) *cli.Command {
+func ReportCommand(name, usage string, run func(c *cli.Context, review *Review) error) *cli.Command {
 	const agentFlag = "agent"
 	flags := append(helpFlags(Server), &cli.BoolFlag{
 		Name: agentFlag, Usage: "Read the configuration as knarr agent would, and take its flags", DisableDefaultText: true,
@@ -27,7 +27,7 @@ func ReportCommand(name, usage string, run func(c *cli.Context, report *Report) 
 		}
 		return Server
 	}
-	return newCommand(name, usage, flags, role, func(c *cli.Context, l *loader) error { return run(c, l.report()) })
+	return newCommand(name, usage, flags, role, func(c *cli.Context, l *loader) error { return run(c, newReview(l)) })
 }
 
 func newCommand(name, usage string, flags []cli.Flag, role func(*cli.Context) Role, run func(*cli.Context, *loader) error) *cli.Command {

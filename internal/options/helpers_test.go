@@ -31,8 +31,8 @@ type outcome struct {
 func (s scenario) run(t *testing.T) outcome {
 	t.Helper()
 	var cfg *Config
-	result := s.runCommand(t, Command(s.role, "run", "", func(_ *cli.Context, loaded *Config) error {
-		cfg = loaded
+	result := s.runCommand(t, Command(s.role, "run", "", func(_ *cli.Context, loaded *Review) error {
+		cfg = loaded.Config
 		return nil
 	}))
 	result.cfg = cfg

@@ -26,7 +26,7 @@ func datastoreOptions(t *target) table {
 		{name: "datastore-certfile", env: "DATASTORE_CERTFILE", usage: "Client certificate for the datastore", value: one(path("FILE"), &store.CertFile)},
 		{name: "datastore-keyfile", env: "DATASTORE_KEYFILE", usage: "Key of that certificate", value: one(path("FILE"), &store.KeyFile)},
 		{name: "etcd-arg", usage: "Extra flag for embedded etcd", value: passThrough(&c.ExtraEtcdArgs)},
-		{name: "etcd-expose-metrics", usage: "Serve etcd's metrics on port 2381 of the node's address", value: toggle(&c.EtcdExposeMetrics)},
+		{name: "etcd-expose-metrics", usage: "Serve the datastore's metrics on port 2381 of the node's address", value: toggle(&c.EtcdExposeMetrics)},
 		{
 			name: "cluster-reset", env: "CLUSTER_RESET",
 			usage: "Make this server etcd's only member, and exit",

@@ -23,12 +23,21 @@ const (
 
 // Read returns empty settings for a file that is absent. Its errors give the
 // line, and quote no secret.
-func Read(path string) (Settings, error) {
+func Read(path string) (Settings, error) { return readSettings(path, false) }
+
+// Check is Read's error, or else a slip that Read lets pass because the value may be meant.
+func Check(path string) error {
+	_, err := readSettings(path, true)
+	return err
+}
+
+func readSettings(path string, wary bool) (Settings, error) {
 	text, err := textfile.Read(path, maxFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Settings{}, err
 	}
-	r := &reader{path: path, Settings: Settings{Mirrors: map[string][]Endpoint{}, Logins: map[string]Login{}, TLS: map[string]TLS{}}}
+	r := &reader{path: path, wary: wary}
+	r.Settings = Settings{Mirrors: map[string][]Endpoint{}, Logins: map[string]Login{}, TLS: map[string]TLS{}}
 	roots, err := yamltext.Parse(text)
 	if err != nil {
 		line, message := yamltext.Locate(text, err)
@@ -46,6 +55,7 @@ func Read(path string) (Settings, error) {
 type reader struct {
 	Settings
 	path string
+	wary bool
 	err  error
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -16,7 +17,7 @@ import (
 
 func (r *reader) login(node *yaml.Node) Login {
 	fields := r.fields(node, "username", "password", "auth", "identity_token")
-	login := Login{r.text(fields["username"]), r.text(fields["password"]), r.text(fields["identity_token"])}
+	login := Login{r.credential(fields, "username"), r.credential(fields, "password"), r.credential(fields, "identity_token")}
 	if encoded := strings.Join(strings.Fields(r.text(fields["auth"])), ""); encoded != "" && login.Username == "" {
 		decoded, err := base64.StdEncoding.DecodeString(encoded)
 		var found bool
@@ -29,6 +30,17 @@ func (r *reader) login(node *yaml.Node) Login {
 		r.fail(node, "a password needs a username")
 	}
 	return login
+}
+
+// credential looks for what copying from a web page or a block scalar adds to a value.
+func (r *reader) credential(fields map[string]*yaml.Node, key string) string {
+	text := r.text(fields[key])
+	invisible := func(char rune) bool { return unicode.IsSpace(char) || !unicode.IsGraphic(char) }
+	if r.wary && strings.TrimFunc(text, invisible) != text {
+		r.fail(fields[key], "the "+key+" starts or ends with a space, a line break or an invisible character: retype it. "+
+			"If that is part of the login, give auth, the base64 of USER:PASSWORD, instead")
+	}
+	return text
 }
 
 func (r *reader) tls(node *yaml.Node) TLS {

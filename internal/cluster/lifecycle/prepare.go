@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 
 	"knarr/internal/atomicfile"
 	"knarr/internal/cluster/datastore"
@@ -12,6 +13,7 @@ import (
 	"knarr/internal/cluster/vault"
 	"knarr/internal/join"
 	"knarr/internal/options"
+	"knarr/internal/token"
 	"knarr/pkg/daemons/config"
 )
 
@@ -21,24 +23,59 @@ func Prepare(log *slog.Logger, control *config.Control) (mustJoin bool, err erro
 	if err := finishMoves(log, control); err != nil {
 		return false, err
 	}
+	if err := checkDatastore(control); err != nil {
+		return false, err
+	}
+	os.Remove(resetFlag(control))
+	return hasYetToJoin(control), nil
+}
+
+// Check says why the server would refuse its options or its tokens, and changes nothing.
+func Check(control *config.Control) error {
+	return errors.Join(checkDatastore(control), checkTokensOnDisk(control))
+}
+
+func hasYetToJoin(control *config.Control) bool {
+	embedded := datastore.KindOf(control) == datastore.EmbeddedEtcd
+	return control.JoinURL != "" && !etcd.HasData(control) && (embedded || !isInitialized(control))
+}
+
+func checkDatastore(control *config.Control) error {
 	kind, hasEtcd, hasSQLite := datastore.KindOf(control), etcd.HasData(control), atomicfile.Exists(datastore.SQLiteFile(control))
 	switch {
 	case atomicfile.Exists(etcd.RemovedMarker(control)):
-		return false, Removed(control)
+		return Removed(control)
 	case kind.IsExternal() && (hasEtcd || hasSQLite):
-		return false, fmt.Errorf("this server's cluster is in %s: remove --datastore-endpoint, or move the cluster there with knarr snapshot save and restore",
+		return fmt.Errorf("this server's cluster is in %s: remove --datastore-endpoint, or move the cluster there with knarr snapshot save and restore",
 			control.Datastore.Dir)
 	case control.JoinURL != "" && hasSQLite && !hasEtcd:
-		return false, fmt.Errorf("this server has a cluster of its own: remove --server, or to give that cluster up, move %s away", control.Datastore.Dir)
-	case kind != datastore.EmbeddedEtcd && (len(control.ExtraEtcdArgs) > 0 || control.EtcdExposeMetrics):
-		return false, errors.New("--etcd-arg and --etcd-expose-metrics are for embedded etcd: remove them, or add --cluster-init")
+		return fmt.Errorf("this server has a cluster of its own: remove --server, or to give that cluster up, move %s away", control.Datastore.Dir)
+	case kind != datastore.EmbeddedEtcd && len(control.ExtraEtcdArgs) > 0:
+		return errors.New("--etcd-arg is for embedded etcd: remove it, or add --cluster-init")
+	case hasYetToJoin(control) && len(knownSecrets(control)) == 0:
+		return errors.New("to join, a server needs the token in server/token of another: set --token, --token-file or KNARR_TOKEN")
 	}
-	os.Remove(resetFlag(control))
-	mustJoin = control.JoinURL != "" && !hasEtcd && (kind == datastore.EmbeddedEtcd || !isInitialized(control))
-	if mustJoin && len(knownSecrets(control)) == 0 {
-		return false, errors.New("to join, a server needs the token in server/token of another: set --token, --token-file or KNARR_TOKEN")
+	return nil
+}
+
+// checkTokensOnDisk is checkGivenTokens with the files in place of the vault. Only a
+// lone server's files are sure to be up to date.
+func checkTokensOnDisk(control *config.Control) error {
+	given, _ := token.Parse(control.Token)
+	if given.Secret == "" || control.JoinURL != "" || datastore.KindOf(control).IsExternal() {
+		return nil
 	}
-	return mustJoin, nil
+	if given.CAHash != "" && !atomicfile.Exists(control.Runtime.ServerCA) && !atomicfile.Exists(control.Datastore.Dir) {
+		return errors.New("the token names another cluster's CA: to start a new cluster, give only the secret after its last colon")
+	}
+	tokenless := *control
+	tokenless.Token = ""
+	stored := knownSecrets(&tokenless)
+	_, unreadable := token.Read(control.Runtime.TokenFile)
+	if unreadable == nil && datastore.KindOf(control) == datastore.SQLite && !slices.Contains(stored, given.Secret) {
+		return fmt.Errorf("the token differs from this cluster's: leave it out, or use the one in %s", control.Runtime.TokenFile)
+	}
+	return nil
 }
 
 // Removed is the error of a server whose etcd member is gone.

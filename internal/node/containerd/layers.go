@@ -113,7 +113,7 @@ func (d *Daemon) applyLayers(ctx context.Context, stock []byte) ([]byte, error) 
 		return slices.Values(registry.Graph(func(*plugin.Registration) bool { return false }))
 	}
 	// The loader reads only files, and takes their imports as relative to them.
-	scratch := filepath.Join(d.configDir(), ".layer.toml")
+	scratch := filepath.Join(d.configDir(), fmt.Sprintf(".layer-%d.toml", os.Getpid()))
 	defer os.Remove(scratch)
 	merge := func(text []byte) error {
 		if err := atomicfile.Write(scratch, text, 0o600); err != nil {

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	kubelet "k8s.io/kubelet/config/v1beta1"
@@ -19,87 +22,129 @@ import (
 )
 
 const (
-	defaultsFile   = "00-knarr-defaults.conf"
-	copiedFile     = "10-cli-config.conf"
-	copiedDir      = "20-cli-config-dir"
+	defaultsFile = "00-knarr-defaults.conf"
+	// What --kubelet-arg=config and config-dir name is sorted among the drop-ins under these names.
+	namedFile      = "10-cli-config.conf"
+	namedDir       = "20-cli-config-dir"
 	maxDropInBytes = 1 << 20
 )
 
-// WriteKubeletFiles prepares the kubelet's drop-in directory: knarr's defaults,
-// and copies of what --kubelet-arg=config and config-dir name. It returns the
-// complaints about any drop-in that the kubelet would accept in silence.
+// DropIn is one layer of the kubelet's configuration.
+type DropIn struct {
+	Path string
+	JSON []byte
+}
+
+// convertedDir is what the kubelet reads. Its own decoder takes flow-style YAML for broken JSON.
+func convertedDir(node *config.Node) string {
+	return filepath.Join(node.AgentDir(), "etc", "kubelet-generated.d")
+}
+
+// WriteKubeletFiles writes knarr's defaults, and all drop-ins as JSON. Its warnings are those of DropIns.
 func WriteKubeletFiles(node *config.Node, defaults kubelet.KubeletConfiguration) (warnings []string, err error) {
-	dir := dropInDir(node)
+	dropIns, warnings, err := DropIns(node, defaults)
+	if err != nil {
+		return nil, err
+	}
 	content, err := withoutUnset(defaults)
 	if err != nil {
 		return nil, err
 	}
+	dir := dropInDir(node)
 	err = errors.Join(
 		os.MkdirAll(staticPodDir(node), 0o700),
 		atomicfile.Write(filepath.Join(dir, defaultsFile), content, 0o600),
-		os.RemoveAll(filepath.Join(dir, copiedFile)),
-		os.RemoveAll(filepath.Join(dir, copiedDir)),
+		os.RemoveAll(filepath.Join(dir, namedFile)),
+		os.RemoveAll(filepath.Join(dir, namedDir)),
+		os.RemoveAll(convertedDir(node)),
 	)
-	if err != nil {
-		return nil, err
+	for i, dropIn := range dropIns {
+		path := filepath.Join(convertedDir(node), fmt.Sprintf("%06d.conf", i))
+		err = errors.Join(err, atomicfile.Write(path, dropIn.JSON, 0o600))
 	}
-	if err := copyFromArguments(node.AgentConfig.ExtraKubeletArgs, dir); err != nil {
-		return nil, fmt.Errorf("--kubelet-arg: %w", err)
-	}
-	err = eachDropIn(dir, func(path string) error {
-		content, err := textfile.Read(path, maxDropInBytes)
-		if err != nil {
-			return err
-		}
-		var parsed kubelet.KubeletConfiguration
-		if err := yaml.Unmarshal(content, &parsed); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		if parsed.TypeMeta != defaults.TypeMeta {
-			return fmt.Errorf("%s: it must say apiVersion: %s and kind: %s", path, defaults.APIVersion, defaults.Kind)
-		}
-		if err := yaml.UnmarshalStrict(content, &parsed); err != nil {
-			warnings = append(warnings, fmt.Sprintf("%s: the kubelet ignores part of it: %v", path, err))
-		}
-		return nil
-	})
 	return warnings, err
 }
 
-func copyFromArguments(extra []string, dir string) error {
-	if file, _ := args.Take(extra, "config"); file != "" {
-		if err := copyDropIn(file, filepath.Join(dir, copiedFile)); err != nil {
-			return err
-		}
-	}
-	source, _ := args.Take(extra, "config-dir")
-	if source == "" || filepath.Clean(source) == dir {
-		return nil
-	}
-	return eachDropIn(source, func(path string) error {
-		relative, err := filepath.Rel(source, path)
-		if err != nil {
-			return err
-		}
-		return copyDropIn(path, filepath.Join(dir, copiedDir, relative))
-	})
-}
-
-func copyDropIn(from, to string) error {
-	content, err := textfile.Read(from, maxDropInBytes)
+// DropIns reads the kubelet's configuration in the order in which it is merged, and
+// changes nothing. The warnings are about what the kubelet would ignore in silence.
+func DropIns(node *config.Node, defaults kubelet.KubeletConfiguration) (dropIns []DropIn, warnings []string, err error) {
+	paths, err := dropInPaths(node)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	return atomicfile.Write(to, content, 0o600)
+	names := slices.SortedFunc(maps.Keys(paths), func(a, b string) int {
+		return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/"))
+	})
+	var errs []error
+	for _, name := range names {
+		dropIn := DropIn{Path: paths[name]}
+		var content []byte
+		if name == defaultsFile {
+			content, err = withoutUnset(defaults)
+		} else {
+			content, err = textfile.Read(dropIn.Path, maxDropInBytes)
+		}
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		if dropIn.JSON, err = dropInToJSON(content, defaults); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", dropIn.Path, err))
+			continue
+		}
+		if err := yaml.UnmarshalStrict(content, &kubelet.KubeletConfiguration{}); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s: the kubelet ignores part of it: %v", dropIn.Path, err))
+		}
+		dropIns = append(dropIns, dropIn)
+	}
+	return dropIns, warnings, errors.Join(errs...)
 }
 
-func eachDropIn(dir string, visit func(path string) error) error {
+func dropInToJSON(content []byte, defaults kubelet.KubeletConfiguration) ([]byte, error) {
+	converted, err := yaml.YAMLToJSON(content)
+	if err != nil {
+		return nil, err
+	}
+	var parsed kubelet.KubeletConfiguration
+	if err := json.Unmarshal(converted, &parsed); err != nil {
+		return nil, err
+	}
+	if parsed.TypeMeta != defaults.TypeMeta {
+		return nil, fmt.Errorf("it must say apiVersion: %s and kind: %s", defaults.APIVersion, defaults.Kind)
+	}
+	return converted, nil
+}
+
+// dropInPaths is keyed by the names under which the files are sorted.
+func dropInPaths(node *config.Node) (map[string]string, error) {
+	dir, extra := dropInDir(node), node.AgentConfig.ExtraKubeletArgs
+	paths := map[string]string{}
+	if err := findDropIns(paths, dir, ""); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	// These names are reserved, and whatever has them is a stale copy.
+	maps.DeleteFunc(paths, func(name, _ string) bool { return name == namedFile || strings.HasPrefix(name, namedDir+"/") })
+	paths[defaultsFile] = filepath.Join(dir, defaultsFile)
+	if file, _ := args.Take(extra, "config"); file != "" && filepath.Clean(file) != paths[defaultsFile] {
+		paths[namedFile] = file
+	}
+	if source, _ := args.Take(extra, "config-dir"); source != "" && filepath.Clean(source) != dir {
+		if err := findDropIns(paths, source, namedDir); err != nil {
+			return nil, fmt.Errorf("--kubelet-arg=config-dir: %w", err)
+		}
+	}
+	return paths, nil
+}
+
+func findDropIns(found map[string]string, dir, prefix string) error {
 	// The trailing separator makes the walk follow a linked directory.
 	return filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || filepath.Ext(path) != ".conf" {
 			return err
 		}
-		return visit(path)
+		relative, err := filepath.Rel(dir, path)
+		found[filepath.Join(prefix, relative)] = path
+		return err
 	})
 }
 

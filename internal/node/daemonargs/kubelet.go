@@ -44,7 +44,7 @@ func Kubelet(node *config.Node, traits host.Traits) []string {
 		// With no main file the kubelet falls back to legacy defaults, among
 		// them a read-only port that needs no credentials.
 		"config":            filepath.Join(dropInDir(node), defaultsFile),
-		"config-dir":        dropInDir(node),
+		"config-dir":        convertedDir(node),
 		"kubeconfig":        agent.KubeConfigKubelet,
 		"hostname-override": agent.NodeName,
 		// Without it the kubelet looks its own name up, slowly where DNS is dead.

@@ -20,9 +20,8 @@ func Check(ctx context.Context, agent *config.Agent) error {
 	if agent.DisableNPC {
 		return nil
 	}
-	// IPVS takes a Service's packets at the input hook and sends them on as the node's own.
-	if !agent.DisableKubeProxy && daemonargs.UsesIPVS(agent) {
-		return errors.New("NetworkPolicy cannot be enforced in kube-proxy's ipvs mode, where Services bypass it: remove that mode from --kube-proxy-arg, " + orDisable)
+	if err := CheckSettings(agent); err != nil {
+		return err
 	}
 	for _, probe := range []struct{ table, hook, cure string }{
 		{policyTable, "forward", "use a kernel with nf_tables"},
@@ -36,6 +35,15 @@ func Check(ctx context.Context, agent *config.Agent) error {
 		case err != nil:
 			return fmt.Errorf("NetworkPolicy cannot be enforced, because nft does not work (%w: %.200q): %s, %s", err, bytes.TrimSpace(output), probe.cure, orDisable)
 		}
+	}
+	return nil
+}
+
+// CheckSettings is the part of Check that needs nothing of the host.
+func CheckSettings(agent *config.Agent) error {
+	// IPVS takes a Service's packets at the input hook and sends them on as the node's own.
+	if !agent.DisableNPC && !agent.DisableKubeProxy && daemonargs.UsesIPVS(agent) {
+		return errors.New("NetworkPolicy cannot be enforced in kube-proxy's ipvs mode, where Services bypass it: remove that mode from --kube-proxy-arg, " + orDisable)
 	}
 	return nil
 }

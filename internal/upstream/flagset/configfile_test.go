@@ -31,7 +31,7 @@ func TestFlagsFillWhatAConfigFileLeavesOut(t *testing.T) {
 		own.Float32("qps", 0, "")
 		own.Bool("on", true, "")
 		own.StringSlice("list", nil, "")
-		flags, err := Parse("daemon", map[string]*pflag.FlagSet{"": own}, []string{"--config", file, "--path=/a", "--qps=200", "--on=false", "--list=x,y"})
+		flags, err := Parse("daemon", map[string]*pflag.FlagSet{"": own}, []string{"--config=" + file, "--path=/a", "--qps=200", "--on=false", "--list=x,y"})
 		if err != nil {
 			t.Fatal(err)
 		}
