@@ -5,8 +5,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/launch"
+	"knarr/internal/launch/preflight"
 	"knarr/internal/options"
-	"knarr/internal/preflight"
 )
 
 // Command returns the command.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"knarr/internal/launch/preflight"
 	"knarr/internal/options"
-	"knarr/internal/preflight"
 )
 
 const outputFlag = "output"

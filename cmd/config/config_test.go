@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,7 +39,9 @@ func TestCheck(t *testing.T) {
 		"check":                      "The server configuration is valid",
 		"check -s https://a --agent": "The agent configuration is valid",
 	} {
-		if output, file, err := run(t, sample, line); err != nil || !strings.Contains(output, want+" (read "+file+")") {
+		dir := t.TempDir()
+		content := fmt.Sprintf("token: abc\ndata-dir: %s\nprivate-registry: %[1]s/registries.yaml\nwrite-kubeconfig: %[1]s/admin.yaml\n", dir)
+		if output, file, err := run(t, content, line); err != nil || !strings.Contains(output, want+" (read "+file+")") {
 			t.Errorf("%s: %q, %v", line, output, err)
 		}
 	}

@@ -114,12 +114,9 @@ func (p *process) chooseResolver(components *group) error {
 
 func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error {
 	logs := logsapi.LoggingConfiguration{Format: kubelet.LogFormat, Verbosity: logsapi.VerbosityLevel(p.Log.Verbosity)}
-	warnings, err := daemonargs.WriteKubeletFiles(&p.Node, daemonargs.KubeletDefaults(&p.Node, p.Traits, logs))
+	err := daemonargs.WriteKubeletFiles(&p.Node, daemonargs.KubeletDefaults(&p.Node, p.Traits, logs))
 	if err != nil {
 		return retry.Permanent(err)
-	}
-	for _, warning := range warnings {
-		p.log.Warn(warning)
 	}
 	run, err := kubelet.New(daemonargs.Kubelet(&p.Node, p.Traits))
 	if err != nil {

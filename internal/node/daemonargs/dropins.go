@@ -40,15 +40,16 @@ func convertedDir(node *config.Node) string {
 	return filepath.Join(node.AgentDir(), "etc", "kubelet-generated.d")
 }
 
-// WriteKubeletFiles writes knarr's defaults, and all drop-ins as JSON. Its warnings are those of DropIns.
-func WriteKubeletFiles(node *config.Node, defaults kubelet.KubeletConfiguration) (warnings []string, err error) {
-	dropIns, warnings, err := DropIns(node, defaults)
+// WriteKubeletFiles writes knarr's defaults, and all drop-ins as JSON.
+func WriteKubeletFiles(node *config.Node, defaults kubelet.KubeletConfiguration) error {
+	// The start has logged the warnings.
+	dropIns, _, err := DropIns(node, defaults)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	content, err := withoutUnset(defaults)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	dir := dropInDir(node)
 	err = errors.Join(
@@ -62,7 +63,7 @@ func WriteKubeletFiles(node *config.Node, defaults kubelet.KubeletConfiguration)
 		path := filepath.Join(convertedDir(node), fmt.Sprintf("%06d.conf", i))
 		err = errors.Join(err, atomicfile.Write(path, dropIn.JSON, 0o600))
 	}
-	return warnings, err
+	return err
 }
 
 // DropIns reads the kubelet's configuration in the order in which it is merged, and
