@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +60,12 @@ func testImageArchives(t *testing.T, s defaultServer) {
 
 	pod := s.host.RunPod("imported", func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = imageFor(".tar.lz4") })
 	assertEqual(t, "image", strings.TrimSpace(pod.Exec("cat", "/image-name")), imageFor(".tar.lz4"))
+
+	// The third column is the digest.
+	listed := strings.Fields(s.host.Run("knarr", "ctr", "images", "ls", "name=="+imageFor(".tgz")))
+	byDigest := imageFor(".tgz") + "@" + listed[slices.Index(listed, imageFor(".tgz"))+2]
+	pod = s.host.RunPod("by-digest", func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = byDigest })
+	assertEqual(t, "image by digest", strings.TrimSpace(pod.Exec("cat", "/image-name")), imageFor(".tgz"))
 
 	s.host.Remove(lab.ImagesDir + "/format.tgz")
 	awaitPinned(t, s.host, imageFor(".tgz"), "false")

@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
+	"github.com/distribution/reference"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -56,9 +57,32 @@ func (s store) load(ctx context.Context, open func() (io.ReadCloser, error)) (im
 		if err := containerd.NewImage(s.client, image).Unpack(ctx, s.snapshotter); err != nil {
 			return nil, fmt.Errorf("unpack %s for %s: %w", image.Name, platforms.DefaultString(), err)
 		}
+		if err := s.pinByDigest(ctx, image); err != nil {
+			return nil, err
+		}
 		result[image.Name] = image.Target.Digest.String()
 	}
 	return result, nil
+}
+
+// nameByDigest is what the CRI plugin looks up for a pod's NAME@DIGEST or NAME:TAG@DIGEST.
+func nameByDigest(name, digest string) string {
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		// No pod can ask for such a name in any form.
+		return name
+	}
+	return named.Name() + "@" + digest
+}
+
+func (s store) pinByDigest(ctx context.Context, image images.Image) error {
+	image.Name = nameByDigest(image.Name, image.Target.Digest.String())
+	image.Labels = map[string]string{pinnedLabel: "pinned"}
+	_, err := s.client.ImageService().Create(ctx, image)
+	if errdefs.IsAlreadyExists(err) {
+		_, err = s.client.ImageService().Update(ctx, image, "labels."+pinnedLabel)
+	}
+	return err
 }
 
 // pull goes through the CRI, which has the mirrors and the logins.
@@ -73,7 +97,10 @@ func (s store) pull(ctx context.Context, name string) (imported, error) {
 	if err != nil && pullErr != nil {
 		return nil, errors.New(status.Convert(pullErr).Message())
 	}
-	return imported{name: image.Target.Digest.String()}, err
+	if err != nil {
+		return nil, err
+	}
+	return imported{name: image.Target.Digest.String()}, s.pinByDigest(ctx, image)
 }
 
 // watchRemovals raises the signals whenever an image is deleted, until ctx ends.
@@ -94,10 +121,12 @@ func (s store) watchRemovals(ctx context.Context, signals ...wakeup.Signal) erro
 // holds reports whether containerd still has every one of the images pinned.
 // Their digests may differ, where a later archive or pull replaced them.
 func (s store) holds(ctx context.Context, wanted imported) bool {
-	for name := range wanted {
-		image, err := s.client.ImageService().Get(ctx, name)
-		if err != nil || image.Labels[pinnedLabel] == "" {
-			return false
+	for tagged, digest := range wanted {
+		for _, name := range []string{tagged, nameByDigest(tagged, digest)} {
+			image, err := s.client.ImageService().Get(ctx, name)
+			if err != nil || image.Labels[pinnedLabel] == "" {
+				return false
+			}
 		}
 	}
 	return true
