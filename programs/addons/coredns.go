@@ -1,8 +1,6 @@
 package main
 
 import (
-	"github.com/coredns/coredns/coremain"
-
 	// The plugins that clusters use. CoreDNS's full set would add cloud SDKs,
 	// tracers and an ACME client.
 	_ "github.com/coredns/coredns/plugin/acl"
@@ -41,6 +39,8 @@ import (
 	_ "github.com/coredns/coredns/plugin/transfer"
 	_ "github.com/coredns/coredns/plugin/view"
 	_ "github.com/coredns/coredns/plugin/whoami"
+
+	"knarr/programs/addons/corefile"
 )
 
-func runCoreDNS() { coremain.Run() }
+func runCoreDNS() { exitOn(corefile.Run()) }
