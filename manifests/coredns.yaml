@@ -24,6 +24,33 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:
 subjects:
   - {kind: ServiceAccount, name: coredns, namespace: kube-system}
 ---
+# CoreDNS lists here the keys of coredns-custom that it refuses, for knarr status.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: coredns-status
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: coredns-status
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [coredns-status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: coredns-status
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: coredns-status}
+subjects:
+  - {kind: ServiceAccount, name: coredns, namespace: kube-system}
+---
 # The server adds the key NodeHosts.
 apiVersion: v1
 kind: ConfigMap
@@ -55,7 +82,7 @@ data:
     }
     import /etc/coredns/custom/*.server
 ---
-# No replica count, so that a user's scaling survives restarts.
+# No replica count: the server sets one for each node, unless a user scales it.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -64,6 +91,8 @@ metadata:
   labels:
     k8s-app: kube-dns
     kubernetes.io/name: CoreDNS
+  annotations:
+    knarr.io/replica-per-node: "true"
 spec:
   revisionHistoryLimit: 0
   selector:
@@ -82,12 +111,14 @@ spec:
       tolerations:
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
-        # By default the cluster would wait five more minutes for its DNS.
+        # By default a dead node would keep its pod for five more minutes.
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
               k8s-app: kube-dns
@@ -144,6 +175,7 @@ metadata:
 spec:
   selector:
     k8s-app: kube-dns
+  trafficDistribution: PreferSameNode
   clusterIP: "%{CLUSTER_DNS}%"
   clusterIPs: ["%{CLUSTER_DNS_LIST}%"]
   ipFamilyPolicy: "%{CLUSTER_DNS_IPFAMILYPOLICY}%"

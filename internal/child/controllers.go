@@ -10,6 +10,7 @@ import (
 	"knarr/internal/controlplane/cloud"
 	"knarr/internal/controlplane/cloud/cloudparts"
 	"knarr/internal/controlplane/daemonargs"
+	"knarr/internal/controlplane/dnsreplicas"
 	"knarr/internal/controlplane/encryption"
 	"knarr/internal/controlplane/helm"
 	"knarr/internal/controlplane/localpath"
@@ -65,6 +66,7 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 		{"node-names", true, func(ctx context.Context) error { return nodenames.New(client).Run(ctx, c.log, shared) }},
 		{"cloud", !control.DisableCCM && parts.Nodes, func(ctx context.Context) error { return cloud.Run(ctx, c.log, client, shared) }},
 		{"node-hosts", !control.NoCoreDNS, func(ctx context.Context) error { return nodehosts.Run(ctx, c.log, client, shared) }},
+		{"dns-replicas", !control.NoCoreDNS, func(ctx context.Context) error { return dnsreplicas.Run(ctx, c.log, client, shared) }},
 		{config.AddonServiceLB, true, func(ctx context.Context) error {
 			if !parts.Services || control.Disabled(config.AddonServiceLB) {
 				return servicelb.Withdraw(ctx, c.log, client)
