@@ -190,8 +190,12 @@ func (b *board) publish(name string, file *source.File, result outcome, waiting 
 func (b *board) unparsed() map[string]*source.File {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	files := maps.Clone(b.listing.Files)
-	maps.DeleteFunc(files, func(_ string, file *source.File) bool { return !file.Writing && file.Err == nil })
+	files := map[string]*source.File{}
+	for name, file := range b.listing.Files {
+		if file.Writing || file.Err != nil {
+			files[name] = file
+		}
+	}
 	return files
 }
 

@@ -16,7 +16,7 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-// manyObjects take long enough that the old status must not stand meanwhile.
+// manyObjects take long enough to apply that the old status must not stand meanwhile.
 const manyObjects = 20
 
 // chooseContent makes the file's content the active one, or notes why not.
@@ -50,7 +50,13 @@ func (p *pass) chooseContent(ctx context.Context) error {
 	}
 	p.activate(false)
 	p.events.Eventf(p.addon, corev1.EventTypeNormal, "ApplyingManifest", "Applying manifest at %q", file.Path)
-	if len(p.objects) < manyObjects {
+	changed := 0
+	for _, object := range p.objects {
+		if object.settledAt == "" {
+			changed++
+		}
+	}
+	if changed < manyObjects {
 		return nil
 	}
 	p.faults = []*fault{{reasonWaitingForApply, source.Position{File: file.Path}, "it is being applied"}}
@@ -59,7 +65,7 @@ func (p *pass) chooseContent(ctx context.Context) error {
 }
 
 func (p *pass) activate(applied bool) {
-	earlier := map[live.Key]*managedObject{}
+	earlier := make(map[live.Key]*managedObject, len(p.objects))
 	for _, object := range p.objects {
 		earlier[declaredKey(object.declared)] = object
 	}

@@ -25,8 +25,6 @@ import (
 )
 
 const (
-	// workers keeps one large or hanging file from delaying the others.
-	workers = 4
 	// resyncInterval bounds the time that a missed event can go unnoticed. A
 	// resync with nothing to do makes no request.
 	resyncInterval = 30 * time.Second
@@ -80,9 +78,7 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 	}
 	// Workers wait for the first listing, or every Addon would look orphaned.
 	startWorkers := sync.OnceFunc(func() {
-		for range workers {
-			running.Go(func() { d.work(ctx) })
-		}
+		running.Go(func() { work(d.queue, func(name string) time.Duration { return d.reconcile(ctx, name) }) })
 	})
 	return source.Watch(ctx, control.ManifestsDir(), control.Disables, func(listing source.Listing) {
 		for _, problem := range d.board.update(listing, d.watches.addonNames()) {
@@ -123,19 +119,6 @@ func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, contro
 	d.events = broadcaster.NewRecorder(d.addons.Scheme, corev1.EventSource{Component: "deploy", Host: server})
 	d.watches, err = newWatches(d, api)
 	return d, err
-}
-
-func (d *deployer) work(ctx context.Context) {
-	for {
-		name, closed := d.queue.Get()
-		if closed {
-			return
-		}
-		if again := d.reconcile(ctx, name); again > 0 {
-			d.queue.AddAfter(name, again)
-		}
-		d.queue.Done(name)
-	}
 }
 
 func (d *deployer) wakeAll() {

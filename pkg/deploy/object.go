@@ -33,6 +33,7 @@ type managedObject struct {
 	applied, owned bool
 	// settledAt is the resource version at which nothing was left to do.
 	settledAt  string
+	trouble    *trouble
 	drift      string
 	repairedAt time.Time
 	// expiresAfter is the earliest that a Job can delete itself.
@@ -40,40 +41,59 @@ type managedObject struct {
 }
 
 func (p *pass) syncObject(ctx context.Context, object *managedObject) {
-	if err := p.converge(ctx, object); err != nil {
-		if live.IsNoKind(err) {
-			p.noteMissingKind(object.declared)
-		}
-		object.settledAt = ""
+	switch err := p.tryIfDue(ctx, object); {
+	case err != nil:
+		object.settledAt, object.drift, object.trouble = "", "", nil
 		p.faults = append(p.faults, objectFault(object.declared, err))
+	case object.trouble == nil:
+	case object.trouble.fault != nil:
+		p.faults = append(p.faults, object.trouble.fault)
+	default:
+		p.notReady = append(p.notReady, object.entry.String()+": "+object.trouble.notReady)
 	}
 	if object.drift != "" {
 		p.drifted = append(p.drifted, object.entry.String()+" differs from the file in "+object.drift)
 	}
 }
 
-func (p *pass) converge(ctx context.Context, object *managedObject) error {
-	declared := object.declared
-	target, err := p.cluster.Locate(declared.Kind, declared.Namespace, declared.Name)
+// tryIfDue makes no request whose answer is known. It fails if the object has
+// no place in the cluster, and notes all else as the object's trouble.
+func (p *pass) tryIfDue(ctx context.Context, object *managedObject) error {
+	target, err := p.locate(object.declared)
 	if err != nil {
 		return err
 	}
 	object.entry.ObjectReference = target.ObjectReference
-	if version := p.watches.version(ctx, target); version != "" && version == object.settledAt {
+	version := p.watches.version(ctx, target)
+	if version != "" && version == object.settledAt {
 		object.applied = true
 		return nil
 	}
+	namespaceVersion := p.watches.namespaceVersion(target.Namespace)
+	if err := p.awaitNamespace(target.Namespace, namespaceVersion); err != nil || p.isPostponed(object, version) {
+		return err
+	}
+	notReady, err := p.converge(ctx, object, target)
+	if live.IsNoNamespace(err) && target.Namespace != "" {
+		return p.noteMissingNamespace(target.Namespace, namespaceVersion, err)
+	}
+	p.noteTrouble(object, version, notReady, err)
+	return nil
+}
+
+// converge makes the object as declared, and returns what keeps it from being ready.
+func (p *pass) converge(ctx context.Context, object *managedObject, target live.Target) (notReady string, err error) {
 	object.settledAt, object.drift = "", ""
 	current, err := target.Get(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if current == nil && p.ranAlready(object) {
 		object.applied, object.owned = true, true
-		return nil
+		return "", nil
 	}
 	if current, err = p.enforce(ctx, object, target, current); err != nil {
-		return err
+		return "", err
 	}
 	object.applied, object.owned = true, true
 	object.noteRun(current)
@@ -82,13 +102,11 @@ func (p *pass) converge(ctx context.Context, object *managedObject) error {
 	if err != nil {
 		problem = err.Error()
 	}
-	if problem != "" {
-		p.notReady = append(p.notReady, target.String()+": "+problem)
-	} else if !object.wantsRepair(current) && declared.Kind.GroupKind().String() != health.HelmChartConfig {
-		// A HelmChartConfig's readiness changes with its chart, not with itself.
+	// A HelmChartConfig's readiness changes with its chart, not with itself.
+	if problem == "" && !object.wantsRepair(current) && object.declared.Kind.GroupKind().String() != health.HelmChartConfig {
 		object.settledAt = current.GetResourceVersion()
 	}
-	return nil
+	return problem, nil
 }
 
 // enforce returns the object after whatever write it needs.

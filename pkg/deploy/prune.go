@@ -1,20 +1,16 @@
 package deploy
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"knarr/internal/addon/live"
-	"knarr/internal/textfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -24,8 +20,6 @@ const (
 	pruneDelay = 30 * time.Second
 	// quietCheck is how often a file is examined during that time.
 	quietCheck = time.Second
-
-	maxSearchedBytes = 64 << 20
 )
 
 // quietPeriod measures for how long something has looked the same.
@@ -88,7 +82,7 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 // sweep goes through objects that the Addon no longer declares, deletes those
 // that may go if asked to, and returns those that are still its own.
 func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove bool) (kept []k3sv1.ManagedObject) {
-	survey := p.cluster.Survey()
+	survey, search := p.cluster.Survey(), newHeirSearch(p.board, p.addon.Spec.Source, objects)
 	for _, entry := range objects {
 		leftover, err := p.cluster.Examine(ctx, p.name, entry.ObjectReference)
 		switch heirs := p.board.claimants(live.KeyOf(entry.ObjectReference), p.name); {
@@ -101,8 +95,8 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 		case !remove:
 		case p.someAreDown:
 			p.notes = append(p.notes, fmt.Sprintf("%s is kept until all servers are up", entry))
-		case p.possibleHeir(entry) != "":
-			p.notes = append(p.notes, fmt.Sprintf("%s is kept until %s can be read, in case it has moved there", entry, p.possibleHeir(entry)))
+		case search.possibleHeir(entry) != "":
+			p.notes = append(p.notes, fmt.Sprintf("%s is kept until %s can be read, in case it has moved there", entry, search.possibleHeir(entry)))
 		default:
 			var deleted bool
 			if deleted, err = p.prune(ctx, survey, entry, leftover); deleted {
@@ -134,23 +128,6 @@ func (p *pass) prune(ctx context.Context, survey *live.Survey, entry k3sv1.Manag
 	p.log.Info(fmt.Sprintf("pruned %s of the Addon %s", entry, p.name))
 	p.events.Eventf(p.addon, corev1.EventTypeNormal, "PrunedObject", "Deleted %s", entry)
 	return true, nil
-}
-
-// possibleHeir returns a file that cannot be parsed but may hold the object: one
-// that mentions its name, or a kustomization above the object's old file.
-func (p *pass) possibleHeir(entry k3sv1.ManagedObject) string {
-	for _, file := range p.board.unparsed() {
-		isKustomization := strings.HasPrefix(strings.ToLower(filepath.Base(file.Path)), "kustomization")
-		if isKustomization && strings.HasPrefix(p.addon.Spec.Source, filepath.Dir(file.Path)+string(filepath.Separator)) {
-			return file.Path
-		}
-		for _, input := range append([]string{file.Path}, file.Inputs...) {
-			if text, _ := textfile.Read(input, maxSearchedBytes); bytes.Contains(text, []byte(entry.Name)) {
-				return file.Path
-			}
-		}
-	}
-	return ""
 }
 
 func count(n int, one, many string) string {

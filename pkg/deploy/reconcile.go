@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
@@ -25,6 +26,9 @@ type memory struct {
 	quiet   quietPeriod
 	// unsettledSince paces retries: the longer a problem lasts, the slower.
 	unsettledSince time.Time
+
+	missingKinds      map[schema.GroupVersionKind]missingKind
+	missingNamespaces map[string]missingNamespace
 }
 
 // pass is one look at one Addon.
@@ -32,13 +36,18 @@ type pass struct {
 	*deployer
 	*memory
 	view
-	name  string
-	addon *k3sv1.Addon
+	name      string
+	addon     *k3sv1.Addon
+	startedAt time.Time
 
 	faults   []*fault
 	notReady []string
 	drifted  []string
 	notes    []string
+	// awaited counts the faults whose end a watch will report.
+	awaited int
+	// unblocked says that a retry has succeeded, so that none is postponed.
+	unblocked bool
 	// someAreDown stops pruning: what those servers hold is not known.
 	someAreDown bool
 	// again is when the next pass is due, if ever.
@@ -47,7 +56,7 @@ type pass struct {
 
 // reconcile makes one pass and returns when the next is due.
 func (d *deployer) reconcile(ctx context.Context, name string) time.Duration {
-	p := &pass{deployer: d, memory: d.board.memory(name), name: name}
+	p := &pass{deployer: d, memory: d.board.memory(name), name: name, startedAt: time.Now()}
 	err := p.run(ctx)
 	if err != nil && ctx.Err() == nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
@@ -129,7 +138,8 @@ func (p *pass) keepApplied(ctx context.Context) error {
 	if err := p.chooseContent(ctx); err != nil {
 		return err
 	}
-	declared := map[live.Key]k3sv1.ManagedObject{}
+	postponeRetries(p.objects)
+	declared := make(map[live.Key]k3sv1.ManagedObject, len(p.objects))
 	for _, object := range p.objects {
 		p.syncObject(ctx, object)
 		if object.owned {
@@ -138,7 +148,7 @@ func (p *pass) keepApplied(ctx context.Context) error {
 	}
 	p.updateInventory(ctx, declared)
 
-	if len(p.faults) == 0 && len(p.notReady) == 0 {
+	if len(p.faults) == p.awaited && len(p.notReady) == 0 {
 		p.unsettledSince = time.Time{}
 	} else {
 		p.retrySoon()

@@ -58,7 +58,9 @@ func (p *pass) report(ctx context.Context) error {
 	if err := p.save(ctx, updated); err != nil {
 		return err
 	}
-	blocked := len(p.faults) > 0 && (p.faults[0].reason.isWaiting() || p.faults[0].reason == reasonConflict || p.faults[0].reason == reasonCycle)
+	blocked := slices.ContainsFunc(p.faults, func(f *fault) bool {
+		return f.reason.isWaiting() || f.reason == reasonConflict || f.reason == reasonCycle
+	})
 	ready := meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady)
 	p.board.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, blocked)
 	p.announce(before)

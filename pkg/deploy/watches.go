@@ -2,6 +2,8 @@ package deploy
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,12 +29,15 @@ const gatherTime = 100 * time.Millisecond
 // watches wakes Addons when the cluster changes. Of managed objects it holds
 // only names, versions and owners.
 type watches struct {
-	d        *deployer
-	metadata metadata.Interface
-	addons   cache.SharedIndexInformer
+	d          *deployer
+	metadata   metadata.Interface
+	addons     cache.SharedIndexInformer
+	namespaces cache.SharedIndexInformer
 
 	mu      sync.Mutex
 	managed map[schema.GroupVersionResource]cache.SharedIndexInformer
+	// groupChanges says when the kinds of each API group last changed.
+	groupChanges map[string]time.Time
 }
 
 func newWatches(d *deployer, api *rest.Config) (*watches, error) {
@@ -43,7 +48,12 @@ func newWatches(d *deployer, api *rest.Config) (*watches, error) {
 		},
 		WatchFuncWithContext: d.addons.Watch,
 	}, &k3sv1.Addon{}, 0, nil)
-	return &watches{d: d, metadata: client, addons: addons, managed: map[schema.GroupVersionResource]cache.SharedIndexInformer{}}, err
+	w := &watches{
+		d: d, metadata: client, addons: addons,
+		managed: map[schema.GroupVersionResource]cache.SharedIndexInformer{}, groupChanges: map[string]time.Time{},
+	}
+	w.namespaces = w.informer(corev1.SchemeGroupVersion.WithResource("namespaces"), "")
+	return w, err
 }
 
 // start returns once the existing Addons are known.
@@ -59,23 +69,45 @@ func (w *watches) start(ctx context.Context) error {
 	if err := run(ctx, w.addons, func(addon metav1.Object) { w.d.queue.AddAfter(addon.GetName(), gatherTime) }); err != nil {
 		return err
 	}
-	for _, resource := range []schema.GroupVersionResource{
-		{Version: "v1", Resource: "namespaces"},
-		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-	} {
-		err := run(ctx, w.informer(resource, ""), func(metav1.Object) {
-			if resource.Group != "" {
-				w.d.cluster.ForgetKinds()
-			}
-			// Discovery follows a CRD by a moment.
-			time.AfterFunc(gatherTime, w.d.board.wakeWaiting)
-		})
-		if err != nil {
-			return err
-		}
+	err = errors.Join(
+		run(ctx, w.namespaces, func(metav1.Object) { w.wakeWaitingSoon() }),
+		run(ctx, w.informer(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}, ""), w.kindsChanged),
+		run(ctx, w.informer(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, ""), w.kindsChanged),
+	)
+	if err != nil {
+		return err
 	}
 	cache.WaitFor(ctx, "", w.addons.HasSyncedChecker())
 	return ctx.Err()
+}
+
+func (w *watches) wakeWaitingSoon() { time.AfterFunc(gatherTime, w.d.board.wakeWaiting) }
+
+// kindsChanged takes a CRD or an APIService, whose name ends in its API group.
+func (w *watches) kindsChanged(definition metav1.Object) {
+	_, group, _ := strings.Cut(definition.GetName(), ".")
+	w.d.cluster.ForgetKinds()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.groupChanges[group] = time.Now()
+	w.wakeWaitingSoon()
+}
+
+func (w *watches) groupChangedAt(group string) time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.groupChanges[group]
+}
+
+// namespaceVersion returns a Namespace's last known resource version, or "".
+func (w *watches) namespaceVersion(name string) string { return versionIn(w.namespaces, name) }
+
+func versionIn(informer cache.SharedIndexInformer, key string) string {
+	item, _, _ := informer.GetStore().GetByKey(key)
+	if object, found := item.(metav1.Object); found {
+		return object.GetResourceVersion()
+	}
+	return ""
 }
 
 func (w *watches) addon(name string) *k3sv1.Addon {
@@ -103,11 +135,7 @@ func (w *watches) version(ctx context.Context, target live.Target) string {
 	if informer == nil {
 		informer = w.watchManaged(ctx, target.Resource)
 	}
-	item, _, _ := informer.GetStore().GetByKey(cache.NewObjectName(target.Namespace, target.Name).String())
-	if object, found := item.(metav1.Object); found {
-		return object.GetResourceVersion()
-	}
-	return ""
+	return versionIn(informer, cache.NewObjectName(target.Namespace, target.Name).String())
 }
 
 func (w *watches) watchManaged(ctx context.Context, resource schema.GroupVersionResource) cache.SharedIndexInformer {

@@ -41,7 +41,12 @@ func writeManyFiles(host *lab.Host, count int) {
 func TestAddonsAtSize(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
-	host.StartServer("--disable", "coredns").WaitReady()
+	host.WriteFile("/root/audit.yaml", costAuditPolicy)
+	host.StartServer("--disable", "coredns", "--audit-policy-file=/root/audit.yaml").WaitReady()
+	runAll(t, deployerOn(host), []subtest[deployer]{
+		{"waiting costs no requests", testAddonWaitingIsFree},
+		{"one edit costs what one object does", testAddonOneEdit},
+	}...)
 	d := deployerOn(host)(t)
 	bundle := crdBundle()
 	if len(bundle) < 20_000_000 {
@@ -51,7 +56,7 @@ func TestAddonsAtSize(t *testing.T) {
 	assertEqual(t, "objects", len(d.await("bundle", k3sv1.StateReady).Status.Objects), 40)
 
 	writeManyFiles(host, 1000)
-	assertContains(t, d.addonCommand("wait", "--timeout", "110s").Stderr, "[1004/1004]")
+	assertContains(t, d.addonCommand("wait", "--timeout", "110s").Stderr, "[1012/1012]")
 	d.Run("truncate", "-s", "65M", manifestPath("huge.yaml"))
 	d.await("huge", k3sv1.StateFailed, "64 MiB")
 }

@@ -1,0 +1,67 @@
+package deploy
+
+import (
+	"bytes"
+	"path/filepath"
+	"strings"
+
+	"knarr/internal/addon/source"
+	"knarr/internal/textfile"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
+
+const maxSearchedBytes = 64 << 20
+
+// heirSearch looks for an Addon's leftover objects in the files that cannot be
+// parsed. It reads each file once, and again only if that changes.
+type heirSearch struct {
+	board *board
+	// oldPath is the file that the objects have left.
+	oldPath  string
+	objects  []k3sv1.ManagedObject
+	read     func(path string, limit int64) ([]byte, error)
+	searched map[string]mentions
+}
+
+// mentions are the names that a file held when it had this stamp.
+type mentions struct {
+	stamp string
+	names map[string]bool
+}
+
+func newHeirSearch(board *board, oldPath string, objects []k3sv1.ManagedObject) *heirSearch {
+	return &heirSearch{board: board, oldPath: oldPath, objects: objects, read: textfile.Read, searched: map[string]mentions{}}
+}
+
+// possibleHeir returns a file that cannot be parsed but may hold the object: one
+// that mentions its name, or a kustomization above the object's old file.
+func (s *heirSearch) possibleHeir(entry k3sv1.ManagedObject) string {
+	for _, file := range s.board.unparsed() {
+		isKustomization := strings.HasPrefix(strings.ToLower(filepath.Base(file.Path)), "kustomization")
+		isAbove := strings.HasPrefix(s.oldPath, filepath.Dir(file.Path)+string(filepath.Separator))
+		if isKustomization && isAbove || s.namesIn(file)[entry.Name] {
+			return file.Path
+		}
+	}
+	return ""
+}
+
+func (s *heirSearch) namesIn(file *source.File) map[string]bool {
+	stamp, _ := file.Stamp()
+	if known := s.searched[file.Path]; known.stamp == stamp {
+		return known.names
+	}
+	names, done := map[string]bool{}, map[string]bool{}
+	for _, input := range append([]string{file.Path}, file.Inputs...) {
+		if done[input] {
+			continue
+		}
+		done[input] = true
+		text, _ := s.read(input, maxSearchedBytes)
+		for _, object := range s.objects {
+			names[object.Name] = names[object.Name] || bytes.Contains(text, []byte(object.Name))
+		}
+	}
+	s.searched[file.Path] = mentions{stamp, names}
+	return names
+}

@@ -1,0 +1,86 @@
+package deploy
+
+import (
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+)
+
+// When the API says that a kind or namespace is missing, that answer serves for
+// all the Addon's objects that need it, until a watch reports a change.
+
+// discoveryLag bounds how long discovery takes to show a new CRD or APIService.
+// Nothing announces that moment.
+const discoveryLag = 30 * time.Second
+
+type missingKind struct {
+	err     error
+	askedAt time.Time
+}
+
+type missingNamespace struct {
+	err error
+	// version is the Namespace's resource version, if it is being deleted.
+	version string
+}
+
+// locate asks about a kind at most once in a pass.
+func (p *pass) locate(declared *source.Object) (live.Target, error) {
+	changedAt := p.watches.groupChangedAt(declared.Kind.Group)
+	missing, known := p.missingKinds[declared.Kind]
+	isFinal := live.IsNoKind(missing.err) && missing.askedAt.After(changedAt.Add(discoveryLag))
+	if !known || !isFinal && missing.askedAt.Before(p.startedAt) {
+		askedAt := time.Now()
+		target, err := p.cluster.Locate(declared.Kind, declared.Namespace, declared.Name)
+		if err == nil {
+			delete(p.missingKinds, declared.Kind)
+			return target, nil
+		}
+		if p.missingKinds == nil {
+			p.missingKinds = map[schema.GroupVersionKind]missingKind{}
+		}
+		missing = missingKind{err, askedAt}
+		p.missingKinds[declared.Kind] = missing
+	}
+	if live.IsNoKind(missing.err) {
+		p.awaited++
+		p.noteMissingKind(declared)
+		if !isFinal {
+			p.dueIn(max(min(time.Since(changedAt)/2, slowestRetry), firstRetry))
+		}
+	}
+	return live.Target{}, missing.err
+}
+
+// awaitNamespace returns why no object can be created in a namespace, if that is
+// known. version is what the watch says of the Namespace now.
+func (p *pass) awaitNamespace(namespace, version string) error {
+	missing, known := p.missingNamespaces[namespace]
+	if !known || missing.version != version {
+		delete(p.missingNamespaces, namespace)
+		return nil
+	}
+	p.awaited++
+	return missing.err
+}
+
+// noteMissingNamespace needs the version from before the refused request, or it
+// could overlook the Namespace's arrival.
+func (p *pass) noteMissingNamespace(namespace, version string, refusal error) error {
+	if !apierrors.IsNotFound(refusal) {
+		// The API's words name the one object that it refused.
+		refusal = because(reasonWaitingForNamespace, fmt.Sprintf("its namespace %q is being deleted", namespace))
+	}
+	if p.missingNamespaces == nil {
+		p.missingNamespaces = map[string]missingNamespace{}
+	}
+	p.missingNamespaces[namespace] = missingNamespace{refusal, version}
+	// It may appear before the Addon is listed as waiting.
+	p.dueIn(firstRetry)
+	return p.awaitNamespace(namespace, version)
+}
