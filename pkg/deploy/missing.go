@@ -21,6 +21,8 @@ const discoveryLag = 30 * time.Second
 type missingKind struct {
 	err     error
 	askedAt time.Time
+	// notServed tells the API's answer from a failure to get one.
+	notServed bool
 }
 
 type missingNamespace struct {
@@ -33,7 +35,7 @@ type missingNamespace struct {
 func (p *pass) locate(declared *source.Object) (live.Target, error) {
 	changedAt := p.watches.groupChangedAt(declared.Kind.Group)
 	missing, known := p.missingKinds[declared.Kind]
-	isFinal := live.IsNoKind(missing.err) && missing.askedAt.After(changedAt.Add(discoveryLag))
+	isFinal := missing.notServed && missing.askedAt.After(changedAt.Add(discoveryLag))
 	if !known || !isFinal && missing.askedAt.Before(p.startedAt) {
 		askedAt := time.Now()
 		target, err := p.cluster.Locate(declared.Kind, declared.Namespace, declared.Name)
@@ -44,10 +46,11 @@ func (p *pass) locate(declared *source.Object) (live.Target, error) {
 		if p.missingKinds == nil {
 			p.missingKinds = map[schema.GroupVersionKind]missingKind{}
 		}
-		missing = missingKind{err, askedAt}
+		// The error is worded once, since that may search all known kinds.
+		missing = missingKind{because(objectFault(declared, err).reason, err.Error()), askedAt, live.IsNoKind(err)}
 		p.missingKinds[declared.Kind] = missing
 	}
-	if live.IsNoKind(missing.err) {
+	if missing.notServed {
 		p.awaited++
 		p.noteMissingKind(declared)
 		if !isFinal {

@@ -1,0 +1,166 @@
+package deploy
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+	"knarr/pkg/daemons/config"
+)
+
+// rig is a deployer whose passes a test makes by hand. Its API stores what it is
+// sent, and fills the informers' caches before it answers.
+type rig struct {
+	*deployer
+	t          testing.TB
+	root       string
+	configMaps cache.Store
+
+	mu       sync.Mutex
+	stored   map[string][]byte
+	revision int
+	// requests are those of the last pass, and refusal answers all writes of objects.
+	requests []string
+	refusal  *apierrors.StatusError
+	// servesWidgets adds the API group example.test.
+	servesWidgets bool
+}
+
+func newRig(t testing.TB) *rig {
+	t.Helper()
+	r := &rig{t: t, root: t.TempDir(), stored: map[string][]byte{}}
+	server := httptest.NewServer(r)
+	t.Cleanup(server.Close)
+	control := &config.Control{DataDir: t.TempDir(), NoLeaderElect: true}
+	var err error
+	r.deployer, err = newDeployer(t.Context(), slog.New(slog.DiscardHandler), &rest.Config{Host: server.URL, QPS: -1}, control, "server")
+	r.must(err)
+	t.Cleanup(r.queue.ShutDown)
+	r.board, r.events = newBoard(r.root, func(string) {}), &record.FakeRecorder{}
+	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
+	informer := r.watches.informer(resource, "")
+	resource.Group = "example.test"
+	r.watches.managed[resource], r.watches.managed[corev1.SchemeGroupVersion.WithResource("configmaps")] = informer, informer
+	r.configMaps = informer.GetStore()
+	r.addNamespace("default")
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) addNamespace(name string) {
+	r.must(r.watches.namespaces.GetStore().Add(&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1"}}))
+}
+
+func (r *rig) save(name, content string) {
+	r.must(os.WriteFile(filepath.Join(r.root, name+".yaml"), []byte(content), 0o600))
+	r.board.update(source.Scan(r.root, nil), nil)
+}
+
+// pass returns the Addon's status afterwards, and when the next pass is due.
+func (r *rig) pass(name string) (k3sv1.AddonStatus, time.Duration) {
+	r.requests = nil
+	again := r.reconcile(r.t.Context(), name)
+	return r.watches.addon(name).Status, again
+}
+
+// expect makes a pass, and checks its outcome and how many requests it made
+// about objects and kinds.
+func (r *rig) expect(name string, state k3sv1.State, requests int) {
+	r.t.Helper()
+	status, _ := r.pass(name)
+	if sent := len(r.requests) - r.sent("/addons"); status.State != state || sent != requests {
+		r.t.Fatalf("%s is %s (%s) after %d requests, want %s after %d", name, status.State, status.Message, sent, state, requests)
+	}
+}
+
+func (r *rig) sent(part string) int { return strings.Count(strings.Join(r.requests, "\n"), part) }
+
+func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requests = append(r.requests, request.Method+" "+request.URL.Path)
+	w.Header().Set("Content-Type", "application/json")
+	answer, refusal := r.answer(request)
+	if refusal != nil {
+		status := refusal.ErrStatus
+		status.APIVersion, status.Kind = "v1", "Status"
+		w.WriteHeader(int(status.Code))
+		answer, _ = json.Marshal(status)
+	}
+	_, _ = w.Write(answer)
+}
+
+func (r *rig) answer(request *http.Request) ([]byte, *apierrors.StatusError) {
+	key := strings.TrimSuffix(request.URL.Path, "/status")
+	switch {
+	case key == "/api/v1":
+		return []byte(`{"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true}]}`), nil
+	case key == "/apis/example.test/v1" && r.servesWidgets:
+		return []byte(`{"resources": [{"name": "configmaps", "kind": "Widget", "namespaced": true}]}`), nil
+	case request.Method == http.MethodGet && r.stored[key] == nil:
+		return nil, apierrors.NewNotFound(corev1.Resource("objects"), key)
+	case request.Method == http.MethodGet:
+		return r.stored[key], nil
+	}
+	body, _ := io.ReadAll(request.Body)
+	if request.URL.Query().Has("dryRun") {
+		return body, nil
+	}
+	r.revision++
+	var written metav1.Object = &unstructured.Unstructured{}
+	store, isAddon := r.configMaps, strings.Contains(key, "/addons")
+	if isAddon {
+		written, store = &k3sv1.Addon{}, r.watches.addons.GetStore()
+	}
+	_ = json.Unmarshal(body, written)
+	switch {
+	case isAddon:
+		written.SetNamespace(metav1.NamespaceSystem)
+	case r.watches.namespaceVersion(written.GetNamespace()) == "":
+		return nil, apierrors.NewNotFound(corev1.Resource("namespaces"), written.GetNamespace())
+	case r.refusal != nil:
+		return nil, r.refusal
+	}
+	if request.Method == http.MethodPost {
+		key = path.Join(key, written.GetName())
+	}
+	written.SetResourceVersion(fmt.Sprint(r.revision))
+	_ = store.Add(written)
+	r.stored[key], _ = json.Marshal(written)
+	return r.stored[key], nil
+}
+
+// objectsYAML declares objects named o0 and up, each with the value "old".
+func objectsYAML(apiVersion, kind, namespace string, count int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, "---\napiVersion: %s\nkind: %s\nmetadata: {name: o%d, namespace: %s}\ndata: {value: old}\n", apiVersion, kind, i, namespace)
+	}
+	return text.String()
+}
