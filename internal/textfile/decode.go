@@ -22,8 +22,11 @@ func Decode(raw []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	clean, number := make([]byte, 0, len(text)), 0
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	// The text is a copy already, and only shrinks.
+	clean, number := text[:0], 0
 	for line := range bytes.Lines(text) {
 		number++
 		switch {

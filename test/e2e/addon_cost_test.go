@@ -94,7 +94,6 @@ func testAddonOneEdit(t *testing.T, d deployer) {
 	d.await("copy", k3sv1.StateFailed, "declares it too", fmt.Sprintf("and %d more", objects-1))
 	d.rewrite("large", configMapYAML("large", "x"))
 	d.await("copy", k3sv1.StateReady)
-	d.rewrite("small", configMapYAML("small", "x"))
 }
 
 // BenchmarkAddonCost measures the CPU time of a whole host: idle, for one edit

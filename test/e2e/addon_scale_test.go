@@ -56,7 +56,7 @@ func TestAddonsAtSize(t *testing.T) {
 	assertEqual(t, "objects", len(d.await("bundle", k3sv1.StateReady).Status.Objects), 40)
 
 	writeManyFiles(host, 1000)
-	assertContains(t, d.addonCommand("wait", "--timeout", "110s").Stderr, "[1012/1012]")
+	assertContains(t, d.addonCommand("wait", "--timeout", "110s").Stderr, "[1011/1011]")
 	d.Run("truncate", "-s", "65M", manifestPath("huge.yaml"))
 	d.await("huge", k3sv1.StateFailed, "64 MiB")
 }

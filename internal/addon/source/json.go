@@ -13,58 +13,57 @@ import (
 
 var quotedCharacter = regexp.MustCompile(`'.+?' `)
 
-// checkJSON runs ahead of eachJSON, as errors from tokens have no true offset.
-func checkJSON(path string, text []byte) error {
+// eachJSON checks each value before it is visited, as errors from tokens have no true offset.
+func eachJSON(path string, text []byte, visit func(section) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	for number := 1; ; number++ {
-		err := decoder.Decode(new(json.RawMessage))
+	start, counted := Position{File: path, Line: 1}, 0
+	for {
+		var raw json.RawMessage
+		start.Document++
+		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			continue
+		if err != nil {
+			return explainJSON(text, start, err)
 		}
-		before, problem := bytes.TrimRight(text, " \t\n"), "the text ends too soon"
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			before = text[:min(max(int(syntax.Offset)-1, 0), len(text))]
-			problem = quotedCharacter.ReplaceAllString(syntax.Error(), "")
-			switch rest := text[len(before):]; {
-			case bytes.HasPrefix(rest, []byte("/")), bytes.HasPrefix(rest, []byte("#")):
-				problem = "JSON has no comments: remove it"
-			case bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) && bytes.IndexAny(rest, "]}") == 0:
-				problem = "remove the comma before the closing bracket"
-			}
+		from := int(decoder.InputOffset()) - len(raw)
+		start.Line, counted = start.Line+bytes.Count(text[counted:from], []byte("\n")), from
+		if err := visit(section{raw, start, true}); err != nil {
+			return err
 		}
-		at := Position{File: path, Document: number, Line: 1 + bytes.Count(before, []byte("\n"))}
-		return at.errorf("invalid JSON: %s", problem)
 	}
+}
+
+func explainJSON(text []byte, at Position, err error) error {
+	before, problem := bytes.TrimRight(text, " \t\n"), "the text ends too soon"
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		before = text[:min(max(int(syntax.Offset)-1, 0), len(text))]
+		problem = quotedCharacter.ReplaceAllString(syntax.Error(), "")
+		switch rest := text[len(before):]; {
+		case bytes.HasPrefix(rest, []byte("/")), bytes.HasPrefix(rest, []byte("#")):
+			problem = "JSON has no comments: remove it"
+		case bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) && bytes.IndexAny(rest, "]}") == 0:
+			problem = "remove the comma before the closing bracket"
+		}
+	}
+	return at.onLine(1+bytes.Count(before, []byte("\n"))).errorf("invalid JSON: %s", problem)
 }
 
 // A jsonReader builds YAML's kind of tree, so that both formats share the rest.
 // The YAML parser itself refuses streams, and some of JSON's escapes.
 type jsonReader struct {
+	section
 	decoder *json.Decoder
-	text    []byte
 	offset  int64
 	at      Position
 	parts   int
 }
 
-func eachJSON(path string, text []byte, visit func(document) error) error {
-	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, at: Position{File: path, Line: 1}}
+func jsonTree(s section) (*yaml.Node, error) {
+	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(s.text)), section: s, at: s.start}
 	r.decoder.UseNumber()
-	for r.decoder.More() {
-		r.at.Document++
-		r.parts = 0
-		root, err := r.node(0)
-		if err != nil {
-			return err
-		}
-		if err := visit(document{root: root, start: r.at.onLine(1)}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.node(0)
 }
 
 func (r *jsonReader) token() (json.Token, error) {
@@ -90,7 +89,7 @@ func (r *jsonReader) node(depth int) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.at.Line}
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.at.Line - r.start.Line + 1}
 	switch token := token.(type) {
 	case nil:
 	case string:

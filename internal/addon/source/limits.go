@@ -4,6 +4,8 @@ const (
 	// maxFileBytes also bounds the sum of what a kustomization reads.
 	maxFileBytes = 64 << 20
 	maxObjects   = 5000
+	// maxObjectBytes is the largest request that the apiserver takes.
+	maxObjectBytes = 3 << 20
 	// maxDocumentParts bounds the lines and list entries of one document, whose
 	// tree takes far more memory than its text.
 	maxDocumentParts = 2_000_000

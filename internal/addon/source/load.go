@@ -13,7 +13,7 @@ func Scan(root string, disables []string) Listing {
 	candidates, unreadable := walk(root, disables, unobserved{})
 	files := make(map[string]*File, len(candidates))
 	for _, c := range candidates {
-		files[c.name], _ = c.load()
+		files[c.name], _ = c.load(nil)
 	}
 	return Listing{Files: files, Unreadable: unreadable}
 }
@@ -34,21 +34,21 @@ func Load(path string) *File {
 	if absolute, err := filepath.Abs(path); err == nil && isKustomization(relative) {
 		relative = filepath.Join(filepath.Base(filepath.Dir(absolute)), relative)
 	}
-	file, _ := candidate{name: Name(relative), path: path}.load()
+	file, _ := candidate{name: Name(relative), path: path}.load(nil)
 	return file
 }
 
 // Parse reads a manifest that is in no file. Positions give name as their file.
 func Parse(name string, content []byte) ([]Object, error) {
-	return parseManifest(reading{input: input{path: name}, raw: content})
+	return parseManifest(reading{input: input{path: name}, raw: content}, &memo{})
 }
 
-func (c candidate) load() (*File, []input) {
+func (c candidate) load(earlier parsedSections) (*File, []input) {
 	file := &File{Name: c.name, Path: c.path, Skipped: c.skipped, Disabled: c.disabled}
 	if c.skipped || c.disabled {
 		return file, nil
 	}
-	var r recorder
+	r := recorder{memo: memo{earlier: earlier}}
 	file.Objects, file.Checksum, file.Err = c.build(&r)
 	if file.Err == nil {
 		file.Objects, file.LeftOut, file.Err = withoutGenerated(file.Objects)
@@ -62,6 +62,11 @@ func (c candidate) load() (*File, []input) {
 			file.Inputs = append(file.Inputs, reading.path)
 		}
 		file.Writing = file.Writing || errors.Is(reading.err, errWriting)
+	}
+	file.sections = r.memo.current
+	if earlier != nil && (file.Writing || len(file.Objects) == 0) {
+		// A file that is half written or broken usually comes back much as it was.
+		file.sections = earlier
 	}
 	if file.Writing {
 		file.Objects, file.Checksum, file.Err = nil, "", nil
@@ -88,7 +93,7 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 	case kustomized:
 		objects, err = kustomize(r, c.path)
 	default:
-		objects, err = parseManifest(main)
+		objects, err = parseManifest(main, &r.memo)
 	}
 	if err == nil && patched {
 		objects, err = applyPatch(objects, c.path, patch)

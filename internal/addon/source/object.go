@@ -2,6 +2,7 @@ package source
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -10,40 +11,87 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-func parseManifest(r reading) ([]Object, error) {
-	objects, err := parseObjects(r)
+func parseManifest(r reading, memo *memo) ([]Object, error) {
+	objects, err := parseObjects(r, memo)
 	if err != nil {
 		return nil, err
 	}
 	return objects, checkDistinct(objects)
 }
 
-func parseObjects(r reading) ([]Object, error) {
+func parseObjects(r reading, memo *memo) ([]Object, error) {
 	text, err := r.text()
 	if err != nil {
 		return nil, err
 	}
-	var c collector
-	err = eachDocument(r.path, text, func(d document, value any) error {
-		return c.add(value, d.root, d.position)
-	})
+	c := collector{memo: memo}
+	err = eachSection(r.path, text, c.addDocument)
 	return c.objects, err
 }
 
 // A locator says where a node is.
 type locator func(*yaml.Node) Position
 
-type collector struct{ objects []Object }
+type collector struct {
+	objects    []Object
+	aliasBytes int
+	memo       *memo
+}
+
+func (c *collector) addDocument(s section) error {
+	before := *c
+	list, items := s.splitList()
+	if len(items) == 0 {
+		return c.addSection(s, nil)
+	}
+	if len(items) > maxObjects {
+		return errTooManyObjects(items[maxObjects].start)
+	}
+	for _, item := range items {
+		err := c.addSection(item, list)
+		if err != nil && needsContext.MatchString(errors.Unwrap(err).Error()) {
+			*c = before
+			return c.addSection(s, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addSection takes a document, or else an item and the fields of its List.
+func (c *collector) addSection(s section, list map[string]any) error {
+	key := keyOf(s, list)
+	parsed, known := c.memo.earlier[key]
+	// What would exceed a limit is parsed again, to place the error.
+	if known && len(c.objects)+len(parsed.objects) <= maxObjects && c.aliasBytes+parsed.aliasBytes <= maxAliasBytes {
+		c.objects, c.aliasBytes = append(c.objects, parsed.movedTo(s.start)...), c.aliasBytes+parsed.aliasBytes
+		c.memo.keep(key, parsed)
+		return nil
+	}
+	before := *c
+	d, value, err := s.parse(&c.aliasBytes)
+	switch {
+	case err != nil || value == nil:
+	case list != nil:
+		err = c.addItems(list, value, d.root, d.position)
+	default:
+		err = c.add(value, d.root, d.position)
+	}
+	if err == nil {
+		c.memo.keep(key, parsedSection{slices.Clone(c.objects[len(before.objects):]), s.start.Line, c.aliasBytes - before.aliasBytes})
+	}
+	return err
+}
 
 func (c *collector) add(value any, node *yaml.Node, locate locator) error {
 	fields, ok := value.(map[string]any)
 	if !ok {
 		return locate(node).errorf("this is not a Kubernetes object: write a mapping with apiVersion, kind and metadata, or a List of them")
 	}
-	kind, _ := fields["kind"].(string)
-	// A custom kind may end in List too, but it has no items.
-	if items, has := fields["items"]; kind == "List" || has && strings.HasSuffix(kind, "List") {
-		return c.addItems(fields, items, child(node, "items"), locate)
+	if isList(fields) {
+		return c.addItems(fields, fields["items"], child(node, "items"), locate)
 	}
 	if len(c.objects) == maxObjects {
 		return errTooManyObjects(locate(node))

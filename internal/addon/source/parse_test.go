@@ -14,7 +14,7 @@ import (
 const jsonMap = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "%s"}}`
 
 func parseText(text string) ([]Object, error) {
-	return parseManifest(reading{input: input{path: "f.yaml"}, raw: []byte(text)})
+	return Parse("f.yaml", []byte(text))
 }
 
 func TestObjectsAndPositions(t *testing.T) {
@@ -73,7 +73,7 @@ func TestParseErrors(t *testing.T) {
 		{"aliases", "f.yaml", bomb, "11 (document 1): aliases expand"},
 		{"alias cycle", "f.yaml", "a: &a [*a]", "1 (document 1): values are nested"},
 		{"nesting", "f.yaml", strings.Repeat("[", 20000), "1 (document 1): values are nested"},
-		{"parts", "f.yaml", "[" + strings.Repeat("1,", maxDocumentParts), "1 (document 1): the document has more"},
+		{"parts", "f.yaml", "kind: List\nitems: [" + strings.Repeat("1,", maxDocumentParts), "1 (document 1): the document has more"},
 		{"objects", "f.yaml", strings.Repeat(a+"---\n", maxObjects+1), "25001 (document 5001): there are more"},
 		{"JSON syntax", "f.json", fmt.Sprintf(jsonMap, "a") + "\n{\n\"a\": hunter2\n}", "3 (document 2): invalid JSON"},
 		{"JSON cut short", "f.json", "{\n\"a\": 1,\n", "2 (document 1): invalid JSON: the text ends"},

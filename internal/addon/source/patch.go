@@ -13,7 +13,7 @@ const patchDirective = "$patch"
 
 // applyPatch applies each document of the patch file in turn.
 func applyPatch(objects []Object, path string, r reading) ([]Object, error) {
-	patches, err := parseObjects(r)
+	patches, err := parseObjects(r, &memo{})
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,8 @@ type File struct {
 	// consulted adds the paths that matter without having been read, such as an
 	// absent patch.
 	consulted []string
+	// sections spare the next load from parsing what has not changed.
+	sections parsedSections
 }
 
 // IsEmpty reports whether the file was read and declares nothing, as when the

@@ -146,7 +146,7 @@ func (b *build) vetReference(dir string, ref reference, at Position) error {
 	}
 	switch ref.role {
 	case asResource:
-		objects, err := parseManifest(r)
+		objects, err := parseManifest(r, &b.recorder.memo)
 		b.declared = append(b.declared, objects...)
 		if err == nil && len(objects) == 0 {
 			b.recorder.emptyResources = append(b.recorder.emptyResources, r.path)

@@ -142,7 +142,7 @@ func (w *watcher) pass(ctx context.Context, first bool) (listing Listing, again 
 
 func newEntry(c candidate) *entry {
 	if c.skipped || c.disabled {
-		file, _ := c.load()
+		file, _ := c.load(nil)
 		return &entry{candidate: c, file: file}
 	}
 	// A stand-in, as a file that is left out while it is parsed would look deleted.
@@ -185,7 +185,7 @@ func reload(c candidate, old *File, inputs []input) (*File, []input) {
 			current[i] = read(in.path).input
 		}
 		if in.digest == "" || current[i].digest != in.digest {
-			return c.load()
+			return c.load(old.sections)
 		}
 	}
 	return old, current

@@ -20,7 +20,7 @@ var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
 // eachYAML splits the text at its markers first, as kubectl does, so that
 // neither anchors nor errors cross from one document to the next.
-func eachYAML(path string, text []byte, visit func(document) error) error {
+func eachYAML(path string, text []byte, visit func(section) error) error {
 	start := Position{File: path, Line: 1}
 	from, offset, number := 0, 0, 0
 	marked, hasContent := false, false
@@ -31,7 +31,7 @@ func eachYAML(path string, text []byte, visit func(document) error) error {
 		if !hasContent {
 			return nil
 		}
-		return visitYAML(text[from:offset], start, visit)
+		return visit(section{text: text[from:offset], start: start})
 	}
 	for line := range bytes.Lines(text) {
 		number++
@@ -61,19 +61,19 @@ func isMarker(line []byte) bool {
 		(len(line) == 3 || strings.IndexByte(" \t\n#", line[3]) >= 0)
 }
 
-func visitYAML(text []byte, start Position, visit func(document) error) error {
+func yamlTree(s section) (*yaml.Node, error) {
 	parts := 0
 	for _, mark := range []string{"\n", ",", "[", "{", "- "} {
-		parts += bytes.Count(text, []byte(mark))
+		parts += bytes.Count(s.text, []byte(mark))
 	}
 	if parts > maxDocumentParts {
-		return errTooManyParts(start)
+		return nil, errTooManyParts(s.start)
 	}
-	root, err := parseYAML(text)
+	root, err := parseYAML(s.text)
 	if err != nil {
-		return explainYAML(text, start, err)
+		return nil, explainYAML(s.text, s.start, err)
 	}
-	return visit(document{root: root, start: start})
+	return root, nil
 }
 
 func parseYAML(text []byte) (*yaml.Node, error) {
