@@ -108,7 +108,7 @@ func (p *pass) save(ctx context.Context, updated *k3sv1.Addon) error {
 	for i := range updated.Status.Conditions {
 		updated.Status.Conditions[i].ObservedGeneration = updated.Generation
 	}
-	if !equality.Semantic.DeepEqual(updated.Status, p.addon.Status) {
+	if !sameStatus(updated.Status, p.addon.Status) {
 		saved, err := p.addons.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
 		if err != nil {
 			return err
@@ -117,6 +117,13 @@ func (p *pass) save(ctx context.Context, updated *k3sv1.Addon) error {
 	}
 	p.addon = updated
 	return nil
+}
+
+// sameStatus keeps the objects, of which there may be thousands, from reflection.
+func sameStatus(a, b k3sv1.AddonStatus) bool {
+	sameObjects := slices.Equal(a.Objects, b.Objects)
+	a.Objects, b.Objects = nil, nil
+	return sameObjects && equality.Semantic.DeepEqual(a, b)
 }
 
 func (p *pass) announce(before *k3sv1.Addon) {
