@@ -35,8 +35,11 @@ func TestPagesOfEverySizeAddUp(t *testing.T) {
 			s := newAPIStorage(t, open(t), "/registry/events")
 			for i := range pods {
 				addPod(t, s, fmt.Sprintf("%02d", i), chunkBytes/12)
+				if whole := listPage(t, s, 0, ""); len(whole.Items) != i+1 {
+					t.Errorf("with no limit, %d of %d came", len(whole.Items), i+1)
+				}
 			}
-			for _, limit := range []int64{1, 9, 10, 11, 12, 13, 24, 30, pods - 1, pods, pods + 1} {
+			for limit := int64(1); limit <= pods+1; limit++ {
 				var seen int64
 				for from, more := "", true; more; more = from != "" {
 					page := listPage(t, s, limit, from)
