@@ -90,6 +90,9 @@ func (p *pass) describeRollout(status *k3sv1.AddonStatus) {
 		return
 	}
 	setCondition(status, k3sv1.ConditionReady, metav1.ConditionTrue, "RolledOut", "")
+	if p.active.LeftOut != "" {
+		p.notes = append(p.notes, p.active.LeftOut)
+	}
 	status.State, status.Message = k3sv1.StateReady, summary(slices.Concat(p.drifted, p.notes), maxListed)
 	if len(p.drifted) > 0 {
 		status.State = k3sv1.StateDrifted

@@ -57,10 +57,11 @@ func withoutGenerated(objects []Object) (kept []Object, note string, err error) 
 	var example string
 	total := len(objects)
 	kept = slices.DeleteFunc(objects, func(object Object) bool {
-		var head metav1.PartialObjectMetadata
-		// The API reports metadata that does not decode.
-		if !mayBeGenerated(object.Kind.GroupKind()) || json.Unmarshal(object.JSON, &head) != nil {
-			return false
+		head := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name}}
+		// A ConfigMap's name decides, which saves decoding its data.
+		if mayBeGenerated(object.Kind.GroupKind()) && object.Kind.Kind != "ConfigMap" {
+			// The API reports metadata that does not decode.
+			_ = json.Unmarshal(object.JSON, &head)
 		}
 		maker := MakerOf(object.Kind.GroupKind(), &head)
 		if maker != "" && example == "" {
