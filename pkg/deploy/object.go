@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	"knarr/internal/controlplane/helm/rollout"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -36,6 +38,8 @@ type managedObject struct {
 	trouble    *trouble
 	drift      string
 	repairedAt time.Time
+	// chartFailed is no fault, which would stop pruning: removing a HelmChartConfig may be the cure.
+	chartFailed bool
 	// expiresAfter is the earliest that a Job can delete itself.
 	expiresAfter time.Time
 }
@@ -102,6 +106,7 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 	if err != nil {
 		problem = err.Error()
 	}
+	_, object.chartFailed = errors.AsType[rollout.FailedError](err)
 	// A HelmChartConfig's readiness changes with its chart, not with itself.
 	if problem == "" && !object.wantsRepair(current) && object.declared.Kind.GroupKind().String() != health.HelmChartConfig {
 		object.settledAt = current.GetResourceVersion()

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,15 +76,26 @@ func (p *pass) describeFaults(status *k3sv1.AddonStatus) {
 	}
 	status.State, status.Message = k3sv1.StateWaiting, summary(messages, 1)
 	if !first.reason.isWaiting() {
-		status.State = k3sv1.StateFailed
-		status.Error = &k3sv1.FileError{File: first.position.File, Document: first.position.Document, Line: first.position.Line, Message: clip(first.message)}
+		status.State, status.Error = k3sv1.StateFailed, fileError(first)
 	}
 	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionFalse, string(first.reason), summary(messages, maxListed))
 	setCondition(status, k3sv1.ConditionReady, metav1.ConditionFalse, "NotApplied", status.Message)
 }
 
+func fileError(f *fault) *k3sv1.FileError {
+	return &k3sv1.FileError{File: f.position.File, Document: f.position.Document, Line: f.position.Line, Message: clip(f.message)}
+}
+
 func (p *pass) describeRollout(status *k3sv1.AddonStatus) {
 	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionTrue, "Applied", "")
+	for _, object := range p.objects {
+		if object.chartFailed && object.trouble != nil {
+			failure := objectFault(object.declared, errors.New(object.trouble.notReady))
+			status.State, status.Message, status.Error = k3sv1.StateFailed, clip(failure.Error()), fileError(failure)
+			setCondition(status, k3sv1.ConditionReady, metav1.ConditionFalse, "ChartFailed", status.Message)
+			return
+		}
+	}
 	if len(p.notReady) > 0 {
 		status.State, status.Message = k3sv1.StateProgressing, summary(p.notReady, 1)
 		setCondition(status, k3sv1.ConditionReady, metav1.ConditionFalse, "Progressing", summary(p.notReady, maxListed))
@@ -131,7 +143,8 @@ func sameStatus(a, b k3sv1.AddonStatus) bool {
 
 func (p *pass) announce(before *k3sv1.Addon) {
 	switch now := p.addon; {
-	case now.Status.Error != nil && now.Status.Message != before.Status.Message:
+	// A failed chart is left out, since Helm may quote secret values.
+	case len(p.faults) > 0 && now.Status.Error != nil && now.Status.Message != before.Status.Message:
 		p.log.Error(now.Status.Message)
 		p.events.Event(now, corev1.EventTypeWarning, p.faults[0].reason.event(), now.Status.Message)
 	case now.Spec.Checksum != before.Spec.Checksum:

@@ -25,6 +25,8 @@ func testHelmReadyMeansRolledOut(t *testing.T, r helmRelease) {
 	}
 	write("values: {claim: maybe}")
 	r.awaitChart("Failed", "Failed=True", "schema", "/claim")
+	r.awaitAddon("Ready=False ChartFailed", r.name+".yaml", "/claim")
+	assertEqual(t, "the state", r.host.Kubectl("get", "addon", "-n", "kube-system", r.name, "-o", "jsonpath={.status.state}"), "Failed")
 
 	write("set: {image: 'localhost:1/absent:1'}")
 	r.awaitProblem("RollingOut", "Deployment default/"+r.name, "0 of 1 pods", "localhost:1/absent:1")
