@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -35,6 +36,15 @@ func TestWaitingForANamespaceMakesNoRequests(t *testing.T) {
 	r.expect("app", k3sv1.StateWaiting, 0)
 	r.addNamespace("late")
 	r.expect("app", k3sv1.StateReady, many*perObject)
+}
+
+func TestRefusalThatTheWatchContradictsIsRetried(t *testing.T) {
+	r := newRig(t)
+	r.refusal = apierrors.NewNotFound(corev1.Resource("namespaces"), "default")
+	r.save("app", objectsYAML("v1", "ConfigMap", "default", 1))
+	r.expect("app", k3sv1.StateWaiting, perKind+perObject)
+	r.refusal = nil
+	r.expect("app", k3sv1.StateReady, perObject)
 }
 
 func TestWaitingForAKindMakesNoRequests(t *testing.T) {

@@ -74,7 +74,7 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) addNamespace(name string) {
-	r.must(r.watches.namespaces.GetStore().Add(&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1"}}))
+	r.must(r.watches.namespaces.GetStore().Add(&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 }
 
 func (r *rig) save(name, content string) {
@@ -142,7 +142,7 @@ func (r *rig) answer(request *http.Request) ([]byte, *apierrors.StatusError) {
 	switch {
 	case isAddon:
 		written.SetNamespace(metav1.NamespaceSystem)
-	case r.watches.namespaceVersion(written.GetNamespace()) == "":
+	case r.watches.namespacePhase(written.GetNamespace()) == "":
 		return nil, apierrors.NewNotFound(corev1.Resource("namespaces"), written.GetNamespace())
 	case r.refusal != nil:
 		return nil, r.refusal

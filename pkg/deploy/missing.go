@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -27,8 +28,8 @@ type missingKind struct {
 
 type missingNamespace struct {
 	err error
-	// version is the Namespace's resource version, if it is being deleted.
-	version string
+	// phase is Terminating, or empty if there is no such Namespace.
+	phase corev1.NamespacePhase
 }
 
 // locate asks about a kind at most once in a pass.
@@ -61,10 +62,10 @@ func (p *pass) locate(declared *source.Object) (live.Target, error) {
 }
 
 // awaitNamespace returns why no object can be created in a namespace, if that is
-// known. version is what the watch says of the Namespace now.
-func (p *pass) awaitNamespace(namespace, version string) error {
+// known. phase is what the watch says of the Namespace now.
+func (p *pass) awaitNamespace(namespace string, phase corev1.NamespacePhase) error {
 	missing, known := p.missingNamespaces[namespace]
-	if !known || missing.version != version {
+	if !known || missing.phase != phase {
 		delete(p.missingNamespaces, namespace)
 		return nil
 	}
@@ -72,9 +73,9 @@ func (p *pass) awaitNamespace(namespace, version string) error {
 	return missing.err
 }
 
-// noteMissingNamespace needs the version from before the refused request, or it
+// noteMissingNamespace needs the phase from before the refused request, or it
 // could overlook the Namespace's arrival.
-func (p *pass) noteMissingNamespace(namespace, version string, refusal error) error {
+func (p *pass) noteMissingNamespace(namespace string, phase corev1.NamespacePhase, refusal error) error {
 	if !apierrors.IsNotFound(refusal) {
 		// The API's words name the one object that it refused.
 		refusal = because(reasonWaitingForNamespace, fmt.Sprintf("its namespace %q is being deleted", namespace))
@@ -82,8 +83,8 @@ func (p *pass) noteMissingNamespace(namespace, version string, refusal error) er
 	if p.missingNamespaces == nil {
 		p.missingNamespaces = map[string]missingNamespace{}
 	}
-	p.missingNamespaces[namespace] = missingNamespace{refusal, version}
+	p.missingNamespaces[namespace] = missingNamespace{refusal, phase}
 	// It may appear before the Addon is listed as waiting.
 	p.dueIn(firstRetry)
-	return p.awaitNamespace(namespace, version)
+	return p.awaitNamespace(namespace, phase)
 }

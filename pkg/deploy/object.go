@@ -73,13 +73,14 @@ func (p *pass) tryIfDue(ctx context.Context, object *managedObject) error {
 		object.applied = true
 		return nil
 	}
-	namespaceVersion := p.watches.namespaceVersion(target.Namespace)
-	if err := p.awaitNamespace(target.Namespace, namespaceVersion); err != nil || p.isPostponed(object, version) {
+	phase := p.watches.namespacePhase(target.Namespace)
+	if err := p.awaitNamespace(target.Namespace, phase); err != nil || p.isPostponed(object, version) {
 		return err
 	}
 	notReady, err := p.converge(ctx, object, target)
-	if live.IsNoNamespace(err) && target.Namespace != "" {
-		return p.noteMissingNamespace(target.Namespace, namespaceVersion, err)
+	// If the watch disagrees with the API, no event may follow.
+	if live.IsNoNamespace(err) && target.Namespace != "" && phase != corev1.NamespaceActive {
+		return p.noteMissingNamespace(target.Namespace, phase, err)
 	}
 	p.noteTrouble(object, version, notReady, err)
 	return nil

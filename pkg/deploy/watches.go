@@ -99,15 +99,16 @@ func (w *watches) groupChangedAt(group string) time.Time {
 	return w.groupChanges[group]
 }
 
-// namespaceVersion returns a Namespace's last known resource version, or "".
-func (w *watches) namespaceVersion(name string) string { return versionIn(w.namespaces, name) }
-
-func versionIn(informer cache.SharedIndexInformer, key string) string {
-	item, _, _ := informer.GetStore().GetByKey(key)
-	if object, found := item.(metav1.Object); found {
-		return object.GetResourceVersion()
+// namespacePhase returns "" if no such Namespace is known.
+func (w *watches) namespacePhase(name string) corev1.NamespacePhase {
+	item, _, _ := w.namespaces.GetStore().GetByKey(name)
+	switch namespace, found := item.(metav1.Object); {
+	case !found:
+		return ""
+	case namespace.GetDeletionTimestamp() != nil:
+		return corev1.NamespaceTerminating
 	}
-	return ""
+	return corev1.NamespaceActive
 }
 
 func (w *watches) addon(name string) *k3sv1.Addon {
@@ -135,7 +136,11 @@ func (w *watches) version(ctx context.Context, target live.Target) string {
 	if informer == nil {
 		informer = w.watchManaged(ctx, target.Resource)
 	}
-	return versionIn(informer, cache.NewObjectName(target.Namespace, target.Name).String())
+	item, _, _ := informer.GetStore().GetByKey(cache.NewObjectName(target.Namespace, target.Name).String())
+	if object, found := item.(metav1.Object); found {
+		return object.GetResourceVersion()
+	}
+	return ""
 }
 
 func (w *watches) watchManaged(ctx context.Context, resource schema.GroupVersionResource) cache.SharedIndexInformer {
