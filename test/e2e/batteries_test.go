@@ -94,6 +94,8 @@ func TestBatteries(t *testing.T) {
 		{"a node cannot make volumes", testNodeCannotMakeVolumes},
 		{"TCP and UDP in both families", testBalancedPaths},
 		{"Local keeps the client's address", testLocalPolicy},
+		{"Local keeps the address while the pod drains", testDraining},
+		{"the finalizer of k3s", testCleanupFinalizer},
 		{"source ranges", testSourceRanges},
 		{"held ports", testHeldPorts},
 	}...)

@@ -62,6 +62,35 @@ func testLocalPolicy(t *testing.T, b batteries) {
 	awaitAnswer(t, b.outsider, b.agent.IP, "7002", lab.ToolboxClientPath, b.outsider.IP)
 }
 
+func testDraining(t *testing.T, b batteries) {
+	b.server.RunPod("draining", lab.OnNode("agent"), lab.Label("app", "draining"), func(pod *corev1.Pod) {
+		pod.Spec.TerminationGracePeriodSeconds = new(int64(600))
+		pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{
+			Command: []string{"sh", "-c", "until test -e /dev/shm/drained; do usleep 200000; done"},
+		}}}
+	})
+	b.apply(t, balancerManifest("draining", "{name: a, port: 7007, targetPort: 8080}", "externalTrafficPolicy: Local"))
+	b.awaitAddresses(t, "draining", b.agent.IP)
+	b.server.Kubectl("delete", "pod", "draining", "--wait=false")
+	awaitKubectl(t, b.server, "get endpointslices -l kubernetes.io/service-name=draining -o jsonpath={..conditions}", `"terminating":true`)
+	// A port that is added now can be given only by a controller that counts the draining pod.
+	b.apply(t, balancerManifest("draining", "{name: a, port: 7007, targetPort: 8080}, {name: b, port: 7008, targetPort: 8080}", "externalTrafficPolicy: Local"))
+	awaitKubectl(t, b.server, "get service draining -o jsonpath={.status.loadBalancer}", "7008")
+	awaitAnswer(t, b.outsider, b.agent.IP, "7007", "/", "draining")
+	// The container may end before the command has.
+	b.server.TryRun("knarr", "kubectl", "exec", "draining", "--", "touch", "/dev/shm/drained")
+	b.awaitAddresses(t, "draining")
+}
+
+func testCleanupFinalizer(t *testing.T, b batteries) {
+	const service = `{apiVersion: v1, kind: Service, metadata: {name: %s, labels: {from: k3s},
+		finalizers: [service.kubernetes.io/load-balancer-cleanup]}, spec: {ports: [{port: 7009}], %s}}` + "\n---\n"
+	b.apply(t, fmt.Sprintf(service, "classed", "type: LoadBalancer, loadBalancerClass: example.com/other")+
+		fmt.Sprintf(service, "exported", "type: LoadBalancer")+fmt.Sprintf(service, "retyped", "type: ClusterIP"))
+	b.server.Kubectl("delete", "services", "-l", "from=k3s", "--wait=false")
+	awaitCommand(t, b.server, "knarr kubectl get services -l from=k3s", []string{"classed"}, "exported", "retyped")
+}
+
 func testSourceRanges(t *testing.T, b batteries) {
 	b.server.RunPod("ranged-pod", lab.Label("app", "ranged"))
 	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}", "loadBalancerSourceRanges: ["+b.outsider.IP+"/32]"))

@@ -101,7 +101,7 @@ func (c cluster) hasEndpoint(service *corev1.Service, node *corev1.Node) bool {
 	return slices.ContainsFunc(c.endpoints, func(slice *discoveryv1.EndpointSlice) bool {
 		return slice.Namespace == service.Namespace && slice.Labels[discoveryv1.LabelServiceName] == service.Name &&
 			slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
-				return e.NodeName != nil && *e.NodeName == node.Name && (e.Conditions.Ready == nil || *e.Conditions.Ready)
+				return e.NodeName != nil && *e.NodeName == node.Name && (balanced.IsReady(e) || balanced.IsDraining(e))
 			})
 	})
 }

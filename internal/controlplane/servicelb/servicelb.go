@@ -35,7 +35,9 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 	// A cluster without load balancers is spared the caches of pods and endpoints.
 	err := kubeclient.Await(ctx, func() bool {
 		all, _ := services.Lister().List(labels.Everything())
-		return slices.ContainsFunc(all, func(s *corev1.Service) bool { return balanced.IsOurs(s) || balanced.IsMarked(s) })
+		return slices.ContainsFunc(all, func(s *corev1.Service) bool {
+			return balanced.IsOurs(s) || balanced.IsMarked(s) || awaitsCleanup(s)
+		})
 	}, services.Informer())
 	if err != nil {
 		return err
@@ -59,6 +61,9 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 		for _, service := range c.services {
 			if balanced.IsMarked(service) && !balanced.IsOurs(service) {
 				err = errors.Join(err, w.withdraw(ctx, service))
+			}
+			if awaitsCleanup(service) {
+				err = errors.Join(err, w.removeFinalizer(ctx, service))
 			}
 		}
 		return err
