@@ -49,5 +49,9 @@ func checkNFTables() error {
 	if err := exec.Command("nft", "--check", "add table ip knarr-probe").Run(); err != nil {
 		return fmt.Errorf("nft cannot use this kernel's nftables (%w)", err)
 	}
+	// The rules of load balancers need this, and some vendors' kernels leave it out.
+	if err := exec.Command("nft", "--check", "add table inet knarr-probe { chain probe { fib daddr type local; }; }").Run(); err != nil {
+		return fmt.Errorf("this kernel's nftables lacks the module nft_fib_inet (%w)", err)
+	}
 	return nil
 }
