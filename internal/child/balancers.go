@@ -1,10 +1,11 @@
 package child
 
 import (
+	"errors"
+
 	"knarr/internal/kubeclient"
 	"knarr/internal/logging"
 	"knarr/internal/node/balancers"
-	"knarr/internal/node/firewall"
 	"knarr/pkg/daemons/config"
 )
 
@@ -15,14 +16,14 @@ func (p *process) followBalancers(components *group) error {
 	if p.Joined != nil {
 		disabled = p.Joined.DisableServiceLB
 	}
-	if disabled {
-		return firewall.RemoveNodePorts(components.ctx)
-	}
-	client, err := kubeclient.New(agent.KubeConfigKubelet)
-	if err != nil {
+	asNode, nodeErr := kubeclient.New(agent.KubeConfigKubelet)
+	asProxy, proxyErr := kubeclient.New(agent.KubeConfigKubeProxy)
+	if err := errors.Join(nodeErr, proxyErr); err != nil {
 		return err
 	}
-	follower, err := balancers.Start(components.ctx, logging.For(p.log, name), client, agent, p.Traits.PacketFilter)
+	follower, err := balancers.Start(components.ctx, logging.For(p.log, name), balancers.Config{
+		Node: &p.Node, Filter: p.Traits.PacketFilter, AsNode: asNode, AsProxy: asProxy, DisableServiceLB: disabled,
+	})
 	if err == nil {
 		components.start(name, follower.Run)
 	}

@@ -22,7 +22,8 @@ func KubeletDirs(node *config.Node) []string {
 func SharedDirs(node *config.Node) []string {
 	dirs := []string{
 		"/usr/libexec/kubernetes/kubelet-plugins/volume/exec", "/usr/libexec/kubernetes/kubelet-plugins/volume",
-		"/usr/libexec/kubernetes/kubelet-plugins", "/usr/libexec/kubernetes", "/var/lib/cni/results", "/var/lib/cni",
+		"/usr/libexec/kubernetes/kubelet-plugins", "/usr/libexec/kubernetes",
+		"/var/lib/cni/cache/results", "/var/lib/cni/cache", "/var/lib/cni/results", "/var/lib/cni",
 		"/etc/cni/net.d", "/etc/cni", "/opt/cni/bin", "/opt/cni", "/etc/logrotate.d", "/etc/rancher",
 		"/run/containerd/runc/k8s.io", "/run/containerd/runc", "/run/containerd/s", "/run/containerd", "/run/k3s/containerd", "/run/k3s",
 		"/run/flannel", "/run/nri", "/run/netns",

@@ -1,5 +1,10 @@
 package options
 
+import (
+	"net/netip"
+	"strings"
+)
+
 func networkOptions(t *target) table {
 	return table{
 		{
@@ -32,5 +37,26 @@ func networkOptions(t *target) table {
 			usage: "Ports for NodePort Services",
 			value: one(portRange(), &t.Control.ServiceNodePortRange),
 		},
+		{
+			name: "service-addresses", defaultText: "every address",
+			usage: "Addresses of this host on which NodePorts and load balancers answer, besides the node's own: " +
+				"a range, localhost, or primary for no others",
+			value: list(textKind("CIDR", parseServiceAddress), &t.Node.AgentConfig.ServiceAddresses),
+		},
 	}
+}
+
+func parseServiceAddress(text string) (string, error) {
+	word := strings.ToLower(text)
+	if word == "localhost" || word == "primary" {
+		return word, nil
+	}
+	if addr, err := netip.ParseAddr(text); err == nil && addr.IsLoopback() {
+		return "localhost", nil
+	}
+	prefix, err := sourceRange().parse(text)
+	if err != nil {
+		return "", isNot(text, "localhost, primary, an address, or a range such as 100.64.0.0/10")
+	}
+	return prefix.String(), nil
 }

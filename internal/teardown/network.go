@@ -33,7 +33,10 @@ func output(ctx context.Context, program string, arguments ...string) string {
 func (t *Teardown) removeNetwork(ctx context.Context, pods podTraces) {
 	node := t.Config.Node
 	t.Settings.ApplyTo(&node)
-	tables := []string{"inet knarr-policy", "bridge knarr-policy", "inet knarr-pods", "inet knarr-node-ports", "ip kube-proxy", "ip6 kube-proxy"}
+	tables := []string{
+		"inet knarr-policy", "bridge knarr-policy", "inet knarr-pods", "inet knarr-node-ports", "inet knarr-balancers",
+		"ip kube-proxy", "ip6 kube-proxy",
+	}
 	chains := `KUBE-\S+|KNARR-\S+`
 	if !pods.othersUseCNI {
 		tables, chains = append(tables, "ip cni_hostport", "ip6 cni_hostport"), chains+`|CNI-(HOSTPORT|DN)-\S+`

@@ -89,6 +89,7 @@ func TestExternalContainerd(t *testing.T) {
 	awaitKubectl(t, host, "get --raw /api/v1/nodes/server/proxy/metrics/cadvisor", `container="toolbox"`, `image="`+lab.ToolboxImage)
 	assertEqual(t, "the image service was asked", imageCalls.Load() > 0, true)
 	assertEqual(t, "embedded containerds", len(host.FindProcesses("knarr child containerd")), 0)
+	testPolicyOnOwnRuntime(t, host, client)
 
 	own.Stop()
 	startOwnContainerd(t, host)

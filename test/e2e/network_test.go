@@ -25,6 +25,8 @@ func TestPodNetwork(t *testing.T) {
 		{"what is deleted comes back", testRepair},
 		{"a firewall reload", testFirewallReload},
 		{"source ranges cover the NodePort", testRestrictedNodePort},
+		{"Services answer on every address", testEveryAddress},
+		{"pods cannot reach the node's loopback", testLoopbackIsClosedToPods},
 		{"a FORWARD chain that drops", testForwardDrop},
 		{"packets flow while knarr is stopped", testFlowWhileStopped},
 		{"host-gw replaces vxlan", testHostGW},
@@ -170,6 +172,7 @@ func TestPodNetworkWithOnlyIPTables(t *testing.T) {
 	c.Check(t, netpaths.Readable)
 	testTunnelIsForNodes(t, c)
 	testRestrictedNodePort(t, c)
+	t.Run("Services answer on every address", func(t *testing.T) { testEveryAddress(t, c) })
 
 	serveClientAddress(network)
 	awaitCommand(t, agent, "cat /run/knarr/host-ports.iptables", []string{"7001"})
@@ -177,7 +180,8 @@ func TestPodNetworkWithOnlyIPTables(t *testing.T) {
 	awaitSeenAs(t, c.InFar, lab.GatewayIP, agent.IP)
 	netpaths.Await(t, network.Gateway, agent.IP, 7001)
 
-	c.restartServer("--disable-network-policy", "--flannel-backend=host-gw")
+	c.restartServer("--disable-network-policy", "--flannel-backend=host-gw", narrowedAddresses)
 	awaitCommand(t, agent, "ip route; iptables -t mangle -S", []string{"10.42.0.0/24 via " + server.IP}, "TUNNEL")
 	c.Check(t, netpaths.Readable)
+	testNarrowedAddresses(t, c)
 }

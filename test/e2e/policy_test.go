@@ -52,6 +52,7 @@ func TestNetworkPolicy(t *testing.T) {
 		{"random policies match the model", testPolicyModel},
 		{"labels, Services and the node's own traffic", testPolicyFollowsLabels},
 		{"a pod cannot pose as another", testPodKeepsItsAddress},
+		{"broadcast and multicast", testGroupTraffic},
 		{"a new pod is never open", testNewPodIsShut},
 		{"restarts open nothing", testPolicyOutlastsRestarts},
 		{"with no policies, new pods are held back only while the server is away", testHoldWhileAway},

@@ -1,6 +1,6 @@
 // Package balancers is a node's part in LoadBalancer Services. It tells the
-// servers which of their ports the host uses, and applies their source ranges to
-// their NodePorts.
+// servers which of their ports the host uses, applies their source ranges to
+// their NodePorts, and makes them answer on the host's other addresses.
 package balancers
 
 import (
@@ -13,6 +13,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ import (
 	"knarr/internal/balanced"
 	"knarr/internal/host"
 	"knarr/internal/join"
+	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/firewall"
 	"knarr/internal/node/ownports"
 	"knarr/internal/retry"
@@ -41,20 +43,48 @@ type Follower struct {
 	log       *slog.Logger
 	nodes     typed.NodeInterface
 	nodeName  string
+	disabled  bool
 	nodePorts *firewall.NodePorts
+	addresses *otherAddresses
 	survey    *ownports.Survey
 	// published is what the Node says, unless a failed request has left that unsure.
 	published join.Listeners
 	unsure    bool
 
+	// held is the last survey's result for addresses that are not the node's.
+	held atomic.Pointer[map[ownports.Socket]bool]
+
 	services cache.Store
-	// Each job has its own signal, so that a report that waits does not hold up the rules.
-	rulesChanged, portsChanged wakeup.Signal
+	// Each job has its own signal, so that one that waits for the API does not hold up the others.
+	rulesChanged, portsChanged, addressesChanged wakeup.Signal
 }
 
-// Start returns once the rules and the Node are right for the Services that exist.
-func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, agent *config.Agent, filter host.PacketFilter) (*Follower, error) {
-	f := &Follower{log: log, nodes: client.CoreV1().Nodes(), nodeName: agent.NodeName, nodePorts: firewall.NewNodePorts(log, filter, agent.ServiceCIDRs)}
+// Config is what a Follower works from.
+type Config struct {
+	Node   *config.Node
+	Filter host.PacketFilter
+	// AsNode may change the Node, and AsProxy read EndpointSlices.
+	AsNode, AsProxy kubernetes.Interface
+	// DisableServiceLB leaves only the work of putting NodePorts on localhost.
+	DisableServiceLB bool
+}
+
+// Start returns once the source ranges and the Node are right for the Services that exist.
+func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
+	agent := &c.Node.AgentConfig
+	f := &Follower{
+		log: log, nodes: c.AsNode.CoreV1().Nodes(), nodeName: agent.NodeName, disabled: c.DisableServiceLB,
+		nodePorts:    firewall.NewNodePorts(log, c.Filter, agent.ServiceCIDRs),
+		rulesChanged: wakeup.New(), portsChanged: wakeup.New(), addressesChanged: wakeup.New(),
+	}
+	f.addresses = &otherAddresses{
+		log: log, agent: agent, apiPort: c.Node.LBServerPort, disabled: c.DisableServiceLB, forwards: firewall.NewForwards(log, c.Filter),
+		endpoints: endpointWatch{client: c.AsProxy, changed: f.addressesChanged},
+	}
+	// What replaces kube-proxy decides for itself where Services answer.
+	if !agent.DisableKubeProxy {
+		f.addresses.allowed = daemonargs.ServiceAddresses(agent)
+	}
 	err := retry.Until(ctx, log, "this host's Node", func() error {
 		node, err := f.nodes.Get(ctx, f.nodeName, metav1.GetOptions{})
 		if err == nil {
@@ -62,22 +92,26 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 		}
 		return err
 	})
-	if err == nil {
-		err = f.watchServices(ctx, client)
-	}
 	if err != nil {
+		return nil, err
+	}
+	informer := coreinformers.NewFilteredServiceInformer(c.AsNode, "", 0, nil, func(o *metav1.ListOptions) {
+		o.FieldSelector = "spec.type!=ClusterIP,spec.type!=ExternalName"
+	})
+	f.services = informer.GetStore()
+	if err := follow(ctx, informer, f.rulesChanged, f.portsChanged, f.addressesChanged); err != nil {
 		return nil, err
 	}
 	f.survey = ownports.NewSurvey(f.published, slices.Concat(agent.NodeIPs, agent.NodeExternalIPs))
 	return f, errors.Join(f.restrict(ctx), f.report(ctx))
 }
 
-func (f *Follower) watchServices(ctx context.Context, client kubernetes.Interface) error {
-	informer := coreinformers.NewFilteredServiceInformer(client, "", 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = "spec.type=LoadBalancer" })
-	f.services, f.rulesChanged, f.portsChanged = informer.GetStore(), wakeup.New(), wakeup.New()
+// follow runs the informer until ctx ends, and returns once it is filled.
+func follow(ctx context.Context, informer cache.SharedInformer, signals ...wakeup.Signal) error {
 	changed := func(any) {
-		f.rulesChanged.Raise()
-		f.portsChanged.Raise()
+		for _, signal := range signals {
+			signal.Raise()
+		}
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, after any) { changed(after) }})
 	if err != nil {
@@ -98,6 +132,14 @@ func (f *Follower) Run(ctx context.Context) error {
 			_ = f.restrict(ctx)
 		}
 	}()
+	go func() {
+		for f.addressesChanged.Await(ctx) {
+			// Likewise.
+			_ = retry.Until(ctx, f.log, "Services to answer on this host's other addresses", func() error {
+				return f.addresses.set(ctx, f.all(), *f.held.Load())
+			})
+		}
+	}()
 	for {
 		var due <-chan time.Time
 		if len(f.ours()) > 0 {
@@ -115,14 +157,15 @@ func (f *Follower) Run(ctx context.Context) error {
 	}
 }
 
-func (f *Follower) ours() []*corev1.Service {
-	var services []*corev1.Service
+func (f *Follower) all() (services []*corev1.Service) {
 	for _, object := range f.services.List() {
-		if service := object.(*corev1.Service); balanced.IsOurs(service) {
-			services = append(services, service)
-		}
+		services = append(services, object.(*corev1.Service))
 	}
 	return services
+}
+
+func (f *Follower) ours() []*corev1.Service {
+	return slices.DeleteFunc(f.all(), func(service *corev1.Service) bool { return f.disabled || !balanced.IsOurs(service) })
 }
 
 func (f *Follower) restrict(ctx context.Context) error {
@@ -138,6 +181,10 @@ func (f *Follower) report(ctx context.Context) error {
 			}
 		}
 		found, err := f.survey.Take(time.Now(), wanted)
+		held := f.survey.OnOtherAddresses()
+		if previous := f.held.Swap(&held); previous == nil || !maps.Equal(*previous, held) {
+			f.addressesChanged.Raise()
+		}
 		if err != nil || maps.Equal(found, f.published) && !f.unsure {
 			return err
 		}

@@ -17,7 +17,9 @@ func KubeProxy(agent *config.Agent, traits host.Traits) []string {
 		"proxy-mode":           string(traits.PacketFilter),
 		"healthz-bind-address": "127.0.0.1:10256",
 		// In nftables mode the default is the primary address only.
-		"nodeport-addresses": "all",
+		nodePortAddressesFlag: nodePortAddresses(agent),
+		// knarr relays localhost itself. kube-proxy would set route_localnet.
+		"iptables-localhost-nodeports": "false",
 	}
 	if traits.NestedNetwork {
 		defaults["conntrack-max-per-core"] = "0"

@@ -9,6 +9,8 @@ const (
 	tableName = "inet knarr-pods"
 	// masqueradeMark is how kube-proxy flags a packet for its own masquerading.
 	masqueradeMark = 0x4000
+	// closedLoopback is needed because the portmap plugin sets route_localnet on the bridge.
+	closedLoopback = `ip daddr 127.0.0.0/8 iifname "cni0" ct state != { established, related } drop`
 )
 
 // nftBody lets kube-proxy, at priority srcnat, masquerade first: it clears its
@@ -41,6 +43,7 @@ func nftBody(families []Family) string {
 	return nftChain("into-ipsec", "nat hook postrouting priority srcnat - 1", early) +
 		nftChain("masquerading", "nat hook postrouting priority srcnat + 1", nat) +
 		nftChain("no-plain-text", "filter hook postrouting priority srcnat + 10", guard) +
+		nftChain("own-loopback", "filter hook input priority filter", []string{closedLoopback}) +
 		nftChain("own-tunnel", "filter hook input priority filter", input) +
 		nftChain("other-tunnels", "filter hook forward priority filter", forward)
 }

@@ -2,26 +2,11 @@ package firewall
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"os"
-	"reflect"
-	"sync"
-	"time"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/datadir"
 	"knarr/internal/host"
-	"knarr/internal/node/nftwatch"
-	"knarr/internal/retry"
-)
-
-const (
-	nodePortTable = "inet knarr-node-ports"
-	// nodePortMark names the packet filter that has rules for NodePorts, if one has.
-	nodePortMark = datadir.RunDir + "/node-ports"
 )
 
 func nodePortChain() chain { return chain{"mangle", "KNARR-NODE-PORTS", "PREROUTING"} }
@@ -36,20 +21,13 @@ type RestrictedPort struct {
 
 // NodePorts closes NodePorts to other clients than theirs, before kube-proxy's rules see a packet.
 type NodePorts struct {
-	log      *slog.Logger
-	filter   host.PacketFilter
+	rules    *ruleSet
 	families []Family
-
-	mu    sync.Mutex
-	ports []RestrictedPort
-	// table and stopRepairs are set only while there are rules, and table only with nftables.
-	table       *nftwatch.Table
-	stopRepairs context.CancelFunc
 }
 
 // NewNodePorts covers the IP families of the Service ranges. It changes nothing until Set is called.
 func NewNodePorts(log *slog.Logger, filter host.PacketFilter, services []netip.Prefix) *NodePorts {
-	n := &NodePorts{log: log, filter: filter}
+	n := &NodePorts{rules: &ruleSet{log: log, filter: filter, name: "node-ports", chains: []chain{nodePortChain()}}}
 	for _, one := range services {
 		n.families = append(n.families, Family{Cluster: one})
 	}
@@ -58,86 +36,11 @@ func NewNodePorts(log *slog.Logger, filter host.PacketFilter, services []netip.P
 
 // Set replaces the rules, also those of an earlier run, and repairs them until ctx ends.
 func (n *NodePorts) Set(ctx context.Context, ports []RestrictedPort) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if len(ports) == 0 {
-		if n.stopRepairs != nil {
-			n.stopRepairs()
-		}
-		n.ports, n.table, n.stopRepairs = nil, nil, nil
-		return RemoveNodePorts(ctx)
-	}
-	if reflect.DeepEqual(ports, n.ports) {
-		return nil
-	}
-	if n.stopRepairs == nil {
-		if err := n.start(ctx); err != nil {
-			return err
-		}
-	}
-	if err := n.write(ctx, ports); err != nil {
-		return err
-	}
-	n.ports = ports
-	return nil
-}
-
-func (n *NodePorts) start(ctx context.Context) error {
-	if earlier, _ := os.ReadFile(nodePortMark); string(earlier) != string(n.filter) {
-		if err := RemoveNodePorts(ctx); err != nil {
-			return err
-		}
-	}
-	if err := atomicfile.Write(nodePortMark, []byte(n.filter), 0o600); err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	var damaged <-chan struct{}
-	var poll <-chan time.Time
-	if n.filter == host.NFTables {
-		table, err := nftwatch.Watch(ctx, nodePortTable)
-		if err != nil {
-			stop()
-			return err
-		}
-		n.table, damaged = table, table.Damaged()
-	} else {
-		poll = time.Tick(pollInterval)
-	}
-	n.stopRepairs = stop
-	go n.keep(ctx, damaged, poll)
-	return nil
-}
-
-func (n *NodePorts) keep(ctx context.Context, damaged <-chan struct{}, poll <-chan time.Time) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-damaged:
-		case <-poll:
-		}
-		// This fails only when ctx ends.
-		_ = retry.Until(ctx, n.log, "the source ranges of NodePorts to be restored", func() error {
-			n.mu.Lock()
-			defer n.mu.Unlock()
-			if ctx.Err() != nil || n.ports == nil {
-				return nil
-			}
-			return n.write(ctx, n.ports)
-		})
-	}
-}
-
-func (n *NodePorts) write(ctx context.Context, ports []RestrictedPort) error {
-	if n.table != nil {
-		return n.table.Replace(ctx, nftNodePorts(n.families, ports))
-	}
-	var errs []error
+	wanted := ruleTexts{nft: nftNodePorts(n.families, ports)}
 	for _, family := range n.families {
-		errs = append(errs, nodePortChain().ensure(ctx, family.iptables(), family.iptablesNodePorts(ports)))
+		wanted.iptables = append(wanted.iptables, filledChain{family.iptables(), nodePortChain(), family.iptablesNodePorts(ports)})
 	}
-	return errors.Join(errs...)
+	return n.rules.set(ctx, wanted)
 }
 
 // nftNodePorts drops only new connections to this host: the same number may be
@@ -166,21 +69,4 @@ func (f Family) iptablesNodePorts(ports []RestrictedPort) []string {
 		rules = append(rules, toPort+" -m conntrack --ctstate NEW -m addrtype --dst-type LOCAL -j DROP")
 	}
 	return rules
-}
-
-// RemoveNodePorts deletes the rules that a NodePorts has written since the boot, if any.
-func RemoveNodePorts(ctx context.Context) error {
-	var err error
-	switch earlier, _ := os.ReadFile(nodePortMark); host.PacketFilter(earlier) {
-	case host.NFTables:
-		err = nftwatch.Remove(ctx, nodePortTable)
-	case host.IPTables:
-		err = errors.Join(nodePortChain().remove(ctx, "iptables"), nodePortChain().remove(ctx, "ip6tables"))
-	default:
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return os.Remove(nodePortMark)
 }

@@ -1,6 +1,7 @@
 package netpol
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,20 +10,24 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/fsnotify/fsnotify"
+	"github.com/vishvananda/netlink"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// attachmentsDir is where containerd's CNI library records each pod's network
+// attachmentDirs are where the runtime's CNI library records each pod's network
 // from before its first container starts until the address is free. A pod's
 // status is no substitute: it gets the address only after postStart hooks have
-// run, and keeps it after another pod has taken it.
-const attachmentsDir = "/var/lib/cni/results"
+// run, and keeps it after another pod has taken it. The second is cri-dockerd's.
+func attachmentDirs() []string { return []string{"/var/lib/cni/results", "/var/lib/cni/cache/results"} }
 
 // podID includes the name because the UID of a mirror pod is its author's choice.
 type podID struct {
 	types.NamespacedName
+	// uid is empty in the records of cri-dockerd.
 	uid types.UID
 }
 
@@ -36,6 +41,8 @@ type cniRecord struct {
 		Interfaces []struct {
 			Name string `json:"name"`
 			MAC  string `json:"mac"`
+			// Sandbox is the network namespace of an interface that is not the host's.
+			Sandbox string `json:"sandbox"`
 		} `json:"interfaces"`
 		IPs []struct {
 			Address netip.Prefix `json:"address"`
@@ -46,29 +53,43 @@ type cniRecord struct {
 	} `json:"result"`
 }
 
-func readAttachments(dir string) (attachments, []bridgePort, error) {
+func readRecords(dir string) ([]cniRecord, error) {
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, err
+		return nil, err
 	}
-	attached := attachments{}
-	var ports []bridgePort
+	var records []cniRecord
 	for _, file := range files {
 		if !file.Type().IsRegular() {
 			continue
 		}
 		content, err := os.ReadFile(filepath.Join(dir, file.Name()))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, nil, err
+			return nil, err
 		}
 		// A record that is half written is read again at its next event.
 		var record cniRecord
-		if json.Unmarshal(content, &record) != nil {
-			continue
+		if json.Unmarshal(content, &record) == nil {
+			records = append(records, record)
 		}
-		// Records outlast a reboot; network namespaces do not.
+	}
+	return records, nil
+}
+
+func readAttachments(dirs []string) (attachments, []bridgePort, error) {
+	var records []cniRecord
+	for _, dir := range dirs {
+		found, err := readRecords(dir)
+		if err != nil {
+			return nil, nil, err
+		}
+		records = append(records, found...)
+	}
+	attached := attachments{}
+	var ports []bridgePort
+	for _, record := range records {
 		pod := record.pod()
-		if _, err := os.Stat(record.NetNS); err != nil || pod.uid == "" {
+		if pod.Name == "" || !record.isLive() {
 			continue
 		}
 		if port, found := record.port(); found {
@@ -81,6 +102,21 @@ func readAttachments(dir string) (attachments, []bridgePort, error) {
 		}
 	}
 	return attached, ports, nil
+}
+
+// isLive is needed because records outlast a reboot. Network namespaces do not.
+func (r cniRecord) isLive() bool {
+	namespace := r.NetNS
+	for _, device := range r.Result.Interfaces {
+		// Under containerd 1.x, only the result names the namespace.
+		namespace = cmp.Or(namespace, device.Sandbox)
+	}
+	_, err := os.Stat(namespace)
+	// Docker names it by a process id, which may be another's by now.
+	if port, found := r.port(); err == nil && found && strings.HasPrefix(namespace, "/proc/") {
+		_, err = netlink.LinkByName(port.device)
+	}
+	return err == nil
 }
 
 func (r cniRecord) pod() (id podID) {
@@ -98,15 +134,17 @@ func (r cniRecord) pod() (id podID) {
 }
 
 // watchAttachments does not let events settle, since a pod is waiting.
-func watchAttachments(ctx context.Context, dir string, changed func()) error {
+func watchAttachments(ctx context.Context, dirs []string, changed func()) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return fmt.Errorf("watch %s: %w", dir, err)
+		return fmt.Errorf("watch the pods' network records: %w", err)
 	}
-	watch := func() error { return errors.Join(os.MkdirAll(dir, 0o700), watcher.Add(dir)) }
-	if err := watch(); err != nil {
-		watcher.Close()
-		return fmt.Errorf("watch %s: %w", dir, err)
+	watch := func(dir string) error { return errors.Join(os.MkdirAll(dir, 0o700), watcher.Add(dir)) }
+	for _, dir := range dirs {
+		if err := watch(dir); err != nil {
+			watcher.Close()
+			return fmt.Errorf("watch %s: %w", dir, err)
+		}
 	}
 	go func() {
 		defer watcher.Close()
@@ -115,9 +153,9 @@ func watchAttachments(ctx context.Context, dir string, changed func()) error {
 			case <-ctx.Done():
 				return
 			case event := <-watcher.Events:
-				if event.Name == dir {
+				if slices.Contains(dirs, event.Name) {
 					// It was removed. Should this fail, pods' changes still cause a scan.
-					_ = watch()
+					_ = watch(event.Name)
 				}
 			case <-watcher.Errors: //nolint:errcheck // events were lost, and the cure is a scan
 			}

@@ -37,7 +37,7 @@ func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed fu
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
 	}
 	ctx, w.stop = context.WithCancel(ctx)
-	err := errors.Join(watchAttachments(ctx, attachmentsDir, changed), follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
+	err := errors.Join(watchAttachments(ctx, attachmentDirs(), changed), follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
 	if err != nil {
 		w.stop()
 		return nil, err

@@ -19,7 +19,7 @@ type Enforcer struct {
 	log    *slog.Logger
 	client kubernetes.Interface
 	table  *table
-	// senders keeps pods to their own addresses while there are policies.
+	// senders keeps pods to their own addresses, and broadcasts from isolated pods, while there are policies.
 	senders *table
 	// audit is nil without an audit log.
 	audit *auditLog
@@ -110,16 +110,17 @@ func (e *Enforcer) sync(ctx context.Context) error {
 	if !e.workloads.synced() {
 		return errors.New("the cluster's pods and namespaces have not been listed yet")
 	}
-	attached, ports, err := readAttachments(attachmentsDir)
+	attached, ports, err := readAttachments(attachmentDirs())
 	if err != nil {
 		return err
 	}
+	current := newView(e.workloads.objects(e.policies), attached)
+	groups := newGroupTraffic(ports, current.isOpen)
 	// A new pod is tied to its addresses before the policies let it send.
-	if err := e.senders.set(ctx, renderSenders(ports)); err != nil {
+	if err := e.senders.set(ctx, renderSenders(ports)+groups.renderReceivers()); err != nil {
 		return err
 	}
-	current := newView(e.workloads.objects(e.policies), attached)
-	if err := e.table.set(ctx, renderPolicies(current, e.audit != nil)); err != nil {
+	if err := e.table.set(ctx, renderPolicies(current, groups, e.audit != nil)); err != nil {
 		return err
 	}
 	if previous := e.enforced.Swap(current); previous != nil {
@@ -136,9 +137,13 @@ func (e *Enforcer) holdNewPods(ctx context.Context) error {
 	if !e.table.empty() {
 		return nil
 	}
-	attached, _, err := readAttachments(attachmentsDir)
+	attached, ports, err := readAttachments(attachmentDirs())
 	if err != nil {
 		return err
 	}
-	return e.table.set(ctx, renderHold(attached))
+	groups := newGroupTraffic(ports, func(bridgePort, direction) bool { return true })
+	if err := e.senders.set(ctx, groups.renderReceivers()); err != nil {
+		return err
+	}
+	return e.table.set(ctx, renderHold(attached, groups))
 }

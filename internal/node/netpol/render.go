@@ -27,17 +27,18 @@ func (d direction) fields() (own, peer, port string) {
 // that "accept" in one still leaves the packet to the other.
 type renderer struct {
 	script
-	view  *view
-	audit bool
+	view   *view
+	groups groupTraffic
+	audit  bool
 }
 
-func newRenderer(v *view, audit bool) *renderer {
-	return &renderer{script: script{names: map[string]string{}}, view: v, audit: audit}
+func newRenderer(v *view, groups groupTraffic, audit bool) *renderer {
+	return &renderer{script: script{names: map[string]string{}}, view: v, groups: groups, audit: audit}
 }
 
 // renderHold lets the pods that run now do anything, and later ones nothing.
-func renderHold(attached attachments) string {
-	r := newRenderer(nil, false)
+func renderHold(attached attachments, groups groupTraffic) string {
+	r := newRenderer(nil, groups, false)
 	verdicts := map[netip.Addr]string{}
 	for address := range attached {
 		verdicts[address] = "accept"
@@ -47,8 +48,8 @@ func renderHold(attached attachments) string {
 	return r.finish()
 }
 
-func renderPolicies(v *view, audit bool) string {
-	r := newRenderer(v, audit)
+func renderPolicies(v *view, groups groupTraffic, audit bool) string {
+	r := newRenderer(v, groups, audit)
 	for _, d := range []direction{egress, ingress} {
 		var addresses []netip.Addr
 		verdicts, chains := map[netip.Addr]string{}, policyChains{}
@@ -109,6 +110,7 @@ func (r *renderer) entry(d direction, addresses []netip.Addr, verdicts map[netip
 			rules = append(rules, fmt.Sprintf("%s %s vmap { %s }", f, own, strings.Join(pods[f], ", ")))
 		}
 	}
+	rules = append(rules, r.groups.exemptions(d)...)
 	rules = append(rules, r.deny(d, fmt.Sprintf("%s %q ", port, podBridge), "no known pod")...)
 	fmt.Fprintf(r, "chain %s {\n%s\n}\n", d, strings.Join(rules, "\n"))
 }

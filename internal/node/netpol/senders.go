@@ -21,6 +21,8 @@ type bridgePort struct {
 	mac       net.HardwareAddr
 	addresses []netip.Addr
 	gateways  []netip.Addr
+	// broadcast is that of the pod's IPv4 subnet, if it has one.
+	broadcast netip.Addr
 }
 
 // port reports false for a pod that is not on the pod bridge.
@@ -40,6 +42,9 @@ func (r cniRecord) port() (port bridgePort, found bool) {
 			continue
 		}
 		port.device, port.mac, port.addresses = cable[1].Name, mac, append(port.addresses, address)
+		if address.Is4() {
+			port.broadcast = broadcastOf(ip.Address)
+		}
 		if ip.Gateway.IsValid() {
 			port.gateways = append(port.gateways, ip.Gateway.WithZone(""))
 		}
@@ -106,6 +111,7 @@ func (p bridgePort) rules() []string {
 		"icmpv6 type nd-neighbor-advert @th,64,16 != 0xfe80 drop",
 		"icmpv6 type { nd-router-advert, nd-redirect } drop",
 		fmt.Sprintf("ip6 saddr { %s } accept", args.List(own)),
+		linkLocalMulticast+" accept",
 		"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-solicit, mld-listener-report, mld-listener-done, mld2-listener-report } accept",
 		"drop")
 }

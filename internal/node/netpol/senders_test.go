@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-const bridgeRecord = `{"netns": "/", "cniArgs": [["K8S_POD_UID", "1"]], "result": {
+const bridgeRecord = `{"netns": "/", "cniArgs": [["K8S_POD_NAME", "web"], ["K8S_POD_UID", "1"]], "result": {
 	"interfaces": [{"name": "cni0"}, {"name": "veth1", "mac": "02:00:00:00:00:01"}, {"name": "eth0", "mac": "02:00:00:00:00:02"}, {"name": "bwp1"}],
 	"ips": [{"address": "10.42.0.5/24", "gateway": "10.42.0.1", "interface": 2}, {"address": "fd42::5/64", "gateway": "fd42::1", "interface": 2}]}}`
 
@@ -17,7 +17,7 @@ func sendersOf(t *testing.T, record string) string {
 	if err := os.WriteFile(filepath.Join(dir, "record"), []byte(record), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	attached, ports, err := readAttachments(dir)
+	attached, ports, err := readAttachments([]string{dir})
 	if err != nil || len(attached) != 2 {
 		t.Fatalf("got %v, %v", attached, err)
 	}

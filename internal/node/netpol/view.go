@@ -74,7 +74,8 @@ func (v *view) addPods(pods []*corev1.Pod) {
 	slices.SortFunc(pods, byName)
 	for _, object := range pods {
 		id := podID{types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, object.UID}
-		p := &pod{id: id, labels: object.Labels, ports: namedPorts(object), addresses: local[id]}
+		addresses := slices.Concat(local[id], local[podID{NamespacedName: id.NamespacedName}])
+		p := &pod{id: id, labels: object.Labels, ports: namedPorts(object), addresses: addresses}
 		if len(p.addresses) > 0 {
 			p.isolatedBy = map[direction][]*networkingv1.NetworkPolicy{}
 			v.local = append(v.local, p)

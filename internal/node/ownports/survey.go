@@ -1,6 +1,7 @@
 package ownports
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -22,6 +23,14 @@ type Survey struct {
 	proc      string
 	addresses []netip.Addr
 	known     map[join.Port]portState
+	// lastSeen has the listeners on single addresses that are not the node's.
+	lastSeen map[Socket]time.Time
+}
+
+// Socket is a port on one of the host's addresses.
+type Socket struct {
+	Address netip.Addr
+	Port    join.Port
 }
 
 type portState struct {
@@ -38,7 +47,7 @@ type portState struct {
 // last run published is kept for a while, since at boot knarr may start before
 // the host's other programs.
 func NewSurvey(published join.Listeners, addresses []netip.Addr) *Survey {
-	s := &Survey{proc: "/proc", addresses: addresses, known: map[join.Port]portState{}}
+	s := &Survey{proc: "/proc", addresses: addresses, known: map[join.Port]portState{}, lastSeen: map[Socket]time.Time{}}
 	for port, holder := range published {
 		s.known[port] = portState{holder: holder}
 	}
@@ -47,7 +56,7 @@ func NewSurvey(published join.Listeners, addresses []netip.Addr) *Survey {
 
 // Take reports on each of the wanted ports.
 func (s *Survey) Take(now time.Time, wanted []join.Port) (join.Listeners, error) {
-	sockets, err := s.sockets(wanted)
+	sockets, err := s.sockets(now, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +69,16 @@ func (s *Survey) Take(now time.Time, wanted []join.Port) (join.Listeners, error)
 	}
 	s.known = known
 	return ports, nil
+}
+
+// OnOtherAddresses returns the wanted ports that programs had, at the last Take or
+// shortly before, on loopback or on another address that is not the node's.
+func (s *Survey) OnOtherAddresses() map[Socket]bool {
+	held := map[Socket]bool{}
+	for socket := range s.lastSeen {
+		held[socket] = true
+	}
+	return held
 }
 
 func (s *Survey) next(now time.Time, port join.Port, inode string) portState {
@@ -79,7 +98,7 @@ func (s *Survey) next(now time.Time, port join.Port, inode string) portState {
 }
 
 // sockets has the inode of a listener on each port, in the protocols that are wanted.
-func (s *Survey) sockets(wanted []join.Port) (map[join.Port]string, error) {
+func (s *Survey) sockets(now time.Time, wanted []join.Port) (map[join.Port]string, error) {
 	inodes := map[join.Port]string{}
 	for _, protocol := range []string{"TCP", "UDP"} {
 		if !slices.ContainsFunc(wanted, func(port join.Port) bool { return protocolOf(port) == protocol }) {
@@ -93,9 +112,12 @@ func (s *Survey) sockets(wanted []join.Port) (map[join.Port]string, error) {
 			if l.address.IsUnspecified() || slices.Contains(s.addresses, l.address) {
 				// Of several sockets, the same one is chosen each time.
 				inodes[l.port] = max(inodes[l.port], l.inode)
+			} else if slices.Contains(wanted, l.port) {
+				s.lastSeen[Socket{l.address, l.port}] = now
 			}
 		}
 	}
+	maps.DeleteFunc(s.lastSeen, func(_ Socket, seen time.Time) bool { return now.Sub(seen) >= restartTime })
 	return inodes, nil
 }
 

@@ -64,6 +64,10 @@ func TestListenersThatCount(t *testing.T) {
 	if got, err := s.Take(time.Now(), slices.Collect(maps.Keys(wanted))); err != nil || !maps.Equal(got, wanted) {
 		t.Errorf("got %v, %v", got, err)
 	}
+	others := map[Socket]bool{{netip.MustParseAddr("127.0.0.1"), "81/TCP"}: true, {netip.MustParseAddr("127.0.0.53"), "53/UDP"}: true}
+	if got := s.OnOtherAddresses(); !maps.Equal(got, others) {
+		t.Errorf("on other addresses: %v", got)
+	}
 }
 
 func TestHoldersOverTime(t *testing.T) {

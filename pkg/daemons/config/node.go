@@ -90,6 +90,10 @@ type Agent struct {
 	// ListenAddress is where the kubelet listens; zero means every address.
 	ListenAddress netip.Addr
 
+	// ServiceAddresses narrow the host's addresses on which Services answer. Each
+	// is a range, "localhost" or "primary"; none means every address.
+	ServiceAddresses []string
+
 	// The cluster's ranges, DNS addresses and domain come from the server.
 	ClusterCIDR   netip.Prefix
 	ClusterCIDRs  []netip.Prefix

@@ -1,0 +1,99 @@
+package netpol
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// linkLocalMulticast is what mDNS and the like send in IPv6.
+const linkLocalMulticast = "ip6 saddr fe80::/10 ip6 daddr ff00::/8"
+
+// groupTraffic is broadcast and multicast on the pod bridge. Such a packet's
+// address does not say which pod a copy is for. The policy table therefore lets it
+// pass, and the bridge table, which sees each copy's port, keeps it from isolated pods.
+type groupTraffic struct {
+	// destinations has a match for each IP family, or none without pods on the bridge.
+	destinations []string
+	// devices are the ports of all known pods, and receivers of those not isolated for ingress.
+	devices, receivers []string
+	// senderMACs are those of the pods not isolated for egress.
+	senderMACs []string
+}
+
+func newGroupTraffic(ports []bridgePort, isOpen func(bridgePort, direction) bool) (g groupTraffic) {
+	if len(ports) == 0 {
+		return g
+	}
+	v4 := []string{"224.0.0.0/4", "255.255.255.255"}
+	for _, port := range ports {
+		g.devices = append(g.devices, `"`+port.device+`"`)
+		if port.broadcast.IsGlobalUnicast() {
+			v4 = append(v4, port.broadcast.String())
+		}
+		if isOpen(port, ingress) {
+			g.receivers = append(g.receivers, `"`+port.device+`"`)
+		}
+		if isOpen(port, egress) {
+			g.senderMACs = append(g.senderMACs, port.mac.String())
+		}
+	}
+	g.destinations = []string{"ip daddr " + inlineSet(v4), "ip6 daddr ff00::/8"}
+	return g
+}
+
+// isOpen reports whether the port is that of a known pod which no policy isolates.
+func (v *view) isOpen(port bridgePort, d direction) bool {
+	p := v.byAddress[port.addresses[0]]
+	return p != nil && len(p.isolatedBy[d]) == 0
+}
+
+// exemptions are the policy table's rules for packets that have no pod's address on that side.
+func (g groupTraffic) exemptions(d direction) (rules []string) {
+	if d == egress && len(g.senderMACs) > 0 {
+		return []string{fmt.Sprintf("iifname %q ether saddr %s %s accept", podBridge, inlineSet(g.senderMACs), linkLocalMulticast)}
+	}
+	if d == ingress {
+		for _, destination := range g.destinations {
+			rules = append(rules, fmt.Sprintf("iifname %[1]q oifname %[1]q %s accept", podBridge, destination))
+		}
+	}
+	return rules
+}
+
+// renderReceivers writes the bridge table's part. It goes by the IP address, since a sender may choose any MAC address.
+func (g groupTraffic) renderReceivers() string {
+	if len(g.devices) == 0 {
+		return ""
+	}
+	rules := []string{"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"}
+	if len(g.receivers) > 0 {
+		rules = append(rules, "oifname "+inlineSet(g.receivers)+" accept")
+	}
+	text := fmt.Sprintf("chain receivers {\n%s\ndrop\n}\n", strings.Join(rules, "\n"))
+	// Twice, for the reason given at renderer.finish.
+	for i, priority := range []string{"filter - 2", "filter - 1"} {
+		text += fmt.Sprintf("chain groups-%d {\ntype filter hook forward priority %s\n", i+1, priority)
+		for _, destination := range g.destinations {
+			text += fmt.Sprintf("%s iifname %s goto receivers\n", destination, inlineSet(g.devices))
+		}
+		text += "}\n"
+	}
+	return text
+}
+
+func inlineSet(members []string) string {
+	return "{ " + strings.Join(slices.Compact(slices.Sorted(slices.Values(members))), ", ") + " }"
+}
+
+// broadcastOf returns the zero address for an IPv4 subnet that is too small to have one.
+func broadcastOf(subnet netip.Prefix) netip.Addr {
+	if subnet.Bits() > 30 {
+		return netip.Addr{}
+	}
+	last := binary.BigEndian.Uint32(subnet.Addr().AsSlice()) | math.MaxUint32>>subnet.Bits()
+	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, last)))
+}
