@@ -130,7 +130,7 @@ func testFirstInstall(t *testing.T, c *installation) {
 	assertContains(t, c.server.Run("rc-update", "show"), "knarr")
 	c.pods = append(c.pods, c.server.RunPod("on-server"))
 	// A host without CAP_SYS_RESOURCE cannot raise the limit.
-	allowed := c.server.Run("sh", "-c", likeAlpine+"ulimit -n 1048576; ulimit -n")
+	allowed := c.server.Run("sh", "-c", likeAlpine+"ulimit -n 1048576; ulimit -Hn")
 	assertEqual(t, "a pod's limit on open files", c.pods[0].Exec("sh", "-c", "ulimit -n"), allowed)
 }
 
