@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	certutil "k8s.io/client-go/util/cert"
+
 	"knarr/test/lab"
 )
 
@@ -74,10 +76,13 @@ func testHelmRetryLeavesNothing(t *testing.T, r helmRelease) {
 	r.probe(withObjects(extraConfigMap("left-by-success"))).awaitReady()
 	assertLacks(t, left(), "left-by-install")
 
-	r.probe(failing, withObjects(extraConfigMap("left-by-upgrade"))).awaitProblem("post-upgrade")
-	assertContains(t, left(), "left-by-success", "left-by-upgrade")
-	r.probe(failing, withObjects(extraConfigMap("left-by-retry")))
-	r.awaitNoneLeft("configmaps", "left-by-upgrade")
+	r.probe(failing, withObjects(extraConfigMap("left-by-success"), extraConfigMap("left-by-upgrade"))).awaitProblem("post-upgrade")
+	assertContains(t, left(), "left-by-upgrade")
+	// This attempt changes nothing, so the deployed revision's objects must stay until the uninstall.
+	const earlyHook = `{apiVersion: v1, kind: ConfigMap, data: {not a key: x}, metadata: {name: early, annotations: {helm.sh/hook: pre-upgrade}}}`
+	r.probe(withObjects(earlyHook)).awaitProblem("pre-upgrade")
+	assertLacks(t, left(), "left-by-upgrade")
+	assertContains(t, left(), "left-by-success")
 	r.host.Kubectl("delete", "helmchart", r.name)
 	assertLacks(t, left(), "left-by-", r.name)
 }
@@ -117,8 +122,8 @@ func (s chartServers) testSchemaReference(t *testing.T, r helmRelease) {
 		if len(running) == 0 {
 			return errors.New("CoreDNS is not running")
 		}
-		return r.host.TryRun("grep", "-q", "BEGIN CERTIFICATE",
-			fmt.Sprintf("/proc/%d/root/etc/ssl/certs/ca-certificates.crt", running[0].PID)).Err
+		_, err := certutil.CertsFromFile(fmt.Sprintf("/proc/%d/root/etc/ssl/certs/ca-certificates.crt", running[0].PID))
+		return err
 	})
 }
 
