@@ -116,11 +116,12 @@ func testDNSReplicas(t *testing.T, c dnsCluster) {
 	c.server.Kubectl("drain", "agent", "--pod-selector=k8s-app=kube-dns")
 	awaitKubectl(t, c.server.Host, replicas, "1,1,1")
 	c.agent.await(t, "outside.example.", c.server.outside)
-	c.server.Kubectl("scale", "deployment", "-n", "kube-system", "coredns", "--replicas=0")
 	c.server.Kubectl("uncordon", "agent")
-	awaitKubectl(t, c.server.Host, replicas, "0,,")
-	c.server.Kubectl("scale", "deployment", "-n", "kube-system", "coredns", "--replicas=1")
 	awaitKubectl(t, c.server.Host, replicas, "2,2,2")
+	for _, step := range [][2]string{{"3", "3,3,3"}, {"0", "0,,"}, {"1", "2,2,2"}} {
+		c.server.Kubectl("scale", "deployment", "-n", "kube-system", "coredns", "--replicas="+step[0])
+		awaitKubectl(t, c.server.Host, replicas, step[1])
+	}
 	testOwnCoreDNS(t, c)
 	awaitKubectl(t, c.server.Host, "get addon -n kube-system coredns -o jsonpath={.status.state}", "Ready")
 }

@@ -64,7 +64,8 @@ func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, sha
 // a conflict. A count of 1 is the API's default, and so nobody's choice.
 func scale(ctx context.Context, client kubernetes.Interface, deployment *appsv1.Deployment, replicas int32) error {
 	current := *deployment.Spec.Replicas
-	if current == replicas {
+	// The API records no owner for a Scale of 0, so there would be no conflict.
+	if current == replicas || current == 0 {
 		return nil
 	}
 	change := applyappsv1.Deployment(deployment.Name, deployment.Namespace).WithResourceVersion(deployment.ResourceVersion).
