@@ -58,17 +58,11 @@ spec:
                     line: {type: integer}
                     message: {type: string}
                 objects:
-                  description: The objects that this Addon owns.
-                  type: array
-                  items:
-                    type: object
-                    properties:
-                      apiVersion: {type: string}
-                      kind: {type: string}
-                      namespace: {type: string}
-                      name: {type: string}
-                      removed: {type: boolean, description: The file no longer declares the object.}
-                      ranOnce: {type: string, description: Identifies a Job that deletes itself when done.}
+                  description: >-
+                    A list of the objects that this Addon owns, each with its apiVersion, kind, namespace and name.
+                    An entry has removed if the file no longer declares it, and ranOnce if it is a Job that deletes itself.
+                  # Checking thousands of entries against a schema doubles the cost of each write.
+                  x-kubernetes-preserve-unknown-fields: true
                 servers:
                   description: The servers that hold the file, and the checksum of what each holds.
                   type: array
