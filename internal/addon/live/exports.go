@@ -69,6 +69,8 @@ func dropInstanceFields(object *unstructured.Unstructured) {
 			remove("data", corev1.ServiceAccountTokenKey)
 			remove("data", corev1.ServiceAccountRootCAKey)
 			remove("data", corev1.ServiceAccountNamespaceKey)
+			remove("metadata", "labels", "kubernetes.io/legacy-token-last-used")
+			remove("metadata", "labels", "kubernetes.io/legacy-token-invalid-since")
 		}
 	case "ClusterRole.rbac.authorization.k8s.io":
 		if object.Object["aggregationRule"] != nil {
