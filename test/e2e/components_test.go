@@ -82,7 +82,7 @@ func TestBindAddressAndDataOnAnotherDisk(t *testing.T) {
 func TestOwnMetrics(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)
-	server, agent := network.Host("server"), network.Host("agent")
+	server, agent := network.Host("server", withPrometheus()), network.Host("agent")
 	server.WriteManifest("broken.yaml", "kind: [")
 	server.StartServer(lean, "--etcd-snapshot-schedule-cron=@every 3s").WaitReady()
 	agent.Join(server).WaitReady()
@@ -93,4 +93,6 @@ func TestOwnMetrics(t *testing.T) {
 		`knarr_certificate_expiration_timestamp_seconds{file="server/tls/client-admin.crt"} 1.`, `knarr_child_restarts_total{child="control-plane"} 1`)
 	awaitKubectl(t, server, "get --raw /api/v1/nodes/agent/proxy/metrics", "knarr_tunnel_restarts_total 1", `knarr_child_ready{child="containerd"} 1`,
 		`knarr_certificate_expiration_timestamp_seconds{file="agent/client-kubelet.crt"} 1.`)
+	t.Run("Prometheus", func(t *testing.T) { testPrometheus(t, server.For(t), agent) })
+	t.Run("pages", func(t *testing.T) { assertPagesAddUp(t, server.For(t)) })
 }

@@ -53,6 +53,7 @@ kube-controller-manager-arg: node-cidr-mask-size=25
 kube-scheduler-arg: secure-port=10359
 kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 `)
+	writeDisplacingArguments(host, dataDir)
 	host.WriteFile(configFile+".d/10-more.yaml", "cluster-domain: corp.test\nkube-apiserver-arg: [runtime-config=autoscaling/v2=false, feature-gates=NativeHistograms=true]\nkubelet-arg+: [node-labels=tier=test]\n")
 	const kubeletHeader = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 	host.WriteFile("/root/kubelet.yaml", kubeletHeader+"containerLogMaxFiles: 7\n")
@@ -77,6 +78,8 @@ kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 	assertEqual(t, "native histograms", nativeHistogramsGate(host), "1")
 	assertContains(t, host.Run("ss", "-Hltn"), ":10359", ":10349")
 	assertRefused(t, host.TryKubectl("create", "service", "nodeport", "np", "--tcp=80", "--node-port=30000"), "20000-20010")
+
+	t.Run("arguments displace defaults", func(t *testing.T) { testDisplacedDefaults(t, host.For(t)) })
 
 	assertContains(t, server.Log(), "30-own.conf: the kubelet ignores", "kube-apiserver: ", "kubelet: ", "containerd: ", "kube-scheduler: ")
 	assertLacks(t, server.Log()+host.Run("ps", "-eo", "args"), "on-the-command-line")

@@ -52,8 +52,7 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	stored := db.Run("sh", "-c", database.current+" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:aescbc|PRIVATE KEY' | sort -u")
 	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:aescbc")
 	awaitCommand(t, b.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
-	// Events have no watch cache, so these pages come from the database.
-	assertContains(t, a.Kubectl("get", "events", "--all-namespaces", "--chunk-size=10"), "pod/survivor")
+	assertPagesAddUp(t, a.Host)
 
 	w := startWriters(t, a, b)
 	w.AwaitMore(t)

@@ -60,7 +60,9 @@ func TestOwnAuditPolicyAndPodSecurity(t *testing.T) {
 	host.WriteFile("/root/audit.yaml", "\ufeffapiVersion: audit.k8s.io/v1\r\nkind: Policy\r\nrules: [{level: Request, namespaces: [default]}]\r\n")
 	host.WriteFile("/root/pods.yaml", `{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: PodSecurity, path: levels.yaml}]}`)
 	host.WriteFile("/root/levels.yaml", "apiVersion: pod-security.admission.config.k8s.io/v1\nkind: PodSecurityConfiguration\ndefaults: {enforce: baseline}\n")
-	host.StartServer("--disable-agent", "--audit-policy-file=/root/audit.yaml", "--pod-security-admission-config-file=/root/pods.yaml").WaitReady()
+	host.StartServer(append(argumentsBesideGuards(host),
+		"--disable-agent", "--audit-policy-file=/root/audit.yaml", "--pod-security-admission-config-file=/root/pods.yaml")...).WaitReady()
 	lab.AwaitOutput(t, host, "knarr kubectl run mighty --privileged --image=none", `violates PodSecurity "baseline`)
 	lab.AwaitOutput(t, host, "grep mighty "+serverDir+"/logs/audit.log", `"privileged":true`)
+	t.Run("arguments leave the guards up", func(t *testing.T) { testGuardsStay(t, host.For(t)) })
 }
