@@ -16,7 +16,7 @@ linters:
 
   exclusions:
     # Unchecked Close, Remove and printing. Files are written through
-    # internal/atomicfile, which checks them all.
+    # internal/base/atomicfile, which checks them all.
     presets: [std-error-handling]
 
   settings:
@@ -54,35 +54,123 @@ linters:
           deny:
             - pkg: k8s.io/kubernetes/
               desc: only internal/upstream may, so that the rest compiles and tests in seconds
+        # The layers of docs/architecture.md, from the top. Each may import itself and the layers below it.
+        commands:
+          files: [$all, "!${base-path}/main.go", "!${base-path}/cmd/**"]
+          deny:
+            - {pkg: knarr/cmd/, desc: &layers "imports run down the layers of docs/architecture.md"}
+        daemon:
+          files: ["${base-path}/internal/daemon/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+        deploy:
+          files: ["${base-path}/pkg/deploy/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+        cluster:
+          files: ["${base-path}/pkg/cluster/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+        addon:
+          files: ["${base-path}/internal/addon/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/controlplane, desc: *layers}
+            - {pkg: knarr/internal/node, desc: *layers}
+            - {pkg: knarr/internal/upstream, desc: *layers}
+        controlplane:
+          files: ["${base-path}/internal/controlplane/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/addon, desc: *layers}
+            - {pkg: knarr/internal/node, desc: *layers}
+            - {pkg: knarr/internal/upstream, desc: *layers}
         node:
           files: ["${base-path}/internal/node/**"]
           deny:
-            - {pkg: knarr/internal/controlplane, desc: &node "a node reaches the control plane only over the network, even on a server"}
-            - {pkg: knarr/pkg/cluster, desc: *node}
-            - {pkg: knarr/internal/cluster/, desc: *node}
-            - {pkg: knarr/pkg/deploy, desc: *node}
-        control-plane:
-          files: ["${base-path}/internal/controlplane/**"]
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/addon, desc: *layers}
+            - {pkg: knarr/internal/controlplane, desc: *layers}
+            - {pkg: knarr/internal/upstream, desc: *layers}
+        upstream:
+          files: ["${base-path}/internal/upstream/**"]
           deny:
-            - {pkg: knarr/internal/node$, desc: &control "the control plane must work without a node beside it"}
-            - {pkg: knarr/internal/node/, desc: *control}
-        commands-and-wiring:
-          files: [$all, "!${base-path}/main.go", "!${base-path}/cmd/**", "!${base-path}/internal/launch/**"]
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/addon, desc: *layers}
+            - {pkg: knarr/internal/controlplane, desc: *layers}
+            - {pkg: knarr/internal/node, desc: *layers}
+        store:
+          files: ["${base-path}/internal/store/**"]
           deny:
-            - pkg: knarr/cmd/
-              desc: commands turn flags into configuration; everything below takes the configuration
-            - {pkg: knarr/internal/launch$, desc: &wiring "wiring imports the features, so only main.go and cmd may import it"}
-            - {pkg: knarr/internal/launch/, desc: *wiring}
-            - {pkg: knarr/internal/child$, desc: *wiring}
-            - {pkg: knarr/internal/child/, desc: *wiring}
-        config:
-          files: ["${base-path}/pkg/daemons/config/**"]
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/addon, desc: *layers}
+            - {pkg: knarr/internal/controlplane, desc: *layers}
+            - {pkg: knarr/internal/node, desc: *layers}
+            - {pkg: knarr/internal/upstream, desc: *layers}
+        options:
+          files: ["${base-path}/internal/options/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/addon, desc: *layers}
+            - {pkg: knarr/internal/controlplane, desc: *layers}
+            - {pkg: knarr/internal/node, desc: *layers}
+            - {pkg: knarr/internal/upstream, desc: *layers}
+            - {pkg: knarr/internal/store, desc: *layers}
+        protocol:
+          files: ["${base-path}/internal/protocol/**"]
+          deny:
+            - {pkg: knarr/internal/admin, desc: *layers}
+            - {pkg: knarr/internal/daemon, desc: *layers}
+            - {pkg: knarr/pkg/deploy, desc: *layers}
+            - {pkg: knarr/pkg/cluster, desc: *layers}
+            - {pkg: knarr/internal/addon, desc: *layers}
+            - {pkg: knarr/internal/controlplane, desc: *layers}
+            - {pkg: knarr/internal/node, desc: *layers}
+            - {pkg: knarr/internal/upstream, desc: *layers}
+            - {pkg: knarr/internal/store, desc: *layers}
+            - {pkg: knarr/internal/options, desc: *layers}
+        release:
+          files: ["${base-path}/internal/release/**"]
           list-mode: lax
-          # For the package's external tests.
-          allow: [knarr/pkg/daemons/config$]
-          deny:
-            - pkg: knarr/
-              desc: everything imports the configuration, so it imports nothing of ours
+          allow: [knarr/internal/release, knarr/internal/host, knarr/internal/base, knarr/pkg/apis, knarr/pkg/daemons]
+          deny: [{pkg: knarr/, desc: *layers}]
+        host:
+          files: ["${base-path}/internal/host/**"]
+          list-mode: lax
+          allow: [knarr/internal/host, knarr/internal/base, knarr/pkg/apis, knarr/pkg/daemons]
+          deny: [{pkg: knarr/, desc: *layers}]
+        base:
+          files: ["${base-path}/internal/base/**"]
+          list-mode: lax
+          allow: [knarr/internal/base, knarr/pkg/apis, knarr/pkg/daemons]
+          deny: [{pkg: knarr/, desc: *layers}]
+        data:
+          files: ["${base-path}/pkg/apis/**", "${base-path}/pkg/daemons/**"]
+          list-mode: lax
+          allow: [knarr/pkg/apis, knarr/pkg/daemons]
+          deny: [{pkg: knarr/, desc: *layers}]
         product:
           files: [$all, "!$test", "!${base-path}/test/**"]
           deny:

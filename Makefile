@@ -81,7 +81,7 @@ lint: ## Check formatting, go.mod, Go code, imports and shell scripts
 
 clean: ## Remove all that the build made
 	rm -rf bin build dist
-	find internal/payload/files -type f ! -name README -delete
+	find internal/release/payload/files -type f ! -name README -delete
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile

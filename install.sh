@@ -1,1 +1,1 @@
-internal/installscript/install.sh
+internal/release/install.sh

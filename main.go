@@ -24,6 +24,7 @@ import (
 	"knarr/cmd/doctor"
 	"knarr/cmd/images"
 	"knarr/cmd/install"
+	"knarr/cmd/internal/command"
 	"knarr/cmd/kubeconfig"
 	"knarr/cmd/kubectl"
 	"knarr/cmd/licenses"
@@ -34,10 +35,9 @@ import (
 	"knarr/cmd/stop"
 	"knarr/cmd/token"
 	"knarr/cmd/upgrade"
-	"knarr/internal/command"
-	"knarr/internal/proctitle"
-	"knarr/internal/rootless"
-	"knarr/internal/version"
+	"knarr/internal/daemon/rootless"
+	"knarr/internal/host"
+	"knarr/internal/release/version"
 )
 
 func main() {
@@ -83,7 +83,7 @@ func run(arguments []string) error {
 	// The tools above keep the user's umask, since what they write is the user's.
 	syscall.Umask(0o022)
 	if len(arguments) > 1 && slices.Contains([]string{"server", "agent", "install", "snapshot", "etcd-snapshot", "token"}, arguments[1]) {
-		arguments = proctitle.HideFrom(2)
+		arguments = host.HideArgumentsFrom(2)
 	}
 	knarr := app()
 	return knarr.Run(command.FlagsFirst(knarr.Commands, arguments))

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 	"knarr/pkg/daemons/config"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/urfave/cli/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"knarr/cmd/internal/command"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/addon/store"
-	"knarr/internal/command"
 	"knarr/internal/options"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"knarr/cmd/internal/command"
 	"knarr/internal/addon/live"
-	"knarr/internal/command"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

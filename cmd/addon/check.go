@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"knarr/cmd/internal/command"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
-	"knarr/internal/command"
 )
 
 type checkResult struct {

@@ -12,9 +12,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"knarr/cmd/internal/command"
 	"knarr/internal/addon/source"
-	"knarr/internal/command"
-	"knarr/internal/retry"
+	"knarr/internal/base/retry"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

@@ -4,8 +4,8 @@ package agent
 import (
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/launch"
-	"knarr/internal/launch/preflight"
+	"knarr/internal/daemon/launch"
+	"knarr/internal/daemon/preflight"
 	"knarr/internal/options"
 )
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/certificates"
-	"knarr/internal/command"
-	"knarr/internal/installed"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
+	"knarr/internal/host/certificates"
+	"knarr/internal/host/runstate"
 	"knarr/internal/options"
-	"knarr/internal/runstate"
 )
 
 func serviceNames() string {
@@ -46,7 +46,7 @@ func chosen(c *cli.Context, h installed.Host) ([]certificates.Certificate, error
 			return nil, fmt.Errorf("there is no service %q: use %s", service, serviceNames())
 		}
 	}
-	all := slices.DeleteFunc(certificates.Survey(h), func(cert certificates.Certificate) bool {
+	all := slices.DeleteFunc(h.Certificates(), func(cert certificates.Certificate) bool {
 		return len(services) > 0 && !slices.Contains(services, cert.Service)
 	})
 	if len(all) == 0 {

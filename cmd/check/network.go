@@ -9,8 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/command"
-	"knarr/internal/netcheck"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/netcheck"
 )
 
 func networkCommand() *cli.Command {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/child"
-	"knarr/internal/launch"
-	"knarr/internal/resident"
-	"knarr/internal/rootless"
+	"knarr/internal/daemon/child"
+	"knarr/internal/daemon/launch"
+	"knarr/internal/daemon/resident"
+	"knarr/internal/daemon/rootless"
 )
 
 // Command returns the command.

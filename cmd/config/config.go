@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/launch/preflight"
+	"knarr/internal/daemon/preflight"
 	"knarr/internal/options"
 )
 

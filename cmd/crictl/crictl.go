@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"knarr/internal/memfile"
-	"knarr/internal/node/cri"
-	"knarr/internal/payload"
-	"knarr/internal/runstate"
+	"knarr/internal/host"
+	"knarr/internal/host/runstate"
+	"knarr/internal/node/runtime/cri"
+	"knarr/internal/release/payload"
 	"knarr/pkg/daemons/config"
 )
 
@@ -27,7 +27,7 @@ func Run(args []string) error {
 		return err
 	}
 	defer compressed.Close()
-	program, err := memfile.Program("crictl", compressed)
+	program, err := host.MemoryProgram("crictl", compressed)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func Run(args []string) error {
 			return err
 		}
 	}
-	err = unix.Exec(memfile.Path(program), append([]string{"crictl"}, args...), os.Environ())
+	err = unix.Exec(host.FDPath(program), append([]string{"crictl"}, args...), os.Environ())
 	return fmt.Errorf("run crictl: %w", err)
 }
 
@@ -57,9 +57,9 @@ func openConfig() (*os.File, string, error) {
 	}
 	// No node has run here, or this user may not read its files.
 	settings := "runtime-endpoint: unix://" + node.Containerd.Address + "\n"
-	file, err := memfile.Data("crictl.yaml", strings.NewReader(settings))
+	file, err := host.MemoryFile("crictl.yaml", strings.NewReader(settings))
 	if err != nil {
 		return nil, "", err
 	}
-	return file, memfile.Path(file), nil
+	return file, host.FDPath(file), nil
 }

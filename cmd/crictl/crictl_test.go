@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/base/atomicfile"
 )
 
 func configPath(t *testing.T) string {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/command"
-	"knarr/internal/doctor"
-	"knarr/internal/installed"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/doctor"
+	"knarr/internal/admin/installed"
 	"knarr/internal/options"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/ociarchive"
-	"knarr/internal/payload"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/ociarchive"
+	"knarr/internal/release/payload"
 )
 
 func export(c *cli.Context) error {

@@ -18,13 +18,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"knarr/cmd/internal/command"
 	"knarr/internal/addon/source"
-	"knarr/internal/atomicfile"
-	"knarr/internal/bundle"
-	"knarr/internal/command"
-	"knarr/internal/imagename"
-	"knarr/internal/installed"
-	"knarr/internal/registries"
+	"knarr/internal/admin/bundle"
+	"knarr/internal/admin/installed"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/imagename"
+	"knarr/internal/node/runtime/registries"
 	"knarr/pkg/daemons/config"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/command"
-	"knarr/internal/install"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/install"
 	"knarr/internal/options"
 )
 

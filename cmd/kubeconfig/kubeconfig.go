@@ -12,10 +12,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
-	"knarr/internal/command"
-	"knarr/internal/installed"
-	"knarr/internal/join"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
 	"knarr/internal/options"
+	"knarr/internal/protocol/join"
 )
 
 // Command returns the command.

@@ -17,9 +17,9 @@ import (
 	"k8s.io/kubectl/pkg/cmd"
 	"k8s.io/kubectl/pkg/cmd/util"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/home"
-	"knarr/internal/shell"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/shell"
+	"knarr/internal/host/datadir"
 	"knarr/pkg/daemons/config"
 )
 
@@ -43,7 +43,7 @@ func preferLocalCluster(arguments []string) error {
 		return nil
 	}
 	// A link there leads to wherever a rootless server has written its kubeconfig.
-	if own := filepath.Join(home.ConfigDir(), filepath.Base(config.DefaultKubeConfig)); os.Geteuid() != 0 && atomicfile.Exists(own) {
+	if own := filepath.Join(datadir.UserConfigDir(), filepath.Base(config.DefaultKubeConfig)); os.Geteuid() != 0 && atomicfile.Exists(own) {
 		return os.Setenv(clientcmd.RecommendedConfigPathEnvVar, own)
 	}
 	local, err := os.Open(config.DefaultKubeConfig)

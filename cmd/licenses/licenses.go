@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/payload"
+	"knarr/internal/release/payload"
 )
 
 // Command prints the licence texts that the build gathered.

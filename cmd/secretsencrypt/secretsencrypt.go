@@ -11,15 +11,15 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/args"
-	"knarr/internal/cluster/datastore"
-	"knarr/internal/cluster/vault"
-	"knarr/internal/command"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
+	"knarr/internal/base/args"
+	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/encryption"
 	"knarr/internal/controlplane/servers"
-	"knarr/internal/installed"
 	"knarr/internal/options"
-	"knarr/internal/retry"
+	"knarr/internal/store/datastore"
+	"knarr/internal/store/vault"
 )
 
 // Command returns the command.

@@ -12,13 +12,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/cluster/snapshot"
-	"knarr/internal/command"
-	"knarr/internal/datadir"
-	"knarr/internal/installed"
-	"knarr/internal/logging"
-	"knarr/internal/logging/upstreamlog"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
+	"knarr/internal/base/logging"
+	"knarr/internal/base/logging/upstreamlog"
+	"knarr/internal/host/datadir"
 	"knarr/internal/options"
+	"knarr/internal/store/snapshot"
 	"knarr/pkg/cluster"
 )
 

@@ -4,10 +4,10 @@ package status
 import (
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/command"
-	"knarr/internal/installed"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
+	"knarr/internal/admin/status"
 	"knarr/internal/options"
-	"knarr/internal/status"
 )
 
 // The exit codes, besides 0 and the 1 of an error.

@@ -6,14 +6,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/command"
-	"knarr/internal/home"
-	"knarr/internal/install"
-	"knarr/internal/installed"
-	"knarr/internal/launch"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/install"
+	"knarr/internal/admin/installed"
+	"knarr/internal/admin/teardown"
+	"knarr/internal/admin/upgrade"
+	"knarr/internal/daemon/launch"
+	"knarr/internal/host/datadir"
 	"knarr/internal/options"
-	"knarr/internal/teardown"
-	"knarr/internal/upgrade"
 )
 
 // PodsCommand returns knarr stop-pods.
@@ -41,7 +41,7 @@ func UninstallCommand() *cli.Command {
 	})
 	asRoot := uninstall.Action
 	uninstall.Action = func(c *cli.Context) error {
-		if !home.HasKnarr() {
+		if !datadir.UserHasKnarr() {
 			return asRoot(c)
 		}
 		if c.Args().Present() || c.IsSet("data-dir") || c.IsSet("config") {

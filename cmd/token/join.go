@@ -13,13 +13,13 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/cluster/datastore"
-	"knarr/internal/command"
-	"knarr/internal/installed"
-	"knarr/internal/join"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
+	"knarr/internal/base/shell"
 	"knarr/internal/options"
-	"knarr/internal/shell"
-	"knarr/internal/token"
+	"knarr/internal/protocol/join"
+	"knarr/internal/protocol/token"
+	"knarr/internal/store/datastore"
 	"knarr/pkg/daemons/config"
 )
 

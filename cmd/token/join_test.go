@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/internal/command"
+	"knarr/cmd/internal/command"
 	"knarr/pkg/daemons/config"
 )
 

@@ -10,13 +10,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/cluster/vault"
-	"knarr/internal/command"
-	"knarr/internal/installed"
-	"knarr/internal/logging"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/installed"
+	"knarr/internal/base/logging"
+	"knarr/internal/base/retry"
 	"knarr/internal/options"
-	"knarr/internal/retry"
-	"knarr/internal/token"
+	"knarr/internal/protocol/token"
+	"knarr/internal/store/vault"
 )
 
 func rotateCommand() *cli.Command {

@@ -10,10 +10,10 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/bootstraptoken"
-	"knarr/internal/command"
-	"knarr/internal/join"
-	"knarr/internal/token"
+	"knarr/cmd/internal/command"
+	"knarr/internal/protocol/bootstraptoken"
+	"knarr/internal/protocol/join"
+	"knarr/internal/protocol/token"
 )
 
 // Command returns the command.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/command"
-	"knarr/internal/datadir"
+	"knarr/cmd/internal/command"
+	"knarr/internal/admin/upgrade"
+	"knarr/internal/host/datadir"
+	"knarr/internal/host/runstate"
 	"knarr/internal/release"
-	"knarr/internal/runstate"
-	"knarr/internal/upgrade"
 )
 
 // Command returns the command.

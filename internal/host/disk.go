@@ -48,3 +48,11 @@ func IsReadOnly(dir string) bool {
 	}
 	return errors.Is(err, unix.EROFS)
 }
+
+// FormatSize spells a number of bytes for people.
+func FormatSize(bytes int64) string {
+	if bytes >= 1<<30 {
+		return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
-	"knarr/internal/retry"
+	"knarr/internal/base/retry"
 )
 
 // WatchNetwork calls changed, until ctx ends, when a device or an address changes

@@ -5,7 +5,7 @@
 // its entry, delete its row from table_lacking.go, and run go generate here.
 package options
 
-//go:generate go run ./gendocs ../../docs
+//go:generate go run ../../scripts/gendocs ../../docs
 
 import "knarr/pkg/daemons/config"
 
@@ -33,6 +33,14 @@ type Config struct {
 	Log     Log
 	// EnablePprof has each child serve Go's profiles.
 	EnablePprof bool
+}
+
+// ControlFor returns the control plane's settings, or nil for an agent, which has none.
+func (c *Config) ControlFor(role Role) *config.Control {
+	if role == Agent {
+		return nil
+	}
+	return &c.Control
 }
 
 // Log says how much to log.

@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"knarr/internal/textfile"
-	"knarr/internal/yamltext"
+	"knarr/internal/base/textfile"
+	"knarr/internal/base/yamltext"
 	"knarr/pkg/daemons/config"
 )
 

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/token"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/token"
 	"knarr/pkg/daemons/config"
 )
 

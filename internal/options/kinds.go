@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 )
 
 func textKind(placeholder string, parse func(string) (string, error)) kind[string] {

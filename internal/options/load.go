@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/home"
+	"knarr/internal/host/datadir"
 	"knarr/pkg/daemons/config"
 )
 
@@ -99,7 +99,7 @@ func (l *loader) chooseConfigFile(opt *option, flags []givenFlag) {
 	}
 	l.apply(opt)
 	if len(l.given[opt]) == 0 && asksForRootless(flags) {
-		l.configFile = home.ConfigFile()
+		l.configFile = datadir.UserConfigFile()
 	}
 }
 

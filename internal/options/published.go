@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/datadir"
-	"knarr/internal/runstate"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/host/datadir"
+	"knarr/internal/host/runstate"
 )
 
 const publishedFile = datadir.RunDir + "/private/config.json"

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 )
 
 // ownVariable returns the variable of knarr's or k3s's that sets the option, if one does.

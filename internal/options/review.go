@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 )
 
 // A Review is a configuration whose options are valid in themselves. It collects

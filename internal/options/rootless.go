@@ -3,7 +3,7 @@ package options
 import (
 	"cmp"
 
-	"knarr/internal/home"
+	"knarr/internal/host/datadir"
 )
 
 // IsRootless reports whether a role's arguments ask for the user's own knarr.
@@ -25,8 +25,8 @@ func asksForRootless(flags []givenFlag) (asks bool) {
 // useHome moves the defaults that an ordinary user could not write to.
 func (l *loader) useHome() {
 	if l.Node.AgentConfig.Rootless {
-		l.Node.DataDir = cmp.Or(l.Node.DataDir, home.DataDir())
-		l.Control.DataDir, l.Control.KubeConfigOutput = l.Node.DataDir, cmp.Or(l.Control.KubeConfigOutput, home.Kubeconfig())
+		l.Node.DataDir = cmp.Or(l.Node.DataDir, datadir.UserDataDir())
+		l.Control.DataDir, l.Control.KubeConfigOutput = l.Node.DataDir, cmp.Or(l.Control.KubeConfigOutput, datadir.UserKubeconfig())
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"knarr/internal/textfile"
+	"knarr/internal/base/textfile"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/token"
+	"knarr/internal/protocol/token"
 )
 
 var (

@@ -1,7 +1,6 @@
 package options
 
 import (
-	"knarr/internal/controlplane/cloud/cloudparts"
 	"knarr/pkg/daemons/config"
 )
 
@@ -50,7 +49,7 @@ func componentOptions(t *target) table {
 		{
 			name: "kube-cloud-controller-manager-arg", hiddenAliases: []string{"kube-cloud-controller-arg"}, scope: serverOnly, clusterWide: true,
 			usage: "Setting for the built-in cloud controller: controllers, such as controllers=*,-service",
-			value: checkedArguments(&t.Control.ExtraCloudControllerArgs, cloudparts.Parse),
+			value: checkedArguments(&t.Control.ExtraCloudControllerArgs, ParseCloudControllers),
 		},
 		{
 			name: "kube-apiserver-arg", scope: serverOnly,

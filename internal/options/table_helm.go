@@ -1,7 +1,5 @@
 package options
 
-import "knarr/internal/controlplane/helm/jobconfig"
-
 func helmOptions(t *target) table {
 	return table{
 		{
@@ -17,7 +15,7 @@ func helmOptions(t *target) table {
 		{
 			name: "helm-controller-arg", scope: serverOnly, clusterWide: true,
 			usage: "Setting for Helm jobs: default-job-image, job-tolerations or job-resources",
-			value: checkedArguments(&t.Control.ExtraHelmArgs, func(entries []string) (jobconfig.Config, error) { return jobconfig.Parse("", entries) }),
+			value: checkedArguments(&t.Control.ExtraHelmArgs, func(entries []string) (HelmJob, error) { return ParseHelmJob("", entries) }),
 		},
 	}
 }

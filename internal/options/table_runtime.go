@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"knarr/internal/imagename"
+	"knarr/internal/base/imagename"
 )
 
 func runtimeOptions(t *target) table {

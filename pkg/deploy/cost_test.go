@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
-	"knarr/internal/textfile"
+	"knarr/internal/base/textfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

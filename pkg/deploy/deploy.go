@@ -19,8 +19,8 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/addon/store"
+	"knarr/internal/addon/traefik"
 	"knarr/internal/controlplane/servers"
-	"knarr/internal/controlplane/traefik"
 	"knarr/pkg/daemons/config"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"knarr/internal/addon/source"
-	"knarr/internal/textfile"
+	"knarr/internal/base/textfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
+	"knarr/internal/addon/rollout"
 	"knarr/internal/addon/source"
-	"knarr/internal/controlplane/helm/rollout"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

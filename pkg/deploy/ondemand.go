@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"knarr/internal/addon/source"
-	"knarr/internal/controlplane/traefik"
-	"knarr/internal/retry"
+	"knarr/internal/addon/traefik"
+	"knarr/internal/base/retry"
 	"knarr/pkg/daemons/config"
 )
 

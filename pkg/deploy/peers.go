@@ -12,7 +12,7 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/controlplane/servers"
-	"knarr/internal/version"
+	"knarr/internal/release/version"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

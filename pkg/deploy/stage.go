@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 
 	"knarr/internal/addon/source"
-	"knarr/internal/atomicfile"
-	"knarr/internal/textfile"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/textfile"
 	"knarr/manifests"
 	"knarr/pkg/daemons/config"
 )

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/addon/live"
-	"knarr/internal/retry"
+	"knarr/internal/base/retry"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"knarr/internal/chartjob"
+	"knarr/internal/protocol/chartjob"
 	"knarr/programs/addons/helmjob"
 	"knarr/programs/addons/netprobe"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"knarr/internal/resident"
+	"knarr/internal/daemon/resident"
 )
 
 func main() {

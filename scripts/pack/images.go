@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"knarr/internal/ociarchive"
-	"knarr/internal/payload/manifest"
+	"knarr/internal/base/ociarchive"
+	"knarr/internal/release/payload/manifest"
 )
 
 // builtin describes an archive of images that all run one program.

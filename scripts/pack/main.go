@@ -12,13 +12,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/payload/manifest"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/release/payload/manifest"
 )
 
 const (
 	stampDir   = "build/stamps"
-	payloadDir = "internal/payload/files"
+	payloadDir = "internal/release/payload/files"
 )
 
 func main() {

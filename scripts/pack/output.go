@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/base/atomicfile"
 )
 
 // output is the payload directory. A stamp records what each file was made from.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"knarr/internal/payload/manifest"
+	"knarr/internal/release/payload/manifest"
 )
 
 func packPrograms(out *output) ([]manifest.Program, error) {

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"knarr/internal/ociarchive"
+	"knarr/internal/base/ociarchive"
 )
 
 // publicRoots holds Mozilla's CAs where Go looks for them. As a file, they cost

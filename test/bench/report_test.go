@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/base/atomicfile"
 )
 
 const (

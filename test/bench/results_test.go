@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"testing"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/base/atomicfile"
 )
 
 // fewestRuns make a median worth publishing.

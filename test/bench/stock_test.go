@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"knarr/internal/kubeclient"
-	"knarr/internal/payload"
-	"knarr/internal/pki"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/pki"
+	"knarr/internal/release/payload"
 	"knarr/test/lab"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	upstream "k8s.io/kubernetes/test/utils/image"
 
-	"knarr/internal/ociarchive"
+	"knarr/internal/base/ociarchive"
 	"knarr/test/rootfs"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/release"
 )
 

@@ -38,7 +38,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 		{"each child serves profiles", func(t *testing.T, host *lab.Host) {
 			for _, child := range []string{"control-plane", "containerd", "node"} {
 				socket := "/run/knarr/private/pprof-" + child + ".sock"
-				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket, "http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/child")
+				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket, "http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/daemon/child")
 			}
 		}},
 		{"only other hosts get compressed answers", func(t *testing.T, host *lab.Host) {

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 	"knarr/test/lab"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/internal/status"
+	"knarr/internal/admin/status"
 	"knarr/test/lab"
 	"knarr/test/releases"
 )

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"knarr/internal/netcheck"
+	"knarr/internal/admin/netcheck"
 	"knarr/test/lab"
 )
 

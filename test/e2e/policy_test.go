@@ -20,7 +20,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"knarr/internal/retry"
+	"knarr/internal/base/retry"
 	"knarr/test/lab"
 	"knarr/test/netpaths"
 )

@@ -21,7 +21,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"knarr/internal/tunnel"
+	"knarr/internal/protocol/tunnel"
 	"knarr/test/lab"
 )
 

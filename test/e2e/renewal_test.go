@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"knarr/internal/certificates"
+	"knarr/internal/host/certificates"
 	"knarr/test/lab"
 )
 

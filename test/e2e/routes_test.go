@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 	"knarr/test/lab"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/internal/cluster/snapshot"
+	"knarr/internal/store/snapshot"
 )
 
 // snapshotValues takes a snapshot, and returns all that the token shows of it.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"knarr/internal/cluster/snapshot"
+	"knarr/internal/store/snapshot"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/test/lab"
 )

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"knarr/internal/logging"
+	"knarr/internal/base/logging"
 	"knarr/test/lab"
 	"knarr/test/ledger"
 )

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"knarr/internal/cluster/snapshot"
-	"knarr/internal/token"
+	"knarr/internal/protocol/token"
+	"knarr/internal/store/snapshot"
 	"knarr/test/lab"
 	"knarr/test/ledger"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"knarr/internal/ociarchive"
+	"knarr/internal/base/ociarchive"
 	"knarr/test/rootfs"
 )
 

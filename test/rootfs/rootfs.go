@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/ociarchive"
+	"knarr/internal/base/ociarchive"
 )
 
 // Tree is an image's files by absolute path. A later file replaces an earlier one.

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/retry"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/retry"
 	"knarr/test/lab"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/addon/live"
-	"knarr/internal/controlplane/helm/rollout"
+	"knarr/internal/addon/rollout"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"knarr/internal/textfile"
+	"knarr/internal/base/textfile"
 )
 
 var (

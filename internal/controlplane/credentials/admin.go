@@ -4,8 +4,7 @@ import (
 	"log/slog"
 	"net/netip"
 
-	"knarr/internal/adminconfig"
-	"knarr/internal/pki"
+	"knarr/internal/base/pki"
 	"knarr/pkg/daemons/config"
 )
 
@@ -27,5 +26,5 @@ func writeAdminKubeconfig(log *slog.Logger, control *config.Control) error {
 	if err != nil {
 		return err
 	}
-	return adminconfig.Of(control).Write(log, portable)
+	return AdminKubeconfigOf(control).Write(log, portable)
 }

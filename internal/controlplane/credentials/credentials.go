@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/pki"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/pki"
 	"knarr/pkg/daemons/config"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/client-go/tools/leaderelection"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 	"knarr/internal/controlplane/servers"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 	"knarr/pkg/daemons/config"
 )
 

@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"knarr/internal/args"
-	"knarr/internal/cluster/datastore"
+	"knarr/internal/base/args"
 	"knarr/internal/controlplane/credentials"
-	"knarr/internal/controlplane/hardening"
+	"knarr/internal/store/datastore"
 	"knarr/pkg/daemons/config"
 )
 
@@ -69,7 +68,7 @@ func APIServer(control *config.Control) []string {
 		"requestheader-group-headers":        "X-Remote-Group",
 		"requestheader-username-headers":     "X-Remote-User",
 	}
-	maps.Copy(defaults, hardening.Arguments(control))
+	maps.Copy(defaults, hardeningArguments(control))
 	if control.DisableCCM {
 		// Another cloud's host names need not be in the kubelets' certificates.
 		defaults["kubelet-preferred-address-types"] = "InternalIP,ExternalIP,Hostname"
@@ -80,7 +79,7 @@ func APIServer(control *config.Control) []string {
 	if control.BindAddress.IsValid() {
 		defaults["bind-address"] = control.BindAddress.String()
 	}
-	return mergeAPIServer(defaults, hardening.OtherArguments(control))
+	return mergeAPIServer(defaults, UserArguments(control))
 }
 
 // ControllerManager returns kube-controller-manager's arguments.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"knarr/internal/tunnel"
+	"knarr/internal/protocol/tunnel"
 )
 
 // takeOverProxy stops this process's HTTP clients from using the proxy, and

@@ -17,7 +17,7 @@ import (
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"knarr/internal/tunnel"
+	"knarr/internal/protocol/tunnel"
 	"knarr/pkg/daemons/config"
 )
 

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiserver "k8s.io/apiserver/pkg/apis/apiserver/v1beta1"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/datadir"
-	"knarr/internal/tunnel"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/host/datadir"
+	"knarr/internal/protocol/tunnel"
 )
 
 type dialer func(ctx context.Context, target string) (net.Conn, error)

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 
-	"knarr/internal/cluster/vault"
+	"knarr/internal/store/vault"
 )
 
 // Config returns the file for the apiserver, which writes with the first provider.

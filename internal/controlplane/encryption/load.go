@@ -8,8 +8,8 @@ import (
 	"k8s.io/apiserver/pkg/server/options/encryptionconfig/controller"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/cluster/vault"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/store/vault"
 	"knarr/pkg/daemons/config"
 )
 

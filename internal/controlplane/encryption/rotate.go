@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/cluster/datastore"
-	"knarr/internal/cluster/vault"
-	"knarr/internal/retry"
+	"knarr/internal/base/retry"
+	"knarr/internal/store/datastore"
+	"knarr/internal/store/vault"
 )
 
 // keptKeys includes the key before the newest, for a write that was under way at the change.

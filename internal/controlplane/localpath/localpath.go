@@ -21,9 +21,9 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
-	"knarr/internal/kubeclient"
-	"knarr/internal/retry"
-	"knarr/internal/volume"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/volume"
 )
 
 const (

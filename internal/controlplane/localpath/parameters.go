@@ -9,7 +9,7 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 
-	"knarr/internal/volume"
+	"knarr/internal/protocol/volume"
 )
 
 const rootParameter = "nodePath"

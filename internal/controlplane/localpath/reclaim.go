@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storage "k8s.io/component-helpers/storage/volume"
 
-	"knarr/internal/retry"
-	"knarr/internal/volume"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/volume"
 )
 
 // finalizer keeps a volume that is deleted before its claim from leaving its data behind.

@@ -16,8 +16,8 @@ import (
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"knarr/internal/retry"
-	"knarr/internal/wakeup"
+	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
 )
 
 // siblingSeconds is how far apart the certificates of one request may have been signed.

@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"knarr/internal/pki"
+	"knarr/internal/base/pki"
 )
 
 // cluster has no garbage collector, so claims outlive their Nodes until the upkeep drops them.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"knarr/internal/pki"
+	"knarr/internal/base/pki"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 
-	"knarr/internal/kubeclient"
+	"knarr/internal/base/kubeclient"
 )
 
 // Run binds each claim to its Node once that appears, and drops claims that

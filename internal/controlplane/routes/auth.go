@@ -7,10 +7,10 @@ import (
 	"errors"
 	"net/http"
 
+	"knarr/internal/base/pki"
 	"knarr/internal/controlplane/nodenames"
-	"knarr/internal/join"
-	"knarr/internal/pki"
-	"knarr/internal/token"
+	"knarr/internal/protocol/join"
+	"knarr/internal/protocol/token"
 )
 
 type role int

@@ -11,8 +11,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"knarr/internal/protocol/token"
 	"knarr/internal/release"
-	"knarr/internal/token"
 )
 
 const (

@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"knarr/internal/base/pki"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/nodenames"
 	"knarr/internal/controlplane/servers"
-	"knarr/internal/join"
-	"knarr/internal/pki"
+	"knarr/internal/protocol/join"
 )
 
 // nodeControllersGroup may read what the pod network needs; see manifests/system.

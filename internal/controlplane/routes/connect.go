@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"knarr/internal/join"
-	"knarr/internal/tunnel"
+	"knarr/internal/protocol/join"
+	"knarr/internal/protocol/tunnel"
 )
 
 // connect turns a node's request into its tunnel. No token will do for that.

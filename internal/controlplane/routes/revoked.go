@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"knarr/internal/controlplane/nodenames"
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 )
 
 // CutOffDeleted ends the requests and tunnels of each node that is deleted, until ctx ends.

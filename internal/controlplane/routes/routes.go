@@ -10,14 +10,14 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/bootstraptoken"
-	"knarr/internal/cluster/datastore"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/egress"
 	"knarr/internal/controlplane/nodenames"
-	"knarr/internal/installscript"
-	"knarr/internal/join"
-	"knarr/internal/version"
+	"knarr/internal/protocol/bootstraptoken"
+	"knarr/internal/protocol/join"
+	"knarr/internal/release"
+	"knarr/internal/release/version"
+	"knarr/internal/store/datastore"
 	"knarr/pkg/daemons/config"
 )
 
@@ -56,7 +56,7 @@ func (r *Routes) Wrap(api http.Handler, isUser func(*http.Request) bool) http.Ha
 	mux.HandleFunc("GET "+join.SettingsPath, r.authenticated(r.settings))
 	mux.HandleFunc("POST "+join.CertificatesPath, r.authenticated(r.certificates))
 	mux.HandleFunc("GET "+join.ConnectPath, r.connect)
-	mux.HandleFunc("GET "+join.InstallerPath, text([]byte(installscript.Text)))
+	mux.HandleFunc("GET "+join.InstallerPath, text([]byte(release.InstallScript)))
 	mux.HandleFunc("GET "+join.DistPath+"{file}", withWholeToken(r.authenticated(newOwnBinary().serve)))
 	mux.HandleFunc("GET "+join.ServerOfferPath, r.forServers(r.serverOffer))
 	mux.HandleFunc("POST "+join.MembersPath, r.forServers(r.addMember))

@@ -7,13 +7,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"knarr/internal/cluster/datastore"
-	"knarr/internal/cluster/etcd"
-	"knarr/internal/cluster/vault"
+	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/servers"
-	"knarr/internal/join"
-	"knarr/internal/retry"
-	"knarr/internal/version"
+	"knarr/internal/protocol/join"
+	"knarr/internal/release/version"
+	"knarr/internal/store/datastore"
+	"knarr/internal/store/etcd"
+	"knarr/internal/store/vault"
 )
 
 // forServers admits only the server's token, whatever certificate comes with it.

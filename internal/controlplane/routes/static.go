@@ -6,7 +6,7 @@ import (
 	"strings"
 	"syscall"
 
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 )
 
 // static serves the regular files below dir: a Helm job fetches charts from

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 )
 
 func TestStaticServesOnlyFilesInItsDirectory(t *testing.T) {

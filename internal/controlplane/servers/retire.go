@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/kubeclient"
-	"knarr/internal/retry"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/retry"
 )
 
 // arrivalTime is how long a new server may take to register its Node.

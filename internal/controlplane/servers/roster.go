@@ -17,8 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"knarr/internal/controlplane/noderole"
-	"knarr/internal/kubeclient"
+	"knarr/internal/base/kubeclient"
 )
 
 // Roster is a live view of the servers.
@@ -40,7 +39,7 @@ func Watch(ctx context.Context, client kubernetes.Interface) (*Roster, error) {
 	r := &Roster{
 		client:  client,
 		records: factory(labelled(recordLabel)).Core().V1().ConfigMaps(),
-		nodes:   factory(labelled(noderole.Label)).Core().V1().Nodes(),
+		nodes:   factory(labelled(RoleLabel)).Core().V1().Nodes(),
 		leases:  factory(kubeclient.OnlyNamed(leaseName)).Coordination().V1().Leases(),
 	}
 	for _, source := range r.sources() {

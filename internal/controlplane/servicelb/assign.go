@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"knarr/internal/balanced"
+	"knarr/internal/protocol/balanced"
 )
 
 // cluster is all that decides who gets which address.

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"knarr/internal/balanced"
-	"knarr/internal/join"
+	"knarr/internal/protocol/balanced"
+	"knarr/internal/protocol/join"
 )
 
 func TestAPortIsGivenOnlyOnceTheHostHasFoundItFree(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"knarr/internal/balanced"
+	"knarr/internal/protocol/balanced"
 )
 
 // cleanupFinalizer is on Services that were exported or restored from k3s or a cloud.

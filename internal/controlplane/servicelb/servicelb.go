@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"knarr/internal/balanced"
-	"knarr/internal/kubeclient"
-	"knarr/internal/retry"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/balanced"
 	"knarr/pkg/daemons/config"
 )
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
-	"knarr/internal/args"
-	"knarr/internal/balanced"
+	"knarr/internal/base/args"
+	"knarr/internal/protocol/balanced"
 )
 
 type writer struct {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 	"knarr/pkg/daemons/config"
 )
 

@@ -15,9 +15,9 @@ import (
 	kubelet "k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
 
-	"knarr/internal/args"
-	"knarr/internal/atomicfile"
-	"knarr/internal/textfile"
+	"knarr/internal/base/args"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/textfile"
 	"knarr/pkg/daemons/config"
 )
 

@@ -11,7 +11,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	kubelet "k8s.io/kubelet/config/v1beta1"
 
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 	"knarr/internal/host"
 	"knarr/pkg/daemons/config"
 )

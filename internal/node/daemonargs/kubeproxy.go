@@ -3,7 +3,7 @@
 package daemonargs
 
 import (
-	"knarr/internal/args"
+	"knarr/internal/base/args"
 	"knarr/internal/host"
 	"knarr/pkg/daemons/config"
 )

@@ -5,8 +5,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"knarr/internal/args"
-	"knarr/internal/textfile"
+	"knarr/internal/base/args"
+	"knarr/internal/base/textfile"
 	"knarr/pkg/daemons/config"
 )
 

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/join"
-	"knarr/internal/pki"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/pki"
+	"knarr/internal/protocol/join"
 	"knarr/pkg/daemons/config"
 )
 

@@ -17,9 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"knarr/internal/join"
-	"knarr/internal/retry"
-	"knarr/internal/token"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/join"
+	"knarr/internal/protocol/token"
 	"knarr/pkg/daemons/config"
 )
 

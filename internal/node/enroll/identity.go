@@ -10,8 +10,8 @@ import (
 	"regexp"
 	"strings"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/textfile"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/textfile"
 	"knarr/pkg/daemons/config"
 )
 

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/join"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/join"
 	"knarr/pkg/daemons/config"
 )
 

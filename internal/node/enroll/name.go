@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"knarr/internal/atomicfile"
+	"knarr/internal/base/atomicfile"
 	"knarr/pkg/daemons/config"
 )
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 )
 
 // FetchServerOffer asks for what a joining server needs first.

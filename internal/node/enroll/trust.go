@@ -10,9 +10,9 @@ import (
 	"os"
 	"time"
 
-	"knarr/internal/join"
-	"knarr/internal/retry"
-	"knarr/internal/token"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/join"
+	"knarr/internal/protocol/token"
 )
 
 // maxSkew is the most that clocks may differ before it is worth a warning.

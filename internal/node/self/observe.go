@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"knarr/internal/kubeclient"
+	"knarr/internal/base/kubeclient"
 )
 
 // Observer hears of the Node's beginning and end.

@@ -18,10 +18,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
 
-	"knarr/internal/args"
-	"knarr/internal/join"
-	"knarr/internal/kubeclient"
-	"knarr/internal/retry"
+	"knarr/internal/base/args"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/join"
 )
 
 // Node is a live view of the Node.

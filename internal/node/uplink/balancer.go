@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"knarr/internal/retry"
-	"knarr/internal/tunnel"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/tunnel"
 )
 
 const (

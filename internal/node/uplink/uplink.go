@@ -18,10 +18,10 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/kubeclient"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/retry"
 	"knarr/internal/node/enroll"
-	"knarr/internal/retry"
-	"knarr/internal/tunnel"
+	"knarr/internal/protocol/tunnel"
 	"knarr/pkg/daemons/config"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/retry"
-	"knarr/internal/volume"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/volume"
 )
 
 // belongsTo reports whether name is one path element, and of this volume alone.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"syscall"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/volume"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/volume"
 	"knarr/pkg/daemons/config"
 )
 

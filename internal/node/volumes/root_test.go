@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/internal/volume"
+	"knarr/internal/protocol/volume"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 	"net"
 	"path/filepath"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/retry"
-	"knarr/internal/tunnel"
-	"knarr/internal/volume"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/retry"
+	"knarr/internal/protocol/tunnel"
+	"knarr/internal/protocol/volume"
 	"knarr/pkg/daemons/config"
 )
 

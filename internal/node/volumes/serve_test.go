@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"knarr/internal/volume"
+	"knarr/internal/protocol/volume"
 )
 
 func TestOutsideTheDefaultRootOnlyWhatWasMadeIsDeleted(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"helm.sh/helm/v4/pkg/registry"
 	"helm.sh/helm/v4/pkg/repo/v1"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/chartjob"
-	"knarr/internal/join"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/chartjob"
+	"knarr/internal/protocol/join"
 )
 
 // maxDownloadBytes is several times the largest public repository index.

@@ -10,7 +10,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
-	"knarr/internal/chartjob"
+	"knarr/internal/protocol/chartjob"
 )
 
 // The errors come from Helm itself, so that a change in its wording shows here.

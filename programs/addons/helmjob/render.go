@@ -18,8 +18,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	release "helm.sh/helm/v4/pkg/release/v1"
 
-	"knarr/internal/atomicfile"
-	"knarr/internal/chartjob"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/chartjob"
 )
 
 // Render answers a chartjob.Request. It keeps its files in the temporary directory.

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"knarr/internal/join"
+	"knarr/internal/protocol/join"
 )
 
 // isStatic reports whether an address is that of a file on this cluster's server.

@@ -8,7 +8,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 
-	"knarr/internal/textfile"
+	"knarr/internal/base/textfile"
 )
 
 // valuesFile is YAML as a person saved it.

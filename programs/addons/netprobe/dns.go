@@ -10,7 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"knarr/internal/netcheck/wire"
+	"knarr/internal/protocol/wire"
 )
 
 // checkDNS asks each of the pod's name servers for the API's Service.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 
-	"knarr/internal/netcheck/wire"
+	"knarr/internal/protocol/wire"
 )
 
 // knock tries two protocols, since firewalls often drop one of them.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"knarr/internal/netcheck/wire"
+	"knarr/internal/protocol/wire"
 )
 
 // patience is how long a peer may stay silent. It covers two lost SYNs.

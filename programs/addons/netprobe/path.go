@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"knarr/internal/netcheck/wire"
+	"knarr/internal/protocol/wire"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"os"
 
-	"knarr/internal/netcheck/wire"
+	"knarr/internal/protocol/wire"
 )
 
 const (

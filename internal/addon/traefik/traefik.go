@@ -1,0 +1,126 @@
+// Package traefik decides when the packaged Traefik is first needed.
+package traefik
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
+)
+
+const (
+	// File is the packaged manifest's name.
+	File = "traefik.yaml"
+	// Group is that of Traefik's own kinds.
+	Group = "traefik.io"
+
+	name            = "traefik"
+	classAnnotation = "kubernetes.io/ingress.class"
+	// settleTime lets a user's own ingress controller arrive with its Ingresses.
+	settleTime = time.Second
+)
+
+// object is what matters here of any kind.
+type object struct {
+	metav1.TypeMeta
+	Metadata metav1.ObjectMeta
+	Spec     struct{ IngressClassName, Chart string }
+}
+
+// Need says which of these objects, given as JSON, needs the packaged Traefik.
+// It returns "" if none does, or if the user has a Traefik of their own.
+func Need(objects [][]byte) string {
+	var all []object
+	for _, text := range objects {
+		// Fields of other types belong to kinds that are of no interest.
+		var o object
+		_ = json.Unmarshal(text, &o)
+		all = append(all, o)
+	}
+	hasDefault := slices.ContainsFunc(all, func(o object) bool {
+		return o.Kind == "IngressClass" && o.Metadata.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
+	})
+	var reason string
+	hasOwn := false
+	for _, o := range all {
+		isPackaged := o.Metadata.Name == name && o.Metadata.Namespace == metav1.NamespaceSystem
+		class := cmp.Or(o.Spec.IngressClassName, o.Metadata.Annotations[classAnnotation])
+		switch {
+		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations["objectset.rio.cattle.io/owner-name"] == name:
+			return "the cluster has it already"
+		case o.Kind == "IngressClass" && o.Metadata.Name == name,
+			o.Kind == "HelmChart" && (o.Metadata.Name == name || o.Spec.Chart == name || strings.HasSuffix(o.Spec.Chart, "/"+name)):
+			hasOwn = true
+		case o.Kind == "Ingress" && (class == name || class == "" && !hasDefault),
+			o.Kind == "HelmChartConfig" && isPackaged,
+			o.GroupVersionKind().Group == Group:
+			reason = cmp.Or(reason, "the "+o.Kind+" "+o.Metadata.Name+" needs it")
+		}
+	}
+	if hasOwn {
+		return ""
+	}
+	return reason
+}
+
+// Await returns the reason once the cluster needs Traefik, or "" when ctx ends.
+// waiting delivers the objects of manifests that wait for a kind in Group.
+func Await(ctx context.Context, client dynamic.Interface, waiting <-chan []byte) (string, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	changed := wakeup.New()
+	raise := func(any) { changed.Raise() }
+	factory := dynamicinformer.NewDynamicSharedInformerFactory(client, 0)
+	var sources []cache.SharedIndexInformer
+	for _, resource := range []schema.GroupVersionResource{
+		networkingv1.SchemeGroupVersion.WithResource("ingresses"), networkingv1.SchemeGroupVersion.WithResource("ingressclasses"),
+		{Group: "helm.cattle.io", Version: "v1", Resource: "helmcharts"}, {Group: "helm.cattle.io", Version: "v1", Resource: "helmchartconfigs"},
+	} {
+		source := factory.ForResource(resource).Informer()
+		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: raise, DeleteFunc: raise, UpdateFunc: func(_, o any) { raise(o) }})
+		// The Helm kinds are being installed at this moment.
+		if err := cmp.Or(err, source.SetWatchErrorHandler(func(*cache.Reflector, error) {})); err != nil {
+			return "", err
+		}
+		sources = append(sources, source)
+	}
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+	for {
+		var objects [][]byte
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case waiter := <-waiting:
+			objects = append(objects, waiter)
+		}
+		if !retry.Pause(ctx, settleTime) {
+			return "", nil
+		}
+		for _, source := range sources {
+			for _, cached := range source.GetStore().List() {
+				text, err := cached.(*unstructured.Unstructured).MarshalJSON()
+				if err != nil {
+					return "", err
+				}
+				objects = append(objects, text)
+			}
+		}
+		if reason := Need(objects); reason != "" {
+			return reason, nil
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package install
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/host/datadir"
+	"knarr/internal/options"
+)
+
+func useEmptyHome(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CONFIG_HOME", "")
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); isForService(name) {
+			t.Setenv(name, "")
+			os.Unsetenv(name)
+		}
+	}
+}
+
+func TestAUsersProxiesStayUntilTheyAreEmptied(t *testing.T) {
+	useEmptyHome(t)
+	install := func() string {
+		unit := renderUserUnit(options.Server)
+		if err := atomicfile.Write(datadir.UserUnit(), unit, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return string(unit)
+	}
+	t.Setenv("HTTPS_PROXY", `http://a:100%"b"@proxy.test`)
+	t.Setenv("no_proxy", "near.test")
+	first := install()
+	os.Unsetenv("HTTPS_PROXY")
+	os.Unsetenv("no_proxy")
+	if second := install(); second != first || !strings.Contains(first, `Environment="HTTPS_PROXY=http://a:100%%\"b\"@proxy.test"`) {
+		t.Errorf("the unit went from\n%s\nto\n%s", first, second)
+	}
+	t.Setenv("HTTPS_PROXY", "")
+	if third := install(); strings.Contains(third, "HTTPS_PROXY") || !strings.Contains(third, "near.test") {
+		t.Errorf("with an empty HTTPS_PROXY:\n%s", third)
+	}
+}
+
+func TestAUsersPurgeSparesWhatIsNotKnarrs(t *testing.T) {
+	useEmptyHome(t)
+	t.Chdir(os.Getenv("HOME"))
+	const volume = "storage/pvc-11111111-2222-3333-4444-555555555555_default_db"
+	for path, text := range map[string]string{
+		datadir.UserConfigFile(): "data-dir: " + os.Getenv("HOME") + "\nwrite-kubeconfig: " + os.Getenv("HOME") + "/spared\netcd-snapshot-dir: " + os.Getenv("HOME") + "/server/db/spared\n",
+		"server/format":          "1", "agent/format": "1", "server/db/state.db": "", "data/lock": "", volume + "/rows": "",
+		"spared/file": "", "server/db/spared/snapshot": "", "server/.spared/HEAD": "", "storage/pvc-spared/file": "", "data/cni/spared": "", "data/previous/spared": "",
+	} {
+		if err := atomicfile.Write(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var out strings.Builder
+	if err := UninstallForUser(t.Context(), &out, true, true); err != nil {
+		t.Fatal(err)
+	}
+	doomed := strings.ReplaceAll(out.String(), os.Getenv("HOME")+"/", "")
+	for _, want := range []string{" server/format ", " server/db/state.db ", " agent ", " data/lock ", " " + volume + " "} {
+		if !strings.Contains(doomed, want) {
+			t.Errorf("%q is missing from: %s", want, doomed)
+		}
+	}
+	for _, unwanted := range []string{"spared", " server ", " server/db ", "data/cni", "data/previous"} {
+		if strings.Contains(doomed, unwanted) {
+			t.Errorf("%q is in: %s", unwanted, doomed)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package status
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"knarr/internal/admin/finding"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/store/snapshot"
+	"knarr/pkg/daemons/config"
+)
+
+func TestUploadsThatLagDoNotPass(t *testing.T) {
+	last := snapshot.Uploads{Last: "s3://b/one", LastTaken: time.Now().Add(-13 * time.Hour)}
+	refused := last
+	refused.Failure, refused.Pending = "Access Denied", 1
+	for level, c := range map[finding.Level]struct {
+		uploads snapshot.Uploads
+		newest  time.Time
+	}{
+		finding.OK:      {last, last.LastTaken},
+		finding.Warning: {last, time.Now().Add(-time.Hour)},
+		finding.Failure: {refused, time.Now()},
+	} {
+		var s survey
+		s.uploads(c.uploads, snapshot.Listed{Created: c.newest})
+		if got := s.List[0]; got.Level != level || !strings.Contains(got.Detail, "13h0m0s old") {
+			t.Errorf("want %s, got %+v", level, got)
+		}
+	}
+}
+
+func TestAFirstSnapshotThatNeverCameDoesNotPass(t *testing.T) {
+	control := &config.Control{DataDir: t.TempDir()}
+	control.SetDefaults()
+	marker, founded := filepath.Join(control.ServerDir(), "initialized"), time.Now().Add(-48*time.Hour)
+	if err := errors.Join(atomicfile.Write(marker, nil, 0o600), os.Chtimes(marker, founded, founded)); err != nil {
+		t.Fatal(err)
+	}
+	var s survey
+	s.schedule(t.Context(), snapshot.Keeper{Control: control, Node: "s"})
+	if s.List[0].Level == finding.OK {
+		t.Errorf("got %+v", s.List[0])
+	}
+}

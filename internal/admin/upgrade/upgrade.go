@@ -1,0 +1,160 @@
+// Package upgrade restarts the installed service, with another binary if asked,
+// and goes back if that does not become healthy.
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"knarr/internal/admin/installed"
+	"knarr/internal/admin/service"
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/host/datadir"
+	"knarr/internal/release"
+)
+
+// steadyTime is how long a new version must stay up to count as healthy.
+const steadyTime = 10 * time.Second
+
+// Installation is the installed knarr, and how to change it.
+type Installation struct {
+	installed.Host
+	Out     io.Writer
+	Timeout time.Duration
+	// RestoreData lets a rollback rewind the datastore.
+	RestoreData bool
+}
+
+func (s Installation) manager() service.Manager { return s.Service.Manager() }
+
+// Lock keeps a second install, upgrade or uninstall out until this process ends.
+func Lock() error {
+	// A directory that is always there, so that an uninstall leaves no lock file.
+	dir, err := unix.Open("/etc", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = unix.Flock(dir, unix.LOCK_EX|unix.LOCK_NB)
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return errors.New("another install, upgrade or uninstall of knarr is under way: wait for it")
+	}
+	return err
+}
+
+// Uninterrupted lets a change finish or be undone although its terminal closes.
+func Uninterrupted() {
+	// Unlike ignoring them, this is not passed on to the service.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+}
+
+// CurrentBinary is the running one, whose file a package manager may have replaced.
+func (s Installation) CurrentBinary() string {
+	if s.State.Running && release.Exists(s.State.Binary) {
+		return s.State.Binary
+	}
+	return s.Service.Binary
+}
+
+// Stage saves the current binary and the data, and puts the new binary in place.
+// With stop, it first stops the service, so that the copy misses no write.
+func (s Installation) Stage(ctx context.Context, binary, version string, stop bool) error {
+	if err := datadir.CheckUpgradeDirs(s.Config.Node.DataDir); err != nil {
+		return err
+	}
+	if err := s.resolveInterrupted(); err != nil {
+		return err
+	}
+	// After an upgrade that never worked, the version before it is the one to keep.
+	saved, _ := s.readPrevious()
+	keep := saved.Unproven && !s.State.Ready()
+	var snapshot string
+	var err error
+	if !keep {
+		fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
+		if err = s.saveBinary(); err == nil {
+			snapshot, err = s.saveSnapshot(ctx)
+		}
+	}
+	if err != nil {
+		return errors.Join(err, s.reinstateEarlier())
+	}
+	if stop {
+		err = s.manager().Stop(ctx)
+	}
+	if err == nil && !keep {
+		saved, err = s.saveData()
+		saved.Snapshot = snapshot
+	}
+	if saved.Next, saved.Unproven = version, stop || keep; err == nil {
+		err = s.writePrevious(saved)
+	}
+	if err == nil {
+		err = s.place(binary, version)
+	}
+	if _, complete := s.readPrevious(); err != nil && !keep && (!complete || release.Same(s.previousBinary(), s.Service.Binary)) {
+		err = errors.Join(err, s.reinstateEarlier())
+	}
+	if err != nil && stop && s.State.Running {
+		return errors.Join(fmt.Errorf("%w; %s is started again", err, s.Current()), s.manager().Start(ctx))
+	}
+	return err
+}
+
+// To upgrades to a binary whose skew has been checked. If that fails, undo puts
+// back whatever else the caller has changed.
+func (s Installation) To(ctx context.Context, binary, version string, undo func() error) error {
+	Uninterrupted()
+	if err := s.Stage(ctx, binary, version, true); err != nil {
+		return errors.Join(err, undo())
+	}
+	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", version)
+	failure := s.Restart(ctx, steadyTime)
+	if failure == nil {
+		s.pruneSnapshots(ctx)
+		return errors.Join(s.settle(), s.dropEarlier())
+	}
+	saved, _ := s.readPrevious()
+	fmt.Fprintf(s.Out, "%s is not healthy, so going back to %s\n", version, saved.Version)
+	if err := errors.Join(undo(), s.goBack(ctx, false)); err != nil {
+		return fmt.Errorf("%s failed: %w\ngoing back failed too: %w", version, failure, err)
+	}
+	return fmt.Errorf("%s failed, and %s runs again: %w", version, saved.Version, failure)
+}
+
+// place makes a binary the service's.
+func (s Installation) place(binary, version string) error {
+	if err := CopyBinary(binary, s.Service.Binary); err != nil {
+		return err
+	}
+	record, err := installed.Read()
+	if err != nil {
+		return err
+	}
+	record.Version = version
+	return record.Write()
+}
+
+// CopyBinary leaves a file that is equal already alone.
+func CopyBinary(from, to string) error {
+	if release.Same(from, to) {
+		return nil
+	}
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	return atomicfile.WriteFrom(to, source, 0o755)
+}
+
+func (s Installation) previousDir() string {
+	return filepath.Join(s.Config.Node.DataDir, "data", "previous")
+}

@@ -1,0 +1,63 @@
+package kubeclient
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
+)
+
+// OnlyNamed narrows a factory's informers to objects of one name.
+func OnlyNamed(name string) informers.SharedInformerOption {
+	return informers.WithTweakListOptions(func(options *metav1.ListOptions) {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
+	})
+}
+
+// Reconcile calls sync once the started informers are filled and after each
+// change that they see, until ctx ends. Changes that come faster than sync are
+// merged, and a failed sync is retried as "waiting for WHAT".
+func Reconcile(ctx context.Context, log *slog.Logger, what string, sync func() error, sources ...cache.SharedInformer) error {
+	changed := wakeup.New()
+	signal := func(any) { changed.Raise() }
+	for _, source := range sources {
+		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, object any) { signal(object) },
+		})
+		if err != nil {
+			return err
+		}
+		if !cache.WaitFor(ctx, "", source.HasSyncedChecker()) {
+			return nil
+		}
+	}
+	for {
+		if err := retry.Until(ctx, log, what, sync); err != nil {
+			return err
+		}
+		if !changed.Await(ctx) {
+			return nil
+		}
+	}
+}
+
+// Await returns once found reports true, or with an error when ctx ends. It asks
+// when the started informers are filled, and after each change that they see.
+func Await(ctx context.Context, found func() bool, sources ...cache.SharedInformer) error {
+	waiting, done := context.WithCancel(ctx)
+	defer done()
+	err := Reconcile(waiting, slog.New(slog.DiscardHandler), "", func() error {
+		if found() {
+			done()
+		}
+		return nil
+	}, sources...)
+	return cmp.Or(err, context.Cause(ctx))
+}

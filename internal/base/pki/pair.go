@@ -1,0 +1,49 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/tls"
+
+	"knarr/internal/base/atomicfile"
+)
+
+// Pair locates a certificate and its key.
+type Pair struct{ Cert, Key string }
+
+// PairAt returns base.crt and base.key.
+func PairAt(base string) Pair { return Pair{base + ".crt", base + ".key"} }
+
+// nextKey waits beside the pair, which stays usable until it has a certificate.
+func (p Pair) nextKey() string { return p.Key + ".next" }
+
+// Rotate has the next certificate made for a new key.
+func (p Pair) Rotate() error {
+	_, err := CreateKey(p.nextKey())
+	return err
+}
+
+// KeyToCertify returns the key that the certificate should be for.
+func (p Pair) KeyToCertify() (crypto.Signer, error) {
+	if err := p.finishRotation(); err != nil {
+		return nil, err
+	}
+	if key, err := LoadKey(p.nextKey()); err == nil {
+		return key, nil
+	}
+	return EnsureKey(p.Key)
+}
+
+// SaveCert writes a certificate for KeyToCertify.
+func (p Pair) SaveCert(signed []byte) error {
+	if err := atomicfile.Write(p.Cert, signed, 0o644); err != nil {
+		return err
+	}
+	return p.finishRotation()
+}
+
+func (p Pair) finishRotation() error {
+	if _, err := tls.LoadX509KeyPair(p.Cert, p.nextKey()); err == nil {
+		return atomicfile.Move(p.nextKey(), p.Key)
+	}
+	return nil
+}

@@ -1,0 +1,2 @@
+// Package controllers holds knarr's small controllers that follow the cluster's Nodes.
+package controllers

@@ -1,0 +1,159 @@
+package credentials
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/tls"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/textfile"
+)
+
+const (
+	adminName = "system:admin"
+	maxBytes  = 16 << 20
+)
+
+// file is what is at an output's path.
+type file struct {
+	path string
+	info fs.FileInfo
+	// config is set if it has this cluster's administrator, under the names in users.
+	config *api.Config
+	users  []string
+	// foreign says that it has content and is not knarr's to replace; damaged, that this is no kubeconfig.
+	foreign, damaged bool
+}
+
+// examine follows a link only to this cluster's kubeconfig. Any user who can
+// write to the directory could otherwise have root replace any file.
+func (o AdminKubeconfig) examine(path string, notes notes) (file, error) {
+	f := file{path: path}
+	_, notLink := os.Readlink(path)
+	if notLink == nil && path == o.usual {
+		return f, nil
+	}
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return f, atomicfile.CheckPlain(path)
+	}
+	if f.info, err = os.Stat(target); err != nil || !f.info.Mode().IsRegular() {
+		return f, atomicfile.CheckPlain(path)
+	}
+	text, readErr := textfile.Read(target, maxBytes)
+	parsed, err := clientcmd.Load(text)
+	isKubeconfig := err == nil && (len(parsed.Clusters)+len(parsed.AuthInfos) > 0 || bytes.Contains(text, []byte("kind: Config")))
+	if isKubeconfig {
+		f.users = o.admins(parsed, notes[path])
+	}
+	_, wasWritten := notes[path]
+	switch {
+	case len(f.users) > 0:
+		if f.config = parsed; notLink == nil {
+			f.path = target
+		}
+	case notLink == nil:
+		return f, atomicfile.CheckPlain(path)
+	case path == o.usual || sameEntry(path, o.usual) || readErr == nil && len(bytes.TrimSpace(text)) == 0:
+	case isKubeconfig || wasWritten || sameFile(path, o.usual):
+		f.foreign, f.damaged = true, !isKubeconfig
+	default:
+		return f, fmt.Errorf("%s is there already, and is not a kubeconfig: name another file, or move that one away", path)
+	}
+	return f, nil
+}
+
+// admins names the users that have this cluster's admin certificate, with its key.
+func (o AdminKubeconfig) admins(parsed *api.Config, written note) (names []string) {
+	authorities, _ := cert.CertsFromFile(o.control.Runtime.ClientCA)
+	for _, name := range slices.Sorted(maps.Keys(parsed.AuthInfos)) {
+		user := parsed.AuthInfos[name]
+		pair, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData)
+		if err != nil {
+			continue
+		}
+		// The notes outlast a change of CA, and the first release kept none.
+		signed := len(authorities) > 0 && pair.Leaf.Subject.CommonName == adminName && pair.Leaf.CheckSignatureFrom(authorities[0]) == nil
+		if signed || slices.Contains(written.Certificates, fingerprint(user)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func fingerprint(user *api.AuthInfo) string {
+	return fmt.Sprintf("%x", sha256.Sum256(user.ClientCertificateData))
+}
+
+// certificates lists those that the file has before and after it gets fresh.
+func (f file) certificates(fresh *api.Config) []string {
+	all := []string{fingerprint(onlyUser(fresh))}
+	for _, name := range f.users {
+		all = append(all, fingerprint(f.config.AuthInfos[name]))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}
+
+func onlyUser(fresh *api.Config) *api.AuthInfo {
+	return fresh.AuthInfos[fresh.Contexts[fresh.CurrentContext].AuthInfo]
+}
+
+// clusters names those that the administrator's contexts lead to.
+func (f file) clusters() (names []string) {
+	for _, context := range f.config.Contexts {
+		if slices.Contains(f.users, context.AuthInfo) && f.config.Clusters[context.Cluster] != nil {
+			names = append(names, context.Cluster)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// shared reports whether the user has added other clusters or users.
+func (f file) shared() bool {
+	return f.config != nil && (len(f.config.AuthInfos) > len(f.users) || len(f.config.Clusters) > len(f.clusters()))
+}
+
+// renewed has fresh's credentials, and its address unless the user has added a second one.
+func (f file) renewed(fresh *api.Config) *api.Config {
+	result, user, cluster := f.config.DeepCopy(), onlyUser(fresh), fresh.Clusters[fresh.Contexts[fresh.CurrentContext].Cluster]
+	for _, name := range f.users {
+		result.AuthInfos[name].ClientCertificateData, result.AuthInfos[name].ClientKeyData = user.ClientCertificateData, user.ClientKeyData
+	}
+	names := f.clusters()
+	for _, name := range names {
+		own := result.Clusters[name]
+		if len(own.CertificateAuthorityData) > 0 {
+			own.CertificateAuthorityData = cluster.CertificateAuthorityData
+		}
+		if len(names) == 1 || fresh.Clusters[name] != nil {
+			own.Server = cluster.Server
+		}
+	}
+	return result
+}
+
+// withoutAdmin keeps what the user has added, and the clusters that it needs.
+func (f file) withoutAdmin() *api.Config {
+	result := f.config.DeepCopy()
+	maps.DeleteFunc(result.AuthInfos, func(name string, _ *api.AuthInfo) bool { return slices.Contains(f.users, name) })
+	maps.DeleteFunc(result.Contexts, func(_ string, context *api.Context) bool { return slices.Contains(f.users, context.AuthInfo) })
+	for _, name := range f.clusters() {
+		if !slices.ContainsFunc(slices.Collect(maps.Values(result.Contexts)), func(context *api.Context) bool { return context.Cluster == name }) {
+			delete(result.Clusters, name)
+		}
+	}
+	if result.Contexts[result.CurrentContext] == nil {
+		result.CurrentContext = ""
+	}
+	return result
+}

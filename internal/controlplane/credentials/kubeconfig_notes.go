@@ -1,0 +1,84 @@
+package credentials
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"knarr/internal/base/atomicfile"
+)
+
+// notes say, by path, what this server has written. A purge needs them, since
+// the path may have changed, or have been a flag of a server that was run by hand.
+type notes map[string]note
+
+type note struct {
+	// Certificates are the SHA-256 sums of those that knarr has put in the file.
+	Certificates []string `json:"certificates"`
+	// Aside is where the user's own kubeconfig went.
+	Aside string `json:"aside,omitempty"`
+}
+
+func (o AdminKubeconfig) notesFile() string {
+	return filepath.Join(o.control.ServerDir(), "cred", "written-kubeconfigs.json")
+}
+
+func (o AdminKubeconfig) readNotes() notes {
+	var all notes
+	if text, _ := os.ReadFile(o.notesFile()); json.Unmarshal(text, &all) != nil || all == nil {
+		return notes{}
+	}
+	return all
+}
+
+func (o AdminKubeconfig) writeNotes(all notes) error {
+	text, err := json.Marshal(all)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(o.notesFile(), text, 0o600)
+}
+
+// KubeconfigRemoval is one step of taking the kubeconfigs back.
+type KubeconfigRemoval struct {
+	Verb, What string
+	Do         func() error
+}
+
+// Removals undo what Write has done outside knarr's own directories. They must be
+// worked out while the data directory is still there.
+func (o AdminKubeconfig) Removals() (steps []KubeconfigRemoval) {
+	notes := o.readNotes()
+	paths := append(slices.Collect(maps.Keys(notes)), o.Path())
+	if linked, err := os.Readlink(o.usual); err == nil && filepath.IsAbs(linked) {
+		paths = append(paths, linked)
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
+		f, err := o.examine(path, notes)
+		switch {
+		case err != nil || path == o.usual:
+			continue
+		case f.shared():
+			steps = append(steps, KubeconfigRemoval{"remove", "this cluster from " + f.path, func() error { return f.rewrite(f.withoutAdmin(), f.info.Mode().Perm()) }})
+			continue
+		case f.config != nil:
+			steps = append(steps, KubeconfigRemoval{"remove", f.path, func() error { return removeIfThere(f.path) }})
+		case atomicfile.Exists(path):
+			continue
+		}
+		if aside := notes[path].Aside; aside != "" && atomicfile.Exists(aside) {
+			steps = append(steps, KubeconfigRemoval{"move", aside + " back to " + path, func() error { return atomicfile.PutBack(aside, path) }})
+		}
+	}
+	return steps
+}
+
+// removeIfThere allows for two paths that led to one file.
+func removeIfThere(path string) error {
+	if !atomicfile.Exists(path) {
+		return nil
+	}
+	return os.Remove(path)
+}

@@ -1,0 +1,143 @@
+// Package child wires the processes that the supervisor starts.
+package child
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"k8s.io/client-go/transport"
+
+	"knarr/internal/base/args"
+	"knarr/internal/base/logging"
+	"knarr/internal/base/logging/upstreamlog"
+	"knarr/internal/base/pki"
+	"knarr/internal/base/retry"
+	"knarr/internal/daemon/footprint"
+	"knarr/internal/daemon/rootless"
+	"knarr/internal/daemon/supervisor"
+	"knarr/internal/host"
+	"knarr/internal/options"
+	"knarr/internal/protocol/join"
+	"knarr/internal/upstream"
+)
+
+// The children's names.
+const (
+	ControlPlane = "control-plane"
+	Controllers  = "controllers"
+	Etcd         = "etcd"
+	Containerd   = "containerd"
+	Node         = "node"
+)
+
+// Spec is what a child reads from its standard input. Secrets travel this way
+// and not as arguments, and every restart sees the same configuration.
+type Spec struct {
+	options.Config
+	Traits host.Traits
+	// Joined holds the settings that an agent took from a server; nil on a server.
+	Joined *join.Settings
+	// InEffect holds the cluster-wide options that a server's Config was made with.
+	InEffect options.Shared
+	// HostPorts is set for a rootless node.
+	HostPorts rootless.Ports
+	// SkipImages has containerd import nothing.
+	SkipImages bool
+	// Start is the time that stages are measured from.
+	Start time.Time
+}
+
+// process is a running child's view of itself.
+type process struct {
+	Spec
+	log      *slog.Logger
+	upstream *upstreamlog.Upstream
+	stages   logging.Stages
+	ready    func()
+	pulse    pulse
+}
+
+// Run runs the named child until ctx ends. Its failure goes to the supervisor,
+// which reports it.
+func Run(ctx context.Context, name string, input io.Reader) error {
+	run, known := map[string]func(*process, context.Context) error{
+		ControlPlane: (*process).controlPlane, Containerd: (*process).containerd, Node: (*process).nodeUnlessDeleted,
+		Controllers: (*process).controllers, Etcd: (*process).etcd,
+	}[name]
+	if !known {
+		return fmt.Errorf("there is no child named %q", name)
+	}
+	reporter, err := supervisor.NewReporter()
+	if err != nil {
+		return err
+	}
+	var spec Spec
+	if err := json.NewDecoder(input).Decode(&spec); err != nil {
+		return err
+	}
+	host.SetProcessName()
+
+	go footprint.Govern(ctx, footprint.Process{HostMemory: host.Memory(), StartsPods: name == Containerd, KeepsHistory: name == ControlPlane})
+	log := logging.New(os.Stderr, spec.Log.Debug)
+	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}}
+	p.ready = func() {
+		p.upstream.Ready()
+		// If the supervisor has gone, this process is about to be killed.
+		_ = reporter.Ready()
+	}
+	go p.pulse.run(ctx, reporter)
+	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
+	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
+	if err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), upstream.SetDefaultFeatureGates()); err == nil {
+		err = run(p, ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		return reporter.Failed(err)
+	}
+	return nil
+}
+
+// captureUpstreamLogs treats a daemon's own v and vmodule arguments as those of
+// its process, which has one logger.
+func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
+	passedThrough := map[string][][]string{
+		ControlPlane: {p.Control.ExtraAPIArgs, p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
+		Controllers:  {p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
+		Node:         {p.Node.AgentConfig.ExtraKubeletArgs, p.Node.AgentConfig.ExtraKubeProxyArgs},
+	}
+	for _, extra := range passedThrough[name] {
+		text, _ := args.Take(extra, "v")
+		if level, err := strconv.Atoi(text); err == nil {
+			p.Log.Verbosity = max(p.Log.Verbosity, level)
+		}
+		if vmodule, _ := args.Take(extra, "vmodule"); vmodule != "" {
+			p.Log.VModule = vmodule
+		}
+	}
+	p.upstream = upstreamlog.New(ctx, p.log, name, p.verbose())
+	p.upstream.CaptureLogrus()
+	return retry.Permanent(p.upstream.CaptureKlog(p.Log.Verbosity, p.Log.VModule))
+}
+
+func (p *process) role() options.Role {
+	if p.Joined != nil {
+		return options.Agent
+	}
+	return options.Server
+}
+
+func (p *process) verbose() bool { return p.Log.Debug || p.Log.Verbosity > 0 || p.Log.VModule != "" }
+
+func (p *process) certificateLifetime() time.Duration {
+	if p.Joined != nil && p.Joined.CertificateLifetime > 0 {
+		return p.Joined.CertificateLifetime
+	}
+	return p.Control.CertificateLifetime
+}

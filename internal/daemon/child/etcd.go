@@ -1,0 +1,65 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"knarr/internal/base/pki"
+	"knarr/internal/node/enroll"
+	"knarr/internal/options"
+	"knarr/internal/protocol/token"
+	"knarr/internal/store/etcd"
+	"knarr/pkg/cluster"
+)
+
+// etcd is a process of its own, so that its vote outlasts the apiserver's restarts.
+func (p *process) etcd(ctx context.Context) error {
+	agent := p.Node.AgentConfig
+	member := etcd.Member{Log: p.log, Zap: p.upstream.Zap(), Control: &p.Control, Name: agent.NodeName, Address: agent.NodeIP}
+	if err := member.AwaitRoom(ctx); err != nil {
+		return err
+	}
+	if err := cluster.InitEtcd(ctx, p.log, &p.Control); err != nil {
+		return err
+	}
+	if err := member.EnsureCertificates(); err != nil {
+		return err
+	}
+	components := newGroup(ctx)
+	components.start("certificates", func(ctx context.Context) error {
+		pki.KeepRenewing(ctx, p.log, p.Control.CertificateLifetime, member.EnsureCertificates)
+		return nil
+	})
+	components.start("member", func(ctx context.Context) error {
+		return member.Run(ctx, p.joinEtcd, func(read func(context.Context) error) {
+			p.pulse.watch(read)
+			p.stages.Done("etcd has a quorum")
+			p.ready()
+		})
+	})
+	err := components.finish(nil, 1500*time.Millisecond)
+	if errors.Is(err, etcd.ErrRemoved) {
+		return leaveCluster("etcd has removed this member")
+	}
+	return err
+}
+
+func (p *process) joinEtcd(ctx context.Context, peerURL string) (string, error) {
+	own, err := token.Read(p.Control.Runtime.TokenFile)
+	if err != nil {
+		return "", err
+	}
+	client, err := JoiningClient(p.log, p.Config, own.Encode())
+	if err != nil {
+		return "", err
+	}
+	return client.JoinEtcd(ctx, peerURL)
+}
+
+// JoiningClient speaks for a server to the one that it joins.
+func JoiningClient(log *slog.Logger, cfg options.Config, secret string) (*enroll.Client, error) {
+	cfg.Node.ServerAddress, cfg.Node.Token = cfg.Control.JoinURL, secret
+	return enroll.NewClient(log, &cfg.Node)
+}

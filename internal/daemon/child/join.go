@@ -1,0 +1,143 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"os"
+	"reflect"
+
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/pki"
+	"knarr/internal/base/retry"
+	"knarr/internal/daemon/metrics"
+	"knarr/internal/daemon/supervisor"
+	"knarr/internal/node/enroll"
+	"knarr/internal/node/self"
+	"knarr/internal/node/uplink"
+	"knarr/internal/protocol/token"
+	"knarr/pkg/daemons/config"
+)
+
+// takeServerSecrets has a server's node join like any other, with the token and
+// key that the control plane has written by now.
+func (p *process) takeServerSecrets() error {
+	own, err := token.Read(p.Control.Runtime.TokenFile)
+	if err != nil {
+		return err
+	}
+	p.Node.Token = own.Encode()
+	if p.Control.FlannelBackend != config.FlannelBackendIPSEC {
+		return nil
+	}
+	key, err := os.ReadFile(p.Control.Runtime.IPSECKey)
+	p.Node.AgentConfig.IPSECPSK = string(key)
+	return err
+}
+
+// join gives the node its credentials and its way to the API.
+func (p *process) join(components *group) error {
+	client, err := enroll.NewClient(p.log, &p.Node)
+	if err != nil {
+		return err
+	}
+	member := newMembership(p.log, client)
+	if err := p.keepCredentials(components, member); err != nil {
+		return err
+	}
+	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigKubelet)
+	if err != nil {
+		return err
+	}
+	components.start("own-node", func(ctx context.Context) error { return self.Observe(ctx, api, p.Node.AgentConfig.NodeName, member) })
+	components.start("membership", member.settleDoubts)
+	return nil
+}
+
+func (p *process) keepCredentials(components *group, member membership) error {
+	client := member.client
+	fetch := func(ctx context.Context) error {
+		return retry.Until(ctx, p.log, "this node's certificates", func() error { return client.FetchCertificates(ctx) })
+	}
+	if p.Joined == nil {
+		client.BesideServer(p.Control.Runtime.TokenFile)
+	}
+	components.start("certificates", func(ctx context.Context) error {
+		pki.KeepRenewing(ctx, p.log, p.certificateLifetime(), func() error { return client.RenewCertificates(ctx) })
+		return nil
+	})
+	if p.Joined == nil {
+		// A server's node has the API beside it, and needs only tunnels to any others.
+		err := errors.Join(fetch(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
+		if err != nil || p.Control.NoLeaderElect {
+			return err
+		}
+		return p.keepTunnels(components, uplink.New(p.log, &p.Node, client, member.Doubt))
+	}
+
+	// With the servers away, the certificates of the last run have to do.
+	err := client.FetchCertificates(components.ctx)
+	postponed := err != nil && !retry.IsPermanent(err) && client.HasCertificates()
+	if err != nil && !postponed {
+		if err := fetch(components.ctx); err != nil {
+			return err
+		}
+	}
+	link, err := p.startUplink(components, member)
+	if err != nil {
+		return err
+	}
+	components.start("join", func(ctx context.Context) error {
+		if postponed {
+			if err := fetch(ctx); err != nil {
+				return err
+			}
+		}
+		return p.followSettings(ctx, client, link)
+	})
+	return nil
+}
+
+func (p *process) startUplink(components *group, member membership) (*uplink.Uplink, error) {
+	link := uplink.New(p.log, &p.Node, member.client, member.Doubt)
+	listener, err := link.Listen()
+	if err != nil {
+		return nil, err
+	}
+	components.start("balancer", func(ctx context.Context) error { return link.Balance(ctx, listener) })
+	if err := enroll.WriteKubeconfigs(&p.Node, "https://"+listener.Addr().String()); err != nil {
+		return nil, err
+	}
+	return link, p.keepTunnels(components, link)
+}
+
+func (p *process) keepTunnels(components *group, link *uplink.Uplink) error {
+	metrics.ForUplink(link.Losses.Load)
+	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigK3sController)
+	if err == nil {
+		components.start("uplink", func(ctx context.Context) error { return link.Run(ctx, api) })
+	}
+	return err
+}
+
+// followSettings asks after each new tunnel, since settings change only when a
+// server restarts.
+func (p *process) followSettings(ctx context.Context, client *enroll.Client, link *uplink.Uplink) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-link.Connected:
+		}
+		err := retry.Until(ctx, p.log, "the cluster's settings", func() error {
+			settings, err := client.FetchSettings(ctx)
+			settings.ServerVersion = p.Joined.ServerVersion
+			if err == nil && !reflect.DeepEqual(settings, *p.Joined) {
+				return retry.Permanent(supervisor.Outdated{Reason: "the cluster's settings have changed"})
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+}

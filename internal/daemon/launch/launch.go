@@ -1,0 +1,149 @@
+// Package launch starts a server or an agent: it checks the host, completes the
+// configuration into a plan, and hands that to the resident supervisor.
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"knarr/internal/base/logging"
+	"knarr/internal/base/shell"
+	"knarr/internal/controlplane/credentials"
+	"knarr/internal/daemon/child"
+	"knarr/internal/daemon/resident"
+	"knarr/internal/host"
+	"knarr/internal/host/datadir"
+	"knarr/internal/host/runstate"
+	"knarr/internal/options"
+	"knarr/internal/release/payload"
+	"knarr/internal/release/version"
+)
+
+type launcher struct {
+	log  *slog.Logger
+	spec child.Spec
+	// addressRule is what the user said of the node's addresses.
+	addressRule host.AddressRule
+}
+
+// configured is the user's configuration, before the host and the cluster add to it.
+type configured struct {
+	Role options.Role
+	Spec child.Spec
+}
+
+// start claims the parts of the data directory and runs one role.
+func start(ctx context.Context, given configured, fingerprint string) error {
+	role, cfg := given.Role, given.Spec.Config
+	given.Spec.Start = time.Now()
+	if os.Geteuid() != 0 {
+		return fmt.Errorf("knarr %s needs root: run it with %s, or with --rootless", role, shell.SudoSelf())
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: given.Spec}
+	if !cfg.Control.DisableAgent {
+		if err := l.examineHost(); err != nil {
+			return err
+		}
+	}
+	if err := host.CheckCanExecute(cfg.Node.DataDir); err != nil {
+		return err
+	}
+	locks, err := datadir.Claim(cfg.Node.DataDir, slices.Compact([]string{role.String(), "agent"})...)
+	if err != nil {
+		return err
+	}
+	defer locks.Release()
+	if err := runstate.ClearMarks(); err != nil {
+		return err
+	}
+	state := runstate.Begin(l.log, runstate.State{
+		Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: fingerprint, Rootless: cfg.Node.AgentConfig.Rootless,
+	})
+	host.ProtectFromOOM()
+	l.log.Info(fmt.Sprintf("knarr %s %s is starting in %s", role, version.Number(), cfg.Node.DataDir))
+	if !cfg.Control.DisableAgent {
+		if err := l.adaptToHost(); err != nil {
+			return err
+		}
+	}
+	switch err = settleName(l.log, &l.spec.Node); {
+	case err != nil:
+	case role == options.Server && cfg.Control.ClusterReset:
+		err = l.reset(ctx)
+	default:
+		err = l.handOver(ctx, role, state, locks)
+	}
+	return resident.Conclude(ctx, l.log, state, err)
+}
+
+// handOver returns only if it fails or ctx ends.
+func (l *launcher) handOver(ctx context.Context, role options.Role, state *runstate.Writer, locks datadir.Locks) (err error) {
+	handover := resident.Handover{Debug: l.spec.Log.Debug}
+	if handover.Configured, err = json.Marshal(configured{role, l.spec}); err != nil {
+		return err
+	}
+	if handover.Plan, err = l.plan(ctx, role); err != nil {
+		return err
+	}
+	program, err := payload.UnpackSupervisor(l.spec.Node.DataDir)
+	// A signal that was caught from here on would be forgotten with this program.
+	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	return handover.Exec(program, state, locks)
+}
+
+// Replan is the child that makes a new plan for the resident supervisor.
+func Replan(ctx context.Context, input io.Reader, output io.Writer) error {
+	var given configured
+	if err := json.NewDecoder(input).Decode(&given); err != nil {
+		return err
+	}
+	given.Spec.Start = time.Now()
+	l := &launcher{log: logging.New(os.Stderr, given.Spec.Log.Debug), spec: given.Spec}
+	plan, err := l.plan(ctx, given.Role)
+	answer := resident.Replanned{Plan: plan}
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	return json.NewEncoder(output).Encode(answer)
+}
+
+func (l *launcher) plan(ctx context.Context, role options.Role) (plan resident.Plan, err error) {
+	if role == options.Server {
+		plan.Children, err = l.server(ctx)
+		plan.ReadyNote = "; the kubeconfig is " + credentials.AdminKubeconfigOf(&l.spec.Control).Path()
+	} else {
+		plan.Children, err = l.agent(ctx)
+	}
+	if err != nil {
+		return plan, err
+	}
+	agent := l.spec.Node.AgentConfig
+	plan.Start, plan.NodeName, plan.Addresses, plan.AddressRule = l.spec.Start, agent.NodeName, agent.NodeIPs, l.addressRule
+	plan.Input, err = json.Marshal(l.spec)
+	return plan, err
+}
+
+// child describes this program run again as one of the children. The stop
+// timeouts of a server's children add up to less than ten seconds.
+func (l *launcher) child(name string, stopTimeout time.Duration, after ...string) resident.Child {
+	return resident.Child{
+		Name: name, After: after, StopTimeout: stopTimeout,
+		Env:            childEnvironment(ownProxy(os.Environ(), name), l.clusterHosts()),
+		HideEtcdClient: name == child.ControlPlane && !l.spec.Log.Debug,
+		// Interrupted while it finds its shims again, containerd takes them for dead and kills their containers.
+		KillUntilReady: name == child.Containerd,
+	}
+}

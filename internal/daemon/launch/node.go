@@ -1,0 +1,75 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/daemon/child"
+	"knarr/internal/daemon/resident"
+	"knarr/internal/host"
+	"knarr/internal/node/daemonargs"
+	"knarr/pkg/daemons/config"
+)
+
+// examineHost checks what a node needs of it.
+func (l *launcher) examineHost() (err error) {
+	node, agent := &l.spec.Node, &l.spec.Node.AgentConfig
+	if l.spec.Traits, err = host.Detect(); err != nil {
+		return err
+	}
+	if daemonargs.ProtectsKernel(agent) {
+		err = host.CheckKernelDefaults()
+	}
+	return errors.Join(err, l.findCredentialProviders(), checkDocker(node))
+}
+
+func (l *launcher) adaptToHost() error {
+	warnings, notes := l.spec.Traits.Adaptations()
+	for _, warning := range warnings {
+		l.log.Warn(warning)
+	}
+	for _, note := range notes {
+		l.log.Info(note)
+	}
+	return host.VacateCgroupRoot(l.spec.Traits)
+}
+
+// findCredentialProviders minds missing ones only if the user has named them.
+func (l *launcher) findCredentialProviders() error {
+	var usual config.Node
+	usual.SetDefaults()
+	agent := l.spec.Node.AgentConfig
+	_, configErr := os.Stat(agent.ImageCredProvConfig)
+	_, dirErr := os.Stat(agent.ImageCredProvBinDir)
+	named := agent.ImageCredProvConfig != usual.AgentConfig.ImageCredProvConfig || agent.ImageCredProvBinDir != usual.AgentConfig.ImageCredProvBinDir
+	if err := cmp.Or(configErr, dirErr); err != nil && (named || configErr == nil) {
+		return fmt.Errorf("image credential providers need both their configuration and their directory: %w", err)
+	}
+	l.spec.Traits.CredentialProviders = configErr == nil
+	return nil
+}
+
+// checkDocker lets a cri-dockerd pass that is installed, as it may be starting.
+func checkDocker(node *config.Node) error {
+	if _, absent := exec.LookPath("cri-dockerd"); !node.Docker || absent == nil || atomicfile.Exists(node.AgentConfig.RuntimeSocket) {
+		return nil
+	}
+	return fmt.Errorf("--docker needs cri-dockerd at %s: install it from github.com/Mirantis/cri-dockerd, and run systemctl enable --now cri-docker.socket",
+		node.AgentConfig.RuntimeSocket)
+}
+
+// nodeChildren start after these others.
+func (l *launcher) nodeChildren(after ...string) []resident.Child {
+	switch {
+	case l.spec.Control.DisableAgent:
+		return nil
+	case l.spec.Node.HasExternalRuntime():
+		return []resident.Child{l.child(child.Node, 2*time.Second, after...)}
+	}
+	return []resident.Child{l.child(child.Containerd, 2*time.Second), l.child(child.Node, 2*time.Second, append(after, child.Containerd)...)}
+}

@@ -1,0 +1,129 @@
+// Package resident is the part of the supervisor that stays. It is a small program
+// of its own, so it must import nothing that is costly to start.
+package resident
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"knarr/internal/base/logging"
+	"knarr/internal/daemon/supervisor"
+	"knarr/internal/host/runstate"
+)
+
+// planStopTimeout lets a planner finish the file that it is writing.
+const planStopTimeout = 5 * time.Second
+
+type resident struct {
+	log     *slog.Logger
+	state   *runstate.Writer
+	binary  string
+	rotated chan os.Signal
+}
+
+// Run takes over from the process's previous program, and supervises until SIGTERM.
+func Run(ctx context.Context) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	// It does next to nothing, so one thread and a heap of under a megabyte are plenty.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(20)
+	h, err := takeOver()
+	if err != nil {
+		return err
+	}
+	r := &resident{log: logging.New(os.Stderr, h.Debug), binary: h.State.Binary, rotated: make(chan os.Signal, 1)}
+	signal.Notify(r.rotated, runstate.RotationSignal)
+	r.state = runstate.Continue(r.log, h.State)
+	return Conclude(ctx, r.log, r.state, r.follow(ctx, h.Plan, h.Configured))
+}
+
+// Conclude records how a run has ended, and returns its error unless it was asked to stop.
+func Conclude(ctx context.Context, log *slog.Logger, state *runstate.Writer, err error) error {
+	if ctx.Err() != nil {
+		if state.Current().Rootless {
+			log.Info("knarr has stopped, and its pods with it")
+		} else {
+			log.Info("knarr has stopped; its pods keep running")
+		}
+		return nil
+	}
+	if err != nil {
+		state.Update(func(s *runstate.State) { s.Failure = err.Error() })
+	}
+	return err
+}
+
+// follow starts afresh from the user's configuration whenever a plan is outdated.
+func (r *resident) follow(ctx context.Context, plan Plan, configured []byte) error {
+	for {
+		err := r.supervise(ctx, plan)
+		outdated, is := errors.AsType[supervisor.Outdated](err)
+		if !is {
+			return err
+		}
+		r.log.Info(outdated.Reason + ": starting again, with pods still running")
+		if plan, err = r.replan(ctx, configured); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *resident) replan(ctx context.Context, configured []byte) (Plan, error) {
+	planner := supervisor.Command(ctx, r.binary, planStopTimeout)
+	planner.Args, planner.Stdin, planner.Stderr = []string{"knarr", "child", PlanChild}, bytes.NewReader(configured), os.Stderr
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var answer Replanned
+	output, err := planner.Output()
+	if err == nil {
+		err = json.Unmarshal(output, &answer)
+	}
+	switch {
+	case err != nil:
+		return Plan{}, fmt.Errorf("complete the configuration: %w", err)
+	case answer.Error != "":
+		return Plan{}, errors.New(answer.Error)
+	}
+	return answer.Plan, nil
+}
+
+func (r *resident) supervise(ctx context.Context, plan Plan) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(awaitNewAddress(ctx, r.log, plan.AddressRule, plan.Addresses)) }()
+	go func() { stop(awaitClockJump(ctx)) }()
+	go func() { stop(r.awaitRotation(ctx)) }()
+	var children []supervisor.Child
+	var listed []runstate.Child
+	for _, planned := range plan.Children {
+		child := planned.Supervised(r.binary, plan.Input)
+		child.OnStart = func(pid int) { r.state.ChildHasStarted(child.Name, pid) }
+		child.OnSilence = func(reason string) { r.state.ChildIsSilent(child.Name, reason) }
+		child.OnReady = func() { r.state.ChildIsReady(child.Name) }
+		child.OnExit = func(reason string) { r.state.ChildHasEnded(child.Name, reason) }
+		children, listed = append(children, child), append(listed, runstate.Child{Name: child.Name})
+	}
+	r.state.Update(func(s *runstate.State) { s.NodeName, s.Children = plan.NodeName, listed })
+	return supervisor.Run(ctx, r.log, children, func() {
+		TellServiceManager("Ready")
+		logging.Stages{Log: r.log, Start: plan.Start}.Done("knarr is ready%s", plan.ReadyNote)
+	})
+}
+
+// TellServiceManager lets the boot go on. Without systemd, nobody listens.
+func TellServiceManager(status string) {
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady+"\nSTATUS="+status)
+}

@@ -1,0 +1,192 @@
+package balancers
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"knarr/internal/node/network/firewall"
+	"knarr/internal/protocol/balanced"
+	"knarr/internal/protocol/join"
+	"knarr/pkg/daemons/config"
+)
+
+// otherAddresses makes Services answer where kube-proxy does not: load balancers
+// on the host's addresses that their status lacks, and NodePorts too on localhost.
+type otherAddresses struct {
+	log   *slog.Logger
+	agent *config.Agent
+	// apiPort is where an agent reaches the servers on its own loopback.
+	apiPort int
+	// disabled says that servicelb is.
+	disabled bool
+	// allowed are the ranges that the options leave.
+	allowed   []netip.Prefix
+	endpoints endpointWatch
+	relays    relaySet
+	forwards  *firewall.Forwards
+	// pinned has the one target of each port with session affinity.
+	pinned map[netip.AddrPort]netip.AddrPort
+}
+
+// servedPort is one port of a Service in one IP family.
+type servedPort struct {
+	corev1.ServicePort
+	service   *corev1.Service
+	clusterIP netip.Addr
+}
+
+func portsOf(service *corev1.Service) (ports []servedPort) {
+	for _, text := range service.Spec.ClusterIPs {
+		clusterIP, err := netip.ParseAddr(text)
+		if err != nil {
+			continue
+		}
+		for _, port := range service.Spec.Ports {
+			ports = append(ports, servedPort{port, service, clusterIP})
+		}
+	}
+	return ports
+}
+
+func (p servedPort) protocol() string { return strings.ToLower(string(p.Protocol)) }
+
+func (p servedPort) isLocal() bool {
+	return p.service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+func (p servedPort) inCluster() netip.AddrPort {
+	return netip.AddrPortFrom(p.clusterIP, uint16(p.Port))
+}
+
+// isGiven reports whether the servers have given the load balancer this port on the node.
+func (o *otherAddresses) isGiven(p servedPort) bool {
+	if o.disabled || !balanced.IsOurs(p.service) {
+		return false
+	}
+	isPort := func(given corev1.PortStatus) bool { return given.Port == p.Port && given.Protocol == p.Protocol }
+	return slices.ContainsFunc(p.service.Status.LoadBalancer.Ingress, func(ingress corev1.LoadBalancerIngress) bool {
+		address, _ := netip.ParseAddr(ingress.IP)
+		return address.Is4() == p.clusterIP.Is4() && slices.Contains(o.agent.NodeIPs, address) && slices.ContainsFunc(ingress.Ports, isPort)
+	})
+}
+
+func (p servedPort) inFamily(ranges []netip.Prefix) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(ranges), func(one netip.Prefix) bool { return one.Addr().Is4() != p.clusterIP.Is4() })
+}
+
+// set takes the ports that the host's programs have on single addresses, which stay theirs.
+func (o *otherAddresses) set(ctx context.Context, services []*corev1.Service, held map[hostSocket]bool) error {
+	slices.SortFunc(services, func(a, b *corev1.Service) int { return cmp.Compare(a.UID, b.UID) })
+	var ports, given []servedPort
+	var balancers []*corev1.Service
+	for _, service := range services {
+		ports = append(ports, portsOf(service)...)
+	}
+	for _, p := range ports {
+		if o.isGiven(p) && len(o.beyondLoopback(p)) > 0 {
+			given, balancers = append(given, p), append(balancers, p.service)
+		}
+	}
+	endpoints, err := o.endpoints.slicesOf(ctx, balancers)
+	if err != nil {
+		return err
+	}
+	routes := o.routes(ports, held)
+	listening := o.relays.Set(ctx, o.log, routes)
+	var forwards []firewall.Forward
+	for _, route := range routes {
+		if relay, found := listening[route]; found && route.Indirect {
+			forwards = append(forwards, firewall.Forward{
+				Protocol: route.Protocol, Port: route.Port, To: []netip.Prefix{only(relay.Addr())}, Targets: []netip.AddrPort{relay},
+			})
+		}
+	}
+	pinned := map[netip.AddrPort]netip.AddrPort{}
+	for _, p := range given {
+		targets := targetsOf(p, endpoints, o.agent.NodeName)
+		if len(targets) == 0 {
+			continue
+		}
+		if p.service.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
+			targets = []netip.AddrPort{targets[max(slices.Index(targets, o.pinned[p.inCluster()]), 0)]}
+			pinned[p.inCluster()] = targets[0]
+		}
+		forwards = append(forwards, o.forward(p, targets, held))
+	}
+	o.pinned = pinned
+	return o.forwards.Set(ctx, o.agent.ServiceCIDRs, forwards)
+}
+
+func (o *otherAddresses) beyondLoopback(p servedPort) []netip.Prefix {
+	return slices.DeleteFunc(p.inFamily(o.allowed), func(one netip.Prefix) bool { return one.Addr().IsLoopback() })
+}
+
+// routes lists the ports on localhost.
+func (o *otherAddresses) routes(ports []servedPort, held map[hostSocket]bool) (routes []relayRoute) {
+	for _, p := range ports {
+		address := relayAddress(p.clusterIP)
+		if p.Protocol == corev1.ProtocolSCTP || !slices.ContainsFunc(o.allowed, func(one netip.Prefix) bool { return one.Contains(address) }) {
+			continue
+		}
+		isFree := func(number int32) bool {
+			port := join.PortOf(int(number), string(p.Protocol))
+			return number != 0 && !held[hostSocket{Address: address, Port: port}] && !slices.Contains(o.knarrsPorts(), port)
+		}
+		if isFree(p.NodePort) {
+			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.NodePort), Service: p.inCluster()})
+		}
+		if isFree(p.Port) && o.isGiven(p) {
+			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.Port), Service: p.inCluster(), Indirect: true})
+		}
+	}
+	return routes
+}
+
+// knarrsPorts on loopback stay free while their components restart: those of etcd's
+// metrics, the kubelet, kube-proxy, the controller-manager, the scheduler and the agent's way to the API.
+func (o *otherAddresses) knarrsPorts() (ports []join.Port) {
+	for _, number := range []int{2381, 10248, 10249, 10256, 10257, 10259, o.apiPort} {
+		ports = append(ports, join.PortOf(number, "TCP"))
+	}
+	return ports
+}
+
+func (o *otherAddresses) forward(p servedPort, targets []netip.AddrPort, held map[hostSocket]bool) firewall.Forward {
+	everyone := p.inFamily(prefixes("0.0.0.0/0", "::/0"))
+	f := firewall.Forward{Protocol: p.protocol(), Port: uint16(p.Port), To: o.beyondLoopback(p), From: everyone, Masquerade: everyone[0], Targets: targets}
+	// The node's own addresses are kube-proxy's. Link-local ones serve pods' DNS and metadata.
+	except := prefixes("127.0.0.0/8", "169.254.0.0/16", "::1/128", "fe80::/10")
+	for _, address := range slices.Concat(o.agent.NodeIPs, o.agent.NodeExternalIPs) {
+		except = append(except, only(address))
+	}
+	for socket := range held {
+		if socket.Port == join.PortOf(int(p.Port), string(p.Protocol)) {
+			except = append(except, only(socket.Address))
+		}
+	}
+	slices.SortFunc(except, netip.Prefix.Compare)
+	f.Except = p.inFamily(except)
+	if ranges, restricted := balanced.SourceRanges(p.service); restricted {
+		f.From = p.inFamily(ranges)
+	}
+	// Pods are masqueraded even so, since one may be sent to itself.
+	if pods := p.inFamily(o.agent.ClusterCIDRs); p.isLocal() && len(pods) > 0 {
+		f.Masquerade = pods[0]
+	}
+	return f
+}
+
+func only(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+
+func prefixes(texts ...string) (ranges []netip.Prefix) {
+	for _, text := range texts {
+		ranges = append(ranges, netip.MustParsePrefix(text))
+	}
+	return ranges
+}

@@ -1,0 +1,222 @@
+// Package balancers is a node's part in LoadBalancer Services. It tells the
+// servers which of their ports the host uses, applies their source ranges to
+// their NodePorts, and makes them answer on the host's other addresses.
+package balancers
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	typed "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
+	"knarr/internal/host"
+	"knarr/internal/node/daemonargs"
+	"knarr/internal/node/network/firewall"
+	"knarr/internal/protocol/balanced"
+	"knarr/internal/protocol/join"
+	"knarr/pkg/daemons/config"
+)
+
+// surveyInterval applies while a load balancer exists. The kernel has no event for a new listener.
+const surveyInterval = 5 * time.Second
+
+// Follower keeps a node in step with the cluster's load balancers.
+type Follower struct {
+	log       *slog.Logger
+	nodes     typed.NodeInterface
+	nodeName  string
+	disabled  bool
+	nodePorts *firewall.NodePorts
+	addresses *otherAddresses
+	survey    *portSurvey
+	// published is what the Node says, unless a failed request has left that unsure.
+	published join.Listeners
+	unsure    bool
+
+	// held is the last survey's result for addresses that are not the node's.
+	held atomic.Pointer[map[hostSocket]bool]
+
+	services cache.Store
+	// Each job has its own signal, so that one that waits for the API does not hold up the others.
+	rulesChanged, portsChanged, addressesChanged wakeup.Signal
+}
+
+// Config is what a Follower works from.
+type Config struct {
+	Node   *config.Node
+	Filter host.PacketFilter
+	// AsNode may change the Node, and AsProxy read EndpointSlices.
+	AsNode, AsProxy kubernetes.Interface
+	// DisableServiceLB leaves only the work of putting NodePorts on localhost.
+	DisableServiceLB bool
+}
+
+// Start returns once the source ranges and the Node are right for the Services that exist.
+func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
+	agent := &c.Node.AgentConfig
+	f := &Follower{
+		log: log, nodes: c.AsNode.CoreV1().Nodes(), nodeName: agent.NodeName, disabled: c.DisableServiceLB,
+		nodePorts:    firewall.NewNodePorts(log, c.Filter, agent.ServiceCIDRs),
+		rulesChanged: wakeup.New(), portsChanged: wakeup.New(), addressesChanged: wakeup.New(),
+	}
+	f.addresses = &otherAddresses{
+		log: log, agent: agent, apiPort: c.Node.LBServerPort, disabled: c.DisableServiceLB, forwards: firewall.NewForwards(log, c.Filter),
+		endpoints: endpointWatch{client: c.AsProxy, changed: f.addressesChanged},
+	}
+	// What replaces kube-proxy decides for itself where Services answer.
+	if !agent.DisableKubeProxy {
+		f.addresses.allowed = daemonargs.ServiceAddresses(agent)
+	}
+	err := retry.Until(ctx, log, "this host's Node", func() error {
+		node, err := f.nodes.Get(ctx, f.nodeName, metav1.GetOptions{})
+		if err == nil {
+			f.published = balanced.Listeners(node)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	informer := coreinformers.NewFilteredServiceInformer(c.AsNode, "", 0, nil, func(o *metav1.ListOptions) {
+		o.FieldSelector = "spec.type!=ClusterIP,spec.type!=ExternalName"
+	})
+	f.services = informer.GetStore()
+	if err := follow(ctx, informer, f.rulesChanged, f.portsChanged, f.addressesChanged); err != nil {
+		return nil, err
+	}
+	f.survey = newPortSurvey(f.published, slices.Concat(agent.NodeIPs, agent.NodeExternalIPs))
+	return f, errors.Join(f.restrict(ctx), f.report(ctx))
+}
+
+// follow runs the informer until ctx ends, and returns once it is filled.
+func follow(ctx context.Context, informer cache.SharedInformer, signals ...wakeup.Signal) error {
+	changed := func(any) {
+		for _, signal := range signals {
+			signal.Raise()
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, after any) { changed(after) }})
+	if err != nil {
+		return err
+	}
+	go informer.RunWithContext(ctx)
+	if !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// Run follows changes until ctx ends, and leaves the rules in place.
+func (f *Follower) Run(ctx context.Context) error {
+	go func() {
+		for f.rulesChanged.Await(ctx) {
+			// This fails only when ctx ends.
+			_ = f.restrict(ctx)
+		}
+	}()
+	go func() {
+		for f.addressesChanged.Await(ctx) {
+			// Likewise.
+			_ = retry.Until(ctx, f.log, "Services to answer on this host's other addresses", func() error {
+				return f.addresses.set(ctx, f.all(), *f.held.Load())
+			})
+		}
+	}()
+	for {
+		var due <-chan time.Time
+		if len(f.ours()) > 0 {
+			due = time.After(surveyInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-f.portsChanged:
+		case <-due:
+		}
+		if err := f.report(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *Follower) all() (services []*corev1.Service) {
+	for _, object := range f.services.List() {
+		services = append(services, object.(*corev1.Service))
+	}
+	return services
+}
+
+func (f *Follower) ours() []*corev1.Service {
+	return slices.DeleteFunc(f.all(), func(service *corev1.Service) bool { return f.disabled || !balanced.IsOurs(service) })
+}
+
+func (f *Follower) restrict(ctx context.Context) error {
+	return retry.Until(ctx, f.log, "the source ranges of NodePorts", func() error { return f.nodePorts.Set(ctx, restrictedPorts(f.ours())) })
+}
+
+func (f *Follower) report(ctx context.Context) error {
+	return retry.Until(ctx, f.log, "the list of this host's ports", func() error {
+		var wanted []join.Port
+		for _, service := range f.ours() {
+			for _, port := range service.Spec.Ports {
+				wanted = append(wanted, join.PortOf(int(port.Port), string(port.Protocol)))
+			}
+		}
+		found, err := f.survey.Take(time.Now(), wanted)
+		held := f.survey.OnOtherAddresses()
+		if previous := f.held.Swap(&held); previous == nil || !maps.Equal(*previous, held) {
+			f.addressesChanged.Raise()
+		}
+		if err != nil || maps.Equal(found, f.published) && !f.unsure {
+			return err
+		}
+		return f.publish(ctx, found)
+	})
+}
+
+func (f *Follower) publish(ctx context.Context, found join.Listeners) error {
+	text, err := json.Marshal(found)
+	if err != nil {
+		return err
+	}
+	annotations, err := json.Marshal(map[string]string{join.ListenersAnnotation: string(text)})
+	if err != nil {
+		return err
+	}
+	_, err = f.nodes.Patch(ctx, f.nodeName, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations), metav1.PatchOptions{})
+	f.published, f.unsure = found, err != nil
+	return err
+}
+
+func restrictedPorts(services []*corev1.Service) []firewall.RestrictedPort {
+	var ports []firewall.RestrictedPort
+	for _, service := range services {
+		ranges, restricted := balanced.SourceRanges(service)
+		for _, port := range service.Spec.Ports {
+			if restricted && port.NodePort != 0 {
+				ports = append(ports, firewall.RestrictedPort{Protocol: strings.ToLower(string(port.Protocol)), Number: int(port.NodePort), From: ranges})
+			}
+		}
+	}
+	slices.SortFunc(ports, func(a, b firewall.RestrictedPort) int {
+		return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Protocol, b.Protocol))
+	})
+	return ports
+}

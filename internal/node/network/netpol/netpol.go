@@ -1,0 +1,149 @@
+// Package netpol enforces NetworkPolicy for the pods of one node.
+package netpol
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
+)
+
+// Enforcer keeps the node's tables in step with the cluster.
+type Enforcer struct {
+	log    *slog.Logger
+	client kubernetes.Interface
+	table  *table
+	// senders keeps pods to their own addresses, and broadcasts from isolated pods, while there are policies.
+	senders *table
+	// audit is nil without an audit log.
+	audit *auditLog
+	// enforced is the view behind the rules in force, or nil.
+	enforced atomic.Pointer[view]
+
+	changed  wakeup.Signal
+	policies *policyFeed
+	// workloads is nil while no policy exists.
+	workloads *workloads
+}
+
+// Start makes it safe to start pods: rules of an earlier run stay in force, and
+// without any, new pods are held back until Run has read the policies. An empty
+// auditPath means no audit log.
+func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, auditPath string) (*Enforcer, error) {
+	e := &Enforcer{log: log, client: client, changed: wakeup.New()}
+	var err error
+	if auditPath != "" {
+		if e.audit, err = openAuditLog(auditPath); err != nil {
+			return nil, retry.Permanent(err)
+		}
+	}
+	if e.table, err = resumeTable(ctx, log, policyTable, savedPolicies); err != nil {
+		return nil, err
+	}
+	if e.senders, err = resumeTable(ctx, log, senderTable, savedSenders); err != nil {
+		return nil, err
+	}
+	return e, e.holdNewPods(ctx)
+}
+
+// Run enforces until ctx ends, and leaves the rules in place.
+func (e *Enforcer) Run(ctx context.Context) error {
+	go e.table.keep(ctx)
+	go e.senders.keep(ctx)
+	if e.audit != nil {
+		go e.audit.record(ctx, e.log, e.enforced.Load)
+	}
+	var err error
+	if e.policies, err = watchPolicies(ctx, e.log, e.client, e.changed.Raise); err != nil {
+		return err
+	}
+	for {
+		var took time.Duration
+		err := retry.Until(ctx, e.log, "network policy to be enforced", func() error {
+			defer func(start time.Time) { took = time.Since(start) }(time.Now())
+			return e.sync(ctx)
+		})
+		if err != nil {
+			return err
+		}
+		// A busy cluster may take half a core, not all of it.
+		retry.Pause(ctx, min(took, time.Second))
+		if !e.changed.Await(ctx) {
+			return nil
+		}
+	}
+}
+
+func (e *Enforcer) sync(ctx context.Context) error {
+	if e.policies.doubted.Load() {
+		if err := e.holdNewPods(ctx); err != nil {
+			return err
+		}
+		if err := e.policies.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	if len(e.policies.GetStore().ListKeys()) == 0 {
+		if e.workloads != nil {
+			e.workloads.stop()
+			e.workloads = nil
+		}
+		e.enforced.Store(nil)
+		return errors.Join(e.senders.set(ctx, ""), e.table.set(ctx, ""))
+	}
+	if e.workloads == nil {
+		// Listing a large cluster's pods takes longer than starting one.
+		err := e.holdNewPods(ctx)
+		if err != nil {
+			return err
+		}
+		if e.workloads, err = watchWorkloads(ctx, e.client, e.changed.Raise); err != nil {
+			return err
+		}
+	}
+	if !e.workloads.synced() {
+		return errors.New("the cluster's pods and namespaces have not been listed yet")
+	}
+	attached, ports, err := readAttachments(attachmentDirs())
+	if err != nil {
+		return err
+	}
+	current := newView(e.workloads.objects(e.policies), attached)
+	groups := newGroupTraffic(ports, current.isOpen)
+	// A new pod is tied to its addresses before the policies let it send.
+	if err := e.senders.set(ctx, renderSenders(ports)+groups.renderReceivers()); err != nil {
+		return err
+	}
+	if err := e.table.set(ctx, renderPolicies(current, groups, e.audit != nil)); err != nil {
+		return err
+	}
+	if previous := e.enforced.Swap(current); previous != nil {
+		if err := forgetConnections(current.releasedSince(previous)); err != nil {
+			e.log.Warn("cannot clear the tracked connections of deleted pods: " + err.Error())
+		}
+	}
+	return nil
+}
+
+// holdNewPods cuts off pods that start from now on, unless rules are in force,
+// which do the same.
+func (e *Enforcer) holdNewPods(ctx context.Context) error {
+	if !e.table.empty() {
+		return nil
+	}
+	attached, ports, err := readAttachments(attachmentDirs())
+	if err != nil {
+		return err
+	}
+	groups := newGroupTraffic(ports, func(bridgePort, direction) bool { return true })
+	if err := e.senders.set(ctx, groups.renderReceivers()); err != nil {
+		return err
+	}
+	return e.table.set(ctx, renderHold(attached, groups))
+}

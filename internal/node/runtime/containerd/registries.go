@@ -1,0 +1,83 @@
+package containerd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
+	"knarr/internal/node/runtime/registries"
+)
+
+func (d *Daemon) hostsDir() string     { return filepath.Join(d.configDir(), "certs.d") }
+func (d *Daemon) lastGoodFile() string { return filepath.Join(d.configDir(), "registries.json") }
+
+// loadRegistries falls back on the last good settings. With none it fails, since
+// pulls would go past the user's mirrors.
+func (d *Daemon) loadRegistries() error {
+	settings, err := registries.Read(d.node.AgentConfig.PrivateRegistry)
+	if err != nil {
+		saved, _ := os.ReadFile(d.lastGoodFile())
+		if settings = (registries.Settings{}); json.Unmarshal(saved, &settings) != nil {
+			return retry.Permanent(err)
+		}
+	}
+	return d.useRegistries(settings)
+}
+
+func (d *Daemon) useRegistries(settings registries.Settings) error {
+	standIns, err := settings.WriteHosts(d.hostsDir(), d.node.Containerd.NoDefaultEndpoint)
+	for _, path := range standIns {
+		d.log.Warn(path + " is your own file, so it stands in for that registry's mirrors and TLS settings in registries.yaml")
+	}
+	saved, encodeErr := json.Marshal(settings)
+	if err := errors.Join(err, encodeErr, atomicfile.Write(d.lastGoodFile(), saved, 0o600)); err != nil {
+		return err
+	}
+	d.registries = settings
+	return nil
+}
+
+// FollowRegistries applies each edit of registries.yaml, until ctx ends or it
+// returns a Restart: the daemon reads logins only when it starts.
+func (d *Daemon) FollowRegistries(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	path, running, reported := d.node.AgentConfig.PrivateRegistry, d.registries.LoginsByHost(), ""
+	// The watch would make it private, but a readable kubeconfig may be in it.
+	_ = os.MkdirAll(filepath.Dir(path), 0o755)
+	err := wakeup.WatchDir(ctx, filepath.Dir(path), nil, 5*time.Second, func() bool {
+		settings, err := registries.Read(path)
+		kept := "registry settings"
+		if err == nil && !reflect.DeepEqual(settings, d.registries) {
+			if err = d.useRegistries(settings); err == nil {
+				d.log.Info("applied " + path)
+			}
+		}
+		if err == nil && !maps.Equal(running, settings.LoginsByHost()) {
+			// A template that has broken since would keep the daemon from coming back.
+			if err = d.writeConfig(ctx); err == nil {
+				stop(Restart{"the registries' logins have changed"})
+			}
+			kept = "logins"
+		}
+		if problem := fmt.Sprint(err); problem != reported {
+			if reported = problem; err != nil {
+				d.log.Error(problem + ". The last good " + kept + " stay in use")
+			}
+		}
+		return err == nil
+	})
+	if err != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}

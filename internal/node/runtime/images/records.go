@@ -1,0 +1,53 @@
+package images
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+
+	"knarr/internal/base/atomicfile"
+)
+
+// record is what is remembered of an archive between starts.
+type record struct {
+	Stamp  string
+	Images imported
+}
+
+// loadRecords starts afresh from a missing or damaged file, at the cost of
+// importing everything again.
+func (i *importer) loadRecords() {
+	content, _ := os.ReadFile(i.recordsFile)
+	if json.Unmarshal(content, &i.records) != nil || i.records == nil {
+		i.records = map[string]record{}
+	}
+}
+
+// updateRecords applies change, unpins what it dropped and saves the rest.
+func (i *importer) updateRecords(ctx context.Context, change func()) error {
+	dropped := i.recordedDigests()
+	change()
+	for digest := range i.recordedDigests() {
+		delete(dropped, digest)
+	}
+	for digest := range dropped {
+		if err := i.store.unpin(ctx, digest); err != nil {
+			return err
+		}
+	}
+	content, err := json.Marshal(i.records)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(i.recordsFile, content, 0o600)
+}
+
+func (i *importer) recordedDigests() map[string]bool {
+	digests := map[string]bool{}
+	for _, record := range i.records {
+		for _, digest := range record.Images {
+			digests[digest] = true
+		}
+	}
+	return digests
+}

@@ -1,0 +1,115 @@
+package registries
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/containerd/containerd/v2/core/remotes/docker"
+	"github.com/pelletier/go-toml/v2"
+
+	"knarr/internal/base/atomicfile"
+)
+
+const (
+	// hostsMark starts each file that may be rewritten or removed.
+	hostsMark = "# Written by knarr from registries.yaml.\n"
+	// mirrorTimeout is the wait for a mirror that does not answer at all.
+	mirrorTimeout = "5s"
+)
+
+// hostEntry is a table of containerd's hosts.toml.
+type hostEntry struct {
+	Server       string      `toml:"server,omitempty"`
+	Capabilities []string    `toml:"capabilities,omitempty"`
+	OverridePath bool        `toml:"override_path,omitempty"`
+	DialTimeout  string      `toml:"dial_timeout,omitempty"`
+	CA           string      `toml:"ca,omitempty"`
+	Client       [][2]string `toml:"client,omitempty"`
+	SkipVerify   *bool       `toml:"skip_verify,omitempty"`
+}
+
+func isLoopback(host string) bool { return docker.IsLocalhost(host) }
+
+func (s Settings) entryFor(host string) hostEntry {
+	files := orWildcard(s.TLS, host)
+	entry := hostEntry{CA: files.CAFile}
+	if files.CertFile != "" {
+		entry.Client = [][2]string{{files.CertFile, files.KeyFile}}
+	}
+	if files.SkipVerify {
+		entry.SkipVerify = new(true)
+	}
+	return entry
+}
+
+func (s Settings) mirrorEntry(endpoint Endpoint) (address string, entry hostEntry) {
+	entry = s.entryFor(endpoint.Host)
+	entry.Capabilities, entry.OverridePath, entry.DialTimeout = []string{"pull", "resolve"}, true, mirrorTimeout
+	if endpoint.Scheme == "" && isLoopback(endpoint.Host) {
+		// Given http and any TLS setting, containerd tries both schemes.
+		entry.SkipVerify = cmp.Or(entry.SkipVerify, new(false))
+		return endpoint.url("http"), entry
+	}
+	return endpoint.url(cmp.Or(endpoint.Scheme, "https")), entry
+}
+
+// hostsFile lists the mirrors in order. containerd tries the top table last, and
+// takes it for the registry itself unless it names a server.
+func (s Settings) hostsFile(registry string, noDefault bool) ([]byte, error) {
+	mirrors, last := slices.Clone(orWildcard(s.Mirrors, registry)), s.entryFor(ownHost(registry))
+	if !noDefault {
+		mirrors = slices.DeleteFunc(mirrors, func(e Endpoint) bool { return e.isDefaultOf(registry) })
+	} else if n := len(mirrors) - 1; n >= 0 {
+		address, entry := s.mirrorEntry(mirrors[n])
+		mirrors, last = mirrors[:n], entry
+		last.Server = address
+	}
+	text, err := toml.Marshal(last)
+	var written []string
+	for _, mirror := range mirrors {
+		if address, entry := s.mirrorEntry(mirror); !slices.Contains(written, address) {
+			table, tableErr := toml.Marshal(entry)
+			// A URL is printable ASCII, which Go and TOML quote alike.
+			text, err, written = fmt.Appendf(text, "\n[host.%q]\n%s", address, table), errors.Join(err, tableErr), append(written, address)
+		}
+	}
+	return append([]byte(hostsMark), text...), err
+}
+
+// WriteHosts brings a certs.d directory in step. It leaves the user's own files
+// there alone, and returns those that stand in for one of its own.
+func (s Settings) WriteHosts(dir string, noDefault bool) (standIns []string, err error) {
+	wanted := map[string]string{}
+	for _, registry := range slices.Concat(slices.Collect(maps.Keys(s.Mirrors)), slices.Collect(maps.Keys(s.TLS))) {
+		name := cmp.Or(map[string]string{wildcard: "_default", hubHost: hub}[registry], registry)
+		wanted[filepath.Join(dir, name, "hosts.toml")] = cmp.Or(map[string]string{hubHost: hub}[registry], registry)
+	}
+	present, _ := os.ReadDir(dir)
+	for _, entry := range present {
+		path := filepath.Join(dir, entry.Name(), "hosts.toml")
+		switch content, absent := os.ReadFile(path); {
+		case absent != nil:
+		case !bytes.HasPrefix(content, []byte(hostsMark)) && wanted[path] != "":
+			standIns = append(standIns, path)
+			delete(wanted, path)
+		case bytes.HasPrefix(content, []byte(hostsMark)) && wanted[path] == "":
+			err = errors.Join(err, os.Remove(path))
+			// Left empty, the directory would hide the wildcard's. The user's certificates may be in it.
+			_ = os.Remove(filepath.Dir(path))
+		}
+	}
+	for path, registry := range wanted {
+		content, renderErr := s.hostsFile(registry, noDefault)
+		if renderErr != nil {
+			return nil, renderErr
+		}
+		err = errors.Join(err, atomicfile.Write(path, content, 0o600))
+	}
+	return standIns, err
+}

@@ -1,0 +1,88 @@
+package registries
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"knarr/internal/base/yamltext"
+)
+
+var (
+	hostAndPort = regexp.MustCompile(`^([a-z0-9_]([-a-z0-9_.]{0,251}[a-z0-9])?|\[[0-9a-f:.]{2,45}\])(:[0-9]{1,5})?$`)
+	wholeName   = regexp.MustCompile(`^\^?\(\^?\.[*+]\$?\)\$?$`)
+	addsPrefix  = regexp.MustCompile(`^((?:[a-z0-9][-a-z0-9_.]*/)*)\$(?:1|\{1\})$`)
+)
+
+func parseEndpoint(text string) (Endpoint, error) {
+	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+		text = "//" + text
+	}
+	address, err := url.Parse(text)
+	switch {
+	case err == nil && address.User != nil:
+		return Endpoint{}, errors.New("an endpoint holds no login: put that under configs")
+	case err != nil || !hostAndPort.MatchString(strings.ToLower(address.Host)) || address.RawQuery+address.Fragment != "" ||
+		!slices.Contains([]string{"", "http", "https"}, address.Scheme):
+		return Endpoint{}, errors.New("an endpoint is HOST[:PORT], or an http or https URL")
+	}
+	// As in k3s, a path replaces /v2.
+	return Endpoint{address.Scheme, strings.ToLower(address.Host), cmp.Or(strings.TrimSuffix(path.Clean("/"+address.Path), "/"), "/v2")}, nil
+}
+
+func (r *reader) mirror(registry string, entry *yaml.Node) []Endpoint {
+	fields := r.fields(entry, "endpoint", "rewrite")
+	prefix := r.prefix(fields["rewrite"])
+	var items []*yaml.Node
+	switch list := fields["endpoint"]; {
+	case list == nil || yamltext.IsNull(list):
+	case list.Kind != yaml.SequenceNode:
+		items = []*yaml.Node{list}
+	case len(list.Content) > maxEndpoints:
+		r.fail(list, fmt.Sprintf("this has more than the limit of %d endpoints", maxEndpoints))
+	default:
+		items = list.Content
+	}
+	if len(items) == 0 && prefix != "" {
+		r.fail(fields["rewrite"], "a rewrite applies only to mirrors: add an endpoint")
+	}
+	var endpoints []Endpoint
+	for _, item := range items {
+		endpoint, err := parseEndpoint(r.text(item))
+		if err != nil {
+			r.fail(item, err.Error())
+		}
+		if endpoint.Host = ownHost(endpoint.Host); !endpoint.isDefaultOf(registry) {
+			endpoint.Path = path.Join(endpoint.Path, prefix)
+		} else if prefix != "" && len(items) == 1 {
+			r.fail(item, "this is the registry's own address, which is never rewritten: add :443 to make it a mirror")
+		}
+		endpoints = append(endpoints, endpoint)
+	}
+	return endpoints
+}
+
+func (e Endpoint) isDefaultOf(registry string) bool {
+	return e.Scheme != "http" && e.Host == ownHost(registry) && e.Path == "/v2" && !isLoopback(e.Host)
+}
+
+// prefix reads the one kind of rewrite that upstream containerd can express.
+func (r *reader) prefix(node *yaml.Node) (prefix string) {
+	rules := r.entries(node, r.text)
+	for pattern, replacement := range rules {
+		match := addsPrefix.FindStringSubmatch(r.text(replacement))
+		if match == nil || !wholeName.MatchString(pattern) || len(rules) > 1 {
+			r.fail(replacement, fmt.Sprintf(`the rewrite of %.100q is not supported: the one rule allowed adds a prefix to every name, as in "^(.*)$": "PREFIX/$1"`, pattern))
+			return ""
+		}
+		prefix = match[1]
+	}
+	return prefix
+}

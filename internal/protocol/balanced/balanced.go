@@ -1,0 +1,56 @@
+// Package balanced is how servers and nodes read what concerns LoadBalancer Services.
+package balanced
+
+import (
+	"encoding/json"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	netutils "k8s.io/utils/net"
+
+	"knarr/internal/protocol/join"
+)
+
+// Condition marks the Services whose addresses are knarr's, and outlasts the events.
+const Condition = "knarr.io/LoadBalanced"
+
+// IsMarked reports whether the Service has the Condition.
+func IsMarked(s *corev1.Service) bool {
+	return meta.FindStatusCondition(s.Status.Conditions, Condition) != nil
+}
+
+// IsOurs leaves alone a Service that another controller has given addresses.
+func IsOurs(s *corev1.Service) bool {
+	return s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.LoadBalancerClass == nil && (IsMarked(s) || len(s.Status.LoadBalancer.Ingress) == 0)
+}
+
+// Listeners returns what a node has said of the load balancers' ports, or nil.
+func Listeners(node *corev1.Node) join.Listeners {
+	var listeners join.Listeners
+	if json.Unmarshal([]byte(node.Annotations[join.ListenersAnnotation]), &listeners) != nil {
+		return nil
+	}
+	return listeners
+}
+
+// SourceRanges returns the clients that a Service is restricted to, from its
+// spec or else the older annotation. A range that cannot be read admits nobody.
+func SourceRanges(s *corev1.Service) (ranges []netip.Prefix, restricted bool) {
+	texts := s.Spec.LoadBalancerSourceRanges
+	if annotated := strings.TrimSpace(s.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(texts) == 0 && annotated != "" {
+		texts = strings.Split(annotated, ",")
+	}
+	for _, text := range texts {
+		// The API has taken spaces and leading zeros.
+		_, network, err := netutils.ParseCIDRSloppy(strings.TrimSpace(text))
+		if err != nil {
+			continue
+		}
+		if prefix, err := netip.ParsePrefix(network.String()); err == nil {
+			ranges = append(ranges, prefix)
+		}
+	}
+	return ranges, len(texts) > 0
+}

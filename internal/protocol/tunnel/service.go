@@ -1,0 +1,24 @@
+package tunnel
+
+import (
+	"fmt"
+	"net"
+	"strings"
+
+	"knarr/internal/host/datadir"
+)
+
+func serviceSocket(name string) string { return "node-" + name + ".sock" }
+
+// ListenService offers a service of this node to its servers.
+func ListenService(name string) (net.Listener, error) {
+	return datadir.ListenPrivate(serviceSocket(name))
+}
+
+// DialService connects to a service of this host's node.
+func DialService(name string) (net.Conn, error) {
+	if strings.Contains(name, "/") {
+		return nil, fmt.Errorf("%q is not the name of a service", name)
+	}
+	return net.DialTimeout("unix", datadir.PrivateSocket(serviceSocket(name)), DialTimeout)
+}

@@ -1,0 +1,152 @@
+package datastore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"knarr/internal/base/args"
+	"knarr/internal/store/sqlitestore"
+	"knarr/pkg/daemons/config"
+)
+
+const pageKeys = 200
+
+// Record is a key's current value. TTL is in seconds, and 0 for most.
+type Record struct {
+	Key   string
+	Value []byte
+	TTL   int64
+}
+
+// Dump is a cluster's state at one revision.
+type Dump struct {
+	Revision int64
+	Records  iter.Seq2[Record, error]
+}
+
+// prefixes are the parts of a store that are the cluster's.
+func prefixes(control *config.Control) []string {
+	own, _ := args.Take(control.ExtraAPIArgs, "etcd-prefix")
+	if own = strings.Trim(own, "/"); own == "" {
+		own = "registry"
+	}
+	return slices.Compact([]string{"/knarr/", "/" + own + "/"})
+}
+
+// APIPrefix starts each of the apiserver's keys.
+func (s *Store) APIPrefix() string { return apiPrefix(s.control) }
+
+func apiPrefix(control *config.Control) string {
+	all := prefixes(control)
+	return all[len(all)-1]
+}
+
+// worthKeeping leaves out what describes the running servers and not the cluster.
+func worthKeeping(key string) bool {
+	_, rest, _ := strings.Cut(strings.TrimPrefix(key, "/"), "/")
+	return strings.HasPrefix(key, "/") && rest != "health" && !strings.HasPrefix(rest, "masterleases/") &&
+		!strings.HasPrefix(rest, "peerserverleases/") && !strings.HasPrefix(rest, "configmaps/kube-system/knarr-server-")
+}
+
+// Export lends a consistent dump of a store that may be in use.
+func (s *Store) Export(ctx context.Context, use func(Dump) error) error {
+	if !s.Kind.IsEtcd() {
+		return ExportSQL(ctx, s.control, s.Kind, use)
+	}
+	revision, err := s.revision(ctx)
+	if err != nil {
+		return err
+	}
+	return use(Dump{revision, func(yield func(Record, error) bool) {
+		for _, prefix := range prefixes(s.control) {
+			if err := s.scan(ctx, prefix, revision, yield); err != nil {
+				if !errors.Is(err, errEnough) {
+					yield(Record{}, err)
+				}
+				return
+			}
+		}
+	}})
+}
+
+var errEnough = errors.New("the reader has stopped")
+
+func (s *Store) revision(ctx context.Context) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer, err := s.Client.Get(ctx, "/knarr/probe")
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	return answer.Header.Revision, nil
+}
+
+func (s *Store) scan(ctx context.Context, prefix string, revision int64, yield func(Record, error) bool) error {
+	ttls := map[int64]int64{0: 0}
+	for from, more := prefix, true; more; {
+		request, cancel := context.WithTimeout(ctx, 6*requestTimeout)
+		page, err := s.Client.Get(request, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision), clientv3.WithLimit(pageKeys))
+		cancel()
+		if err != nil {
+			return s.explain(err)
+		}
+		for _, kv := range page.Kvs {
+			if _, known := ttls[kv.Lease]; !known {
+				lease, err := s.Client.TimeToLive(ctx, clientv3.LeaseID(kv.Lease))
+				if err != nil {
+					return err
+				}
+				ttls[kv.Lease] = max(lease.TTL, 1)
+			}
+			if from = string(kv.Key) + "\x00"; worthKeeping(string(kv.Key)) && !yield(Record{string(kv.Key), kv.Value, ttls[kv.Lease]}, nil) {
+				return errEnough
+			}
+		}
+		more = page.More
+	}
+	return nil
+}
+
+// ExportSQL is Export for a database, which kine need not be serving.
+func ExportSQL(ctx context.Context, control *config.Control, kind Kind, use func(Dump) error) error {
+	db, err := openSQL(control, kind)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // it has only read
+	var revision int64
+	if err := tx.QueryRowContext(ctx, "SELECT MAX(id) FROM kine").Scan(&revision); err != nil {
+		return err
+	}
+	if kind == SQLite {
+		revision += sqlitestore.UnstoredRevisions
+	}
+	return use(Dump{revision, func(yield func(Record, error) bool) {
+		rows, err := tx.QueryContext(ctx, "SELECT name, value, lease FROM kine JOIN (SELECT MAX(id) AS id FROM kine GROUP BY name) AS latest USING (id) WHERE deleted = 0")
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var record Record
+			if err := rows.Scan(&record.Key, &record.Value, &record.TTL); (err != nil || worthKeeping(record.Key)) && !yield(record, err) {
+				return
+			}
+		}
+		if err := rows.Err(); err != nil {
+			yield(Record{}, err)
+		}
+	}})
+}

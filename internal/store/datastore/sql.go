@@ -1,0 +1,100 @@
+package datastore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	kinetls "github.com/k3s-io/kine/pkg/tls"
+
+	"knarr/internal/base/retry"
+	"knarr/internal/store/sqlitestore"
+	"knarr/pkg/daemons/config"
+)
+
+// defaultDatabase is kine's.
+const defaultDatabase = "kubernetes"
+
+func kineTLS(control *config.Control) kinetls.Config {
+	return kinetls.Config{CAFile: control.Datastore.CAFile, CertFile: control.Datastore.CertFile, KeyFile: control.Datastore.KeyFile}
+}
+
+// openSQL reaches the database that kine does, which does not share its own connections.
+func openSQL(control *config.Control, kind Kind) (*sql.DB, error) {
+	switch kind {
+	case PostgreSQL:
+		return openPostgreSQL(control.Datastore)
+	case MySQL:
+		return openMySQL(control)
+	default:
+		return sqlitestore.OpenDB(SQLiteFile(control), "mode=rw&_synchronous=FULL&_busy_timeout=30000"), nil
+	}
+}
+
+func openPostgreSQL(store config.Datastore) (*sql.DB, error) {
+	address, err := url.Parse(store.Endpoint)
+	if err != nil {
+		return nil, errors.New("datastore-endpoint is not a URL")
+	}
+	address.Path = "/" + strings.ToLower(cmp.Or(strings.TrimPrefix(address.Path, "/"), defaultDatabase))
+	query := address.Query()
+	for name, file := range map[string]string{"sslrootcert": store.CAFile, "sslcert": store.CertFile, "sslkey": store.KeyFile} {
+		if file != "" && !query.Has(name) {
+			query.Set(name, file)
+			query.Set("sslmode", cmp.Or(query.Get("sslmode"), "verify-full"))
+		}
+	}
+	address.RawQuery = query.Encode()
+	settings, err := pgx.ParseConfig(address.String())
+	if err != nil {
+		// The outer error quotes the address.
+		return nil, fmt.Errorf("datastore-endpoint or its TLS files: %w", cmp.Or(errors.Unwrap(err), errors.New("a parameter is not valid")))
+	}
+	return stdlib.OpenDB(*settings), nil
+}
+
+func openMySQL(control *config.Control) (*sql.DB, error) {
+	settings, err := mysql.ParseDSN(strings.TrimPrefix(control.Datastore.Endpoint, "mysql://"))
+	if err != nil {
+		return nil, errors.New("datastore-endpoint is not a MySQL address")
+	}
+	settings.DBName, settings.Logger = cmp.Or(settings.DBName, defaultDatabase), &mysql.NopLogger{}
+	trust, err := kineTLS(control).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("the datastore's TLS files: %w", err)
+	}
+	settings.TLS = cmp.Or(trust, settings.TLS)
+	connector, err := mysql.NewConnector(settings)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+// ping passes a database server that only lacks the database, which kine creates.
+func ping(ctx context.Context, control *config.Control) error {
+	const pgNoDatabase, mysqlNoDatabase = "3D000", 1049
+	db, err := openSQL(control, KindOf(control))
+	if err != nil {
+		return retry.Permanent(err)
+	}
+	defer db.Close()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	err = db.PingContext(ctx)
+	if refusal, is := errors.AsType[*pgconn.PgError](err); is && refusal.Code == pgNoDatabase {
+		return nil
+	}
+	if refusal, is := errors.AsType[*mysql.MySQLError](err); is && refusal.Number == mysqlNoDatabase {
+		return nil
+	}
+	return err
+}

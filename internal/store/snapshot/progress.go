@@ -1,0 +1,96 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/store/vault"
+)
+
+const (
+	scheduleFile = "schedule.json"
+	uploadsFile  = "uploads.json"
+	requestsDir  = "requests"
+)
+
+// Failures says why the last scheduled snapshot, or the pruning after it, failed.
+type Failures struct {
+	Save  string `json:"save,omitempty"`
+	Prune string `json:"prune,omitempty"`
+}
+
+// Uploads is how far a server has got with its bucket.
+type Uploads struct {
+	// Destination stands for the server and the bucket, which have been the same Since then.
+	Destination string    `json:"destination"`
+	Since       time.Time `json:"since"`
+	// Done names the scheduled snapshots on disk that have been uploaded.
+	Done []string `json:"done,omitempty"`
+	// Last is the location of the newest snapshot that was uploaded, and LastTaken its time.
+	Last      string    `json:"last,omitempty"`
+	LastTaken time.Time `json:"lastTaken,omitzero"`
+	Pending   int       `json:"pending,omitempty"`
+	// Failure and PruneFailure are those of the last try.
+	Failure      string `json:"failure,omitempty"`
+	PruneFailure string `json:"pruneFailure,omitempty"`
+}
+
+// Age is that of the newest snapshot in the bucket or, with none, of the wait for one.
+func (u Uploads) Age() time.Duration {
+	if u.Last == "" {
+		return time.Since(u.Since)
+	}
+	return time.Since(u.LastTaken)
+}
+
+// Failures reads what Schedule has recorded.
+func (k Keeper) Failures() Failures { return readProgress[Failures](k.progressPath(scheduleFile)) }
+
+// Uploads reads what Deliver has recorded for the present bucket.
+func (k Keeper) Uploads() (uploads Uploads, found bool) {
+	uploads = readProgress[Uploads](k.progressPath(uploadsFile))
+	if destination := k.destination(); uploads.Destination != destination {
+		return Uploads{Destination: destination, Since: time.Now().UTC()}, false
+	}
+	return uploads, true
+}
+
+func (k Keeper) destination() string {
+	s3 := k.Control.Snapshots.S3
+	// Without a writer, nothing counts as this server's anyway.
+	writer, _ := k.writer(vault.SavedKey(k.Control))
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{writer, s3.Endpoint, s3.Bucket, s3.Folder})))
+}
+
+func (k Keeper) progressPath(name string) string {
+	return filepath.Join(k.Control.ServerDir(), "backup", name)
+}
+
+// readProgress takes a file that is missing or damaged for an empty one.
+func readProgress[T Failures | Uploads | request](path string) (progress T) {
+	var read T
+	if text, err := os.ReadFile(path); err != nil || json.Unmarshal(text, &read) != nil {
+		return progress
+	}
+	return read
+}
+
+func writeProgress[T Failures | Uploads | request](path string, progress T) error {
+	text, err := json.Marshal(progress)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, text, 0o600)
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

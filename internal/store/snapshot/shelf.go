@@ -1,0 +1,172 @@
+package snapshot
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"knarr/internal/base/atomicfile"
+)
+
+// Listed is a snapshot in one place.
+type Listed struct {
+	Name string `json:"name"`
+	// Location starts with file:// or s3://.
+	Location string    `json:"location"`
+	Size     int64     `json:"size"`
+	Created  time.Time `json:"created"`
+	// TokenNumber is known for files.
+	TokenNumber int `json:"tokenNumber,omitempty"`
+	// writer is known for files too.
+	writer string
+}
+
+// shelf is a place for snapshots.
+type shelf interface {
+	list(ctx context.Context) ([]Listed, error)
+	// start reads up to limit bytes.
+	start(ctx context.Context, name string, limit int64) ([]byte, error)
+	remove(ctx context.Context, name string) error
+	retention() int
+}
+
+type directory struct {
+	path string
+	keep int
+}
+
+func (d directory) retention() int { return d.keep }
+
+func (d directory) remove(_ context.Context, name string) error {
+	return os.Remove(filepath.Join(d.path, name))
+}
+
+func (d directory) start(_ context.Context, name string, limit int64) ([]byte, error) {
+	file, err := os.Open(filepath.Join(d.path, name))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+func (d directory) list(context.Context) (found []Listed, err error) {
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, e := range entries {
+		if a, err := Inspect(filepath.Join(d.path, e.Name())); err == nil && !isHidden(e.Name()) {
+			found = append(found, Listed{e.Name(), "file://" + a.Path, a.Size, a.Created, a.TokenNumber, a.Writer})
+		}
+	}
+	return found, err
+}
+
+func (k Keeper) directory() directory {
+	return directory{k.Control.Snapshots.Dir, k.Control.Snapshots.Retention}
+}
+
+// eachShelf goes on after a failure, so that a bucket that is away cannot fill the disk.
+func (k Keeper) eachShelf(do func(shelf) ([]Listed, error)) ([]Listed, error) {
+	all, err := do(k.directory())
+	if !k.Control.Snapshots.S3.Enable {
+		return all, err
+	}
+	b, bucketErr := openBucket(k.Control.Snapshots)
+	if bucketErr != nil {
+		return all, errors.Join(err, bucketErr)
+	}
+	objects, bucketErr := do(b)
+	return append(all, objects...), errors.Join(err, bucketErr)
+}
+
+func oldestFirst(ctx context.Context, s shelf) ([]Listed, error) {
+	listed, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(listed, func(a, b Listed) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	return listed, nil
+}
+
+// List has the files and then the objects, each oldest first.
+func (k Keeper) List(ctx context.Context) ([]Listed, error) {
+	return k.eachShelf(func(s shelf) ([]Listed, error) { return oldestFirst(ctx, s) })
+}
+
+// removeAll returns those that it has removed.
+func removeAll(ctx context.Context, s shelf, chosen []Listed) ([]Listed, error) {
+	for i, l := range chosen {
+		if err := s.remove(ctx, l.Name); err != nil {
+			return chosen[:i], err
+		}
+	}
+	return chosen, nil
+}
+
+// Delete removes a snapshot from every place. An object that only shares the name of a file stays.
+func (k Keeper) Delete(ctx context.Context, name string) ([]Listed, error) {
+	var first Listed
+	var firstStart []byte
+	removed, err := k.eachShelf(func(s shelf) ([]Listed, error) {
+		listed, err := s.list(ctx)
+		i := slices.IndexFunc(listed, func(l Listed) bool { return l.Name == name })
+		if err != nil || i < 0 {
+			return nil, err
+		}
+		// For a key that may not read, the size decides.
+		start, err := s.start(ctx, name, maxHeaderBytes)
+		if first.Name == "" {
+			first, firstStart = listed[i], start
+		} else if listed[i].Size != first.Size || err == nil && !bytes.Equal(start, firstStart) {
+			k.Log.Warn(listed[i].Location + " is another snapshot of that name, and stays: to delete it too, run this again")
+			return nil, nil
+		}
+		return removeAll(ctx, s, listed[i:i+1])
+	})
+	if err == nil && len(removed) == 0 {
+		err = fmt.Errorf("there is no snapshot %s: knarr snapshot ls lists them", name)
+	}
+	return removed, err
+}
+
+// Prune keeps the newest of the snapshots of one name that this server wrote, and all that others did.
+func (k Keeper) Prune(ctx context.Context, name string) ([]Listed, error) {
+	return k.eachShelf(func(s shelf) ([]Listed, error) { return k.pruneShelf(ctx, s, name) })
+}
+
+func (k Keeper) pruneShelf(ctx context.Context, s shelf, name string) ([]Listed, error) {
+	listed, err := oldestFirst(ctx, s)
+	named := k.named(listed, name)
+	if len(named) <= s.retention() {
+		return nil, err
+	}
+	own, readErr := k.own(ctx, s, named)
+	removed, err := removeAll(ctx, s, own[:max(len(own)-s.retention(), 0)])
+	return removed, errors.Join(readErr, err)
+}
+
+// Find takes a path, or a name from List. One that is only in S3 is downloaded.
+func (k Keeper) Find(ctx context.Context, given string) (*Archive, error) {
+	given = strings.TrimPrefix(given, "file://")
+	local := filepath.Join(k.Control.Snapshots.Dir, given)
+	if atomicfile.Exists(given) || strings.Contains(given, "/") {
+		return Inspect(given)
+	}
+	if !atomicfile.Exists(local) && k.Control.Snapshots.S3.Enable {
+		if err := k.download(ctx, given, local); err != nil {
+			return nil, err
+		}
+	}
+	return Inspect(local)
+}

@@ -1,0 +1,131 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+
+	generic "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/flagz"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-base/compatibility"
+	"k8s.io/component-base/featuregate"
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // registers the metrics that upstream's main does
+	_ "k8s.io/component-base/metrics/prometheus/version"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+)
+
+const name = "kube-apiserver"
+
+// APIServer is an apiserver that has been configured.
+type APIServer struct {
+	options   *options.ServerRunOptions
+	arguments []string
+}
+
+// NewAPIServer parses the arguments. Feature gates belong to the process, so every
+// other daemon in it must parse its own before Run is called.
+func NewAPIServer(arguments []string) (*APIServer, error) {
+	parsed := options.NewServerRunOptions()
+	// This holds where neither a flag nor the authentication-config file has a say.
+	parsed.Authentication.Anonymous.Allow = false
+	flags := parsed.Flags()
+	parsed.Flagz = flagz.NamedFlagSetsReader{FlagSets: flags}
+	_, err := upstream.parseFlags(name, flags.FlagSets, arguments)
+	if err == nil {
+		err = upstream.invalidArguments(name, checkAuthorizers(parsed.Authorization.AuthorizationConfigurationFile))
+	}
+	return &APIServer{options: parsed, arguments: arguments}, err
+}
+
+// APIServerExtras are knarr's additions to the server.
+type APIServerExtras struct {
+	// Wrap goes around the whole handler chain, authentication included. isUser
+	// tells whether the server accepts a request's credentials.
+	Wrap func(api http.Handler, isUser func(*http.Request) bool) http.Handler
+	// AdvertisePort is the port of the kubernetes Service's endpoint.
+	AdvertisePort int
+}
+
+// Run serves until ctx ends.
+func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
+	completed, err := s.complete(ctx)
+	if err != nil {
+		return upstream.invalidArguments(name, err)
+	}
+	config, err := app.NewConfig(completed)
+	if err != nil {
+		return err
+	}
+	builtIn := config.KubeAPIs.ControlPlane.Generic
+	deferOpenAPI(builtIn)
+	serving := builtIn.SecureServing
+	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}
+	chain, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	attachHooks, err := bootstrapEarly(ctx, builtIn)
+	if err != nil {
+		return err
+	}
+	server, err := app.CreateServerChain(chain)
+	if err != nil {
+		return err
+	}
+	handler := server.GenericAPIServer.Handler
+	handler.FullHandlerChain = extras.Wrap(plainOnLoopback(handler.FullHandlerChain), recognizes(builtIn.Authentication))
+	kubeAPIs, found := server.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer)
+	if !found {
+		return errors.New("upstream's chain of API servers has changed")
+	}
+	if err := errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments)); err != nil {
+		return err
+	}
+	prepared, err := server.PrepareRun()
+	if err != nil {
+		return err
+	}
+	// Without this cache, each document's builder makes its own.
+	builtIn.OpenAPIV3Config.Definitions = nil
+	return prepared.Run(ctx)
+}
+
+func (s *APIServer) complete(ctx context.Context) (options.CompletedOptions, error) {
+	globals := s.options.GenericServerRunOptions.ComponentGlobalsRegistry
+	if err := globals.Set(); err != nil {
+		return options.CompletedOptions{}, err
+	}
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	completed, err := s.options.Complete(ctx)
+	if err != nil {
+		return completed, err
+	}
+	if err := errors.Join(completed.Validate()...); err != nil {
+		return completed, err
+	}
+	if gates, mutable := globals.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate); mutable {
+		gates.AddMetrics()
+	}
+	globals.AddMetrics()
+	completed.InformerName, err = cache.NewInformerName(name)
+	return completed, err
+}
+
+// advertisingListener reports another port than it listens on: upstream has no
+// flag for the advertised port, and takes it from the listener.
+type advertisingListener struct {
+	net.Listener
+	port int
+}
+
+func (l advertisingListener) Addr() net.Addr {
+	addr := l.Listener.Addr()
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return &net.TCPAddr{IP: tcp.IP, Port: l.port}
+	}
+	return addr
+}

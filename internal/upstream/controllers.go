@@ -1,0 +1,71 @@
+package upstream
+
+import (
+	"context"
+
+	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/client-go/tools/cache"
+	manager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	manageroptions "k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
+	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
+	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+)
+
+// The daemons' names.
+const (
+	ManagerName   = "kube-controller-manager"
+	SchedulerName = "kube-scheduler"
+)
+
+// NewManager parses the controller-manager's arguments and returns the
+// function that runs it. It must never share a process with the kubelet: both
+// assign one global in upstream's CSI plugin.
+func NewManager(arguments []string) (run func(context.Context) error, err error) {
+	options, err := manageroptions.NewKubeControllerManagerOptions()
+	if err != nil {
+		return nil, err
+	}
+	known, disabled, aliases := manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases()
+	flags := options.Flags(known, disabled, aliases)
+	options.ParsedFlags = &flags
+	_, err = upstream.parseFlags(ManagerName, flags.FlagSets, arguments)
+	return func(ctx context.Context) error {
+		config, err := options.Config(ctx, known, disabled, aliases)
+		if err != nil {
+			return err
+		}
+		return manager.Run(ctx, config.Complete())
+	}, err
+}
+
+// NewScheduler is NewManager for the scheduler.
+func NewScheduler(arguments []string) (run func(context.Context) error, err error) {
+	options := scheduleroptions.NewOptions()
+	flags, err := upstream.parseFlags(SchedulerName, options.Flags.FlagSets, arguments)
+	if err != nil {
+		return nil, err
+	}
+	release, err := upstream.fillConfig(flags, map[string]string{
+		"kubeconfig":     "clientConnection.kubeconfig",
+		"kube-api-qps":   "clientConnection.qps",
+		"kube-api-burst": "clientConnection.burst",
+		"profiling":      "enableProfiling",
+	})
+	if err != nil {
+		return nil, err
+	}
+	options.InformerName, err = cache.NewInformerName(SchedulerName)
+	return func(ctx context.Context) error {
+		defer release()
+		config, instance, err := scheduler.Setup(ctx, options)
+		if err != nil {
+			return err
+		}
+		return scheduler.Run(ctx, config, instance)
+	}, err
+}
+
+// SetGlobals applies the feature gates that have been parsed, in a process with no apiserver.
+func SetGlobals() error {
+	return upstream.invalidArguments(ManagerName, compatibility.DefaultComponentGlobalsRegistry.Set())
+}

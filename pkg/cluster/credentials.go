@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"bytes"
+	"crypto"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	certutil "k8s.io/client-go/util/cert"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/pki"
+	"knarr/internal/base/textfile"
+	"knarr/internal/store/vault"
+	"knarr/pkg/daemons/config"
+)
+
+const (
+	maxCredentialBytes = 1 << 20
+	serviceKey         = "service.key"
+)
+
+// authorities are the CAs, by their paths below tls/ without the extension.
+func authorities(control *config.Control) map[string]pki.Pair {
+	files := control.Runtime
+	return map[string]pki.Pair{
+		"server-ca":         {Cert: files.ServerCA, Key: files.ServerCAKey},
+		"client-ca":         {Cert: files.ClientCA, Key: files.ClientCAKey},
+		"request-header-ca": {Cert: files.RequestHeaderCA, Key: files.RequestHeaderCAKey},
+		"etcd/server-ca":    {Cert: files.ETCDServerCA, Key: files.ETCDServerCAKey},
+		"etcd/peer-ca":      {Cert: files.ETCDPeerCA, Key: files.ETCDPeerCAKey},
+	}
+}
+
+// sharedFiles locates what the vault holds.
+func sharedFiles(control *config.Control) map[string]string {
+	paths := map[string]string{serviceKey: control.Runtime.ServiceKey}
+	for name, files := range authorities(control) {
+		paths[name+".crt"], paths[name+".key"] = files.Cert, files.Key
+	}
+	return paths
+}
+
+// ensureCredentials creates what the user has not supplied for a new cluster.
+func ensureCredentials(control *config.Control) (map[string][]byte, error) {
+	_, err := loadOrCreateKey(control.Runtime.ServiceKey)
+	for name, files := range authorities(control) {
+		if err == nil {
+			err = ensureCA("knarr-"+name, files)
+		}
+	}
+	contents := map[string][]byte{}
+	for name, path := range sharedFiles(control) {
+		if err == nil {
+			contents[name], err = textfile.Read(path, maxCredentialBytes)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w. knarr never replaces a CA or the service account key: correct the file, or restore it from a backup", err)
+	}
+	return contents, os.Chmod(control.Runtime.TLSDir, 0o700)
+}
+
+// ensureCA writes the key first, so an interrupted first start can be resumed.
+func ensureCA(name string, files pki.Pair) error {
+	if !atomicfile.Exists(files.Cert) {
+		key, err := loadOrCreateKey(files.Key)
+		if err != nil {
+			return err
+		}
+		if err := pki.CreateCA(files.Cert, name, key); err != nil {
+			return err
+		}
+	}
+	_, err := pki.LoadCA(files.Cert, files.Key)
+	return err
+}
+
+func loadOrCreateKey(path string) (crypto.Signer, error) {
+	if atomicfile.Exists(path) {
+		return pki.LoadKey(path)
+	}
+	return pki.CreateKey(path)
+}
+
+// takeRenewedCAs gives the cluster a CA certificate that the user has extended.
+func takeRenewedCAs(control *config.Control, state *vault.State) {
+	for name, files := range authorities(control) {
+		own, ownErr := pki.LoadCA(files.Cert, files.Key)
+		shared, sharedErr := certutil.ParseCertsPEM(state.Files[name+".crt"])
+		if ownErr == nil && sharedErr == nil && own.Chain[0].NotAfter.After(shared[0].NotAfter) &&
+			bytes.Equal(own.Chain[0].RawSubjectPublicKeyInfo, shared[0].RawSubjectPublicKeyInfo) {
+			state.Files[name+".crt"] = own.PEM
+		}
+	}
+}
+
+func ensureIPSECKey(control *config.Control, state *vault.State) {
+	if control.IPSECPSK != "" {
+		state.IPSECPSK = control.IPSECPSK
+	} else if state.IPSECPSK == "" {
+		state.IPSECPSK = hex.EncodeToString(append(vault.NewKey(), vault.NewKey()[:16]...))
+	}
+}
+
+// ipsecKey is empty with other backends, so that nodes are not given it.
+func ipsecKey(control *config.Control, state vault.State) string {
+	if control.FlannelBackend != config.FlannelBackendIPSEC {
+		return ""
+	}
+	return state.IPSECPSK
+}
+
+// Install gives the server's files the cluster's credentials and settings.
+// A CA or key that differs is moved aside.
+func Install(log *slog.Logger, control *config.Control, state vault.State) error {
+	problems := []error{os.MkdirAll(control.Runtime.TLSDir, 0o700), state.Settings.Remember(control), writeTokens(control, state)}
+	if key := ipsecKey(control, state); key != "" {
+		problems = append(problems, atomicfile.Write(control.Runtime.IPSECKey, []byte(key), 0o600))
+	}
+	aside := filepath.Join(control.ServerDir(), "tls-old-"+timestamp())
+	for name, path := range sharedFiles(control) {
+		var mode fs.FileMode = 0o600
+		if filepath.Ext(name) == ".crt" {
+			mode = 0o644
+		}
+		if own, _ := textfile.Read(path, maxCredentialBytes); atomicfile.Exists(path) && !bytes.Equal(own, state.Files[name]) {
+			if err := atomicfile.Move(path, filepath.Join(aside, name)); err != nil {
+				return err
+			}
+			log.Warn(fmt.Sprintf("%s was not the cluster's, so the datastore's copy replaces it; it is now in %s", path, aside))
+		}
+		problems = append(problems, atomicfile.Write(path, state.Files[name], mode))
+	}
+	return errors.Join(problems...)
+}
+
+func timestamp() string { return time.Now().UTC().Format("20060102T150405Z") }

@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/token"
+	"knarr/internal/release/version"
+	"knarr/internal/store/datastore"
+	"knarr/internal/store/etcd"
+	"knarr/internal/store/snapshot"
+	"knarr/pkg/daemons/config"
+)
+
+// restoration builds a server's new data beside the old.
+type restoration struct {
+	log     *slog.Logger
+	control *config.Control
+	content *snapshot.Content
+	// aside names the directories and the table that get the old data.
+	aside    string
+	incoming []move
+}
+
+// Restore makes a stopped or blank server that of a snapshot, given by path or
+// name. It changes nothing unless the whole snapshot can be read, and deletes nothing.
+func Restore(ctx context.Context, log *slog.Logger, control *config.Control, given string) error {
+	archive, err := snapshot.Keeper{Log: log, Control: control}.Find(ctx, given)
+	if err != nil {
+		return err
+	}
+	if version.IsTooFar(archive.Version) {
+		return fmt.Errorf("%s took this snapshot, which is more than one minor version away: restore it with that version, and upgrade from there", archive.Version)
+	}
+	content, err := archive.Verify(knownSecrets(control)...)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	if err := finishMoves(log, control); err != nil {
+		return err
+	}
+	// The settings stay in effect, although the servers that gave them may be gone.
+	content.State.Settings.Given, content.State.Encryption.Loaded = nil, nil
+	r := &restoration{log: log, control: control, content: content, aside: "old-" + timestamp()}
+	r.keepNewerToken()
+	kind := datastore.KindOf(control)
+	if err := r.run(ctx); err != nil {
+		return err
+	}
+	log.Info(fmt.Sprintf("restored the cluster as it was on %s, into %s", archive.Created.Format(time.RFC3339), kind))
+	if kind == datastore.EmbeddedEtcd {
+		log.Warn("any other servers still have the old cluster: stop them before you start this one, then move their " +
+			datastore.EtcdDir(control) + " away and start them with --server")
+	} else if kind == datastore.SQLite && archive.Datastore != kind {
+		log.Info("for more servers to join, start with --cluster-init")
+	}
+	return nil
+}
+
+// keepNewerToken keeps a restore from undoing a rotation that this server knows of.
+func (r *restoration) keepNewerToken() {
+	file, state := r.control.Runtime.TokenFile, &r.content.State
+	var former []string
+	for n := 1; atomicfile.Exists(token.FormerFile(file, n)); n++ {
+		stored, _ := token.Read(token.FormerFile(file, n))
+		former = append(former, stored.Secret)
+	}
+	current, readErr := token.Read(file)
+	if info, err := os.Stat(file); err == nil && readErr == nil && current.CAHash == caHash(*state) && slices.Contains(former, state.Token) {
+		state.Token, state.TokenSince, state.FormerTokens = current.Secret, info.ModTime().UTC().Truncate(time.Second), former
+		r.content.Vault.Key = nil
+	}
+}
+
+func (r *restoration) run(ctx context.Context) error {
+	control := r.control
+	homes := []string{control.ServerDir(), control.Datastore.Dir, datastore.EtcdDir(control)}
+	removeStaged := func() {
+		for _, home := range homes {
+			os.RemoveAll(filepath.Join(home, stagingName))
+		}
+	}
+	removeStaged()
+	files, err := r.stageCredentials()
+	var lacking []move
+	if err == nil {
+		lacking, err = r.stageUsersFiles()
+	}
+	if err == nil {
+		err = r.stageDatastore(ctx)
+	}
+	if err != nil {
+		removeStaged()
+		return err
+	}
+	// Each may be a disk of its own, so the old data stays on its disk.
+	var moves []move
+	for i, paths := range [][]string{files, sqliteFiles(control), {datastore.EtcdMemberDir(control), etcd.RemovedMarker(control)}} {
+		aside := filepath.Join(homes[i], r.aside)
+		for atomicfile.Exists(aside) {
+			aside += "+"
+		}
+		if outgoing := movesInto(aside, homes[i], paths...); len(outgoing) > 0 {
+			moves = append(moves, outgoing...)
+			r.log.Info("the old data is kept in " + aside)
+		}
+	}
+	if err := commitMoves(control, slices.Concat(moves, r.incoming, lacking)); err != nil {
+		return err
+	}
+	if len(lacking) > 0 {
+		r.log.Info(fmt.Sprintf("wrote %d manifests and static files that this server lacked", len(lacking)))
+	}
+	removeStaged()
+	return nil
+}
+
+// stageUsersFiles keeps the snapshot's manifests from the old cluster, which would
+// apply them if the restore got no further.
+func (r *restoration) stageUsersFiles() (moves []move, err error) {
+	staging := filepath.Join(r.control.ServerDir(), stagingName)
+	names, err := r.content.StageFiles(r.control, staging)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		to := filepath.Join(r.control.ServerDir(), name)
+		dir := filepath.Dir(to)
+		for !atomicfile.Exists(dir) {
+			dir = filepath.Dir(dir)
+		}
+		// Once the move is in the journal, its failure would stop every start.
+		if err := unix.Access(dir, unix.W_OK); err != nil {
+			return nil, fmt.Errorf("cannot write the snapshot's %s into %s (%w), so nothing was changed: make that a writable directory, or move it away", name, dir, err)
+		}
+		moves = append(moves, move{filepath.Join(staging, name), to})
+	}
+	return moves, nil
+}
+
+// stageCredentials returns the paths that the new files will take.
+func (r *restoration) stageCredentials() (replaced []string, err error) {
+	staged := &config.Control{DataDir: filepath.Join(r.control.ServerDir(), stagingName)}
+	staged.SetDefaults()
+	if err := errors.Join(Install(r.log, staged, r.content.State), r.content.Key.Save(staged), markInitialized(staged)); err != nil {
+		return nil, err
+	}
+	// File by file, since users keep files of their own in these directories.
+	err = fs.WalkDir(os.DirFS(staged.ServerDir()), ".", func(name string, entry fs.DirEntry, err error) error {
+		if path := filepath.Join(r.control.ServerDir(), name); err == nil && !entry.IsDir() {
+			replaced, r.incoming = append(replaced, path), append(r.incoming, move{filepath.Join(staged.ServerDir(), name), path})
+		}
+		return err
+	})
+	return append(replaced, filepath.Join(r.control.ServerDir(), "version")), err
+}
