@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/addon/store"

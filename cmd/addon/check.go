@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 )

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/addon/source"
 	"knarr/internal/base/retry"
 	k3sv1 "knarr/pkg/apis/k3s/v1"

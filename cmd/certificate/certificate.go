@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/admin/installed"
 	"knarr/internal/host/certificates"
 	"knarr/internal/host/runstate"

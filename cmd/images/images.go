@@ -18,7 +18,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/addon/source"
 	"knarr/internal/admin/bundle"
 	"knarr/internal/admin/installed"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/admin/install"
 	"knarr/internal/options"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/admin/installed"
 	"knarr/internal/base/logging"
 	"knarr/internal/base/logging/upstreamlog"

@@ -4,7 +4,7 @@ package status
 import (
 	"github.com/urfave/cli/v2"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/admin/installed"
 	"knarr/internal/admin/status"
 	"knarr/internal/options"

@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/admin/installed"
 	"knarr/internal/base/shell"
 	"knarr/internal/options"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/pkg/daemons/config"
 )
 

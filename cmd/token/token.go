@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/cmd/internal/command"
+	"knarr/cmd/command"
 	"knarr/internal/protocol/bootstraptoken"
 	"knarr/internal/protocol/join"
 	"knarr/internal/protocol/token"
