@@ -34,9 +34,9 @@ func NewAPIServer(arguments []string) (*APIServer, error) {
 	parsed.Authentication.Anonymous.Allow = false
 	flags := parsed.Flags()
 	parsed.Flagz = flagz.NamedFlagSetsReader{FlagSets: flags}
-	_, err := upstream.parseFlags(name, flags.FlagSets, arguments)
+	_, err := parseFlags(name, flags.FlagSets, arguments)
 	if err == nil {
-		err = upstream.invalidArguments(name, checkAuthorizers(parsed.Authorization.AuthorizationConfigurationFile))
+		err = invalidArguments(name, checkAuthorizers(parsed.Authorization.AuthorizationConfigurationFile))
 	}
 	return &APIServer{options: parsed, arguments: arguments}, err
 }
@@ -54,7 +54,7 @@ type APIServerExtras struct {
 func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	completed, err := s.complete(ctx)
 	if err != nil {
-		return upstream.invalidArguments(name, err)
+		return invalidArguments(name, err)
 	}
 	config, err := app.NewConfig(completed)
 	if err != nil {

@@ -27,7 +27,7 @@ func CheckAPIServer(ctx context.Context, arguments []string) error {
 	}
 	_, authenticationErr := completed.Authentication.ToAuthenticationConfig()
 	serving := completed.SecureServing
-	return errors.Join(append(completed.Validate(), authenticationErr, upstream.checkTLS(serving.CipherSuites, serving.MinTLSVersion))...)
+	return errors.Join(append(completed.Validate(), authenticationErr, checkTLS(serving.CipherSuites, serving.MinTLSVersion))...)
 }
 
 // CheckAuditPolicy reads the file as the apiserver does.

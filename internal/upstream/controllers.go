@@ -28,7 +28,7 @@ func NewManager(arguments []string) (run func(context.Context) error, err error)
 	known, disabled, aliases := manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases()
 	flags := options.Flags(known, disabled, aliases)
 	options.ParsedFlags = &flags
-	_, err = upstream.parseFlags(ManagerName, flags.FlagSets, arguments)
+	_, err = parseFlags(ManagerName, flags.FlagSets, arguments)
 	return func(ctx context.Context) error {
 		config, err := options.Config(ctx, known, disabled, aliases)
 		if err != nil {
@@ -41,11 +41,11 @@ func NewManager(arguments []string) (run func(context.Context) error, err error)
 // NewScheduler is NewManager for the scheduler.
 func NewScheduler(arguments []string) (run func(context.Context) error, err error) {
 	options := scheduleroptions.NewOptions()
-	flags, err := upstream.parseFlags(SchedulerName, options.Flags.FlagSets, arguments)
+	flags, err := parseFlags(SchedulerName, options.Flags.FlagSets, arguments)
 	if err != nil {
 		return nil, err
 	}
-	release, err := upstream.fillConfig(flags, map[string]string{
+	release, err := fillConfig(flags, map[string]string{
 		"kubeconfig":     "clientConnection.kubeconfig",
 		"kube-api-qps":   "clientConnection.qps",
 		"kube-api-burst": "clientConnection.burst",
@@ -67,5 +67,5 @@ func NewScheduler(arguments []string) (run func(context.Context) error, err erro
 
 // SetGlobals applies the feature gates that have been parsed, in a process with no apiserver.
 func SetGlobals() error {
-	return upstream.invalidArguments(ManagerName, compatibility.DefaultComponentGlobalsRegistry.Set())
+	return invalidArguments(ManagerName, compatibility.DefaultComponentGlobalsRegistry.Set())
 }

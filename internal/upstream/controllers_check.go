@@ -18,24 +18,24 @@ func CheckManager(arguments []string) error {
 		return err
 	}
 	known, disabled, aliases := manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases()
-	if _, err := upstream.parseFlags(ManagerName, options.Flags(known, disabled, aliases).FlagSets, arguments); err != nil {
+	if _, err := parseFlags(ManagerName, options.Flags(known, disabled, aliases).FlagSets, arguments); err != nil {
 		return err
 	}
 	if err := options.ComponentGlobalsRegistry.Set(); err != nil {
 		return err
 	}
 	serving := options.SecureServing
-	return errors.Join(options.Validate(known, disabled, aliases), upstream.checkTLS(serving.CipherSuites, serving.MinTLSVersion))
+	return errors.Join(options.Validate(known, disabled, aliases), checkTLS(serving.CipherSuites, serving.MinTLSVersion))
 }
 
 // CheckScheduler is CheckManager for the scheduler and its configuration file.
 func CheckScheduler(arguments []string) error {
 	options := scheduleroptions.NewOptions()
-	flags, err := upstream.parseFlags(SchedulerName, options.Flags.FlagSets, arguments)
+	flags, err := parseFlags(SchedulerName, options.Flags.FlagSets, arguments)
 	if err != nil {
 		return err
 	}
-	release, err := upstream.fillConfig(flags, nil)
+	release, err := fillConfig(flags, nil)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func CheckScheduler(arguments []string) error {
 	}
 	options.ComponentConfig = defaults
 	serving := options.SecureServing
-	errs := append(options.Validate(), upstream.checkTLS(serving.CipherSuites, serving.MinTLSVersion))
+	errs := append(options.Validate(), checkTLS(serving.CipherSuites, serving.MinTLSVersion))
 	if options.ConfigFile != "" {
 		settings, err := scheduleroptions.LoadConfigFromFile(logr.Discard(), options.ConfigFile)
 		if err == nil {

@@ -28,12 +28,12 @@ func CheckKubelet(dropIns [][]byte, arguments []string) error {
 	if err != nil {
 		return err
 	}
-	own, flags := options.NewKubeletFlags(), upstream.newFlagSet("kubelet")
+	own, flags := options.NewKubeletFlags(), newFlagSet("kubelet")
 	own.AddFlags(flags)
 	options.AddKubeletConfigFlags(flags, settings)
 	options.AddGlobalFlags(flags)
 	gatesInFiles := maps.Clone(settings.FeatureGates)
-	if err := upstream.parseEach(flags, arguments); err != nil {
+	if err := parseEach(flags, arguments); err != nil {
 		return err
 	}
 	for name, enabled := range gatesInFiles {
@@ -47,7 +47,7 @@ func CheckKubelet(dropIns [][]byte, arguments []string) error {
 	return errors.Join(
 		options.ValidateKubeletFlags(own), validation.ValidateKubeletConfiguration(settings, feature.DefaultFeatureGate),
 		evictionErr, qosErr, checkReserved(settings.KubeReserved), checkReserved(settings.SystemReserved),
-		upstream.checkTLS(settings.TLSCipherSuites, settings.TLSMinVersion),
+		checkTLS(settings.TLSCipherSuites, settings.TLSMinVersion),
 	)
 }
 

@@ -16,11 +16,11 @@ func NewKubeProxy(arguments []string) (run func(context.Context) error, err erro
 	options := app.NewOptions()
 	own := pflag.NewFlagSet(KubeProxyName, pflag.ContinueOnError)
 	options.AddFlags(own)
-	flags, err := upstream.parseFlags(KubeProxyName, map[string]*pflag.FlagSet{Name: own}, arguments)
+	flags, err := parseFlags(KubeProxyName, map[string]*pflag.FlagSet{KubeProxyName: own}, arguments)
 	if err != nil {
 		return nil, err
 	}
-	release, err := upstream.fillConfig(flags, map[string]string{
+	release, err := fillConfig(flags, map[string]string{
 		"kubeconfig":                        "clientConnection.kubeconfig",
 		"cluster-cidr":                      "clusterCIDR",
 		"proxy-mode":                        "mode",
@@ -36,10 +36,10 @@ func NewKubeProxy(arguments []string) (run func(context.Context) error, err erro
 		return nil, err
 	}
 	if err := options.Complete(flags); err != nil {
-		return nil, upstream.invalidArguments(KubeProxyName, err)
+		return nil, invalidArguments(KubeProxyName, err)
 	}
 	return func(ctx context.Context) error {
 		defer release()
 		return options.Run(ctx)
-	}, upstream.invalidArguments(KubeProxyName, options.Validate())
+	}, invalidArguments(KubeProxyName, options.Validate())
 }

@@ -22,7 +22,7 @@ const (
 
 // NFTEvent is one change of the kernel's rule set.
 type NFTEvent struct {
-	WatchedTable string
+	Table        string
 	DeletesTable bool
 
 	family          byte
