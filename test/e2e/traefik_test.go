@@ -49,6 +49,7 @@ func TestTraefikOffline(t *testing.T) {
 	awaitKubectl(t, host, status, "Ready:")
 	awaitAnswer(t, outsider, host.IP, "80", "/", "traefik-")
 	awaitKubectl(t, host, "get middlewares", "strip")
+	t.Run("the examples", func(t *testing.T) { testExamples(t, host.For(t), outsider.For(t)) })
 
 	host.WriteManifest("config.yaml", traefikConfig("port: 81"))
 	awaitAnswer(t, outsider, host.IP, "81", "/", "traefik-")
