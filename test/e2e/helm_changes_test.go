@@ -57,6 +57,12 @@ func testHelmMoves(t *testing.T, r helmRelease) {
 	r.probe(withObjects(role), "targetNamespace: second").awaitProblem("stays in default", "createNamespace")
 	assertEqual(t, "places after a mistake", places(), "default")
 
+	r.host.Kubectl("create", "namespace", "taken")
+	r.host.Kubectl("create", "configmap", "-n", "taken", r.name)
+	r.probe(withObjects(role), "targetNamespace: taken").awaitProblem("stays in default", "set takeOwnership")
+	assertEqual(t, "places beside another's object", places(), "default taken")
+	r.host.Kubectl("delete", "configmap", "-n", "taken", r.name)
+
 	r.probe(withObjects(role), "targetNamespace: second", "createNamespace: true", "values: {claim: true}").awaitReady()
 	assertEqual(t, "places after the move", places(), "second second")
 	assertContains(t, r.get("clusterrole", "{.metadata.annotations}"), "second")
@@ -70,21 +76,24 @@ func testHelmMoves(t *testing.T, r helmRelease) {
 
 func testHelmRetryLeavesNothing(t *testing.T, r helmRelease) {
 	const failing = "values: {badHook: true}"
-	left := func() string { return r.host.Kubectl("get", "configmaps", "-o", "name") }
+	left := func() string { return r.host.Kubectl("get", "configmaps,pvc", "-o", "name") }
+	const claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: left-by-claim}, " +
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}"
 	r.probe(failing, withObjects(extraConfigMap("left-by-install"))).awaitProblem("post-install")
 	assertContains(t, left(), "left-by-install")
 	r.probe(withObjects(extraConfigMap("left-by-success"))).awaitReady()
 	assertLacks(t, left(), "left-by-install")
 
-	r.probe(failing, withObjects(extraConfigMap("left-by-success"), extraConfigMap("left-by-upgrade"))).awaitProblem("post-upgrade")
+	r.probe(failing, withObjects(extraConfigMap("left-by-success"), extraConfigMap("left-by-upgrade"), claim)).awaitProblem("post-upgrade")
 	assertContains(t, left(), "left-by-upgrade")
 	// This attempt changes nothing, so the deployed revision's objects must stay until the uninstall.
 	const earlyHook = `{apiVersion: v1, kind: ConfigMap, data: {not a key: x}, metadata: {name: early, annotations: {helm.sh/hook: pre-upgrade}}}`
 	r.probe(withObjects(earlyHook)).awaitProblem("pre-upgrade")
 	assertLacks(t, left(), "left-by-upgrade")
-	assertContains(t, left(), "left-by-success")
+	assertContains(t, left(), "left-by-success", "left-by-claim")
 	r.host.Kubectl("delete", "helmchart", r.name)
-	assertLacks(t, left(), "left-by-", r.name)
+	r.awaitNoneLeft("configmaps,pvc", "left-by-")
+	assertLacks(t, left(), r.name)
 }
 
 func testHelmOutlivesItsCRD(t *testing.T, r helmRelease) {

@@ -46,6 +46,7 @@ func testStopPods(t *testing.T, c *installation) {
 }
 
 func testUninstallKeepsData(t *testing.T, c *installation) {
+	awaitKubectl(t, c.server, "get deployment -n kube-system coredns", "2/2")
 	lab.Eventually(t, "the kubelet to clear away deleted pods", func() error {
 		return missing(c.server.Kubectl("get", "pods", "-A", "-o", "jsonpath={..uid}"), strings.Fields(c.agent.Run("ls", "/var/lib/kubelet/pods"))...)
 	})

@@ -24,7 +24,7 @@ func (p *process) followBalancers(components *group) error {
 	follower, err := balancers.Start(components.ctx, logging.For(p.log, name), balancers.Config{
 		Node: &p.Node, Filter: p.Traits.PacketFilter, AsNode: asNode, AsProxy: asProxy, DisableServiceLB: disabled,
 	})
-	if err == nil {
+	if err == nil && follower != nil {
 		components.start(name, follower.Run)
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"knarr/internal/base/retry"
 	"knarr/internal/daemon/resident"
 	"knarr/internal/host/runstate"
+	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/protocol/join"
@@ -22,7 +23,7 @@ func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.spec.Node.AgentConfig.UsesIPVS() && !settings.DisableServiceLB {
+	if daemonargs.UsesIPVS(&l.spec.Node.AgentConfig) && !settings.DisableServiceLB {
 		return nil, errors.New("in ipvs mode this node would take the servers' addresses from servicelb: remove proxy-mode=ipvs, or give the servers --disable=servicelb")
 	}
 	l.spec.Joined = &settings

@@ -22,6 +22,7 @@ import (
 	"knarr/internal/daemon/child"
 	"knarr/internal/daemon/resident"
 	"knarr/internal/host/runstate"
+	nodeargs "knarr/internal/node/daemonargs"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/protocol/join"
@@ -43,6 +44,9 @@ func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
 		return nil, err
 	}
 	if err := cmp.Or(l.enterCluster(ctx), ctx.Err()); err != nil {
+		return nil, err
+	}
+	if err := nodeargs.CheckProxyMode(&node.AgentConfig, control); err != nil {
 		return nil, err
 	}
 	// A node notes its name when it gets its certificates.

@@ -14,6 +14,7 @@ import (
 	"knarr/internal/node/network/netpol"
 	"knarr/internal/node/runtime/containerd"
 	"knarr/internal/node/runtime/registries"
+	"knarr/internal/options"
 	"knarr/internal/upstream"
 )
 
@@ -69,6 +70,9 @@ func (c *checker) network() {
 	c.note("", launch.CheckSettings(c.Config, c.knowsCluster))
 	if c.Control.DisableAgent {
 		return
+	}
+	if c.knowsCluster && c.review.Role == options.Server {
+		c.note("kube-proxy-arg", daemonargs.CheckProxyMode(agent, &c.Control))
 	}
 	if c.knowsCluster {
 		c.note("", flannel.CheckSettings(c.Node))

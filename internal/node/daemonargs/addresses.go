@@ -26,8 +26,11 @@ func nodePortAddresses(agent *config.Agent) string {
 }
 
 // ServiceAddresses returns the ranges of the host's addresses on which Services
-// answer, besides the node's own. An argument for kube-proxy narrows them too.
+// answer, besides the node's own. kube-proxy's arguments and file narrow them too.
 func ServiceAddresses(agent *config.Agent) []netip.Prefix {
+	if inFile := readProxyFile(agent).NodePortAddresses; len(inFile) > 0 {
+		return rangesOf(inFile)
+	}
 	chosen := "all"
 	if len(agent.ServiceAddresses) > 0 {
 		chosen = strings.Join(agent.ServiceAddresses, ",")

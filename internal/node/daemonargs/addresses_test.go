@@ -2,6 +2,8 @@ package daemonargs
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,5 +21,22 @@ func TestServiceAddresses(t *testing.T) {
 		if ranges, forProxy := fmt.Sprint(ServiceAddresses(agent)), nodePortAddresses(agent); ranges != c.ranges || forProxy != c.forProxy {
 			t.Errorf("%+v: got %s and %s", c, ranges, forProxy)
 		}
+	}
+}
+
+func TestKubeProxysFileBeatsTheOptions(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "proxy.yaml")
+	if err := os.WriteFile(path, []byte("mode: ipvs\nnodePortAddresses: [192.0.2.0/24]\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	agent := &config.Agent{ServiceAddresses: []string{"localhost"}, ExtraKubeProxyArgs: []string{"config=" + path}}
+	if got := fmt.Sprint(ServiceAddresses(agent)); got != "[192.0.2.0/24]" {
+		t.Errorf("Services answer on %s", got)
+	}
+	if CheckProxyMode(agent, &config.Control{}) == nil {
+		t.Error("ipvs is accepted beside servicelb")
+	}
+	if err := CheckProxyMode(agent, &config.Control{Disables: []string{config.AddonServiceLB}}); err != nil {
+		t.Error(err)
 	}
 }

@@ -2,6 +2,7 @@ package daemonargs
 
 import (
 	"cmp"
+	"errors"
 
 	"sigs.k8s.io/yaml"
 
@@ -12,18 +13,31 @@ import (
 
 const maxProxyConfigBytes = 1 << 20
 
+// proxyFile has the fields of kube-proxy's configuration file that concern knarr. They beat its flags.
+type proxyFile struct {
+	Mode              string   `json:"mode"`
+	NodePortAddresses []string `json:"nodePortAddresses"`
+}
+
+// readProxyFile is empty if there is none. A file that cannot be read is refused when kube-proxy starts.
+func readProxyFile(agent *config.Agent) (file proxyFile) {
+	text, err := textfile.Read(args.Value(args.Merge(nil, agent.ExtraKubeProxyArgs), "config"), maxProxyConfigBytes)
+	if err != nil || yaml.Unmarshal(text, &file) != nil {
+		return proxyFile{}
+	}
+	return file
+}
+
 // UsesIPVS reports whether the user's arguments, or the configuration file that
 // they name, put kube-proxy in that mode.
 func UsesIPVS(agent *config.Agent) bool {
-	arguments := args.Merge(nil, agent.ExtraKubeProxyArgs)
-	mode, file := args.Value(arguments, "proxy-mode"), args.Value(arguments, "config")
-	if file == "" {
-		return mode == "ipvs"
+	return cmp.Or(readProxyFile(agent).Mode, args.Value(args.Merge(nil, agent.ExtraKubeProxyArgs), "proxy-mode")) == "ipvs"
+}
+
+// CheckProxyMode refuses a mode that a server's own settings rule out.
+func CheckProxyMode(agent *config.Agent, control *config.Control) error {
+	if UsesIPVS(agent) && !control.Disabled(config.AddonServiceLB) {
+		return errors.New("in ipvs mode each node would take the others' addresses from servicelb: add --disable=servicelb")
 	}
-	// The file's mode beats the flag's. A file that cannot be read is refused when kube-proxy starts.
-	var settings struct {
-		Mode string `json:"mode"`
-	}
-	text, err := textfile.Read(file, maxProxyConfigBytes)
-	return err == nil && yaml.Unmarshal(text, &settings) == nil && cmp.Or(settings.Mode, mode) == "ipvs"
+	return nil
 }

@@ -1,9 +1,6 @@
 package config
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // The packaged add-ons that have a part in the server, by their names in Disables.
 const (
@@ -15,7 +12,7 @@ const (
 // Disabled reports whether Disables names an add-on.
 func (c *Control) Disabled(addon string) bool { return slices.Contains(c.Disables, addon) }
 
-func (v validator) addons(c *Control, node *Node) {
+func (v validator) addons(c *Control) {
 	for _, addon := range c.Enables {
 		if c.Disabled(addon) {
 			v.report(addon+" is both enabled and disabled: remove one", "enable", "disable")
@@ -27,12 +24,4 @@ func (v validator) addons(c *Control, node *Node) {
 	if c.DefaultLocalStoragePath != "" && c.Disabled(AddonLocalStorage) {
 		v.report("default-local-storage-path has no use while local-storage is disabled: remove it", "default-local-storage-path", "disable")
 	}
-	if node.AgentConfig.UsesIPVS() && !c.Disabled(AddonServiceLB) {
-		v.report("in ipvs mode each node would take the others' addresses from servicelb: add --disable=servicelb", "kube-proxy-arg")
-	}
-}
-
-// UsesIPVS reports whether kube-proxy is set to that mode.
-func (a *Agent) UsesIPVS() bool {
-	return slices.ContainsFunc(a.ExtraKubeProxyArgs, func(arg string) bool { return strings.TrimLeft(arg, "-") == "proxy-mode=ipvs" })
 }

@@ -63,5 +63,5 @@ func run(args []string) error {
 		return err
 	}
 	// Leftovers go after a failure too: one may be its cause, and old revisions are forgotten.
-	return cmp.Or(j.converge(), j.deleteLeftovers())
+	return cmp.Or(j.converge(), j.deleteLeftovers(ctx))
 }

@@ -1,6 +1,7 @@
 package helmjob
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,24 @@ import (
 
 // deleteLeftovers deletes what only failed attempts have rendered. Helm compares
 // a new revision with the deployed one alone, and so would lose track of it.
-func (j *job) deleteLeftovers() error {
+func (j *job) deleteLeftovers(ctx context.Context) error {
 	history, err := j.history()
 	if err != nil {
 		return err
 	}
-	return j.deleteDropped(splitAttempts(history))
+	dropped, err := j.dropped(splitAttempts(history))
+	if err != nil || len(dropped) == 0 {
+		return err
+	}
+	// The pods of a failed attempt may have written data, which only a revision that succeeds may drop.
+	if history[len(history)-1].Info.Status != common.StatusDeployed {
+		withData, err := j.holdingData(ctx, dropped)
+		if err != nil {
+			return err
+		}
+		dropped = dropped.Difference(withData)
+	}
+	return j.deleteObjects(dropped)
 }
 
 // splitAttempts returns the failed revisions just before the last one, and the revisions in use.
@@ -41,21 +54,30 @@ func isSuperseded(revision *release.Release) bool {
 	return revision.Info.Status == common.StatusSuperseded
 }
 
-// deleteDropped deletes the objects of the earlier revisions that none of the kept ones has.
-func (j *job) deleteDropped(earlier, kept []*release.Release) error {
+// dropped returns the objects of the earlier revisions that none of the kept ones has.
+func (j *job) dropped(earlier, kept []*release.Release) (kube.ResourceList, error) {
 	if len(earlier) == 0 {
-		return nil
+		return nil, nil
 	}
 	had, err := j.objectsOf(earlier)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	has, err := j.objectsOf(kept)
-	if err != nil {
+	return had.Difference(has), err
+}
+
+func (j *job) deleteDropped(earlier, kept []*release.Release) error {
+	dropped, err := j.dropped(earlier, kept)
+	if err != nil || len(dropped) == 0 {
 		return err
 	}
+	return j.deleteObjects(dropped)
+}
+
+func (j *job) deleteObjects(objects kube.ResourceList) error {
 	// Unlike Delete, an update spares foreign objects and honours helm.sh/resource-policy.
-	result, err := j.client.Update(had.Difference(has), nil)
+	result, err := j.client.Update(objects, nil)
 	if err != nil {
 		return fmt.Errorf("delete the objects of earlier revisions: %w", err)
 	}

@@ -4,16 +4,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/kube"
+	releases "helm.sh/helm/v4/pkg/release"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-
-	"knarr/internal/addon/live"
 )
 
 // move uninstalls the release that a change of targetNamespace has left behind,
@@ -28,7 +29,7 @@ func (j *job) move(ctx context.Context) error {
 		if err := old.refuseToLoseData(ctx); err != nil {
 			return err
 		}
-		if err := j.tryNewNamespace(ctx); err != nil {
+		if err := j.tryNewNamespace(ctx, old); err != nil {
 			return fmt.Errorf("the release stays in %s: %w", old.namespace, err)
 		}
 		if err := old.remove(); err != nil {
@@ -98,7 +99,6 @@ func madeByHelmChart(revision *release.Release) bool {
 	return labelled
 }
 
-// refuseToLoseData goes by the rules for pruning an Addon's objects.
 func (j *job) refuseToLoseData(ctx context.Context) error {
 	history, err := j.history()
 	if err != nil {
@@ -108,41 +108,17 @@ func (j *job) refuseToLoseData(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	api, err := j.helm.RESTClientGetter.ToRESTConfig()
-	if err != nil {
+	withData, err := j.holdingData(ctx, objects)
+	if err != nil || len(withData) == 0 {
 		return err
 	}
-	cluster, err := live.NewCluster(api)
-	if err != nil {
-		return err
-	}
-	survey := cluster.Survey()
-	for _, object := range objects {
-		found, err := liveObject(object)
-		if err != nil {
-			return err
-		}
-		current, exists := found.(*unstructured.Unstructured)
-		if !exists || !j.client.owns(current) {
-			continue
-		}
-		loss, err := survey.Loss(ctx, current)
-		if err != nil {
-			return err
-		}
-		// A StatefulSet's claims outlive it, but the new one would start without them.
-		claims, _, _ := unstructured.NestedSlice(current.Object, "spec", "volumeClaimTemplates")
-		if loss != "" || len(claims) > 0 {
-			return RefusedError{fmt.Errorf("the release stays in %[1]s, because %[2]s holds data that cannot move: "+
-				"set targetNamespace back to %[1]s, or delete the HelmChart, which uninstalls it, and create it again",
-				j.namespace, describe(object))}
-		}
-	}
-	return nil
+	return RefusedError{fmt.Errorf("the release stays in %[1]s, because %[2]s holds data that cannot move: "+
+		"set targetNamespace back to %[1]s, or delete the HelmChart, which uninstalls it, and create it again",
+		j.namespace, describe(withData[0]))}
 }
 
 // tryNewNamespace keeps a mistake in the same edit from leaving no release at all.
-func (j *job) tryNewNamespace(ctx context.Context) error {
+func (j *job) tryNewNamespace(ctx context.Context, old *job) error {
 	if !j.createNamespace {
 		client, err := j.helm.KubernetesClientSet()
 		if err != nil {
@@ -163,6 +139,32 @@ func (j *job) tryNewNamespace(ctx context.Context) error {
 	install.ReleaseName, install.Namespace, install.DryRunStrategy = j.name, j.namespace, action.DryRunServer
 	// The old release still owns the cluster-wide objects.
 	install.TakeOwnership = true
-	_, err = install.RunWithContext(ctx, chart, values)
-	return err
+	result, err := install.RunWithContext(ctx, chart, values)
+	if err != nil || j.takeOwnership {
+		return err
+	}
+	rendered, err := releases.NewAccessor(result)
+	if err != nil {
+		return err
+	}
+	return j.refuseForeignObjects(rendered.Manifest(), old)
+}
+
+// refuseForeignObjects finds the objects that would stop the install once the old release has gone.
+func (j *job) refuseForeignObjects(manifest string, old *job) error {
+	objects, err := j.client.Build(strings.NewReader(manifest), false)
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		current, err := liveObject(object)
+		switch {
+		case err != nil:
+			return err
+		case current == nil || j.client.owns(current):
+		case !old.client.owns(current) || current.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy:
+			return fmt.Errorf("%s exists and would not be the new release's: delete it, or set takeOwnership", describe(object))
+		}
+	}
+	return nil
 }

@@ -134,14 +134,13 @@ func (o *otherAddresses) routes(ports []servedPort, held map[hostSocket]bool) (r
 		if p.Protocol == corev1.ProtocolSCTP || !slices.ContainsFunc(o.allowed, func(one netip.Prefix) bool { return one.Contains(address) }) {
 			continue
 		}
-		isFree := func(number int32) bool {
-			port := join.PortOf(int(number), string(p.Protocol))
-			return number != 0 && !held[hostSocket{Address: address, Port: port}] && !slices.Contains(o.knarrsPorts(), port)
-		}
-		if isFree(p.NodePort) {
+		port, nodePort := join.PortOf(int(p.Port), string(p.Protocol)), join.PortOf(int(p.NodePort), string(p.Protocol))
+		// The survey also finds the relay that listens on a NodePort, so only the bind can tell whether that is free.
+		if p.NodePort != 0 && !slices.Contains(o.knarrsPorts(), nodePort) {
 			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.NodePort), Service: p.inCluster()})
 		}
-		if isFree(p.Port) && o.isGiven(p) {
+		isTaken := held[hostSocket{Address: address, Port: port}] || slices.Contains(o.knarrsPorts(), port)
+		if !isTaken && p.Port != p.NodePort && o.isGiven(p) {
 			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.Port), Service: p.inCluster(), Indirect: true})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"knarr/internal/protocol/balanced"
+	"knarr/internal/protocol/join"
 	"knarr/pkg/daemons/config"
 )
 
@@ -35,6 +36,7 @@ func TestPortsOnLocalhost(t *testing.T) {
 	}{
 		{"both", "192.0.2.1", "0.0.0.0/0", "127.0.0.53", 80, false, "[30080 80]"},
 		{"a program has it", "192.0.2.1", "0.0.0.0/0", "127.0.0.1", 80, false, "[30080]"},
+		{"the relay has it", "192.0.2.1", "0.0.0.0/0", "127.0.0.1", 30080, false, "[30080]"},
 		{"the node is left out", "192.0.2.2", "0.0.0.0/0", "::1", 80, false, "[30080]"},
 		{"the scheduler's port", "192.0.2.1", "0.0.0.0/0", "::1", 10259, false, "[30080]"},
 		{"no servicelb", "192.0.2.1", "0.0.0.0/0", "::1", 80, true, "[30080]"},
@@ -42,7 +44,7 @@ func TestPortsOnLocalhost(t *testing.T) {
 	} {
 		agent := &config.Agent{NodeIPs: []netip.Addr{netip.MustParseAddr(c.node)}}
 		o := otherAddresses{agent: agent, allowed: prefixes(c.allowed), disabled: c.disabled}
-		held := map[hostSocket]bool{{Address: netip.MustParseAddr(c.listener), Port: "80/TCP"}: true}
+		held := map[hostSocket]bool{{Address: netip.MustParseAddr(c.listener), Port: join.PortOf(int(c.port), "TCP")}: true}
 		var ports []uint16
 		for _, route := range o.routes(portsOf(balancer(c.port)), held) {
 			ports = append(ports, route.Port)

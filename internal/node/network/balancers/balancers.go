@@ -69,6 +69,7 @@ type Config struct {
 }
 
 // Start returns once the source ranges and the Node are right for the Services that exist.
+// With neither servicelb nor kube-proxy there is nothing to follow: it removes old rules and returns nil.
 func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 	agent := &c.Node.AgentConfig
 	f := &Follower{
@@ -94,6 +95,11 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.survey = newPortSurvey(f.published, slices.Concat(agent.NodeIPs, agent.NodeExternalIPs))
+	if c.DisableServiceLB && agent.DisableKubeProxy {
+		f.services = cache.NewStore(cache.MetaNamespaceKeyFunc)
+		return nil, errors.Join(f.restrict(ctx), f.report(ctx), f.addresses.set(ctx, nil, nil))
+	}
 	informer := coreinformers.NewFilteredServiceInformer(c.AsNode, "", 0, nil, func(o *metav1.ListOptions) {
 		o.FieldSelector = "spec.type!=ClusterIP,spec.type!=ExternalName"
 	})
@@ -101,7 +107,6 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 	if err := follow(ctx, informer, f.rulesChanged, f.portsChanged, f.addressesChanged); err != nil {
 		return nil, err
 	}
-	f.survey = newPortSurvey(f.published, slices.Concat(agent.NodeIPs, agent.NodeExternalIPs))
 	return f, errors.Join(f.restrict(ctx), f.report(ctx))
 }
 

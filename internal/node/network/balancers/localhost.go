@@ -3,6 +3,7 @@ package balancers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -83,13 +84,16 @@ func (r relayRoute) start(ctx context.Context) (relay, error) {
 	if !r.Indirect {
 		return r.listen(ctx, r.Port)
 	}
+	if r.Port >= firstUnprivileged {
+		return r.listen(ctx, 0)
+	}
 	// The rules outlast knarr. They must not lead from a privileged port to one that any user can then take.
-	for spare := uint16(firstUnprivileged - 1); r.Port < firstUnprivileged && spare >= lowestSpare; spare-- {
+	for spare := uint16(firstUnprivileged - 1); spare >= lowestSpare; spare-- {
 		if started, err := r.listen(ctx, spare); err == nil {
 			return started, nil
 		}
 	}
-	return r.listen(ctx, 0)
+	return relay{}, fmt.Errorf("port %d needs a relay on a port from %d to %d, and all are taken", r.Port, lowestSpare, firstUnprivileged-1)
 }
 
 func (r relayRoute) listen(ctx context.Context, port uint16) (relay, error) {
