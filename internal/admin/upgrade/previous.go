@@ -101,7 +101,7 @@ func (s Installation) Rollback(ctx context.Context) error {
 	case !s.RestoreData && s.State.Ready() && release.Same(s.previousBinary(), s.CurrentBinary()):
 		return fmt.Errorf("%s, from before the last upgrade, runs already; to rewind the data too, add --restore-data", current)
 	}
-	if err := s.CheckConfig(ctx, s.previousBinary(), saved.Version); err != nil {
+	if err := s.checkConfigLoads(ctx, s.previousBinary(), saved.Version); err != nil {
 		return err
 	}
 	Uninterrupted()

@@ -79,7 +79,17 @@ func (s Installation) CheckSkew(ctx context.Context, to string) error {
 
 // CheckConfig has a binary read this host's configuration.
 func (s Installation) CheckConfig(ctx context.Context, binary, itsVersion string) error {
-	check := exec.CommandContext(ctx, binary, "config", "check", fmt.Sprint("--agent=", s.Role == options.Agent))
+	return s.runConfigCommand(ctx, binary, itsVersion, "check")
+}
+
+// checkConfigLoads asks only what a restart needs. `config check` would also refuse
+// the likely mistakes that a host which has run before is merely warned of.
+func (s Installation) checkConfigLoads(ctx context.Context, binary, itsVersion string) error {
+	return s.runConfigCommand(ctx, binary, itsVersion, "show")
+}
+
+func (s Installation) runConfigCommand(ctx context.Context, binary, itsVersion, subcommand string) error {
+	check := exec.CommandContext(ctx, binary, "config", subcommand, fmt.Sprint("--agent=", s.Role == options.Agent))
 	check.Env = []string{}
 	for name, value := range s.Service.Env {
 		check.Env = append(check.Env, name+"="+value)
