@@ -58,7 +58,8 @@ linters:
         commands:
           files: [$all, "!${base-path}/main.go", "!${base-path}/cmd/**"]
           deny:
-            - {pkg: knarr/cmd/, desc: &layers "imports run down the layers of docs/architecture.md"}
+            - {pkg: knarr/cmd, desc: &layers "imports run down the layers of docs/architecture.md"}
+            - {pkg: github.com/urfave/cli, desc: "only the commands parse flags and print help"}
         daemon:
           files: ["${base-path}/internal/daemon/**"]
           deny:

@@ -16,7 +16,6 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/addon/store"
-	"knarr/internal/options"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
 )
@@ -24,7 +23,7 @@ import (
 // Command returns the command.
 func Command() *cli.Command {
 	flags := func(own ...cli.Flag) []cli.Flag {
-		return slices.Concat(own, []cli.Flag{command.OutputFlag(), command.KubeconfigFlag()}, options.DataDirFlags())
+		return slices.Concat(own, []cli.Flag{command.OutputFlag(), command.KubeconfigFlag()}, command.DataDirFlags())
 	}
 	return &cli.Command{
 		Name: "addon", Usage: "Inspect the files of the manifests directory", HideHelpCommand: true,
@@ -65,7 +64,7 @@ func connected(run func(session) error) cli.ActionFunc {
 		if s.cluster, err = live.NewCluster(api); err != nil {
 			return err
 		}
-		dataDir, err := options.DataDir(c)
+		dataDir, err := command.DataDir(c)
 		if err != nil {
 			return err
 		}

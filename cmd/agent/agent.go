@@ -4,17 +4,18 @@ package agent
 import (
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/daemon/launch"
-	"knarr/internal/daemon/preflight"
+	"knarr/cmd/command"
 	"knarr/internal/options"
 )
 
-// Command returns the command.
-func Command() *cli.Command {
-	return options.Command(options.Agent, "agent", "Run a node that joins a server", func(c *cli.Context, review *options.Review) error {
-		if err := preflight.BeforeStart(c.Context, c.App.ErrWriter, review); err != nil {
-			return err
-		}
-		return launch.Agent(c.Context, review.Config)
-	})
+// Command returns the command. main.go passes preflight.BeforeStart and launch.Agent.
+func Command(check command.CheckFunc, start command.StartFunc) *cli.Command {
+	return &cli.Command{
+		Name:            "agent",
+		Usage:           "Run a node that joins a server",
+		Flags:           command.OptionFlags(options.Agent),
+		SkipFlagParsing: true,
+		HideHelpCommand: true,
+		Action:          command.Start(options.Agent, check, start),
+	}
 }

@@ -1,4 +1,4 @@
-// Package command holds what the management subcommands share.
+// Package command holds what the commands share: flags, the loading of the configuration, and output.
 package command
 
 import (
@@ -19,9 +19,17 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
+// Switch is a boolean flag whose help does not mention that it is off by default.
+func Switch(name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
+}
+
 // KubeconfigFlag chooses the cluster for API.
 func KubeconfigFlag() cli.Flag {
-	return &cli.StringFlag{Name: "kubeconfig", EnvVars: []string{"KUBECONFIG"}, DefaultText: config.DefaultKubeConfig, Usage: "Kubeconfig `FILE`"}
+	return &cli.StringFlag{
+		Name: "kubeconfig", Usage: "Kubeconfig `FILE`",
+		EnvVars: []string{"KUBECONFIG"}, DefaultText: config.DefaultKubeConfig,
+	}
 }
 
 // API returns the settings of a client for the chosen cluster.
@@ -75,7 +83,7 @@ func Table(out io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
-// ExitCode ends the program with this status, when all has been said already.
+// ExitCode ends the program with this status, and prints no error.
 type ExitCode int
 
 func (c ExitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
@@ -83,7 +91,8 @@ func (c ExitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 // NeedRoot fails for any other user, and gives root its usual PATH.
 func NeedRoot(c *cli.Context) error {
 	if datadir.UserHasKnarr() {
-		return fmt.Errorf("knarr %s does not work on your rootless knarr now: see systemctl --user status knarr. For the system's knarr, use sudo", c.Command.Name)
+		return fmt.Errorf("knarr %s does not work on your rootless knarr now: "+
+			"see systemctl --user status knarr. For the system's knarr, use sudo", c.Command.Name)
 	}
 	if os.Geteuid() != 0 {
 		return fmt.Errorf("knarr %s needs root: run it with %s", c.Command.Name, shell.SudoSelf())

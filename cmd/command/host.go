@@ -9,7 +9,7 @@ import (
 	"knarr/internal/store/vault"
 )
 
-// Host finds knarr on this host, for a command that takes options.DataDirFlags.
+// Host finds knarr on this host, for a command that takes DataDirFlags.
 func Host(c *cli.Context) (installed.Host, error) {
 	if err := NeedRoot(c); err != nil {
 		return installed.Host{}, err

@@ -29,7 +29,8 @@ const dialTimeout = 5 * time.Second
 // ServerFlag overrides the address that FindServers chooses.
 func ServerFlag() cli.Flag {
 	return &cli.StringFlag{
-		Name: "server", Usage: "`URL` at which the other machine reaches a server", DefaultText: "this server's advertised address",
+		Name: "server", Usage: "`URL` at which the other machine reaches a server",
+		DefaultText: "this server's advertised address",
 	}
 }
 
@@ -40,7 +41,7 @@ type Servers struct {
 	Certificates []*x509.Certificate
 }
 
-// FindServers asks the server behind api for the cluster's servers, and greets each.
+// FindServers asks the server behind api for the cluster's servers, and gets the certificate of each.
 func FindServers(c *cli.Context, api *rest.Config) (Servers, error) {
 	given, err := url.Parse(c.String("server"))
 	if err != nil || c.IsSet("server") && (given.Scheme != "https" || given.Host == "" || given.User != nil) {
@@ -81,7 +82,8 @@ func advertisedAddresses(ctx context.Context, api *rest.Config) (addresses []str
 	if err != nil {
 		return nil, err
 	}
-	slice, err := client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
+	endpoints := client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault)
+	slice, err := endpoints.Get(ctx, "kubernetes", metav1.GetOptions{})
 	if err != nil || len(slice.Ports) == 0 {
 		return nil, err
 	}

@@ -48,9 +48,12 @@ func candidates(command *cli.Command, words []string) []string {
 
 // valueFlag returns the flag that word names, if that flag takes a value.
 func valueFlag(command *cli.Command, word string) cli.Flag {
+	if !strings.HasPrefix(word, "-") {
+		return nil
+	}
 	for _, flag := range command.Flags {
 		valued, ok := flag.(interface{ TakesValue() bool })
-		if ok && valued.TakesValue() && strings.HasPrefix(word, "-") && slices.Contains(flag.Names(), strings.TrimLeft(word, "-")) {
+		if ok && valued.TakesValue() && slices.Contains(flag.Names(), strings.TrimLeft(word, "-")) {
 			return flag
 		}
 	}

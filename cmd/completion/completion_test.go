@@ -7,17 +7,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"knarr/cmd/command"
 	"knarr/internal/options"
 )
 
 func run(t *testing.T, arguments ...string) (string, error) {
 	t.Helper()
-	server := options.Command(options.Server, "server", "", func(*cli.Context, *options.Review) error {
+	start := &cli.Command{Name: "server", Flags: command.OptionFlags(options.Server), Action: func(*cli.Context) error {
 		t.Error("completion started a server")
 		return nil
-	})
+	}}
 	var out strings.Builder
-	app := &cli.App{Commands: []*cli.Command{server, Command()}, Writer: &out, EnableBashCompletion: true}
+	app := &cli.App{Commands: []*cli.Command{start, Command()}, Writer: &out, EnableBashCompletion: true}
 	err := app.Run(append([]string{"knarr", "completion"}, arguments...))
 	return out.String(), err
 }

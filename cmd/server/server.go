@@ -4,17 +4,18 @@ package server
 import (
 	"github.com/urfave/cli/v2"
 
-	"knarr/internal/daemon/launch"
-	"knarr/internal/daemon/preflight"
+	"knarr/cmd/command"
 	"knarr/internal/options"
 )
 
-// Command returns the command.
-func Command() *cli.Command {
-	return options.Command(options.Server, "server", "Run a control plane and a node", func(c *cli.Context, review *options.Review) error {
-		if err := preflight.BeforeStart(c.Context, c.App.ErrWriter, review); err != nil {
-			return err
-		}
-		return launch.Server(c.Context, review.Config)
-	})
+// Command returns the command. main.go passes preflight.BeforeStart and launch.Server.
+func Command(check command.CheckFunc, start command.StartFunc) *cli.Command {
+	return &cli.Command{
+		Name:            "server",
+		Usage:           "Run a control plane and a node",
+		Flags:           command.OptionFlags(options.Server),
+		SkipFlagParsing: true,
+		HideHelpCommand: true,
+		Action:          command.Start(options.Server, check, start),
+	}
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 	"testing/quick"
-
-	"github.com/urfave/cli/v2"
 )
 
 // A scenario is one run of a command, in a directory of its own.
@@ -24,18 +22,22 @@ type scenario struct {
 type outcome struct {
 	cfg *Config
 	// The texts have the scenario's directory removed from their paths.
-	err, stdout, stderr string
-	dir                 string
+	err, stderr string
+	dir         string
 }
 
 func (s scenario) run(t *testing.T) outcome {
 	t.Helper()
-	var cfg *Config
-	result := s.runCommand(t, Command(s.role, "run", "", func(_ *cli.Context, loaded *Review) error {
-		cfg = loaded.Config
-		return nil
-	}))
-	result.cfg = cfg
+	result := outcome{dir: s.enter(t)}
+	short := strings.NewReplacer(result.dir+"/", "").Replace
+	var warnings strings.Builder
+	review, err := ParseCommandLine("run", append(words("--config config.yaml"), s.args...)).Load(s.role, &warnings)
+	result.stderr = short(warnings.String())
+	if err != nil {
+		result.err = short(err.Error())
+	} else {
+		result.cfg = review.Config
+	}
 	return result
 }
 
@@ -48,15 +50,12 @@ func (s scenario) mustRun(t *testing.T) outcome {
 	return result
 }
 
-func (s scenario) runCommand(t *testing.T, command *cli.Command) outcome {
+// enter sets up the scenario's files and variables, and returns its directory.
+func (s scenario) enter(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	t.Chdir(dir)
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "KNARR_") || strings.HasPrefix(name, "K3S_") {
-			t.Setenv(name, "")
-		}
-	}
+	clearVariables(t)
 	for name, value := range s.env {
 		t.Setenv(name, value)
 	}
@@ -66,15 +65,7 @@ func (s scenario) runCommand(t *testing.T, command *cli.Command) outcome {
 	for name, content := range s.files {
 		writeFile(t, name, content)
 	}
-	var stdout, stderr strings.Builder
-	app := &cli.App{Name: "knarr", Commands: []*cli.Command{command}, Writer: &stdout, ErrWriter: &stderr, EnableBashCompletion: true}
-	err := app.Run(append([]string{"knarr", "run", "--config", "config.yaml"}, s.args...))
-	short := strings.NewReplacer(dir+"/", "").Replace
-	result := outcome{stdout: short(stdout.String()), stderr: short(stderr.String()), dir: dir}
-	if err != nil {
-		result.err = short(err.Error())
-	}
-	return result
+	return dir
 }
 
 func writeFile(t *testing.T, name, content string) {
@@ -91,4 +82,12 @@ func words(line string) []string { return strings.Fields(line) }
 
 func seeded(count int) *quick.Config {
 	return &quick.Config{MaxCount: count, Rand: rand.New(rand.NewSource(1))}
+}
+
+func clearVariables(t *testing.T) {
+	for _, opt := range newTable(&target{}) {
+		for _, name := range opt.variables() {
+			t.Setenv(name, "")
+		}
+	}
 }

@@ -5,12 +5,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
-	"testing/quick"
-
-	"github.com/urfave/cli/v2"
 )
 
 func TestEveryServerOptionReachesItsField(t *testing.T) {
@@ -94,56 +90,6 @@ func TestAgentSharesTheServersFile(t *testing.T) {
 	}
 }
 
-func TestStrongestSourceWins(t *testing.T) {
-	sources := []string{"k3s", "knarr", "file", "early", "late", "flag"}
-	for present := range 1 << len(sources) {
-		s := scenario{file: "#", files: map[string]string{}, env: map[string]string{}}
-		want := ""
-		for i, source := range sources {
-			if present&(1<<i) == 0 {
-				continue
-			}
-			want = source
-			switch source {
-			case "k3s", "knarr":
-				s.env[strings.ToUpper(source)+"_NODE_NAME"] = source
-			case "file":
-				s.file = "node-name: file"
-			case "flag":
-				s.args = words("--node-name flag")
-			default:
-				s.files["config.yaml.d/"+source+".yaml"] = "node-name: " + source
-			}
-		}
-		if got := s.mustRun(t).cfg.Node.AgentConfig.NodeName; got != want {
-			t.Errorf("sources %06b: got %q, want %q", present, got, want)
-		}
-	}
-}
-
-func TestListsMergeLikeTheModel(t *testing.T) {
-	merges := func(steps [6]uint8) bool {
-		s := scenario{file: "#", files: map[string]string{}, args: words("--kubelet-arg --last")}
-		var want []string
-		for i, step := range steps {
-			key, entries := "kubelet-arg+", []string{}
-			if step%3 == 0 {
-				key, want = "kubelet-arg", nil
-			}
-			for j := range int(step / 3 % 3) {
-				entries = append(entries, fmt.Sprintf("f%d=%d, x", i, j))
-			}
-			want = append(want, entries...)
-			value, _ := json.Marshal(entries)
-			s.files[fmt.Sprintf("config.yaml.d/%d.yaml", i)] = key + ": " + string(value)
-		}
-		return slices.Equal(s.mustRun(t).cfg.Node.AgentConfig.ExtraKubeletArgs, append(want, "--last"))
-	}
-	if err := quick.Check(merges, seeded(100)); err != nil {
-		t.Error(err)
-	}
-}
-
 func TestSpellingsOfOneValue(t *testing.T) {
 	want := scenario{args: words("--write-kubeconfig-mode=640 --debug --node-name=a --tls-san=x,y")}.mustRun(t).cfg
 	const rest = "\ndebug: true\nnode-name: a\ntls-san: [x, y]"
@@ -172,45 +118,6 @@ func TestSpellingsOfOneValue(t *testing.T) {
 	}
 }
 
-func TestTokenFileBeatsToken(t *testing.T) {
-	s := scenario{file: "token-file: token", files: map[string]string{"token": "\xff\xfea\x00b\x00\r\x00\n\x00"}, args: words("-t other")}
-	if got := s.mustRun(t).cfg.Control.Token; got != "ab" {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestConfigVariableBeatsTheFlag(t *testing.T) {
-	result := scenario{
-		file: "node-name: flag", files: map[string]string{"other.yaml": "node-name: variable"},
-		env: map[string]string{"K3S_CONFIG_FILE": "other.yaml"},
-	}.mustRun(t)
-	if got := result.cfg.Node.AgentConfig.NodeName; got != "variable" || !strings.Contains(result.stderr, "--config: ignored, as $K3S_CONFIG_FILE is set") {
-		t.Errorf("got %q, with %q", got, result.stderr)
-	}
-}
-
-func TestListUnderTwoNames(t *testing.T) {
-	got := scenario{args: words("-i 192.0.2.1 --node-ip 2001:db8::1")}.mustRun(t).cfg.Node.AgentConfig.NodeIPs
-	if fmt.Sprint(got) != "[192.0.2.1 2001:db8::1]" {
-		t.Errorf("got %v", got)
-	}
-}
-
-func TestHelpAndCompletionNeverRun(t *testing.T) {
-	for _, line := range []string{
-		"--help", "--debug -h", "--generate-bash-completion", "-- --generate-bash-completion",
-		"--kubelet-arg -- --generate-bash-completion", "-- --kubelet-arg --generate-bash-completion",
-	} {
-		if (scenario{args: words(line)}).run(t).cfg != nil {
-			t.Errorf("%s ran the command", line)
-		}
-	}
-	help := scenario{role: Agent, args: words("-h")}.run(t).stdout
-	if !strings.Contains(help, "Networking\n") || !strings.Contains(help, "--server, -s URL") || strings.Contains(help, "cluster-cidr") {
-		t.Errorf("agent's help:\n%s", help)
-	}
-}
-
 func TestDataDir(t *testing.T) {
 	for name, test := range map[string]struct {
 		scenario
@@ -225,14 +132,31 @@ func TestDataDir(t *testing.T) {
 		"broken":         {scenario{file: "v: 1\n\tdata-dir: /file"}, "config.yaml:2: invalid YAML: indent with spaces, not tabs"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var dir string
-			result := test.runCommand(t, &cli.Command{Name: "run", Flags: DataDirFlags(), Action: func(c *cli.Context) (err error) {
-				dir, err = DataDir(c)
-				return err
-			}})
-			if got := dir + result.err; got != test.want {
+			dir := test.enter(t)
+			flags := Flags{"config": "config.yaml"}
+			for _, flag := range ParseCommandLine("run", test.args).flags {
+				flags[flag.name] = flag.text
+			}
+			got, err := DataDir(flags)
+			if err != nil {
+				got = strings.TrimPrefix(err.Error(), dir+"/")
+			}
+			if got != test.want {
 				t.Errorf("got %s, want %s", got, test.want)
 			}
 		})
+	}
+}
+
+func TestEncryptionTellsFalseFromUnset(t *testing.T) {
+	for flags, want := range map[string]struct{ encrypt, plain bool }{
+		"":                           {},
+		"--secrets-encryption":       {encrypt: true},
+		"--secrets-encryption=false": {plain: true},
+	} {
+		control := scenario{args: words("--datastore-endpoint=postgres://db/cluster " + flags)}.mustRun(t).cfg.Control
+		if control.EncryptSecrets != want.encrypt || control.PlainSecrets != want.plain {
+			t.Errorf("%q: EncryptSecrets is %t and PlainSecrets %t", flags, control.EncryptSecrets, control.PlainSecrets)
+		}
 	}
 }

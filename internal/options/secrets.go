@@ -1,20 +1,13 @@
 package options
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 	"regexp"
 	"strings"
-
-	"knarr/internal/base/textfile"
 )
 
 const (
-	masked            = "********"
-	ellipsis          = "..."
-	maxTokenFileBytes = 64 << 10
+	masked   = "********"
+	ellipsis = "..."
 )
 
 var (
@@ -46,25 +39,4 @@ func maskArgument(text string) string {
 	}
 	value = urlUser.ReplaceAllString(value, "://"+masked+"@")
 	return name + "=" + innerSecret.ReplaceAllString(value, "${1}"+masked)
-}
-
-// readSecret returns the one line in a file. typed is the path as it was given.
-func readSecret(file, typed string) (string, error) {
-	content, err := textfile.Read(file, maxTokenFileBytes)
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) && !filepath.IsAbs(typed) {
-		// What was typed may be the secret itself.
-		return "", fmt.Errorf("%w (it takes a path, here one relative to the working directory)", pathErr.Err)
-	}
-	if err != nil {
-		return "", err
-	}
-	secret, err := parseLine(strings.TrimSpace(string(content)))
-	switch {
-	case err != nil:
-		return "", fmt.Errorf("%s %w", file, err)
-	case secret == "":
-		return "", fmt.Errorf("%s is empty", file)
-	}
-	return secret, nil
 }

@@ -15,14 +15,14 @@ import (
 // namesInput matches a flag that names one file to read.
 var namesInput = regexp.MustCompile(`^--[-a-z]*(?:file|config)=(/[^,]*)$`)
 
-// daemon runs a daemon's own check if the user has arguments for it. knarr's alone are known to pass.
+// daemon runs a daemon's own check if the user has arguments for it. knarr's own arguments are known to pass.
 func (c *checker) daemon(option string, extra []string, check func() error) {
 	if len(extra) == 0 || !c.argumentsAreWhole(option, extra) {
 		return
 	}
 	err := check()
 	if invalid, found := errors.AsType[upstream.InvalidArgumentsError](err); found {
-		// The problem's place says better than that error where to look.
+		// The problem's file and line replace the wrapper's advice on where to look.
 		c.note(option, invalid.Cause)
 	} else if err != nil && !slices.Contains(c.complaints, err.Error()) {
 		// The daemons share their feature gates, and each would repeat another's bad one.
@@ -31,7 +31,8 @@ func (c *checker) daemon(option string, extra []string, check func() error) {
 	}
 }
 
-// argumentsAreWhole is false if an argument is folded or lacks its file. The daemon would only repeat that, less clearly.
+// argumentsAreWhole is false if an argument has run into the next one, or names a missing file.
+// The daemon would only repeat that, less clearly.
 func (c *checker) argumentsAreWhole(option string, extra []string) bool {
 	for _, argument := range args.Merge(nil, extra) {
 		found := namesInput.FindStringSubmatch(argument)
@@ -42,7 +43,7 @@ func (c *checker) argumentsAreWhole(option string, extra []string) bool {
 	return !c.review.HasFailed(option)
 }
 
-// fileExists passes over the files that a start writes.
+// fileExists skips the files that a start writes.
 func (c *checker) fileExists(option, path string) {
 	if path != "" && !c.isGenerated(path) {
 		_, err := os.Stat(path)

@@ -20,7 +20,7 @@ import (
 
 const kubeletOption = "kubelet-arg"
 
-// usualHost stands in for the host, whose traits make no setting of the user's right or wrong.
+// usualHost replaces this host's traits, which don't affect whether a setting is valid.
 func usualHost() host.Traits { return host.Traits{PacketFilter: host.NFTables} }
 
 func (c *checker) kubelet() {
@@ -40,7 +40,7 @@ func (c *checker) kubelet() {
 		layers = append(layers, dropIn.JSON)
 	}
 	for _, cause := range causes(upstream.CheckKubelet(layers, daemonargs.Kubelet(&c.Node, usualHost()))) {
-		// The layer with which a complaint begins is the one at fault.
+		// The drop-in at fault is the one without which the error goes away.
 		culprit := len(layers)
 		for culprit > 0 && isAmong(cause, upstream.CheckKubelet(layers[:culprit], nil)) {
 			culprit--

@@ -27,7 +27,7 @@ type checker struct {
 	// knowsCluster is false on a host that has yet to join.
 	knowsCluster bool
 	warnings     []string
-	// complaints are the daemons' so far.
+	// complaints holds the errors that the daemons' checks have returned so far.
 	complaints []string
 }
 
@@ -39,7 +39,7 @@ func Check(ctx context.Context, out io.Writer, review *options.Review) error {
 }
 
 // BeforeStart is Check for a host that starts for the first time. One that has run
-// only gets warnings: a slip may have been there all along, and a component that
+// only gets warnings: a mistake may have been there all along, and a component that
 // cannot work with its settings still says so.
 func BeforeStart(ctx context.Context, out io.Writer, review *options.Review) error {
 	cfg := review.Config
@@ -63,7 +63,7 @@ func warn(out io.Writer, warnings []string) {
 
 func examine(ctx context.Context, review *options.Review) (warnings []string) {
 	klog.SetLogger(logr.Discard())
-	review.FindSlips()
+	review.FindLikelyMistakes()
 	c := &checker{Config: *review.Config, review: review}
 	c.takeClusterSettings()
 	if !c.Control.DisableAgent {

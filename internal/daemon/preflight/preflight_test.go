@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/urfave/cli/v2"
-
 	"knarr/internal/options"
 )
 
@@ -46,21 +44,16 @@ func (s scenario) run(t *testing.T, check func(context.Context, io.Writer, *opti
 	for name, content := range s.files {
 		write(name, content)
 	}
-	line := []string{"knarr", "run", "--config", dir + "/config.yaml", "--data-dir", dir + "/data", "--private-registry", dir + "/registries.yaml"}
+	line := []string{"--config", dir + "/config.yaml", "--data-dir", dir + "/data", "--private-registry", dir + "/registries.yaml"}
 	if s.role == options.Server {
 		line = append(line, "--write-kubeconfig", dir+"/admin.yaml")
 	}
 	var out strings.Builder
-	reviewed := false
-	command := options.Command(s.role, "run", "", func(c *cli.Context, review *options.Review) error {
-		reviewed = true
-		return check(c.Context, &out, review)
-	})
-	err := (&cli.App{Commands: []*cli.Command{command}, ErrWriter: &out}).Run(line)
-	if !reviewed {
+	review, err := options.ParseCommandLine("run", line).Load(s.role, &out)
+	if err != nil {
 		t.Fatalf("the options themselves are refused: %v", err)
 	}
-	if err != nil {
+	if err := check(t.Context(), &out, review); err != nil {
 		refusal = err.Error()
 	}
 	short := strings.NewReplacer(dir+"/", "").Replace

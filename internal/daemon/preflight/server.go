@@ -37,7 +37,8 @@ func (c *checker) serverFiles() {
 	forServers, _ := token.Parse(control.Token)
 	forAgents, _ := token.Parse(control.AgentToken)
 	if forAgents.Secret != "" && forAgents.Secret == forServers.Secret {
-		c.note("agent-token", errors.New("is the same as the server's, so it would give agents a server's rights: change it, or leave it out"))
+		c.note("agent-token", errors.New("is the same as the server's, so it would give agents a server's rights: "+
+			"change it, or leave it out"))
 	}
 	_, err := kinetls.Config{CAFile: store.CAFile, CertFile: store.CertFile, KeyFile: store.KeyFile}.ClientConfig()
 	c.note("datastore-endpoint", err)
@@ -76,7 +77,7 @@ func (c *checker) controlPlane(ctx context.Context) {
 	c.policyFiles()
 }
 
-// apiserver gives it stand-ins for the address and the keys that a start would find or make.
+// apiserver runs the apiserver's check, with placeholders for the address and the keys that a start would supply.
 func (c *checker) apiserver(ctx context.Context) error {
 	control := c.Control
 	if !control.AdvertiseIP.IsValid() {
@@ -105,7 +106,8 @@ func (c *checker) apiserver(ctx context.Context) error {
 // policyFiles checks the copies that a start would give the apiserver.
 func (c *checker) policyFiles() {
 	control := c.Control
-	if control.AuditPolicyFile+control.PodSecurityConfigFile == "" && len(control.ExtraAPIArgs) == 0 || c.review.HasFailed(apiserverOption) {
+	mayHaveFiles := control.AuditPolicyFile+control.PodSecurityConfigFile != "" || len(control.ExtraAPIArgs) > 0
+	if !mayHaveFiles || c.review.HasFailed(apiserverOption) {
 		return
 	}
 	c.note("", c.inScratch(func(dir string) error {

@@ -125,11 +125,7 @@ func (c *Control) SetDefaults() {
 
 	pair(&c.ClusterIPRange, &c.ClusterIPRanges, netip.MustParsePrefix("10.42.0.0/16"))
 	pair(&c.ServiceIPRange, &c.ServiceIPRanges, netip.MustParsePrefix("10.43.0.0/16"))
-	var dns []netip.Addr
-	for _, services := range c.ServiceIPRanges {
-		dns = append(dns, nthAddress(services, 10))
-	}
-	pair(&c.ClusterDNS, &c.ClusterDNSs, dns...)
+	pair(&c.ClusterDNS, &c.ClusterDNSs, c.defaultDNS()...)
 	c.ClusterDomain = cmp.Or(c.ClusterDomain, "cluster.local")
 	c.ServiceNodePortRange = cmp.Or(c.ServiceNodePortRange, "30000-32767")
 	c.FlannelBackend = cmp.Or(c.FlannelBackend, FlannelBackendVXLAN)
@@ -166,6 +162,11 @@ func (c *Control) StaticDir() string { return filepath.Join(c.ServerDir(), "stat
 
 // APIServiceIP is the address of the kubernetes Service.
 func (c *Control) APIServiceIP() netip.Addr { return nthAddress(c.ServiceIPRange, 1) }
+
+// defaultDNS is the tenth address of each Service range.
+func (c *Control) defaultDNS() []netip.Addr {
+	return mapSlice(c.ServiceIPRanges, func(services netip.Prefix) netip.Addr { return nthAddress(services, 10) })
+}
 
 func nthAddress(prefix netip.Prefix, n int) netip.Addr {
 	addr := prefix.Masked().Addr()

@@ -64,32 +64,3 @@ func (c *Control) HasOwnEncryption() bool {
 		return strings.HasPrefix(strings.TrimLeft(arg, "-"), "encryption-provider-config")
 	})
 }
-
-func (v validator) datastore(c *Control) {
-	store, s3 := c.Datastore, c.Snapshots.S3
-	for _, rule := range []struct {
-		broken  bool
-		message string
-		options []string
-	}{
-		{store.Endpoint != "" && c.ClusterInit, "cluster-init starts embedded etcd, and datastore-endpoint names another datastore: remove one",
-			[]string{"cluster-init", "datastore-endpoint"}},
-		{store.Endpoint == "" && store.CAFile+store.CertFile+store.KeyFile != "", "the datastore's TLS files have no use without datastore-endpoint",
-			[]string{"datastore-cafile", "datastore-certfile", "datastore-keyfile"}},
-		{(store.CertFile == "") != (store.KeyFile == ""), "datastore-certfile and datastore-keyfile go together",
-			[]string{"datastore-certfile", "datastore-keyfile"}},
-		{strings.HasPrefix(store.Endpoint, "http://") && store.CAFile+store.CertFile != "", "an http:// endpoint has no TLS: write https://",
-			[]string{"datastore-endpoint"}},
-		{c.ClusterReset && c.JoinURL != "", "cluster-reset makes this server the only one: remove server for that run",
-			[]string{"cluster-reset", "server"}},
-		{c.ClusterResetRestorePath != "" && !c.ClusterReset, "cluster-reset-restore-path needs cluster-reset",
-			[]string{"cluster-reset-restore-path"}},
-		{s3.Enable && s3.Bucket == "", "etcd-s3 needs etcd-s3-bucket", []string{"etcd-s3"}},
-		{c.EncryptSecrets && c.HasOwnEncryption(), "secrets-encryption writes the apiserver's encryption-provider-config: remove one",
-			[]string{"secrets-encryption", "kube-apiserver-arg"}},
-	} {
-		if rule.broken {
-			v.report(rule.message, rule.options...)
-		}
-	}
-}

@@ -51,7 +51,8 @@ func (v validator) joining(node *Node) {
 		v.report("an agent needs a server to join: set --server or KNARR_URL to https://HOST:6443", "server")
 	}
 	if node.Token == "" {
-		v.report("an agent needs the token in server/token of the server's data directory: set --token, --token-file or KNARR_TOKEN",
+		v.report("an agent needs the token in server/token of the server's data directory: "+
+			"set --token, --token-file or KNARR_TOKEN",
 			"token", "token-file")
 	}
 }
@@ -67,15 +68,18 @@ func (v validator) onePerFamily(option string, addrs []netip.Addr) bool {
 }
 
 func (v validator) ranges(c *Control) {
-	podFamilies, serviceFamilies := families(firstAddresses(c.ClusterIPRanges)), families(firstAddresses(c.ServiceIPRanges))
+	podFamilies := families(firstAddresses(c.ClusterIPRanges))
+	serviceFamilies := families(firstAddresses(c.ServiceIPRanges))
 	if !slices.Equal(podFamilies, serviceFamilies) {
-		v.report(fmt.Sprintf("cluster-cidr is %s but service-cidr is %s: give both the same IP families in the same order",
+		v.report(fmt.Sprintf("cluster-cidr is %s but service-cidr is %s: "+
+			"give both the same IP families in the same order",
 			strings.Join(podFamilies, ","), strings.Join(serviceFamilies, ",")), "cluster-cidr", "service-cidr")
 	}
 	for _, services := range c.ServiceIPRanges {
 		for _, pods := range c.ClusterIPRanges {
 			if pods.Overlaps(services) {
-				v.report(fmt.Sprintf("cluster-cidr %s overlaps service-cidr %s", pods, services), "cluster-cidr", "service-cidr")
+				v.report(fmt.Sprintf("cluster-cidr %s overlaps service-cidr %s", pods, services),
+					"cluster-cidr", "service-cidr")
 			}
 		}
 		// The default DNS address is the tenth.
@@ -91,7 +95,8 @@ func (v validator) podRangeSizes(c *Control) {
 	for _, pods := range c.ClusterIPRanges {
 		switch perNode := nodeMaskSize(pods.Addr(), c.ExtraControllerArgs); {
 		case pods.Bits() > perNode:
-			v.report(fmt.Sprintf("cluster-cidr %s is too small: each node takes a /%d of it", pods, perNode), "cluster-cidr")
+			v.report(fmt.Sprintf("cluster-cidr %s is too small: each node takes a /%d of it", pods, perNode),
+				"cluster-cidr")
 		case pods.Addr().Is6() && perNode-pods.Bits() > maxIPv6Split:
 			v.report(fmt.Sprintf("cluster-cidr %s is too large to split into a /%d for each node: use a /%d or smaller",
 				pods, perNode, perNode-maxIPv6Split), "cluster-cidr")
@@ -101,6 +106,7 @@ func (v validator) podRangeSizes(c *Control) {
 
 // nodeMaskSize is the prefix length of one node's share of a pod range.
 func nodeMaskSize(addr netip.Addr, controllerArgs []string) int {
+	const flag = "node-cidr-mask-size"
 	size := 24
 	if addr.Is6() {
 		size = 64
@@ -109,7 +115,7 @@ func nodeMaskSize(addr netip.Addr, controllerArgs []string) int {
 		name, value, _ := strings.Cut(arg, "=")
 		name = strings.Trim(name, "-+ ")
 		n, err := strconv.Atoi(value)
-		if err == nil && (name == "node-cidr-mask-size" || name == "node-cidr-mask-size-"+strings.ToLower(family(addr))) {
+		if err == nil && (name == flag || name == flag+"-"+strings.ToLower(family(addr))) {
 			size = n
 		}
 	}
@@ -121,16 +127,17 @@ func (v validator) dns(c *Control) {
 	for _, addr := range c.ClusterDNSs {
 		i := slices.IndexFunc(c.ServiceIPRanges, func(services netip.Prefix) bool { return services.Contains(addr) })
 		switch {
-		case slices.ContainsFunc(c.ServiceIPRanges, func(services netip.Prefix) bool { return addr == nthAddress(services, 10) }):
+		case slices.Contains(c.defaultDNS(), addr):
 			// The default is only wrong in a range that is too small, which has its own rule.
 		case i < 0:
 			v.report(fmt.Sprintf("cluster-dns %s is outside service-cidr %s", addr, joinRanges(c.ServiceIPRanges)),
 				"cluster-dns", "service-cidr")
 		case addr == c.APIServiceIP():
-			v.report(fmt.Sprintf("cluster-dns %s is the address of the kubernetes Service", addr), "cluster-dns", "service-cidr")
-		case addr == nthAddress(c.ServiceIPRanges[i], 0) || (addr.Is4() && !c.ServiceIPRanges[i].Contains(addr.Next())):
-			v.report(fmt.Sprintf("cluster-dns %s is at an end of service-cidr %s, where no Service can be", addr, c.ServiceIPRanges[i]),
+			v.report(fmt.Sprintf("cluster-dns %s is the address of the kubernetes Service", addr),
 				"cluster-dns", "service-cidr")
+		case addr == nthAddress(c.ServiceIPRanges[i], 0) || (addr.Is4() && !c.ServiceIPRanges[i].Contains(addr.Next())):
+			v.report(fmt.Sprintf("cluster-dns %s is at an end of service-cidr %s, where no Service can be",
+				addr, c.ServiceIPRanges[i]), "cluster-dns", "service-cidr")
 		}
 	}
 }
@@ -149,7 +156,8 @@ func (v validator) hostAddresses(c *Control, option string, addrs []netip.Addr) 
 func (v validator) outside(option string, addr netip.Addr, rangeOption string, ranges []netip.Prefix) {
 	for _, prefix := range ranges {
 		if prefix.Contains(addr) {
-			v.report(fmt.Sprintf("%s %s is inside %s %s: choose a range that your hosts don't use", option, addr, rangeOption, prefix),
+			v.report(fmt.Sprintf("%s %s is inside %s %s: choose a range that your hosts don't use",
+				option, addr, rangeOption, prefix),
 				option, rangeOption)
 		}
 	}
@@ -176,4 +184,20 @@ func mapSlice[From, To any](values []From, convert func(From) To) []To {
 		converted[i] = convert(value)
 	}
 	return converted
+}
+
+func (v validator) addons(c *Control) {
+	for _, addon := range c.Enables {
+		if c.Disabled(addon) {
+			v.report(addon+" is both enabled and disabled: remove one", "enable", "disable")
+		}
+		if c.DisableHelmController {
+			v.report(addon+" is a HelmChart, which needs the Helm controller: remove one",
+				"enable", "disable-helm-controller")
+		}
+	}
+	if c.DefaultLocalStoragePath != "" && c.Disabled(AddonLocalStorage) {
+		v.report("default-local-storage-path has no use while local-storage is disabled: remove it",
+			"default-local-storage-path", "disable")
+	}
 }

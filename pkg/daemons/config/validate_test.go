@@ -69,3 +69,58 @@ func TestValidateAgent(t *testing.T) {
 		t.Errorf("with both: %q", got)
 	}
 }
+
+func TestRulesBetweenOptions(t *testing.T) {
+	for want, change := range map[string]func(*Control, *Node){
+		"": func(c *Control, n *Node) {
+			c.DisableAgent, n.AgentConfig.Rootless = true, true
+		},
+
+		"cluster-init+datastore-endpoint": func(c *Control, _ *Node) {
+			c.ClusterInit, c.Datastore.Endpoint = true, "mysql://db"
+		},
+		"cluster-reset-restore-path": func(c *Control, _ *Node) {
+			c.ClusterResetRestorePath = "a"
+		},
+		"datastore-certfile+datastore-keyfile": func(c *Control, _ *Node) {
+			c.Datastore = Datastore{Endpoint: "https://a", KeyFile: "b"}
+		},
+		"datastore-endpoint": func(c *Control, _ *Node) {
+			c.Datastore = Datastore{Endpoint: "http://a", CAFile: "b"}
+		},
+		"enable+disable": func(c *Control, _ *Node) {
+			c.Enables, c.Disables = []string{"traefik"}, []string{"traefik"}
+		},
+		"flannel-port+flannel-backend": func(c *Control, _ *Node) {
+			c.FlannelBackend, c.Flannel.Port = "host-gw", 1
+		},
+		"flannel-ipv6-masq+flannel-no-masq": func(c *Control, _ *Node) {
+			c.Flannel.NoMasquerade, c.Flannel.IPv6Masquerade = true, true
+		},
+		"kube-proxy-arg": func(_ *Control, n *Node) {
+			n.AgentConfig.ExtraKubeProxyArgs = []string{"proxy-mode=ipvs"}
+		},
+		"snapshotter+docker": func(_ *Control, n *Node) {
+			n.Docker, n.AgentConfig.Snapshotter = true, "native"
+		},
+		"rootless+docker": func(_ *Control, n *Node) {
+			n.Docker, n.AgentConfig.Rootless = true, true
+		},
+		"pause-image+disable-agent": func(c *Control, n *Node) {
+			c.DisableAgent, n.AgentConfig.PauseImage = true, "own"
+		},
+		"cluster-init+rootless": func(c *Control, n *Node) {
+			c.ClusterInit, n.AgentConfig.Rootless = true, true
+		},
+	} {
+		control, node := Control{}, Node{DisableSELinux: true}
+		change(&control, &node)
+		control.SetDefaults()
+		node.SetDefaults()
+		var got []string
+		Validate(&control, &node, func(_ string, options ...string) { got = append(got, options...) })
+		if strings.Join(got, "+") != want {
+			t.Errorf("the options at fault are %q, want %s", got, want)
+		}
+	}
+}

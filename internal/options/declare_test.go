@@ -1,0 +1,108 @@
+package options
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func readPage(t *testing.T, name string) string {
+	page, err := os.ReadFile(docsDir + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
+}
+
+func TestEveryOptionIsComparedWithK3s(t *testing.T) {
+	_, lists, _ := strings.Cut(readPage(t, "from-k3s.md"), "\n## Flags")
+	lists, _, _ = strings.Cut(lists, referenceMarker)
+	// In a table, the first column counts.
+	lists = regexp.MustCompile(`(?m)^(\|[^|]*)\|.*`).ReplaceAllString(lists, "$1")
+	var listed, offered []string
+	for _, match := range regexp.MustCompile("`--?([a-z0-9-]+)`").FindAllStringSubmatch(lists, -1) {
+		listed = append(listed, match[1])
+	}
+	for _, opt := range defaultsTable() {
+		if !opt.unsupported {
+			offered = append(offered, opt.name)
+		}
+	}
+	if difference := cmp.Diff(slices.Sorted(slices.Values(offered)), slices.Sorted(slices.Values(listed))); difference != "" {
+		t.Errorf("docs/from-k3s.md must list each option once (-knarr +page):\n%s", difference)
+	}
+}
+
+func TestNamesAreUnique(t *testing.T) {
+	for _, role := range []Role{Server, Agent} {
+		seen := map[string]bool{}
+		for _, opt := range defaultsTable() {
+			if !opt.appliesTo(role) {
+				continue
+			}
+			for _, name := range slices.Concat([]string{opt.name}, opt.aliases, opt.hiddenAliases, opt.variables()) {
+				if seen[name] {
+					t.Errorf("%s has %s twice: is its row still in declare_unsupported.go?", role, name)
+				}
+				seen[name] = true
+			}
+		}
+	}
+}
+
+func TestUnsupportedOptionsAreRefusedEverywhere(t *testing.T) {
+	for _, opt := range unsupportedOptions() {
+		base := scenario{}
+		if opt.scope == agentOnly {
+			base = scenario{role: Agent, args: words("-t a -s https://a")}
+		}
+		value := "true"
+		if opt.value.set(value) == nil {
+			value = "false"
+		}
+		inFile, asFlag := base, base
+		inFile.file = opt.name + ": " + value
+		asFlag.args = append(slices.Clone(base.args), "--"+opt.name+"="+value)
+		ways := []scenario{inFile, asFlag}
+		for _, name := range opt.variables() {
+			ways = append(ways, scenario{role: base.role, args: base.args, env: map[string]string{name: value}})
+		}
+		for _, way := range ways {
+			expectOneProblem(t, way, opt.name+": "+notAvailable)
+		}
+	}
+}
+
+func TestDuration(t *testing.T) {
+	var field time.Duration
+	value := one(duration(time.Second), &field)
+	if err := value.set("1.5m"); err != nil || field != 90*time.Second || value.get()[0] != "1m30s" {
+		t.Errorf("got %v, %v", field, err)
+	}
+	for _, text := range []string{"5", "1ms", "-1h", "soon"} {
+		if value.set(text) == nil {
+			t.Errorf("%s was accepted", text)
+		}
+	}
+}
+
+func TestMaskArgument(t *testing.T) {
+	for text, want := range map[string]string{
+		"max-pods=200":                  "max-pods=200",
+		"authorization-mode=Node,RBAC":  "authorization-mode=Node,RBAC",
+		"token-auth-file=/etc/tokens":   "token-auth-file=/etc/tokens",
+		"--oidc-client-secret+=a=b":     "--oidc-client-secret+=" + masked,
+		"api-key=a":                     "api-key=" + masked,
+		"etcd-servers=https://a:b@c,d":  "etcd-servers=https://" + masked + "@c,d",
+		"url=https://a/?access_token=b": "url=https://a/?access_token=" + masked,
+	} {
+		if got := maskArgument(text); got != want {
+			t.Errorf("%s became %s, want %s", text, got, want)
+		}
+	}
+}

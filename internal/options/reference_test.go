@@ -1,0 +1,99 @@
+package options
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+const docsDir = "../../docs/"
+
+const referenceMarker = "<!-- The rest is generated: go generate ./internal/options -->\n"
+
+// With UPDATE_DOCS set, this test writes the tables.
+func TestReferenceIsCurrent(t *testing.T) {
+	for name, lines := range map[string][]string{
+		"configuration.md": optionTables(defaultsTable()),
+		"from-k3s.md":      unsupportedTable(defaultsTable()),
+	} {
+		page := readPage(t, name)
+		prose, _, found := strings.Cut(page, referenceMarker)
+		switch fresh := prose + referenceMarker + strings.Join(lines, "\n") + "\n"; {
+		case !found:
+			t.Errorf("docs/%s lacks the line %s", name, referenceMarker)
+		case os.Getenv("UPDATE_DOCS") != "":
+			writeFile(t, docsDir+name, fresh)
+		case fresh != page:
+			t.Errorf("docs/%s is stale; run: go generate ./internal/options", name)
+		}
+	}
+}
+
+func optionTables(all table) []string {
+	lines := []string{"", "## Options", "", "A value that ends in `,...` is a comma-separated list, and one that ends in ` ...` can only be repeated."}
+	topic := ""
+	for _, opt := range all {
+		if opt.unsupported {
+			continue
+		}
+		if opt.topic != topic {
+			topic = opt.topic
+			lines = append(lines, "", "### "+topic, "", "| Option | Value | Role | Variables | Default | Meaning |", "|---|---|---|---|---|---|")
+		}
+		value := opt.value.placeholder + [...]string{switchValue: "true|false", commaList: ",...", argumentList: " ..."}[opt.value.shape]
+		role := [...]string{bothRoles: "both", serverOnly: "server", agentOnly: "agent"}[opt.scope]
+		if opt.clusterWide {
+			role += ", cluster-wide"
+		}
+		fallback := cmp.Or(opt.defaultText, code(opt.describeDefault()))
+		lines = append(lines, row(code(flagNames(opt)...), code(value), role, code(opt.variables()...), fallback, opt.usage))
+	}
+	return lines
+}
+
+func unsupportedTable(all table) []string {
+	lines := []string{
+		"", "### Absent", "",
+		"These are refused as flags, as keys, and as variables with either prefix. A boolean passes if it says what knarr does:",
+		"true for `tls-san-security`, `etcd-snapshot-compress` and `supervisor-metrics`, false for the others.", "",
+		"| Options | Instead |", "|---|---|",
+	}
+	var advice []string
+	names := map[string][]string{}
+	for _, opt := range all {
+		if !opt.unsupported {
+			continue
+		}
+		if names[opt.usage] == nil {
+			advice = append(advice, opt.usage)
+		}
+		name := code(flagNames(opt)...)
+		if opt.env != "" {
+			name += fmt.Sprintf(" (%s)", code(opt.variables()[1]))
+		}
+		if opt.scope == serverOnly && all.find(opt.name, Agent) != opt {
+			name += " on a server"
+		}
+		names[opt.usage] = append(names[opt.usage], name)
+	}
+	for _, instead := range advice {
+		lines = append(lines, row(strings.Join(names[instead], ", "), cmp.Or(instead, "no equivalent in this version")))
+	}
+	return lines
+}
+
+func code(texts ...string) string {
+	if len(texts) == 0 || texts[0] == "" {
+		return ""
+	}
+	return "`" + strings.Join(texts, "`, `") + "`"
+}
+
+func row(cells ...string) string {
+	for i, cell := range cells {
+		cells[i] = strings.ReplaceAll(cell, "|", `\|`)
+	}
+	return "| " + strings.Join(cells, " | ") + " |"
+}

@@ -1,0 +1,34 @@
+package config
+
+import "strings"
+
+func (v validator) datastore(c *Control) {
+	store := c.Datastore
+	if store.Endpoint != "" && c.ClusterInit {
+		v.report("cluster-init starts embedded etcd, and datastore-endpoint names another datastore: remove one",
+			"cluster-init", "datastore-endpoint")
+	}
+	if store.Endpoint == "" && store.CAFile+store.CertFile+store.KeyFile != "" {
+		v.report("the datastore's TLS files have no use without datastore-endpoint",
+			"datastore-cafile", "datastore-certfile", "datastore-keyfile")
+	}
+	if (store.CertFile == "") != (store.KeyFile == "") {
+		v.report("datastore-certfile and datastore-keyfile go together", "datastore-certfile", "datastore-keyfile")
+	}
+	if strings.HasPrefix(store.Endpoint, "http://") && store.CAFile+store.CertFile != "" {
+		v.report("an http:// endpoint has no TLS: write https://", "datastore-endpoint")
+	}
+	if c.ClusterReset && c.JoinURL != "" {
+		v.report("cluster-reset makes this server the only one: remove server for that run", "cluster-reset", "server")
+	}
+	if c.ClusterResetRestorePath != "" && !c.ClusterReset {
+		v.report("cluster-reset-restore-path needs cluster-reset", "cluster-reset-restore-path")
+	}
+	if c.Snapshots.S3.Enable && c.Snapshots.S3.Bucket == "" {
+		v.report("etcd-s3 needs etcd-s3-bucket", "etcd-s3")
+	}
+	if c.EncryptSecrets && c.HasOwnEncryption() {
+		v.report("secrets-encryption writes the apiserver's encryption-provider-config: remove one",
+			"secrets-encryption", "kube-apiserver-arg")
+	}
+}
