@@ -61,7 +61,7 @@ func replace(path string, content io.Reader, mode fs.FileMode) error {
 		return err
 	}
 	_, err = io.Copy(temp, content)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
+	if err := errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
 		return errors.Join(err, os.Remove(temp.Name()))
 	}
 	return rename(temp.Name(), path)
@@ -93,8 +93,8 @@ func Move(from, to string) error {
 	return errors.Join(syncParent(to), syncParent(filepath.Dir(to)), syncParent(from))
 }
 
-// Exists counts a file that cannot be examined as present, the side on which
-// nothing gets overwritten.
+// Exists reports whether anything is at path. A file that cannot be examined
+// counts as present, so that callers do not overwrite it.
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)

@@ -50,7 +50,8 @@ func TestFailedWriteKeepsTheOldContent(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	write(t, path, "old", 0o600)
 	broken := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if err := WriteFrom(path, broken, 0o644); !errors.Is(err, io.ErrUnexpectedEOF) || !strings.Contains(err.Error(), path) {
+	err := WriteFrom(path, broken, 0o644)
+	if !errors.Is(err, io.ErrUnexpectedEOF) || !strings.Contains(err.Error(), path) {
 		t.Errorf("got %v", err)
 	}
 	expect(t, path, "old", 0o600)

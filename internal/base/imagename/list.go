@@ -29,7 +29,8 @@ func ReadList(path string) (names []string, first error) {
 	}
 	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" || IsBuiltIn(line) {
+		line = strings.TrimSpace(line)
+		if line == "" || IsBuiltIn(line) {
 			continue
 		}
 		if name, err := Full(line); err == nil {

@@ -24,7 +24,9 @@ func OnlyNamed(name string) informers.SharedInformerOption {
 // Reconcile calls sync once the started informers are filled and after each
 // change that they see, until ctx ends. Changes that come faster than sync are
 // merged, and a failed sync is retried as "waiting for WHAT".
-func Reconcile(ctx context.Context, log *slog.Logger, what string, sync func() error, sources ...cache.SharedInformer) error {
+func Reconcile(
+	ctx context.Context, log *slog.Logger, what string, sync func() error, sources ...cache.SharedInformer,
+) error {
 	changed := wakeup.New()
 	signal := func(any) { changed.Raise() }
 	for _, source := range sources {

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// RepeatInterval is the least time between two showings of one complaint.
+	// RepeatInterval is the least time between two log lines with the same message.
 	RepeatInterval = time.Minute
 	maxRemembered  = 1000
 )
 
-// Repeats lets each complaint through once in a RepeatInterval.
+// Repeats rate-limits log messages: each passes once per RepeatInterval.
 type Repeats struct {
 	seed maphash.Seed
 
@@ -23,14 +23,14 @@ type Repeats struct {
 	shown map[uint64]time.Time
 }
 
-// NewRepeats returns one that has seen nothing.
+// NewRepeats returns a limiter that has seen no messages.
 func NewRepeats() *Repeats { return &Repeats{seed: maphash.MakeSeed(), shown: map[uint64]time.Time{}} }
 
-// Due reports whether to show the complaint now. Past maxRemembered different ones in
-// an interval, the rest count as one.
-func (r *Repeats) Due(complaint string, now time.Time) bool {
+// Due reports whether to log the message now. Beyond maxRemembered different
+// messages in one interval, the rest share a single limit.
+func (r *Repeats) Due(message string, now time.Time) bool {
 	const overflow = 0
-	key := maphash.String(r.seed, complaint)
+	key := maphash.String(r.seed, message)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, known := r.shown[key]; !known && len(r.shown) >= maxRemembered {
@@ -63,7 +63,8 @@ func DiskFault(message string) string {
 // temporary files make one error look like many.
 func Shape(message string) string {
 	var shape strings.Builder
-	for word := range strings.FieldsFuncSeq(message, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	for word := range strings.FieldsFuncSeq(message, isSeparator) {
 		if !strings.ContainsFunc(word, unicode.IsDigit) {
 			shape.WriteString(word)
 			shape.WriteByte(' ')

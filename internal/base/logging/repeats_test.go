@@ -37,7 +37,8 @@ func TestAFloodDoesNotEraseWhatWasShown(t *testing.T) {
 	if shown != maxRemembered+1 {
 		t.Errorf("%d were shown", shown)
 	}
-	if later := start.Add(RepeatInterval); !repeats.Due("new", later) || !repeats.Due("newer", later) || !repeats.Due("1", later) {
+	later := start.Add(RepeatInterval)
+	if !repeats.Due("new", later) || !repeats.Due("newer", later) || !repeats.Due("1", later) {
 		t.Error("complaints are still held back after the interval")
 	}
 }

@@ -69,7 +69,8 @@ func WriteWith(w io.Writer, compress Compressor, arch string, files []File, imag
 		}
 		index.Manifests = append(index.Manifests, manifest)
 	}
-	if content[oci.ImageIndexFile], err = json.Marshal(index); err != nil {
+	content[oci.ImageIndexFile], err = json.Marshal(index)
+	if err != nil {
 		return err
 	}
 	return content.writeTar(w)

@@ -39,7 +39,8 @@ func readTar(t *testing.T, archive []byte) (layout, []string) {
 		must(t, err)
 		files[header.Name], err = io.ReadAll(reader)
 		must(t, err)
-		listing = append(listing, fmt.Sprintf("%s %o %s%s", header.Name, header.Mode, header.Linkname, files[header.Name]))
+		line := fmt.Sprintf("%s %o %s%s", header.Name, header.Mode, header.Linkname, files[header.Name])
+		listing = append(listing, line)
 	}
 }
 
@@ -140,7 +141,8 @@ func TestBadInputIsRefused(t *testing.T) {
 func TestExportServesDockerAndOCIReaders(t *testing.T) {
 	names := []string{"localhost/a:1", "localhost/b:1"}
 	var archive, exported bytes.Buffer
-	must(t, Write(&archive, "amd64", []File{{Path: "a", Content: []byte("1")}}, Image{Name: names[0], User: "1"}, Image{Name: names[1]}))
+	must(t, Write(&archive, "amd64", []File{{Path: "a", Content: []byte("1")}},
+		Image{Name: names[0], User: "1"}, Image{Name: names[1]}))
 	must(t, Export(&exported, &archive))
 
 	files, _ := readTar(t, exported.Bytes())
@@ -153,10 +155,14 @@ func TestExportServesDockerAndOCIReaders(t *testing.T) {
 		must(t, json.Unmarshal(blob(t, files, index.Manifests[i]), &manifest))
 		var config oci.Image
 		must(t, json.Unmarshal(blob(t, files, manifest.Config), &config))
-		if layer := manifest.Layers[0]; layer.MediaType != oci.MediaTypeImageLayer || digest.FromBytes(blob(t, files, layer)) != config.RootFS.DiffIDs[0] {
+		layer := manifest.Layers[0]
+		if layer.MediaType != oci.MediaTypeImageLayer ||
+			digest.FromBytes(blob(t, files, layer)) != config.RootFS.DiffIDs[0] {
 			t.Errorf("the layer of %s is not the plain one: %+v", name, layer)
 		}
-		want := dockerImage{blobPath(manifest.Config.Digest), []string{name}, []string{blobPath(config.RootFS.DiffIDs[0])}}
+		want := dockerImage{
+			blobPath(manifest.Config.Digest), []string{name}, []string{blobPath(config.RootFS.DiffIDs[0])},
+		}
 		if fmt.Sprint(images[i]) != fmt.Sprint(want) {
 			t.Errorf("manifest.json has %v, want %v", images[i], want)
 		}

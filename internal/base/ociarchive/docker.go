@@ -38,7 +38,10 @@ func Export(w io.Writer, archive io.Reader) error {
 		if err := json.Unmarshal(source[blobPath(entry.Digest)], &manifest); err != nil {
 			return err
 		}
-		image := dockerImage{Config: blobPath(manifest.Config.Digest), RepoTags: []string{entry.Annotations[containerdNameAnnotation]}}
+		image := dockerImage{
+			Config:   blobPath(manifest.Config.Digest),
+			RepoTags: []string{entry.Annotations[containerdNameAnnotation]},
+		}
 		result[image.Config] = source[image.Config]
 		for j, layer := range manifest.Layers {
 			if _, done := plainLayers[layer.Digest]; !done {
@@ -59,10 +62,12 @@ func Export(w io.Writer, archive io.Reader) error {
 		index.Manifests[i].Digest, index.Manifests[i].Size = rewritten.Digest, rewritten.Size
 		images = append(images, image)
 	}
-	if result[oci.ImageIndexFile], err = json.Marshal(index); err != nil {
+	result[oci.ImageIndexFile], err = json.Marshal(index)
+	if err != nil {
 		return err
 	}
-	if result["manifest.json"], err = json.Marshal(images); err != nil {
+	result["manifest.json"], err = json.Marshal(images)
+	if err != nil {
 		return err
 	}
 	return result.writeTar(w)
@@ -78,7 +83,8 @@ func readLayout(r io.Reader) (layout, error) {
 		if err != nil {
 			return nil, err
 		}
-		if files[header.Name], err = io.ReadAll(archive); err != nil {
+		files[header.Name], err = io.ReadAll(archive)
+		if err != nil {
 			return nil, err
 		}
 	}

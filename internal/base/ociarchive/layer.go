@@ -34,7 +34,8 @@ func buildLayer(files []File, compress Compressor) ([]byte, digest.Digest, error
 	if err := errors.Join(layer.Close(), compress(&compressed, plain.Bytes())); err != nil {
 		return nil, "", err
 	}
-	return compressed.Bytes(), digest.NewDigestFromEncoded(digest.SHA256, fmt.Sprintf("%x", sha256.Sum256(plain.Bytes()))), nil
+	sum := sha256.Sum256(plain.Bytes())
+	return compressed.Bytes(), digest.NewDigestFromBytes(digest.SHA256, sum[:]), nil
 }
 
 // Compressor writes content in zstd's format.
@@ -85,7 +86,8 @@ func writeEntry(layer *tar.Writer, name string, file File) error {
 	content := file.Content
 	if file.Source != "" {
 		var err error
-		if content, err = os.ReadFile(file.Source); err != nil {
+		content, err = os.ReadFile(file.Source)
+		if err != nil {
 			return err
 		}
 	}

@@ -76,7 +76,8 @@ func (ca *CA) Ensure(id Identity, files Pair) error {
 	if err != nil {
 		return err
 	}
-	if _, certs, err := loadCerts(files.Cert); err == nil && samePublicKey(key, certs[0].PublicKey) && ca.stillFits(certs[0], id) {
+	_, certs, err := loadCerts(files.Cert)
+	if err == nil && samePublicKey(key, certs[0].PublicKey) && ca.stillFits(certs[0], id) {
 		return nil
 	}
 	signed, err := ca.Sign(id, key.Public())
@@ -91,8 +92,12 @@ func (ca *CA) stillFits(cert *x509.Certificate, id Identity) bool {
 	want := id.template(ca.LeafLifetime)
 	return err == nil && !IsDue(cert) && (Lifetime(cert)-ca.LeafLifetime).Abs() < time.Second &&
 		cert.Subject.CommonName == id.Name &&
-		slices.Equal(slices.Sorted(slices.Values(cert.Subject.Organization)), slices.Sorted(slices.Values(id.Groups))) &&
-		slices.Equal(slices.Sorted(slices.Values(cert.Subject.OrganizationalUnit)), slices.Sorted(slices.Values(id.Units))) &&
+		sameElements(cert.Subject.Organization, id.Groups) &&
+		sameElements(cert.Subject.OrganizationalUnit, id.Units) &&
 		slices.Equal(cert.DNSNames, want.DNSNames) &&
 		slices.EqualFunc(cert.IPAddresses, want.IPAddresses, net.IP.Equal)
+}
+
+func sameElements(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }

@@ -13,7 +13,7 @@ type Pair struct{ Cert, Key string }
 // PairAt returns base.crt and base.key.
 func PairAt(base string) Pair { return Pair{base + ".crt", base + ".key"} }
 
-// nextKey waits beside the pair, which stays usable until it has a certificate.
+// nextKey is where a rotation puts the new key. The old pair stays in use until that key has a certificate.
 func (p Pair) nextKey() string { return p.Key + ".next" }
 
 // Rotate has the next certificate made for a new key.

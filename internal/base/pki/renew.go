@@ -9,7 +9,7 @@ import (
 	"knarr/internal/base/retry"
 )
 
-// Lifetime is that of one of our leaves.
+// Lifetime returns how long a leaf certificate was issued for, without the backdating.
 func Lifetime(cert *x509.Certificate) time.Duration {
 	return cert.NotAfter.Sub(cert.NotBefore) - Backdate
 }

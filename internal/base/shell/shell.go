@@ -30,7 +30,8 @@ func Split(text string) ([]string, error) {
 			if quote == '"' && !strings.ContainsRune("\"\\$`", char) {
 				word.WriteByte('\\')
 			}
-			if escaped = false; char != '\n' {
+			escaped = false
+			if char != '\n' {
 				word.WriteRune(char)
 				inWord = true
 			}

@@ -22,7 +22,8 @@ func TestQuotedWordsComeBackFromSplitAndFromTheShell(t *testing.T) {
 	if got, err := Split(line); err != nil || !slices.Equal(got, words) {
 		t.Errorf("Split gave %q, %v", got, err)
 	}
-	if got, err := exec.Command("sh", "-c", `printf '%s\0' `+line).Output(); err != nil || string(got) != strings.Join(words, "\x00")+"\x00" {
+	got, err := exec.Command("sh", "-c", `printf '%s\0' `+line).Output()
+	if err != nil || string(got) != strings.Join(words, "\x00")+"\x00" {
 		t.Errorf("sh gave %q, %v", got, err)
 	}
 }

@@ -66,7 +66,8 @@ func TestDecodeGivesCleanTextOrAnError(t *testing.T) {
 			return text == nil
 		}
 		again, err := Decode(text)
-		return err == nil && string(again) == string(text) && utf8.Valid(text) && !strings.ContainsAny(string(text), "\r\x00")
+		return err == nil && string(again) == string(text) && utf8.Valid(text) &&
+			!strings.ContainsAny(string(text), "\r\x00")
 	}
 	if err := quick.Check(clean, &quick.Config{MaxCount: 5000, Rand: rand.New(rand.NewSource(1))}); err != nil {
 		t.Error(err)
@@ -90,7 +91,8 @@ func TestRead(t *testing.T) {
 		pipe:                "is a pipe",
 		dir:                 "is a directory",
 	} {
-		if _, err := Read(path, 3); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+		_, err := Read(path, 3)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("Read(%s) = %v, want %q", path, err, want)
 		}
 	}

@@ -18,7 +18,9 @@ const (
 
 // WatchDir calls scan at once and after each burst of changes in dir or of signals
 // on wake, until ctx ends. A scan that returns false is repeated after retryDelay.
-func WatchDir(ctx context.Context, dir string, wake <-chan struct{}, retryDelay time.Duration, scan func() (done bool)) error {
+func WatchDir(
+	ctx context.Context, dir string, wake <-chan struct{}, retryDelay time.Duration, scan func() (done bool),
+) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err

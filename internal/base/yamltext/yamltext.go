@@ -1,4 +1,4 @@
-// Package yamltext reads settings from YAML as people type it, and places their slips.
+// Package yamltext reads settings from YAML as people type it, and finds the line of a syntax error.
 package yamltext
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
@@ -41,7 +42,7 @@ func Parse(text []byte) ([]*yaml.Node, error) {
 // IsNull reports whether a value is empty or null.
 func IsNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
 
-// Locate places an error of Parse. The parser's own line is often missing
+// Locate finds the line of an error from Parse. The parser's own line is often missing
 // or that of the enclosing block, so look for the shortest beginning of the
 // text that fails in the same way.
 func Locate(text []byte, err error) (line int, message string) {
@@ -79,7 +80,7 @@ func lastContentLine(lines [][]byte) int {
 	return -1
 }
 
-// lineHint names the slips that are hard to see.
+// lineHint names the typing mistakes that are hard to see.
 func lineHint(text []byte) string {
 	switch {
 	case tabInIndent.Match(text):
@@ -105,7 +106,7 @@ func Scalar(node *yaml.Node) (string, error) {
 		return "", errors.New(`takes text, not a mapping: write name=value, or put text that holds ": " in quotes`)
 	case node.Kind != yaml.ScalarNode:
 		return "", errors.New("takes text here, not a list")
-	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str" && node.Tag != "!!int" && node.Tag != "!!bool" && node.Tag != "!!null":
+	case node.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!bool", "!!null"}, node.Tag):
 		return "", errors.New("put a value that starts with ! in quotes")
 	case node.Anchor != "" && node.Value == "" && !quoted:
 		return "", errors.New("put a value that starts with & in quotes")

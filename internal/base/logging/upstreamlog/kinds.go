@@ -7,8 +7,8 @@ import (
 	"knarr/internal/base/logging"
 )
 
-// kindOf is the same for all errors that tell the reader the same. A full disk or a
-// server that is away fails each object and each controller in words of its own.
+// kindOf groups errors that have one cause, for rate limiting. A full disk or an
+// unreachable server makes each controller log a different message for each object.
 func kindOf(message string) string {
 	if fault := logging.DiskFault(message); fault != "" {
 		return fault
@@ -27,7 +27,7 @@ func kindOf(message string) string {
 
 const evictionPrefix = "Eviction manager: "
 
-// evictionNotice words the kubelet's reports of evictions, which it logs as mere information.
+// evictionNotice turns the kubelet's info lines about evictions into a warning. It is empty for other lines.
 func evictionNotice(message string, details []any) string {
 	event, found := strings.CutPrefix(message, evictionPrefix)
 	if !found || len(details) == 0 {
@@ -42,5 +42,6 @@ func evictionNotice(message string, details []any) string {
 	case subject == "ephemeral-storage":
 		subject = "disk space"
 	}
-	return "this node is short of " + subject + ", so it evicts its pods and takes no new ones, except critical ones. Free some, and it takes pods again"
+	return "this node is short of " + subject + ", so it evicts its pods and takes no new ones, " +
+		"except critical ones. Free some, and it takes pods again"
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,8 @@ func (u *Upstream) worthShowing(message string, now time.Time) bool {
 		return false
 	default:
 	}
-	if containsAny(message, routineErrors()) || now.Sub(u.started) < u.settleTime() && containsAny(message, startUpErrors()) {
+	starting := now.Sub(u.started) < u.settleTime()
+	if containsAny(message, routineErrors()) || starting && containsAny(message, startUpErrors()) {
 		return false
 	}
 	return u.repeats.Due(kindOf(message), now)
@@ -112,10 +114,5 @@ func (u *Upstream) callingComponent() string {
 }
 
 func containsAny(text string, parts []string) bool {
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

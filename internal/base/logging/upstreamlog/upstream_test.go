@@ -47,7 +47,8 @@ func TestASlowStartHasLongerToSettle(t *testing.T) {
 		upstream := New(t.Context(), logging.New(io.Discard, false), "node", false)
 		upstream.startUp.Store(int64(startUp))
 		const message = "network: cni plugin not initialized"
-		if upstream.worthShowing(message, upstream.started.Add(want-time.Second)) || !upstream.worthShowing(message, upstream.started.Add(want)) {
+		if upstream.worthShowing(message, upstream.started.Add(want-time.Second)) ||
+			!upstream.worthShowing(message, upstream.started.Add(want)) {
 			t.Errorf("after a start of %s, the error does not begin to show at %s", startUp, want)
 		}
 	}
@@ -62,7 +63,8 @@ func TestEvictionsShow(t *testing.T) {
 		kubelet.Info("Eviction manager: pod is evicted successfully", "pod", klog.KRef("default", pod))
 	}
 	log := out.String()
-	if strings.Count(log, "\n") != 3 || !strings.Contains(log, "short of disk space") || !strings.Contains(log, "evicted the pod default/b") {
+	if strings.Count(log, "\n") != 3 || !strings.Contains(log, "short of disk space") ||
+		!strings.Contains(log, "evicted the pod default/b") {
 		t.Errorf("the log is:\n%s", log)
 	}
 }
