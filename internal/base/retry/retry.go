@@ -34,19 +34,31 @@ func IsPermanent(err error) bool {
 	return errors.As(err, &permanent)
 }
 
+// Reminder limits the reports of a lasting fault to one a minute. The zero value is due at once.
+type Reminder struct{ next time.Time }
+
+// Due reports whether to log now, and if so starts the next interval.
+func (r *Reminder) Due() bool {
+	now := time.Now()
+	if now.Before(r.next) {
+		return false
+	}
+	r.next = now.Add(remindInterval)
+	return true
+}
+
 // Until calls try until it succeeds, fails permanently or ctx ends. A wait that
 // lasts is logged as "waiting for WHAT" with the reason.
 func Until(ctx context.Context, log *slog.Logger, what string, try func() error) error {
 	start := time.Now()
-	nextReport := start.Add(quietTime)
+	reminder := Reminder{next: start.Add(quietTime)}
 	for {
 		err := try()
 		if err == nil || IsPermanent(err) {
 			return err
 		}
-		if time.Now().After(nextReport) && ctx.Err() == nil {
+		if ctx.Err() == nil && reminder.Due() {
 			log.Warn("waiting for " + what + ": " + err.Error())
-			nextReport = time.Now().Add(remindInterval)
 		}
 		// A delay in proportion to the wait so far notices a quick success
 		// quickly, and makes a long outage cheap.
