@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/informers"
@@ -19,6 +20,19 @@ func OnlyNamed(name string) informers.SharedInformerOption {
 	return informers.WithTweakListOptions(func(options *metav1.ListOptions) {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
 	})
+}
+
+// OnlyLabelled narrows a factory's informers to objects that match a label selector.
+func OnlyLabelled(selector string) informers.SharedInformerOption {
+	return informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector })
+}
+
+// IgnoreNotFound returns nil for the API's NotFound error, and any other error unchanged.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // Reconcile calls sync once the started informers are filled and after each
