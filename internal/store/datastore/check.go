@@ -26,15 +26,15 @@ func CheckSQLite(path string, initialized bool) error {
 	default:
 		return nil
 	}
-	var failure sqlite3.Error
-	switch err := checkPages(path, initialized); {
-	case err == nil:
+	err = checkPages(path, initialized)
+	if err == nil {
 		return nil
-	case errors.As(err, &failure) && !slices.Contains([]sqlite3.ErrNo{sqlite3.ErrCorrupt, sqlite3.ErrNotADB, sqlite3.ErrError}, failure.Code):
-		return fmt.Errorf("cannot read %s (%w): check that its disk is writable and has space", path, err)
-	default:
-		return Damage{fmt.Errorf("the database %s is damaged (%w)", path, err)}
 	}
+	damageCodes := []sqlite3.ErrNo{sqlite3.ErrCorrupt, sqlite3.ErrNotADB, sqlite3.ErrError}
+	if failure, is := errors.AsType[sqlite3.Error](err); is && !slices.Contains(damageCodes, failure.Code) {
+		return fmt.Errorf("cannot read %s (%w): check that its disk is writable and has space", path, err)
+	}
+	return Damage{fmt.Errorf("the database %s is damaged (%w)", path, err)}
 }
 
 // Damage is a fault in the database itself, as opposed to its surroundings.

@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -30,31 +31,31 @@ type Dump struct {
 	Records  iter.Seq2[Record, error]
 }
 
-// prefixes are the parts of a store that are the cluster's.
+// knarrPrefix starts knarr's own keys.
+const knarrPrefix = "/knarr/"
+
+// prefixes are the key ranges that belong to the cluster. An external etcd may hold others.
 func prefixes(control *config.Control) []string {
-	own, _ := args.Take(control.ExtraAPIArgs, "etcd-prefix")
-	if own = strings.Trim(own, "/"); own == "" {
-		own = "registry"
-	}
-	return slices.Compact([]string{"/knarr/", "/" + own + "/"})
+	return slices.Compact([]string{knarrPrefix, apiPrefix(control)})
 }
 
 // APIPrefix starts each of the apiserver's keys.
 func (s *Store) APIPrefix() string { return apiPrefix(s.control) }
 
 func apiPrefix(control *config.Control) string {
-	all := prefixes(control)
-	return all[len(all)-1]
+	given := strings.Trim(args.Value(control.ExtraAPIArgs, "etcd-prefix"), "/")
+	return "/" + cmp.Or(given, "registry") + "/"
 }
 
-// worthKeeping leaves out what describes the running servers and not the cluster.
-func worthKeeping(key string) bool {
+// isClusterState is false for the keys that only describe the running servers.
+func isClusterState(key string) bool {
 	_, rest, _ := strings.Cut(strings.TrimPrefix(key, "/"), "/")
 	return strings.HasPrefix(key, "/") && rest != "health" && !strings.HasPrefix(rest, "masterleases/") &&
-		!strings.HasPrefix(rest, "peerserverleases/") && !strings.HasPrefix(rest, "configmaps/kube-system/knarr-server-")
+		!strings.HasPrefix(rest, "peerserverleases/") &&
+		!strings.HasPrefix(rest, "configmaps/kube-system/knarr-server-")
 }
 
-// Export lends a consistent dump of a store that may be in use.
+// Export calls use with a consistent dump of a store that may be in use. The dump is valid until use returns.
 func (s *Store) Export(ctx context.Context, use func(Dump) error) error {
 	if !s.Kind.IsEtcd() {
 		return ExportSQL(ctx, s.control, s.Kind, use)
@@ -66,7 +67,7 @@ func (s *Store) Export(ctx context.Context, use func(Dump) error) error {
 	return use(Dump{revision, func(yield func(Record, error) bool) {
 		for _, prefix := range prefixes(s.control) {
 			if err := s.scan(ctx, prefix, revision, yield); err != nil {
-				if !errors.Is(err, errEnough) {
+				if !errors.Is(err, errReaderStopped) {
 					yield(Record{}, err)
 				}
 				return
@@ -75,12 +76,12 @@ func (s *Store) Export(ctx context.Context, use func(Dump) error) error {
 	}})
 }
 
-var errEnough = errors.New("the reader has stopped")
+var errReaderStopped = errors.New("the reader has stopped")
 
 func (s *Store) revision(ctx context.Context) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	answer, err := s.Client.Get(ctx, "/knarr/probe")
+	answer, err := s.Client.Get(ctx, probeKey)
 	if err != nil {
 		return 0, s.explain(err)
 	}
@@ -91,7 +92,9 @@ func (s *Store) scan(ctx context.Context, prefix string, revision int64, yield f
 	ttls := map[int64]int64{0: 0}
 	for from, more := prefix, true; more; {
 		request, cancel := context.WithTimeout(ctx, 6*requestTimeout)
-		page, err := s.Client.Get(request, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision), clientv3.WithLimit(pageKeys))
+		page, err := s.Client.Get(request, from,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision),
+			clientv3.WithLimit(pageKeys))
 		cancel()
 		if err != nil {
 			return s.explain(err)
@@ -104,8 +107,10 @@ func (s *Store) scan(ctx context.Context, prefix string, revision int64, yield f
 				}
 				ttls[kv.Lease] = max(lease.TTL, 1)
 			}
-			if from = string(kv.Key) + "\x00"; worthKeeping(string(kv.Key)) && !yield(Record{string(kv.Key), kv.Value, ttls[kv.Lease]}, nil) {
-				return errEnough
+			key := string(kv.Key)
+			from = key + "\x00"
+			if isClusterState(key) && !yield(Record{key, kv.Value, ttls[kv.Lease]}, nil) {
+				return errReaderStopped
 			}
 		}
 		more = page.More
@@ -133,7 +138,8 @@ func ExportSQL(ctx context.Context, control *config.Control, kind Kind, use func
 		revision += sqlitestore.UnstoredRevisions
 	}
 	return use(Dump{revision, func(yield func(Record, error) bool) {
-		rows, err := tx.QueryContext(ctx, "SELECT name, value, lease FROM kine JOIN (SELECT MAX(id) AS id FROM kine GROUP BY name) AS latest USING (id) WHERE deleted = 0")
+		rows, err := tx.QueryContext(ctx, "SELECT name, value, lease FROM kine "+
+			"JOIN (SELECT MAX(id) AS id FROM kine GROUP BY name) AS latest USING (id) WHERE deleted = 0")
 		if err != nil {
 			yield(Record{}, err)
 			return
@@ -141,7 +147,8 @@ func ExportSQL(ctx context.Context, control *config.Control, kind Kind, use func
 		defer rows.Close()
 		for rows.Next() {
 			var record Record
-			if err := rows.Scan(&record.Key, &record.Value, &record.TTL); (err != nil || worthKeeping(record.Key)) && !yield(record, err) {
+			err := rows.Scan(&record.Key, &record.Value, &record.TTL)
+			if (err != nil || isClusterState(record.Key)) && !yield(record, err) {
 				return
 			}
 		}

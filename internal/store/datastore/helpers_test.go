@@ -26,7 +26,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func openBackend(t *testing.T, open func(ctx context.Context, workers *sync.WaitGroup, path string) (server.Backend, error)) server.Backend {
+func openBackend(
+	t *testing.T, open func(ctx context.Context, workers *sync.WaitGroup, path string) (server.Backend, error),
+) server.Backend {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "state.db")
 	var workers sync.WaitGroup

@@ -20,7 +20,7 @@ const quietTime = 12 * time.Second
 var errInUse = errors.New("the datastore is being written to: stop knarr on every server first")
 
 // ImportSQL replaces a database's content in one transaction, with revisions
-// after the dump's and its own. A cluster that was there stays, in the table aside.
+// after the dump's and its own. An existing cluster is first copied to the table named aside.
 func ImportSQL(ctx context.Context, control *config.Control, dump Dump, aside string) (keptAside bool, err error) {
 	_, stop, err := openKine(ctx, slog.New(slog.DiscardHandler), control)
 	if err != nil {
@@ -38,9 +38,11 @@ func ImportSQL(ctx context.Context, control *config.Control, dump Dump, aside st
 		return false, err
 	}
 	// kine starts with two rows of its own.
-	if keptAside = rows > 2; keptAside {
+	keptAside = rows > 2
+	if keptAside {
 		retry.Pause(ctx, quietTime)
-		if err := db.QueryRowContext(ctx, "SELECT MAX(id) FROM kine").Scan(&later); err != nil || later != seen {
+		err := db.QueryRowContext(ctx, "SELECT MAX(id) FROM kine").Scan(&later)
+		if err != nil || later != seen {
 			return false, errors.Join(err, errInUse)
 		}
 		if _, err := db.ExecContext(ctx, "CREATE TABLE "+aside+" AS SELECT * FROM kine"); err != nil {
@@ -65,21 +67,24 @@ func fill(ctx context.Context, tx *sql.Tx, kind Kind, dump Dump, revision int64)
 	if _, err := tx.ExecContext(ctx, "DELETE FROM kine"); err != nil {
 		return err
 	}
-	insert, err := tx.PrepareContext(ctx, "INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease, value) VALUES "+values)
+	insert, err := tx.PrepareContext(ctx,
+		"INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease, value) VALUES "+values)
 	if err != nil {
 		return err
 	}
 	for record, err := range dump.Records {
-		if revision++; err == nil {
-			_, err = insert.ExecContext(ctx, revision, record.Key, 0, record.TTL, record.Value)
-		}
 		if err != nil {
+			return err
+		}
+		revision++
+		if _, err := insert.ExecContext(ctx, revision, record.Key, 0, record.TTL, record.Value); err != nil {
 			return err
 		}
 	}
 	// With all before it compacted, a watch from then starts over and misses nothing.
 	revision++
-	if _, err = insert.ExecContext(ctx, revision, "compact_rev_key", revision, 0, []byte{}); err == nil && kind == PostgreSQL {
+	_, err = insert.ExecContext(ctx, revision, "compact_rev_key", revision, 0, []byte{})
+	if err == nil && kind == PostgreSQL {
 		_, err = tx.ExecContext(ctx, "SELECT setval(pg_get_serial_sequence('kine', 'id'), $1)", revision)
 	}
 	return err
@@ -94,11 +99,14 @@ func (s *Store) CheckEtcdIsFree(ctx context.Context, seen int64) error {
 	}
 	if revision < seen {
 		return fmt.Errorf("this etcd is at revision %d, behind the snapshot's %d, and watches would miss changes: "+
-			"first raise it with etcdutl snapshot restore --bump-revision %d --mark-compacted", revision, seen, seen+1_000_000_000)
+
+			"first raise it with etcdutl snapshot restore --bump-revision %d --mark-compacted",
+			revision, seen, seen+1_000_000_000)
 	}
 	retry.Pause(ctx, quietTime)
 	for _, prefix := range prefixes(s.control) {
-		written, err := s.Client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1), clientv3.WithMinModRev(revision+1))
+		written, err := s.Client.Get(ctx, prefix,
+			clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1), clientv3.WithMinModRev(revision+1))
 		if err != nil || len(written.Kvs) > 0 {
 			return errors.Join(err, errInUse)
 		}
@@ -107,14 +115,14 @@ func (s *Store) CheckEtcdIsFree(ctx context.Context, seen int64) error {
 }
 
 // ImportEtcd replaces the cluster's keys in an external etcd. That takes many
-// transactions, so the key guard is empty meanwhile, and gets its value last.
+// transactions, so the key named guard stays empty until the end, to show an interruption.
 func (s *Store) ImportEtcd(ctx context.Context, dump Dump, guard string) error {
 	for _, prefix := range prefixes(s.control) {
-		clearAll := []clientv3.Op{clientv3.OpDelete(prefix, clientv3.WithPrefix())}
-		if prefix == "/knarr/" {
-			clearAll = []clientv3.Op{clientv3.OpPut(guard, "")}
+		wipe := clientv3.OpDelete(prefix, clientv3.WithPrefix())
+		if prefix == knarrPrefix {
+			wipe = clientv3.OpPut(guard, "")
 		}
-		if _, err := s.Client.Txn(ctx).Then(clearAll...).Commit(); err != nil {
+		if _, err := s.Client.Txn(ctx).Then(wipe).Commit(); err != nil {
 			return err
 		}
 	}
@@ -135,7 +143,8 @@ func (s *Store) ImportEtcd(ctx context.Context, dump Dump, guard string) error {
 			}
 			leases[record.TTL] = lease.ID
 		}
-		if _, err := s.Client.Put(ctx, record.Key, string(record.Value), clientv3.WithLease(leases[record.TTL])); err != nil {
+		withLease := clientv3.WithLease(leases[record.TTL])
+		if _, err := s.Client.Put(ctx, record.Key, string(record.Value), withLease); err != nil {
 			return err
 		}
 	}

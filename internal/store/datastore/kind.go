@@ -28,7 +28,7 @@ const (
 // EtcdClientURL is where embedded etcd serves its own host.
 const EtcdClientURL = "https://127.0.0.1:2379"
 
-// KindOf goes by the configuration, but a server that has had etcd keeps it.
+// KindOf returns the configured datastore. A server with etcd data stays on etcd without --cluster-init.
 func KindOf(control *config.Control) Kind {
 	switch scheme, _, _ := strings.Cut(control.Datastore.Endpoint, "://"); {
 	case scheme == "postgres":

@@ -47,11 +47,15 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 		backend, closeBackend, err = openKine(ctx, log, control)
 		return err
 	}
-	progressInterval := kineProgress
-	if kind := KindOf(control); kind == SQLite {
-		progressInterval, err = sqliteProgress, open()
-	} else if err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open); err == nil {
-		backend, closeBackend, err = forgetOldValues(control, backend, closeBackend)
+	kind, progressInterval := KindOf(control), kineProgress
+	if kind == SQLite {
+		progressInterval = sqliteProgress
+		err = open()
+	} else {
+		err = retry.Until(ctx, log, "the datastore ("+string(kind)+")", open)
+		if err == nil {
+			backend, closeBackend, err = withScrubbing(control, backend, closeBackend)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -69,7 +73,9 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 }
 
 // openKine creates the database and its table if they are absent.
-func openKine(ctx context.Context, log *slog.Logger, control *config.Control) (backend server.Backend, stop func(), err error) {
+func openKine(
+	ctx context.Context, log *slog.Logger, control *config.Control,
+) (backend server.Backend, stop func(), err error) {
 	kind := KindOf(control)
 	// kine would try for five minutes before it gave a reason.
 	if kind != SQLite {
@@ -100,7 +106,7 @@ func openKine(ctx context.Context, log *slog.Logger, control *config.Control) (b
 	if err == nil {
 		err = backend.Start(life)
 	}
-	if err = errors.Join(err, life.Err()); err != nil {
+	if err := errors.Join(err, life.Err()); err != nil {
 		stop()
 		return nil, nil, fmt.Errorf("open the datastore: %w", err)
 	}
@@ -124,7 +130,9 @@ func serverSettings(control *config.Control) *drivers.Config {
 
 func serveEtcd(backend server.Backend, listener net.Listener, progressInterval time.Duration) (stop func()) {
 	rpc := grpc.NewServer(
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{
+			MinTime: 5 * time.Second, PermitWithoutStream: true,
+		}),
 		grpc.MaxConcurrentStreams(math.MaxUint32),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		// A fixed window spares the pings that would size it.

@@ -108,11 +108,15 @@ func (o *ordered) await(ctx context.Context, revision int64) (int64, error) {
 	}
 }
 
-func (o *ordered) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (int64, []*server.KeyValue, error) {
+func (o *ordered) List(
+	ctx context.Context, key, end string, limit, revision int64, keysOnly bool,
+) (int64, []*server.KeyValue, error) {
 	return collect(o.ListStream(ctx, key, end, limit, revision, keysOnly))
 }
 
-func (o *ordered) ListStream(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) server.ListResult {
+func (o *ordered) ListStream(
+	ctx context.Context, key, end string, limit, revision int64, keysOnly bool,
+) server.ListResult {
 	settled, err := o.await(ctx, revision)
 	if err != nil {
 		none, failure := make(chan *server.KeyValue), make(chan error, 1)
@@ -149,7 +153,7 @@ func (o *ordered) Watch(ctx context.Context, revision int64) server.WatchResult 
 				return
 			}
 		}
-		if err = cmp.Or(err, pending(live.Errorc)); err != nil {
+		if err := cmp.Or(err, pending(live.Errorc)); err != nil {
 			failure <- err
 		}
 	}()
@@ -167,7 +171,9 @@ func (o *ordered) replay(ctx context.Context, from, to int64) (server.EventBatch
 	if past.CompactRevision != 0 {
 		return server.EventBatch{}, server.ErrCompacted
 	}
-	events := slices.DeleteFunc((<-past.Eventc).Events, func(event *server.Event) bool { return event.KV.ModRevision > to })
+	events := slices.DeleteFunc((<-past.Eventc).Events, func(event *server.Event) bool {
+		return event.KV.ModRevision > to
+	})
 	return server.EventBatch{Events: events, CurrentRev: to}, cmp.Or(pending(past.Errorc), ctx.Err())
 }
 

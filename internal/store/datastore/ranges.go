@@ -21,7 +21,10 @@ type pagedStreams struct {
 }
 
 func (p pagedStreams) RangeStream(request *pb.RangeRequest, stream pb.KV_RangeStreamServer) error {
-	plain := &pb.RangeRequest{Key: request.Key, RangeEnd: request.RangeEnd, Limit: request.Limit, Revision: request.Revision, KeysOnly: request.KeysOnly}
+	plain := &pb.RangeRequest{
+		Key: request.Key, RangeEnd: request.RangeEnd,
+		Limit: request.Limit, Revision: request.Revision, KeysOnly: request.KeysOnly,
+	}
 	if request.Limit <= 0 || len(request.RangeEnd) == 0 || !proto.Equal(request, plain) {
 		return p.KVServer.RangeStream(request, stream)
 	}
@@ -35,7 +38,8 @@ func (p pagedStreams) RangeStream(request *pb.RangeRequest, stream pb.KV_RangeSt
 	listed := p.backend.ListStream(ctx, key, end, request.Limit+1, revision, request.KeysOnly)
 	chunk, size, count := &pb.RangeResponse{}, 0, int64(0)
 	for kv := range listed.KVc {
-		if count++; count > request.Limit {
+		count++
+		if count > request.Limit {
 			continue
 		}
 		// A message goes only when another key follows, so the last one is never empty.
@@ -47,11 +51,13 @@ func (p pagedStreams) RangeStream(request *pb.RangeRequest, stream pb.KV_RangeSt
 		}
 		size += len(kv.Key) + len(kv.Value)
 		chunk.Kvs = append(chunk.Kvs, &mvccpb.KeyValue{
-			Key: []byte(kv.Key), Value: kv.Value, Lease: kv.Lease, CreateRevision: kv.CreateRevision, ModRevision: kv.ModRevision,
+			Key: []byte(kv.Key), Value: kv.Value, Lease: kv.Lease,
+			CreateRevision: kv.CreateRevision, ModRevision: kv.ModRevision,
 		})
 	}
 	err := <-listed.Errorc
-	chunk.Header, chunk.Count, chunk.More = &pb.ResponseHeader{Revision: listed.CurrentRevision}, count, count > request.Limit
+	chunk.Header = &pb.ResponseHeader{Revision: listed.CurrentRevision}
+	chunk.Count, chunk.More = count, count > request.Limit
 	if revision == 0 {
 		revision = listed.CurrentRevision
 	}

@@ -24,10 +24,11 @@ import (
 const defaultDatabase = "kubernetes"
 
 func kineTLS(control *config.Control) kinetls.Config {
-	return kinetls.Config{CAFile: control.Datastore.CAFile, CertFile: control.Datastore.CertFile, KeyFile: control.Datastore.KeyFile}
+	store := control.Datastore
+	return kinetls.Config{CAFile: store.CAFile, CertFile: store.CertFile, KeyFile: store.KeyFile}
 }
 
-// openSQL reaches the database that kine does, which does not share its own connections.
+// openSQL opens a second connection pool to kine's database, since kine does not share its own.
 func openSQL(control *config.Control, kind Kind) (*sql.DB, error) {
 	switch kind {
 	case PostgreSQL:
@@ -46,7 +47,8 @@ func openPostgreSQL(store config.Datastore) (*sql.DB, error) {
 	}
 	address.Path = "/" + strings.ToLower(cmp.Or(strings.TrimPrefix(address.Path, "/"), defaultDatabase))
 	query := address.Query()
-	for name, file := range map[string]string{"sslrootcert": store.CAFile, "sslcert": store.CertFile, "sslkey": store.KeyFile} {
+	files := map[string]string{"sslrootcert": store.CAFile, "sslcert": store.CertFile, "sslkey": store.KeyFile}
+	for name, file := range files {
 		if file != "" && !query.Has(name) {
 			query.Set(name, file)
 			query.Set("sslmode", cmp.Or(query.Get("sslmode"), "verify-full"))
@@ -56,7 +58,8 @@ func openPostgreSQL(store config.Datastore) (*sql.DB, error) {
 	settings, err := pgx.ParseConfig(address.String())
 	if err != nil {
 		// The outer error quotes the address.
-		return nil, fmt.Errorf("datastore-endpoint or its TLS files: %w", cmp.Or(errors.Unwrap(err), errors.New("a parameter is not valid")))
+		cause := cmp.Or(errors.Unwrap(err), errors.New("a parameter is not valid"))
+		return nil, fmt.Errorf("datastore-endpoint or its TLS files: %w", cause)
 	}
 	return stdlib.OpenDB(*settings), nil
 }
@@ -79,7 +82,7 @@ func openMySQL(control *config.Control) (*sql.DB, error) {
 	return sql.OpenDB(connector), nil
 }
 
-// ping passes a database server that only lacks the database, which kine creates.
+// ping checks that the database server answers. A missing database is no error, since kine creates it.
 func ping(ctx context.Context, control *config.Control) error {
 	const pgNoDatabase, mysqlNoDatabase = "3D000", 1049
 	db, err := openSQL(control, KindOf(control))

@@ -55,15 +55,20 @@ type Store struct {
 // Connect returns a client of a store that is being served.
 func Connect(control *config.Control) (*Store, error) {
 	address := AddressOf(control)
-	trust, err := kinetls.Config{CAFile: address.CAFile, CertFile: address.CertFile, KeyFile: address.KeyFile}.ClientConfig()
+	files := kinetls.Config{CAFile: address.CAFile, CertFile: address.CertFile, KeyFile: address.KeyFile}
+	trust, err := files.ClientConfig()
 	if err != nil {
 		return nil, retry.Permanent(fmt.Errorf("the datastore's TLS files: %w", err))
 	}
 	soon := backoff.DefaultConfig
 	soon.BaseDelay, soon.MaxDelay = 100*time.Millisecond, time.Second
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints: address.URLs, TLS: trust, Logger: zap.NewNop(), DialKeepAliveTime: 30 * time.Second, DialKeepAliveTimeout: requestTimeout,
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{Backoff: soon, MinConnectTimeout: requestTimeout})},
+		Endpoints: address.URLs, TLS: trust, Logger: zap.NewNop(),
+		DialKeepAliveTime: 30 * time.Second, DialKeepAliveTimeout: requestTimeout,
+		DialOptions: []grpc.DialOption{
+			grpc.WithNoProxy(),
+			grpc.WithConnectParams(grpc.ConnectParams{Backoff: soon, MinConnectTimeout: requestTimeout}),
+		},
 	})
 	return Using(control, client), err
 }
@@ -115,7 +120,8 @@ func (s *Store) Swap(ctx context.Context, key string, value []byte, revision int
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// kine knows transactions by their shape.
-	txn := s.Client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", revision)).Then(clientv3.OpPut(key, string(value)))
+	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+	txn := s.Client.Txn(ctx).If(unchanged).Then(clientv3.OpPut(key, string(value)))
 	if revision != 0 {
 		txn = txn.Else(clientv3.OpGet(key))
 	}
@@ -145,9 +151,11 @@ func (s *Store) explain(err error) error {
 	case !errors.Is(err, context.DeadlineExceeded):
 		return err
 	case s.Kind == EmbeddedEtcd:
-		return errors.New("etcd does not answer: it needs free disk space, and more than half of the servers, reachable on port 2380")
+		return errors.New("etcd does not answer: it needs free disk space, " +
+			"and more than half of the servers, reachable on port 2380")
 	case s.Kind == ExternalEtcd:
-		return fmt.Errorf("%s does not answer: check the way to it, its quorum and the TLS files", s.control.Datastore.Endpoint)
+		return fmt.Errorf("%s does not answer: check the way to it, its quorum and the TLS files",
+			s.control.Datastore.Endpoint)
 	}
 	return fmt.Errorf("%s does not answer", s.Kind)
 }

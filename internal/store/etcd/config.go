@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
-	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	etcdflags "go.etcd.io/etcd/pkg/v3/flags"
@@ -32,7 +31,7 @@ const (
 	maxLearners = 8
 )
 
-// Member is this server's.
+// Member is this server's etcd member.
 type Member struct {
 	Log     *slog.Logger
 	Zap     *zap.Logger
@@ -54,10 +53,13 @@ func leaf(control *config.Control, name string) pki.Pair {
 // peerTLS needs no check of the caller's address: the CA signs for members only.
 func peerTLS(control *config.Control) transport.TLSInfo {
 	own := leaf(control, "peer-server-client")
-	return transport.TLSInfo{CertFile: own.Cert, KeyFile: own.Key, TrustedCAFile: control.Runtime.ETCDPeerCA, ClientCertAuth: true, SkipClientSANVerify: true}
+	return transport.TLSInfo{
+		CertFile: own.Cert, KeyFile: own.Key, TrustedCAFile: control.Runtime.ETCDPeerCA,
+		ClientCertAuth: true, SkipClientSANVerify: true,
+	}
 }
 
-// EnsureCertificates renews those that are missing, outdated or due.
+// EnsureCertificates renews the member's certificates that are missing, outdated or due.
 func (m Member) EnsureCertificates() error {
 	control := m.Control
 	server, serverErr := pki.LoadCA(control.Runtime.ETCDServerCA, control.Runtime.ETCDServerCAKey)
@@ -66,11 +68,28 @@ func (m Member) EnsureCertificates() error {
 		return retry.Permanent(fmt.Errorf("%w: copy the file from another server, or restore a snapshot", err))
 	}
 	server.LeafLifetime, peer.LeafLifetime = control.CertificateLifetime, control.CertificateLifetime
+	toClients := pki.Identity{Name: "etcd-server", Hosts: []string{"localhost", "127.0.0.1"}}
+	toPeers := pki.Identity{Name: "etcd-peer", Hosts: []string{m.Address.String()}, Peer: true}
 	return errors.Join(
 		server.Ensure(pki.Identity{Name: "etcd-client"}, datastore.EtcdClientPair(control)),
-		server.Ensure(pki.Identity{Name: "etcd-server", Hosts: []string{"localhost", "127.0.0.1"}}, leaf(control, "server-client")),
-		peer.Ensure(pki.Identity{Name: "etcd-peer", Hosts: []string{m.Address.String()}, Peer: true}, leaf(control, "peer-server-client")),
+		server.Ensure(toClients, leaf(control, "server-client")),
+		peer.Ensure(toPeers, leaf(control, "peer-server-client")),
 	)
+}
+
+// reservedFlags matches the flags that --etcd-arg may not set.
+var reservedFlags = regexp.MustCompile(`(client|http|peer)-urls$|file$|-tls$|-dir$|cert-auth$|` +
+	`^(name|force-new-cluster|max-learners|cors|host-whitelist|enable-grpc-gateway|v2-deprecation)$|` +
+	`^(initial-cluster|log|discovery)`)
+
+// CheckArguments says why a member would refuse the user's arguments.
+func CheckArguments(control *config.Control) error {
+	member := Member{Zap: zap.NewNop(), Control: control, Name: "check", Address: netip.MustParseAddr("127.0.0.1")}
+	settings, err := member.config()
+	if err != nil {
+		return err
+	}
+	return settings.Validate()
 }
 
 func (m Member) config() (*embed.Config, error) {
@@ -80,10 +99,11 @@ func (m Member) config() (*embed.Config, error) {
 	cfg.AddFlags(flags)
 
 	// Without progress reports, the apiserver cannot answer from its cache.
-	err := flags.Parse(args.Merge(args.Defaults{"watch-progress-notify-interval": (5 * time.Second).String()}, m.Control.ExtraEtcdArgs))
-	ours := regexp.MustCompile(`(client|http|peer)-urls$|file$|-tls$|-dir$|cert-auth$|^(name|force-new-cluster|max-learners|cors|host-whitelist|enable-grpc-gateway|v2-deprecation)$|^(initial-cluster|log|discovery)`)
+	defaults := args.Defaults{"watch-progress-notify-interval": "5s"}
+	err := flags.Parse(args.Merge(defaults, m.Control.ExtraEtcdArgs))
 	flags.Visit(func(given *flag.Flag) {
-		if cfg.FlagsExplicitlySet[given.Name] = true; ours.MatchString(given.Name) {
+		cfg.FlagsExplicitlySet[given.Name] = true
+		if reservedFlags.MatchString(given.Name) {
 			err = fmt.Errorf("--%s cannot be set, because knarr sets it", given.Name)
 		}
 	})
@@ -96,10 +116,14 @@ func (m Member) config() (*embed.Config, error) {
 		return nil, err
 	}
 	serving := leaf(m.Control, "server-client")
-	cfg.Name, cfg.Dir, cfg.MaxLearners, cfg.EnableGRPCGateway = m.Name, datastore.EtcdDir(m.Control), maxLearners, false
+	cfg.Name, cfg.Dir = m.Name, datastore.EtcdDir(m.Control)
+	cfg.MaxLearners, cfg.EnableGRPCGateway = maxLearners, false
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(m.Zap)
 	cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{*client}, []url.URL{*client}
-	cfg.ClientTLSInfo = transport.TLSInfo{CertFile: serving.Cert, KeyFile: serving.Key, TrustedCAFile: m.Control.Runtime.ETCDServerCA, ClientCertAuth: true}
+	cfg.ClientTLSInfo = transport.TLSInfo{
+		CertFile: serving.Cert, KeyFile: serving.Key,
+		TrustedCAFile: m.Control.Runtime.ETCDServerCA, ClientCertAuth: true,
+	}
 	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = []url.URL{m.at("https", peerPort)}, []url.URL{m.at("https", peerPort)}
 	cfg.PeerTLSInfo, cfg.InitialCluster = peerTLS(m.Control), m.Name+"="+m.peerURL()
 	if m.Control.EtcdExposeMetrics {

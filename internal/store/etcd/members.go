@@ -37,9 +37,10 @@ func (m Members) Admit(ctx context.Context, name, peerURL string) (string, error
 	members, known := list.Members, false
 	for _, member := range members {
 		there := slices.Contains(member.PeerURLs, peerURL)
-		if known = known || there; member.Name != "" && (there || member.Name == name) {
-			return "", retry.Permanent(fmt.Errorf("etcd has the member %s at %s already. If this host replaces it, run `kubectl delete node %[1]s` first",
-				member.Name, member.PeerURLs[0]))
+		known = known || there
+		if member.Name != "" && (there || member.Name == name) {
+			return "", retry.Permanent(fmt.Errorf("etcd has the member %s at %s already. "+
+				"If this host replaces it, run `kubectl delete node %[1]s` first", member.Name, member.PeerURLs[0]))
 		}
 	}
 	if !known {
@@ -62,26 +63,21 @@ func (m Members) Admit(ctx context.Context, name, peerURL string) (string, error
 // Remove takes a server's member out, if it has one. One that never started has no name.
 func (m Members) Remove(ctx context.Context, control *config.Control, name, peerURL string) error {
 	all, err := m.Survey(ctx, control)
-	i := slices.IndexFunc(all, func(s Standing) bool { return s.Name == name || s.Name == s.PeerURL && s.PeerURL == peerURL })
+	i := slices.IndexFunc(all, func(s Standing) bool {
+		return s.Name == name || s.Name == s.PeerURL && s.PeerURL == peerURL
+	})
 	if i < 0 {
 		return err
 	}
 	// etcd's own check goes by connections, and can count on a member that has just stopped.
-	var voters, reachable int
-	for _, other := range slices.Concat(all[:i], all[i+1:]) {
-		if !other.Learner {
-			if voters++; other.Reachable {
-				reachable++
-			}
-		}
-	}
-	if reachable <= voters/2 {
+	if !hasQuorum(slices.Concat(all[:i], all[i+1:])) {
 		return errCostsQuorum
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	_, err = m.Client.MemberRemove(ctx, all[i].id)
-	if refusal := rpctypes.Error(err); errors.Is(refusal, rpctypes.ErrUnhealthy) || errors.Is(refusal, rpctypes.ErrMemberNotEnoughStarted) {
+	refusal := rpctypes.Error(err)
+	if errors.Is(refusal, rpctypes.ErrUnhealthy) || errors.Is(refusal, rpctypes.ErrMemberNotEnoughStarted) {
 		return errCostsQuorum
 	}
 	return err
@@ -89,14 +85,29 @@ func (m Members) Remove(ctx context.Context, control *config.Control, name, peer
 
 var errCostsQuorum = errors.New("removing its etcd member now would cost quorum")
 
-// Standing is how one member looks from this host.
+// hasQuorum reports whether more than half of the voting members are reachable.
+func hasQuorum(members []Standing) bool {
+	var voters, reachable int
+	for _, member := range members {
+		if member.Learner {
+			continue
+		}
+		voters++
+		if member.Reachable {
+			reachable++
+		}
+	}
+	return reachable > voters/2
+}
+
+// Standing is one member's status, as seen from this host.
 type Standing struct {
 	id                 uint64
 	Name, PeerURL      string
 	Learner, Reachable bool
 }
 
-// Survey needs no quorum.
+// Survey lists the members by name, and probes each. It needs no quorum.
 func (m Members) Survey(ctx context.Context, control *config.Control) ([]Standing, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*reachTimeout)
 	defer cancel()
@@ -108,13 +119,15 @@ func (m Members) Survey(ctx context.Context, control *config.Control) ([]Standin
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Timeout: reachTimeout, Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
+	transport := &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}
+	client := &http.Client{Timeout: reachTimeout, Transport: transport}
 	all := make([]Standing, len(list.Members))
 	var asking sync.WaitGroup
 	for i, member := range list.Members {
-		all[i] = Standing{id: member.ID, Name: cmp.Or(member.Name, member.PeerURLs[0]), PeerURL: member.PeerURLs[0], Learner: member.IsLearner}
+		peerURL := member.PeerURLs[0]
+		all[i] = Standing{id: member.ID, Name: cmp.Or(member.Name, peerURL), PeerURL: peerURL, Learner: member.IsLearner}
 		asking.Go(func() {
-			if answer, err := client.Get(member.PeerURLs[0] + "/version"); err == nil {
+			if answer, err := client.Get(peerURL + "/version"); err == nil {
 				all[i].Reachable = answer.Body.Close() == nil
 			}
 		})

@@ -60,12 +60,13 @@ func (m Member) Run(ctx context.Context, admit Admission, ready func(read func(c
 			stop(ErrRemoved)
 		}
 	}()
-	if err = m.settleIn(ctx, running.Server); err == nil {
+	err = m.becomeVoter(ctx, running.Server)
+	if err == nil {
 		ready(func(ctx context.Context) error {
 			_, err := running.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
 			return err
 		})
-		m.keepSmall(ctx, running.Server)
+		m.reclaimSpace(ctx, running.Server)
 		err = context.Cause(ctx)
 	}
 	if errors.Is(err, ErrRemoved) {
@@ -93,13 +94,15 @@ func (m Member) start(ctx context.Context, admit Admission) (running *embed.Etcd
 	}
 	cfg.ClusterState = embed.ClusterStateFlagExisting
 	err = retry.Until(ctx, m.Log, "admission to etcd", func() (err error) {
-		if cfg.InitialCluster, err = admit(ctx, m.peerURL()); err != nil {
+		cfg.InitialCluster, err = admit(ctx, m.peerURL())
+		if err != nil {
 			return err
 		}
-		// It holds only what a failed attempt left.
-		if err = os.RemoveAll(dir); err == nil {
-			running, err = embed.StartEtcd(cfg)
+		// The directory holds only what a failed attempt left.
+		if err := os.RemoveAll(dir); err != nil {
+			return err
 		}
+		running, err = embed.StartEtcd(cfg)
 		return err
 	})
 	if err == nil {
@@ -108,13 +111,15 @@ func (m Member) start(ctx context.Context, admit Admission) (running *embed.Etcd
 	return running, err
 }
 
-// settleIn also tells the others of a new address, which works while they can hear this member.
-func (m Member) settleIn(ctx context.Context, server *etcdserver.EtcdServer) error {
+// becomeVoter waits for quorum and promotes this member if it is a learner. It also
+// publishes a changed peer address, which works while the others can hear this member.
+func (m Member) becomeVoter(ctx context.Context, server *etcdserver.EtcdServer) error {
 	return retry.Until(ctx, m.Log, "etcd", func() error {
 		select {
 		case <-server.ReadyNotify():
 		default:
-			return errors.New("it needs more than half of the servers, reachable on port 2380. If they are gone for good, see --cluster-reset")
+			return errors.New("it needs more than half of the servers, reachable on port 2380. " +
+				"If they are gone for good, see --cluster-reset")
 		}
 		own := server.Cluster().Member(server.MemberID())
 		if own == nil {
@@ -135,8 +140,8 @@ func (m Member) settleIn(ctx context.Context, server *etcdserver.EtcdServer) err
 	})
 }
 
-// Alone lends a store with this member's data, which needs no quorum. It works on
-// a copy in scratch, since that drops the other members for good.
+// Alone calls use with a one-member etcd that has this member's data, and so needs no
+// quorum. It runs on a copy in scratch, since it drops the other members for good.
 func (m Member) Alone(ctx context.Context, scratch string, use func(*datastore.Store) error) error {
 	cfg, err := m.config()
 	if err != nil {

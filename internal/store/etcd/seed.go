@@ -58,7 +58,7 @@ func writeBackend(path string, dump datastore.Dump) error {
 		}
 	}
 	// With all before it compacted, a watch from then starts over and misses nothing.
-	last := mvcc.RevToBytes(mvcc.Revision{Main: w.revision}, mvcc.NewRevBytes())
+	last := w.revisionKey()
 	w.pending = append(w.pending,
 		entry{schema.Meta.Name(), schema.ScheduledCompactKeyName, last},
 		entry{schema.Meta.Name(), schema.FinishedCompactKeyName, last})
@@ -74,24 +74,31 @@ type backendWriter struct {
 	size     int
 }
 
+func (w *backendWriter) revisionKey() []byte {
+	return mvcc.RevToBytes(mvcc.Revision{Main: w.revision}, mvcc.NewRevBytes())
+}
+
 // add gives all keys with one TTL one lease, whose ID is that number.
 func (w *backendWriter) add(record datastore.Record) error {
 	w.revision++
 	value, err := proto.Marshal(&mvccpb.KeyValue{
-		Key: []byte(record.Key), Value: record.Value, CreateRevision: w.revision, ModRevision: w.revision, Version: 1, Lease: record.TTL,
+		Key: []byte(record.Key), Value: record.Value,
+		CreateRevision: w.revision, ModRevision: w.revision, Version: 1, Lease: record.TTL,
 	})
 	if err != nil {
 		return err
 	}
-	w.pending = append(w.pending, entry{schema.Key.Name(), mvcc.RevToBytes(mvcc.Revision{Main: w.revision}, mvcc.NewRevBytes()), value})
+	w.pending = append(w.pending, entry{schema.Key.Name(), w.revisionKey(), value})
 	if record.TTL != 0 {
 		lease, err := proto.Marshal(&leasepb.Lease{ID: record.TTL, TTL: record.TTL})
 		if err != nil {
 			return err
 		}
-		w.pending = append(w.pending, entry{schema.Lease.Name(), binary.BigEndian.AppendUint64(nil, uint64(record.TTL)), lease})
+		id := binary.BigEndian.AppendUint64(nil, uint64(record.TTL))
+		w.pending = append(w.pending, entry{schema.Lease.Name(), id, lease})
 	}
-	if w.size += len(value); w.size < seedBatchBytes {
+	w.size += len(value)
+	if w.size < seedBatchBytes {
 		return nil
 	}
 	return w.flush()

@@ -20,14 +20,15 @@ const (
 	worthFreeing = 64 << 20
 )
 
-// keepSmall does what etcd leaves to an operator: it gives back the space that
-// compaction has freed, and then lifts the ban on writes that a full quota brings.
-func (m Member) keepSmall(ctx context.Context, server *etcdserver.EtcdServer) {
+// reclaimSpace does what etcd leaves to an operator: it gives back the space that
+// compaction has freed, and then disarms the NOSPACE alarm, which blocks writes.
+func (m Member) reclaimSpace(ctx context.Context, server *etcdserver.EtcdServer) {
 	quota := cmp.Or(server.Cfg.QuotaBackendBytes, storage.DefaultQuotaBytes)
 	for reported := false; retry.Pause(ctx, spaceInterval); {
 		alarm := ownSpaceAlarm(server)
 		if alarm != nil {
-			// The apiserver cannot, as it records each compaction with a write. There may be nothing left to compact.
+			// The apiserver cannot compact now, as it records each compaction with a write.
+			// An error here only means that there is nothing left to compact.
 			_, _ = server.Compact(ctx, &pb.CompactionRequest{Revision: server.KV().Rev(), Physical: true})
 			server.Backend().ForceCommit()
 		}
@@ -38,16 +39,18 @@ func (m Member) keepSmall(ctx context.Context, server *etcdserver.EtcdServer) {
 				retry.Pause(ctx, time.Hour)
 			}
 		}
-		switch size = server.Backend().Size(); {
+		switch {
 		case alarm == nil:
 			reported = false
-		case size < quota/10*9:
-			if _, err := server.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err == nil {
+		case server.Backend().Size() < quota/10*9:
+			disarm := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
+			if _, err := server.Alarm(ctx, disarm); err == nil {
 				m.Log.Info("etcd is below its quota again")
 			}
 		case !reported:
 			reported = true
-			m.Log.Error(fmt.Sprintf("etcd has filled its quota of %s and takes no writes: raise --etcd-arg=quota-backend-bytes", host.FormatSize(quota)))
+			m.Log.Error(fmt.Sprintf("etcd has filled its quota of %s and takes no writes: "+
+				"raise --etcd-arg=quota-backend-bytes", host.FormatSize(quota)))
 		}
 	}
 }

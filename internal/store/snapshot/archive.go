@@ -40,7 +40,7 @@ type Header struct {
 	// TokenNumber says which of the cluster's tokens opens it.
 	TokenNumber int       `json:"tokenNumber"`
 	TokenSince  time.Time `json:"tokenSince"`
-	// Writer stands for one server of one cluster. The first release left it out.
+	// Writer identifies one server of one cluster. The first release left it out.
 	Writer string `json:"writer,omitempty"`
 }
 
@@ -128,7 +128,8 @@ func (a *Archive) damaged(cause error) error {
 // checkSum needs no token, and so tells damage from a wrong one.
 func (a *Archive) checkSum() error {
 	if a.Format > Format {
-		return fmt.Errorf("%s has format %d, and this knarr reads up to %d: install %s or newer", a.Path, a.Format, Format, a.Version)
+		return fmt.Errorf("%s has format %d, and this knarr reads up to %d: install %s or newer",
+			a.Path, a.Format, Format, a.Version)
 	}
 	file, err := os.Open(a.Path)
 	if err != nil {
@@ -139,7 +140,8 @@ func (a *Archive) checkSum() error {
 	if _, err := io.CopyN(sum, file, a.Size-sha256.Size); err != nil {
 		return err
 	}
-	if stated, err := io.ReadAll(io.LimitReader(file, sha256.Size)); err != nil || !bytes.Equal(stated, sum.Sum(nil)) {
+	stated, err := io.ReadAll(io.LimitReader(file, sha256.Size))
+	if err != nil || !bytes.Equal(stated, sum.Sum(nil)) {
 		return a.damaged(errors.New("its checksum does not match"))
 	}
 	return nil

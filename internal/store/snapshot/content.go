@@ -35,7 +35,8 @@ func (a *Archive) Verify(tokens ...string) (*Content, error) {
 			return content, err
 		}
 	}
-	return nil, fmt.Errorf("the token does not open %s. It needs the cluster's token number %d, set on %s: give it with --token",
+	return nil, fmt.Errorf("the token does not open %s. "+
+		"It needs the cluster's token number %d, set on %s: give it with --token",
 		a.Path, a.TokenNumber, a.TokenSince.Format(time.RFC3339))
 }
 
@@ -55,10 +56,11 @@ func (a *Archive) verify(token string) (*Content, error) {
 			return nil, err
 		}
 	}
-	var err error
-	if c.State, err = c.Vault.Open(c.Key); err != nil {
+	state, err := c.Vault.Open(c.Key)
+	if err != nil {
 		return nil, a.damaged(errors.New("it lacks the cluster's credentials"))
 	}
+	c.State = state
 	return c, nil
 }
 

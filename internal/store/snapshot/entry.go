@@ -49,7 +49,8 @@ func (e entry) writeTo(w io.Writer) error {
 	if err := checkSizes(int64(len(e.name)), int64(len(e.value))); err != nil {
 		return err
 	}
-	start, err := binary.Append(nil, binary.BigEndian, prelude{e.kind, e.number, uint32(len(e.name)), uint32(len(e.value))})
+	sizes := prelude{e.kind, e.number, uint32(len(e.name)), uint32(len(e.value))}
+	start, err := binary.Append(nil, binary.BigEndian, sizes)
 	if err == nil {
 		_, err = w.Write(append(start, e.name...))
 	}

@@ -28,7 +28,7 @@ func (k Keeper) usersFiles(yield func(entry, error) bool) {
 	}
 }
 
-// visit takes a path below server/, and the resolved directories that led to it. It reports whether more is wanted.
+// visit takes a path below server/, and the resolved directories that led to it. It returns false to stop the walk.
 func (w *fileWalk) visit(name string, above []string) bool {
 	path := filepath.Join(w.Control.ServerDir(), name)
 	info, err := os.Stat(path)
@@ -44,7 +44,8 @@ func (w *fileWalk) visit(name string, above []string) bool {
 		err = checkSizes(0, info.Size())
 	default:
 		var content []byte
-		if content, err = os.ReadFile(path); err == nil {
+		content, err = os.ReadFile(path)
+		if err == nil {
 			return w.yield(entry{fileEntry, int64(info.Mode().Perm()), name, content}, nil)
 		}
 	}
@@ -57,7 +58,9 @@ func (w *fileWalk) enter(name string, above []string) bool {
 	var entries []fs.DirEntry
 	switch {
 	case err != nil:
-	case filepath.Base(name) == ".git" || slices.ContainsFunc(above, func(dir string) bool { return isWithin(resolved, dir) }):
+	case filepath.Base(name) == ".git":
+		return true
+	case slices.ContainsFunc(above, func(dir string) bool { return isWithin(resolved, dir) }):
 		// A link that leads back up is a loop.
 		return true
 	case strings.HasPrefix(name, "static/") && !isWithin(above[0], resolved):

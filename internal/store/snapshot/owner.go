@@ -39,14 +39,15 @@ func (k Keeper) writer(key vault.Key) (string, error) {
 func (k Keeper) named(listed []Listed, name string) []Listed {
 	pattern := regexp.MustCompile(`^` + regexp.QuoteMeta(name+"-"+k.Node) + `-\d+$`)
 	listed = slices.DeleteFunc(listed, func(l Listed) bool { return !pattern.MatchString(l.Name) })
-	if future := slices.IndexFunc(listed, func(l Listed) bool { return time.Until(l.Created) > time.Hour }); future > 0 {
+	future := slices.IndexFunc(listed, func(l Listed) bool { return time.Until(l.Created) > time.Hour })
+	if future > 0 {
 		return slices.Concat(listed[future:], listed[:future])
 	}
 	return listed
 }
 
 // own picks the snapshots that this server wrote, by their content. One that cannot be read is not among them.
-func (k Keeper) own(ctx context.Context, s shelf, listed []Listed) (own []Listed, err error) {
+func (k Keeper) own(ctx context.Context, s storage, listed []Listed) (own []Listed, err error) {
 	key := vault.SavedKey(k.Control)
 	writer, err := k.writer(key)
 	if err != nil || writer == "" {

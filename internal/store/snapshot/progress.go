@@ -64,7 +64,8 @@ func (k Keeper) destination() string {
 	s3 := k.Control.Snapshots.S3
 	// Without a writer, nothing counts as this server's anyway.
 	writer, _ := k.writer(vault.SavedKey(k.Control))
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{writer, s3.Endpoint, s3.Bucket, s3.Folder})))
+	identity := fmt.Appendf(nil, "%q", []string{writer, s3.Endpoint, s3.Bucket, s3.Folder})
+	return fmt.Sprintf("%.16x", sha256.Sum256(identity))
 }
 
 func (k Keeper) progressPath(name string) string {

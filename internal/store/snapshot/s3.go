@@ -48,9 +48,10 @@ func openBucket(settings config.Snapshots) (*bucket, error) {
 	if s3.AccessKey == "" {
 		keys = credentials.NewIAM("")
 	}
+	lookups := map[string]minio.BucketLookupType{"dns": minio.BucketLookupDNS, "path": minio.BucketLookupPath}
 	client, err := minio.New(s3.Endpoint, &minio.Options{
 		Creds: keys, Secure: !s3.Insecure, Region: s3.Region, Transport: transport, MaxRetries: 3,
-		BucketLookup: map[string]minio.BucketLookupType{"dns": minio.BucketLookupDNS, "path": minio.BucketLookupPath}[s3.BucketLookup],
+		BucketLookup: lookups[s3.BucketLookup],
 	})
 	return &bucket{s3, client}, err
 }
@@ -66,8 +67,10 @@ func transportTo(s3 config.S3) (*http.Transport, error) {
 	}
 	proxyFor := proxies.ProxyFunc()
 	transport := &http.Transport{
-		Proxy:           func(request *http.Request) (*url.URL, error) { return proxyFor(request.URL) },
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: s3.SkipVerify}, DisableCompression: true, IdleConnTimeout: time.Minute,
+		Proxy:              func(request *http.Request) (*url.URL, error) { return proxyFor(request.URL) },
+		TLSClientConfig:    &tls.Config{InsecureSkipVerify: s3.SkipVerify},
+		DisableCompression: true,
+		IdleConnTimeout:    time.Minute,
 	}
 	if s3.EndpointCA == "" {
 		return transport, nil
@@ -128,11 +131,8 @@ func (b *bucket) start(ctx context.Context, name string, limit int64) (start []b
 
 // statusOf is 0 for an error that is no answer of the server's.
 func statusOf(err error) int {
-	var answer minio.ErrorResponse
-	if errors.As(err, &answer) {
-		return answer.StatusCode
-	}
-	return 0
+	answer, _ := errors.AsType[minio.ErrorResponse](err)
+	return answer.StatusCode
 }
 
 func (b *bucket) list(ctx context.Context) (found []Listed, err error) {
@@ -145,7 +145,10 @@ func (b *bucket) list(ctx context.Context) (found []Listed, err error) {
 			}
 			if parts := named.FindStringSubmatch(strings.TrimPrefix(object.Key, prefix)); parts != nil {
 				second, _ := strconv.ParseInt(parts[1], 10, 64) // it is all digits
-				found = append(found, Listed{Name: parts[0], Location: b.location(parts[0]), Size: object.Size, Created: time.Unix(second, 0).UTC()})
+				found = append(found, Listed{
+					Name: parts[0], Location: b.location(parts[0]),
+					Size: object.Size, Created: time.Unix(second, 0).UTC(),
+				})
 			}
 		}
 		return ctx.Err()

@@ -103,7 +103,8 @@ func removeAbandoned(dir string) {
 	partial := regexp.MustCompile(`^` + regexp.QuoteMeta(partialPrefix) + `\d+$`)
 	for _, e := range entries {
 		info, err := e.Info()
-		if err != nil || !partial.MatchString(e.Name()) || !info.Mode().IsRegular() || time.Since(info.ModTime()).Abs() < time.Hour {
+		if err != nil || !partial.MatchString(e.Name()) || !info.Mode().IsRegular() ||
+			time.Since(info.ModTime()).Abs() < time.Hour {
 			continue
 		}
 		path := filepath.Join(dir, e.Name())

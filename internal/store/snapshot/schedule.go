@@ -23,14 +23,15 @@ const (
 
 // founded is when this server got its cluster.
 func (k Keeper) founded() time.Time {
-	if marker, err := os.Stat(filepath.Join(k.Control.ServerDir(), "initialized")); err == nil && time.Until(marker.ModTime()) < 0 {
+	marker, err := os.Stat(filepath.Join(k.Control.ServerDir(), "initialized"))
+	if err == nil && time.Until(marker.ModTime()) < 0 {
 		return marker.ModTime()
 	}
 	return time.Now()
 }
 
-// scheduled lists this server's scheduled snapshots on disk, oldest first. Nothing is deleted
-// on its word, so for those that name no writer it spares itself the cost of opening them.
+// scheduled lists this server's scheduled snapshots on disk, oldest first. Nothing is pruned by this
+// list, so a snapshot that names no writer is judged by its date and not opened.
 func (k Keeper) scheduled(ctx context.Context) ([]Listed, error) {
 	writer, writerErr := k.writer(vault.SavedKey(k.Control))
 	listed, err := oldestFirst(ctx, k.directory())
@@ -83,7 +84,8 @@ func (k Keeper) Schedule(ctx context.Context, v vault.Vault, saved wakeup.Signal
 		}
 		k.Log.Info("saved the snapshot " + archive.Path)
 		saved.Raise()
-		if _, err = k.pruneShelf(ctx, k.directory(), name); err != nil {
+		_, err = k.pruneStorage(ctx, k.directory(), name)
+		if err != nil {
 			k.Log.Error("cannot prune snapshots: " + err.Error())
 		}
 		k.record(ctx, Failures{Prune: textOf(err)})

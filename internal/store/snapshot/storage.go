@@ -30,8 +30,8 @@ type Listed struct {
 	writer string
 }
 
-// shelf is a place for snapshots.
-type shelf interface {
+// storage is where snapshots are kept: a directory or an S3 bucket.
+type storage interface {
 	list(ctx context.Context) ([]Listed, error)
 	// start reads up to limit bytes.
 	start(ctx context.Context, name string, limit int64) ([]byte, error)
@@ -76,8 +76,8 @@ func (k Keeper) directory() directory {
 	return directory{k.Control.Snapshots.Dir, k.Control.Snapshots.Retention}
 }
 
-// eachShelf goes on after a failure, so that a bucket that is away cannot fill the disk.
-func (k Keeper) eachShelf(do func(shelf) ([]Listed, error)) ([]Listed, error) {
+// inEachStorage goes on after a failure, so that a bucket that is away cannot fill the disk.
+func (k Keeper) inEachStorage(do func(storage) ([]Listed, error)) ([]Listed, error) {
 	all, err := do(k.directory())
 	if !k.Control.Snapshots.S3.Enable {
 		return all, err
@@ -90,22 +90,24 @@ func (k Keeper) eachShelf(do func(shelf) ([]Listed, error)) ([]Listed, error) {
 	return append(all, objects...), errors.Join(err, bucketErr)
 }
 
-func oldestFirst(ctx context.Context, s shelf) ([]Listed, error) {
+func oldestFirst(ctx context.Context, s storage) ([]Listed, error) {
 	listed, err := s.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(listed, func(a, b Listed) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(listed, func(a, b Listed) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
+	})
 	return listed, nil
 }
 
 // List has the files and then the objects, each oldest first.
 func (k Keeper) List(ctx context.Context) ([]Listed, error) {
-	return k.eachShelf(func(s shelf) ([]Listed, error) { return oldestFirst(ctx, s) })
+	return k.inEachStorage(func(s storage) ([]Listed, error) { return oldestFirst(ctx, s) })
 }
 
 // removeAll returns those that it has removed.
-func removeAll(ctx context.Context, s shelf, chosen []Listed) ([]Listed, error) {
+func removeAll(ctx context.Context, s storage, chosen []Listed) ([]Listed, error) {
 	for i, l := range chosen {
 		if err := s.remove(ctx, l.Name); err != nil {
 			return chosen[:i], err
@@ -118,7 +120,7 @@ func removeAll(ctx context.Context, s shelf, chosen []Listed) ([]Listed, error) 
 func (k Keeper) Delete(ctx context.Context, name string) ([]Listed, error) {
 	var first Listed
 	var firstStart []byte
-	removed, err := k.eachShelf(func(s shelf) ([]Listed, error) {
+	removed, err := k.inEachStorage(func(s storage) ([]Listed, error) {
 		listed, err := s.list(ctx)
 		i := slices.IndexFunc(listed, func(l Listed) bool { return l.Name == name })
 		if err != nil || i < 0 {
@@ -129,7 +131,8 @@ func (k Keeper) Delete(ctx context.Context, name string) ([]Listed, error) {
 		if first.Name == "" {
 			first, firstStart = listed[i], start
 		} else if listed[i].Size != first.Size || err == nil && !bytes.Equal(start, firstStart) {
-			k.Log.Warn(listed[i].Location + " is another snapshot of that name, and stays: to delete it too, run this again")
+			k.Log.Warn(listed[i].Location + " is another snapshot of that name, and stays: " +
+				"to delete it too, run this again")
 			return nil, nil
 		}
 		return removeAll(ctx, s, listed[i:i+1])
@@ -142,10 +145,10 @@ func (k Keeper) Delete(ctx context.Context, name string) ([]Listed, error) {
 
 // Prune keeps the newest of the snapshots of one name that this server wrote, and all that others did.
 func (k Keeper) Prune(ctx context.Context, name string) ([]Listed, error) {
-	return k.eachShelf(func(s shelf) ([]Listed, error) { return k.pruneShelf(ctx, s, name) })
+	return k.inEachStorage(func(s storage) ([]Listed, error) { return k.pruneStorage(ctx, s, name) })
 }
 
-func (k Keeper) pruneShelf(ctx context.Context, s shelf, name string) ([]Listed, error) {
+func (k Keeper) pruneStorage(ctx context.Context, s storage, name string) ([]Listed, error) {
 	listed, err := oldestFirst(ctx, s)
 	named := k.named(listed, name)
 	if len(named) <= s.retention() {

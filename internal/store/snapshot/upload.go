@@ -46,7 +46,8 @@ func (k Keeper) Upload(ctx context.Context, path string) (location string, err e
 		}
 		name = nextName(name)
 	}
-	return "", fmt.Errorf("%s and the %d names before it are taken: give this cluster its own --etcd-s3-folder", b.location(name), maxNameTries)
+	return "", fmt.Errorf("%s and the %d names before it are taken: give this cluster its own --etcd-s3-folder",
+		b.location(name), maxNameTries)
 }
 
 // nextName is a second later.
@@ -93,7 +94,8 @@ func (b *bucket) put(ctx context.Context, name string, file *os.File, ifAbsent b
 		options.SetMatchETagExcept("*")
 	}
 	return b.do(ctx, name, func(ctx context.Context) error {
-		_, err := b.client.PutObject(ctx, b.Bucket, b.key(name), io.NewSectionReader(file, 0, info.Size()), info.Size(), options)
+		content := io.NewSectionReader(file, 0, info.Size())
+		_, err := b.client.PutObject(ctx, b.Bucket, b.key(name), content, info.Size(), options)
 		return err
 	})
 }

@@ -40,16 +40,17 @@ func (w *writer) trim() {
 		target := w.budget.marks[over-1]
 		w.budget.marks = w.budget.marks[over:]
 		// A backlog from before a restart is worked off over several marks.
-		for batches, more := 0, true; more && err == nil && batches < 4*over*markBytes/rowBytes/batchRevisions; batches++ {
+		maxBatches := 4 * over * markBytes / rowBytes / batchRevisions
+		for batches, more := 0, true; more && err == nil && batches < maxBatches; batches++ {
 			more, err = w.compactBatch(target)
 		}
 	}
-	if err = errors.Join(err, w.table.shortenLog(maxLogBytes)); err != nil {
+	if err := errors.Join(err, w.table.shortenLog(maxLogBytes)); err != nil {
 		w.log.Warn("cannot trim the datastore for now: " + err.Error())
 	}
 }
 
-// compactBatch closes history to readers before it goes.
+// compactBatch marks the revisions as compacted before it deletes them, so that readers can tell.
 func (w *writer) compactBatch(target int64) (more bool, err error) {
 	w.mu.Lock()
 	target = min(target, w.stored)
@@ -68,11 +69,11 @@ func (s *Store) Compact(ctx context.Context, revision int64) (int64, error) {
 		func(w *writer) (bool, error) { return w.table.shrinkBatch() },
 	} {
 		for more := true; more; {
-			chore := func(w *writer) (err error) {
+			task := func(w *writer) (err error) {
 				more, err = step(w)
 				return errors.Join(err, w.table.shortenLog(maxLogBytes))
 			}
-			if err := s.submit(ctx, request{operation: housekeeping, chore: chore}).err; err != nil {
+			if err := s.submit(ctx, request{operation: housekeeping, task: task}).err; err != nil {
 				return 0, err
 			}
 		}

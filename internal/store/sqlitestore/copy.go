@@ -44,22 +44,23 @@ func Restore(saved, database, kept string) error {
 	if err := Copy(saved, staged); err != nil {
 		return err
 	}
-	if err := errors.Join(outrun(staged, database), os.Mkdir(kept, 0o700)); err != nil {
+	if err := errors.Join(bumpRevision(staged, database), os.Mkdir(kept, 0o700)); err != nil {
 		return errors.Join(err, os.Remove(staged))
 	}
-	// With the database moved first, an interruption leaves none, which knarr
-	// refuses, and never one that lacks its log.
+	// The database moves before its WAL. An interruption then leaves no database, which
+	// knarr refuses to start with, and never a database that lacks its WAL.
 	for _, suffix := range []string{"", "-wal", "-shm"} {
-		if err := atomicfile.Move(database+suffix, filepath.Join(kept, filepath.Base(database)+suffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := atomicfile.Move(database+suffix, filepath.Join(kept, filepath.Base(database)+suffix))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return atomicfile.Move(staged, database)
 }
 
-// outrun takes the revision past any that the newer database has stored. The next
+// bumpRevision takes the revision past any that the newer database has stored. The next
 // start passes its late writes too, and has every watch start over.
-func outrun(restored, newer string) error {
+func bumpRevision(restored, newer string) error {
 	revision, err := lastRevision(restored)
 	if err != nil {
 		return err
@@ -74,8 +75,8 @@ func outrun(restored, newer string) error {
 		return err
 	}
 	// kine itself writes such a row for a revision that holds nothing.
-	_, err = db.Exec("INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease) VALUES (?, ?, 0, 1, 0, 0, 0)",
-		revision, fmt.Sprint("gap-", revision))
+	_, err = db.Exec("INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease) "+
+		"VALUES (?, ?, 0, 1, 0, 0, 0)", revision, fmt.Sprint("gap-", revision))
 	return errors.Join(err, db.Close())
 }
 

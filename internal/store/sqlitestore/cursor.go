@@ -13,12 +13,14 @@ import (
 // These queries walk the index in its own order. kine's copy and sort all values of
 // a range first, in temporary files that are off the data disk, and fail if that is full.
 const (
-	keyColumns  = `SELECT own.id, own.name, IIF(own.created, own.id, IFNULL(own.create_revision, 0)), own.lease, IIF(?4, NULL, own.value)`
+	keyColumns = `SELECT own.id, own.name, IIF(own.created, own.id, IFNULL(own.create_revision, 0)),
+		own.lease, IIF(?4, NULL, own.value)`
 	liveInRange = ` FROM (SELECT name, MAX(id) AS id FROM kine INDEXED BY kine_name_id_index
 		WHERE name >= ?1 AND name < ?2 AND id <= ?3 GROUP BY name ORDER BY name) latest
 		CROSS JOIN kine own ON own.id = latest.id WHERE own.deleted = 0`
 
-	getQuery   = keyColumns + ` FROM kine own WHERE own.id = (SELECT MAX(id) FROM kine WHERE name = ?1 AND id <= ?3) AND own.deleted = 0`
+	getQuery = keyColumns + ` FROM kine own
+		WHERE own.id = (SELECT MAX(id) FROM kine WHERE name = ?1 AND id <= ?3) AND own.deleted = 0`
 	listQuery  = keyColumns + liveInRange + ` ORDER BY latest.name`
 	countQuery = `SELECT COUNT(*)` + liveInRange
 )

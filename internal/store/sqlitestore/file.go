@@ -55,7 +55,8 @@ func prepareFile(ctx context.Context, path string) error {
 	defer db.Close()
 	const incremental = 2
 	var mode int
-	if err = db.QueryRowContext(ctx, "PRAGMA auto_vacuum").Scan(&mode); err == nil && mode != incremental {
+	err = db.QueryRowContext(ctx, "PRAGMA auto_vacuum").Scan(&mode)
+	if err == nil && mode != incremental {
 		_, err = db.ExecContext(ctx, "PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
 	}
 	if err != nil {
@@ -68,8 +69,11 @@ func prepareFile(ctx context.Context, path string) error {
 // commit a page. They keep their names, or kine would build them again at each start.
 func emptySpareIndexes(ctx context.Context, db *sql.DB) error {
 	var statements sql.NullString
-	err := db.QueryRowContext(ctx, `SELECT group_concat(format('DROP INDEX "%w"; CREATE INDEX "%w" ON kine(id) WHERE 0;', name, name), ' ')
-		FROM sqlite_schema WHERE type = 'index' AND name GLOB 'kine_*' AND name != 'kine_name_id_index' AND sql NOT LIKE '% WHERE 0'`).Scan(&statements)
+	err := db.QueryRowContext(ctx, `
+		SELECT group_concat(format('DROP INDEX "%w"; CREATE INDEX "%w" ON kine(id) WHERE 0;', name, name), ' ')
+		FROM sqlite_schema
+		WHERE type = 'index' AND name GLOB 'kine_*' AND name != 'kine_name_id_index' AND sql NOT LIKE '% WHERE 0'`,
+	).Scan(&statements)
 	if err == nil && statements.Valid {
 		_, err = db.ExecContext(ctx, statements.String)
 	}

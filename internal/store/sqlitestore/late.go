@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// A late write is acknowledged before it is on disk. Only Events and heartbeats
+// may be late, since a cluster loses nothing that matters if a crash undoes them.
 const (
 	renewalDelay  = 5 * time.Minute
 	eventDelay    = 5 * time.Second
@@ -31,7 +33,7 @@ func allowedDelay(apiPrefix string, change *server.Event) time.Duration {
 		return eventDelay
 	case change.Create || change.Delete:
 		return 0
-	// The apiserver's signs of life, which it writes anew at each start.
+	// The apiserver's heartbeats, which it writes anew at each start.
 	case resource == "masterleases" || resource == "peerserverleases":
 		return renewalDelay
 	case resource == "leases" && onlyRenewed(change.PrevKV.Value, change.KV.Value):
@@ -49,7 +51,8 @@ func onlyRenewed(before, after []byte) bool {
 func withoutRenewal(stored []byte) []byte {
 	var envelope runtime.Unknown
 	var lease coordinationv1.Lease
-	if content, isProtobuf := bytes.CutPrefix(stored, []byte("k8s\x00")); !isProtobuf || envelope.Unmarshal(content) != nil || lease.Unmarshal(envelope.Raw) != nil {
+	content, isProtobuf := bytes.CutPrefix(stored, []byte("k8s\x00"))
+	if !isProtobuf || envelope.Unmarshal(content) != nil || lease.Unmarshal(envelope.Raw) != nil {
 		return nil
 	}
 	lease.Spec.RenewTime = nil

@@ -56,7 +56,8 @@ func (m *model) write(t *testing.T, store opened, random *rand.Rand, key string)
 	switch random.IntN(3) {
 	case 0:
 		_, err = store.Create(t.Context(), key, []byte(next[key]), 0)
-		if applied, should = err == nil, absent != nil; errors.Is(err, server.ErrKeyExists) {
+		applied, should = err == nil, absent != nil
+		if errors.Is(err, server.ErrKeyExists) {
 			err = nil
 		}
 	case 1:

@@ -27,7 +27,7 @@ func (s *Store) read(key, end string, revision int64, do func(reading) error) (c
 		}
 		onDisk := min(at, now.stored)
 		err := do(reading{onDisk, now.lateBetween(key, end, 0, at)})
-		// Asked afterwards, since compaction says so before it starts.
+		// Compaction marks its range before it deletes, so a check after the read is safe.
 		if err != nil || s.now().compacted <= max(now.compacted, onDisk) {
 			return now.revision, err
 		}
@@ -44,7 +44,9 @@ func (v view) lateBetween(key, end string, from, to int64) (events []*server.Eve
 }
 
 // Get returns nil for a key that is absent.
-func (s *Store) Get(ctx context.Context, key string, revision int64, keysOnly bool) (current int64, kv *server.KeyValue, err error) {
+func (s *Store) Get(
+	ctx context.Context, key string, revision int64, keysOnly bool,
+) (current int64, kv *server.KeyValue, err error) {
 	current, err = s.read(key, "", revision, func(r reading) (err error) {
 		if len(r.late) == 0 {
 			kv, err = s.history.get(ctx, key, r.onDisk, keysOnly)
@@ -72,7 +74,9 @@ func outcome(event *server.Event, keysOnly bool) *server.KeyValue {
 }
 
 // openRange returns a cursor that later writes and compactions leave as it is.
-func (s *Store) openRange(ctx context.Context, key, end string, revision int64, keysOnly bool) (current int64, keys *cursor, err error) {
+func (s *Store) openRange(
+	ctx context.Context, key, end string, revision int64, keysOnly bool,
+) (current int64, keys *cursor, err error) {
 	current, err = s.read(key, end, revision, func(r reading) (err error) {
 		keys.close()
 		keys, err = s.history.openCursor(ctx, r, key, end, keysOnly)
@@ -86,7 +90,9 @@ func (s *Store) openRange(ctx context.Context, key, end string, revision int64, 
 }
 
 // List returns keys in order. A limit of 0 is none, and an empty key means all keys.
-func (s *Store) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
+func (s *Store) List(
+	ctx context.Context, key, end string, limit, revision int64, keysOnly bool,
+) (current int64, kvs []*server.KeyValue, err error) {
 	current, keys, err := s.openRange(ctx, key, end, revision, keysOnly)
 	if err != nil {
 		return current, nil, err
@@ -99,7 +105,9 @@ func (s *Store) List(ctx context.Context, key, end string, limit, revision int64
 }
 
 // ListStream is List for a result that need not fit in memory. The caller reads it all, or ends ctx.
-func (s *Store) ListStream(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) server.ListResult {
+func (s *Store) ListStream(
+	ctx context.Context, key, end string, limit, revision int64, keysOnly bool,
+) server.ListResult {
 	kvs, failure := make(chan *server.KeyValue, 1), make(chan error, 1)
 	current, keys, err := s.openRange(ctx, key, end, revision, keysOnly)
 	go func() {

@@ -53,7 +53,9 @@ func Open(ctx context.Context, log *slog.Logger, workers *sync.WaitGroup, path, 
 		return nil, err
 	}
 	settings := &drivers.Config{
-		DataSourceName: DSN(path, readerOptions), ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 3}, CompactBatchSize: batchRevisions,
+		DataSourceName:       DSN(path, readerOptions),
+		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 3},
+		CompactBatchSize:     batchRevisions,
 	}
 	disk, dialect, err := sqlite.NewVariant(ctx, workers, "sqlite3", settings)
 	if err != nil {

@@ -55,7 +55,7 @@ func (s *subscription) offer(changes []*server.Event) {
 		if change.KV.ModRevision < s.start || !change.InRange(s.key, s.end) {
 			continue
 		}
-		s.queue, s.bytes = append(s.queue, change), s.bytes+weight(changes[i:i+1])+len(change.PrevKV.Value)
+		s.queue, s.bytes = append(s.queue, change), s.bytes+storedBytes(changes[i:i+1])+len(change.PrevKV.Value)
 		if s.bytes > maxQueuedBytes {
 			s.backlog = backlog{from: cmp.Or(s.from, s.queue[0].KV.ModRevision), to: change.KV.ModRevision}
 		}
@@ -63,7 +63,7 @@ func (s *subscription) offer(changes []*server.Event) {
 	}
 }
 
-// delivery is what a subscriber was owed at one moment.
+// delivery is a subscriber's backlog at one moment.
 type delivery struct {
 	backlog
 	key, end string
@@ -71,38 +71,42 @@ type delivery struct {
 }
 
 // collect empties several backlogs at one revision, which it returns.
-func (s *Store) collect(subscribers ...*subscription) (current int64, owed []delivery) {
+func (s *Store) collect(subscribers ...*subscription) (current int64, unsent []delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, subscriber := range subscribers {
-		owed = append(owed, delivery{subscriber.backlog, subscriber.key, subscriber.end, s.view})
+		unsent = append(unsent, delivery{subscriber.backlog, subscriber.key, subscriber.end, s.view})
 		subscriber.backlog = backlog{}
 	}
-	return s.revision, owed
+	return s.revision, unsent
 }
 
 // deliver passes on the changes in order.
-func (s *Store) deliver(ctx context.Context, owed delivery, send func([]*server.Event) error) error {
-	if owed.from != 0 {
-		for from, more := owed.from, true; more; {
-			changes, err := s.history.page(ctx, owed.key, owed.end, from, min(owed.to, owed.now.stored))
-			// Asked afterwards, since compaction says so before it starts.
+func (s *Store) deliver(ctx context.Context, unsent delivery, send func([]*server.Event) error) error {
+	if unsent.from != 0 {
+		for from := unsent.from; ; {
+			changes, err := s.history.page(ctx, unsent.key, unsent.end, from, min(unsent.to, unsent.now.stored))
+			// Compaction marks its range before it deletes, so a check after the read is safe.
 			if from <= s.now().compacted {
 				return server.ErrCompacted
-			}
-			if more = len(changes) > 0; more && err == nil {
-				from, err = changes[len(changes)-1].KV.ModRevision+1, send(changes)
 			}
 			if err != nil {
 				return err
 			}
+			if len(changes) == 0 {
+				break
+			}
+			from = changes[len(changes)-1].KV.ModRevision + 1
+			if err := send(changes); err != nil {
+				return err
+			}
 		}
-		owed.queue = append(owed.now.lateBetween(owed.key, owed.end, owed.from, owed.to), owed.queue...)
+		unsent.queue = append(unsent.now.lateBetween(unsent.key, unsent.end, unsent.from, unsent.to), unsent.queue...)
 	}
-	if len(owed.queue) == 0 {
+	if len(unsent.queue) == 0 {
 		return nil
 	}
-	return send(owed.queue)
+	return send(unsent.queue)
 }
 
 // Watch follows every key. When its events end, Errorc says why.
@@ -122,8 +126,8 @@ func (s *Store) Watch(ctx context.Context, revision int64) server.WatchResult {
 		defer s.unsubscribe(subscriber)
 		var err error
 		for err == nil && changed.Await(ctx) {
-			_, owed := s.collect(subscriber)
-			err = s.deliver(ctx, owed[0], send)
+			_, unsent := s.collect(subscriber)
+			err = s.deliver(ctx, unsent[0], send)
 		}
 		failure <- cmp.Or(err, ctx.Err())
 	}()

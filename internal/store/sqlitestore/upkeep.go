@@ -25,17 +25,20 @@ func (t *table) compactBatch(target int64) (more bool, err error) {
 	}
 	defer func() { _ = tx.Rollback() }() // it fails after a commit
 	var from int64
-	if err := tx.QueryRow("SELECT MAX(prev_revision) FROM kine WHERE name = 'compact_rev_key'").Scan(&from); err != nil || from >= target {
+	err = tx.QueryRow("SELECT MAX(prev_revision) FROM kine WHERE name = 'compact_rev_key'").Scan(&from)
+	if err != nil || from >= target {
 		return false, err
 	}
 	// Starts and restores leave gaps in the revisions, so the step is counted in rows.
 	var to int64
-	err = tx.QueryRow("SELECT MIN(?1, IFNULL((SELECT id FROM kine WHERE id > ?2 ORDER BY id LIMIT 1 OFFSET ?3), ?1))", target, from, batchRevisions).Scan(&to)
+	err = tx.QueryRow("SELECT MIN(?1, IFNULL((SELECT id FROM kine WHERE id > ?2 ORDER BY id LIMIT 1 OFFSET ?3), ?1))",
+		target, from, batchRevisions).Scan(&to)
 	if err != nil {
 		return false, err
 	}
 	for _, statement := range []string{
-		"DELETE FROM kine WHERE id IN (SELECT prev_revision FROM kine WHERE id > :from AND id <= :to AND name != 'compact_rev_key')",
+		"DELETE FROM kine WHERE id IN " +
+			"(SELECT prev_revision FROM kine WHERE id > :from AND id <= :to AND name != 'compact_rev_key')",
 		"DELETE FROM kine WHERE id >= :from AND id < :to AND deleted != 0",
 		"UPDATE kine SET prev_revision = :to WHERE name = 'compact_rev_key' AND prev_revision = :from",
 	} {
@@ -64,7 +67,8 @@ func (t *table) shrinkBatch() (more bool, err error) {
 	if err := errors.Join(rows.Err(), rows.Close()); err != nil {
 		return false, err
 	}
-	if more = freed > 0 && free-freed > sparePages+batchPages; !more {
+	more = freed > 0 && free-freed > sparePages+batchPages
+	if !more {
 		// The file shrinks at a checkpoint.
 		err = t.shortenLog(0)
 	}

@@ -66,7 +66,8 @@ func TestWatchesMissNothingAndProgressNeverOvertakes(t *testing.T) {
 			if answer.Header.Revision < reached {
 				t.Fatalf("revision %d is reported after %d", answer.Header.Revision, reached)
 			}
-			if reached = answer.Header.Revision; seen == writers/2*writes {
+			reached = answer.Header.Revision
+			if seen == writers/2*writes {
 				break
 			}
 		}
@@ -96,8 +97,8 @@ func TestASlowWatcherReadsTheTable(t *testing.T) {
 		t.Errorf("%d bytes wait in memory", subscriber.bytes)
 	}
 	seen := 0
-	_, owed := store.collect(subscriber)
-	err := store.deliver(t.Context(), owed[0], func(changes []*server.Event) error {
+	_, unsent := store.collect(subscriber)
+	err := store.deliver(t.Context(), unsent[0], func(changes []*server.Event) error {
 		for _, change := range changes {
 			if int(change.KV.Value[0]) != seen {
 				return fmt.Errorf("change %d came in place of %d", change.KV.Value[0], seen)

@@ -140,10 +140,10 @@ func (s *watchStream) catchUp(reportProgress bool) (int64, error) {
 	for id, open := range s.watches {
 		ids, subscribers = append(ids, id), append(subscribers, open.subscription)
 	}
-	current, owed := s.store.collect(subscribers...)
+	current, unsent := s.store.collect(subscribers...)
 	for i, id := range ids {
 		open := s.watches[id]
-		err := s.store.deliver(s.Context(), owed[i], func(changes []*server.Event) error {
+		err := s.store.deliver(s.Context(), unsent[i], func(changes []*server.Event) error {
 			batch := response(id, changes[len(changes)-1].KV.ModRevision)
 			for _, change := range changes {
 				batch.Events = append(batch.Events, etcdEvent(change))
@@ -178,7 +178,10 @@ func etcdEvent(change *server.Event) *mvccpb.Event {
 }
 
 func etcdValue(kv *server.KeyValue) *mvccpb.KeyValue {
-	value := &mvccpb.KeyValue{Key: []byte(kv.Key), Value: kv.Value, Lease: kv.Lease, CreateRevision: kv.CreateRevision, ModRevision: kv.ModRevision}
+	value := &mvccpb.KeyValue{
+		Key: []byte(kv.Key), Value: kv.Value, Lease: kv.Lease,
+		CreateRevision: kv.CreateRevision, ModRevision: kv.ModRevision,
+	}
 	if kv.Key == storedCompactionKey {
 		value.Key = []byte(compactionKey)
 		value.Version, value.Value = server.DecodeVersion(kv.Value)

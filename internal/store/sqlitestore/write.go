@@ -26,7 +26,7 @@ type request struct {
 	value     []byte
 	// expected is the key's revision that an update or a removal is meant for.
 	expected, lease int64
-	chore           func(*writer) error
+	task            func(*writer) error
 
 	done     chan struct{}
 	revision int64
@@ -59,7 +59,9 @@ func (s *Store) Create(ctx context.Context, key string, value []byte, lease int6
 }
 
 // Update writes only if the key is still at the revision.
-func (s *Store) Update(ctx context.Context, key string, value []byte, revision, lease int64) (int64, *server.KeyValue, bool, error) {
+func (s *Store) Update(
+	ctx context.Context, key string, value []byte, revision, lease int64,
+) (int64, *server.KeyValue, bool, error) {
 	r := s.submit(ctx, request{operation: update, key: key, value: value, expected: revision, lease: lease})
 	return r.revision, r.kv, r.applied, r.err
 }
@@ -76,7 +78,8 @@ func (r *request) decide(last *server.Event, revision int64) *server.Event {
 		r.kv = outcome(last, false)
 	}
 	held := r.kv
-	change := &server.Event{KV: &server.KeyValue{Key: r.key, Value: r.value, Lease: r.lease, ModRevision: revision}, PrevKV: held}
+	written := &server.KeyValue{Key: r.key, Value: r.value, Lease: r.lease, ModRevision: revision}
+	change := &server.Event{KV: written, PrevKV: held}
 	switch {
 	case r.operation == create && held == nil:
 		change.Create, change.KV.CreateRevision = true, revision

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/k3s-io/kine/pkg/server"
+
+	"knarr/internal/base/retry"
 )
 
 const (
@@ -25,10 +27,10 @@ type writer struct {
 	due    time.Time
 	flush  *time.Timer
 	budget historyBudget
-	// failing says that the log last told of a failure, at the time complained.
-	failing    bool
-	complained time.Time
-	failed     time.Time
+	// failing is set from the report of a disk fault until the report of its end.
+	failing     bool
+	lastFailure time.Time
+	reminder    retry.Reminder
 }
 
 func (w *writer) run(ctx context.Context) {
@@ -69,11 +71,12 @@ func (w *writer) serve(next *request) {
 		}
 		close(r.done)
 	}
-	// Since writers wait for this, growth cannot outrun it on any disk.
+	// Writes wait for the trim, so history cannot grow faster than it is trimmed.
 	w.trim()
 	if next != nil {
-		if next.err = w.flushLate(); next.err == nil {
-			next.err = next.chore(w)
+		next.err = w.flushLate()
+		if next.err == nil {
+			next.err = next.task(w)
 		}
 		close(next.done)
 	}
@@ -101,7 +104,7 @@ func (w *writer) apply(group []*request) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	if delay == 0 || next.revision-next.stored > maxLateWrites || weight(next.late) > maxLateBytes {
+	if delay == 0 || next.revision-next.stored > maxLateWrites || storedBytes(next.late) > maxLateBytes {
 		if err := w.commit(&next); err != nil {
 			return err
 		}
@@ -137,23 +140,28 @@ func (w *writer) flushLate() error {
 // commit moves a view's late writes to the disk.
 func (w *writer) commit(next *view) error {
 	if err := w.table.insert(next.late); err != nil {
-		w.failed = time.Now()
-		if text := err.Error(); time.Since(w.complained) >= time.Minute && (strings.Contains(text, "disk") || strings.Contains(text, "readonly")) {
-			w.failing, w.complained = true, time.Now()
+		w.lastFailure = time.Now()
+		if isDiskFault(err) && w.reminder.Due() {
+			w.failing = true
 			w.log.Error(fmt.Sprintf("the datastore cannot be written: free space on the disk of %s, or repair it. "+
 				"Writes resume by themselves (%v)", w.table.path, err))
 		}
 		return err
 	}
 	// On a full disk, the odd write still fits into pages that the file has.
-	if w.failing && time.Since(w.failed) > 3*time.Second {
+	if w.failing && time.Since(w.lastFailure) > 3*time.Second {
 		w.failing = false
 		w.log.Info("the datastore can be written again")
 	}
-	w.budget.spend(weight(next.late), next.revision)
+	w.budget.spend(storedBytes(next.late), next.revision)
 	next.stored, next.late = next.revision, nil
 	w.flush.Stop()
 	return nil
+}
+
+// isDiskFault goes by SQLite's text, since the kernel's reason can come with any of its error codes.
+func isDiskFault(err error) bool {
+	return strings.Contains(err.Error(), "disk") || strings.Contains(err.Error(), "readonly")
 }
 
 func (s *Store) publish(next view, changes []*server.Event) {
@@ -165,8 +173,8 @@ func (s *Store) publish(next view, changes []*server.Event) {
 	}
 }
 
-// weight is about what changes take in the table and its indexes.
-func weight(changes []*server.Event) (bytes int) {
+// storedBytes is about what changes take in the table and its indexes.
+func storedBytes(changes []*server.Event) (bytes int) {
 	for _, change := range changes {
 		bytes += rowBytes + len(change.KV.Value)
 	}

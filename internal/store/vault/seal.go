@@ -52,7 +52,8 @@ func Parse(stored []byte) (sealed Sealed, err error) {
 	case json.Unmarshal(stored, &sealed) != nil:
 		err = fmt.Errorf("the datastore's key %s is damaged: restore a snapshot", StoreKey)
 	case sealed.Format > format:
-		err = fmt.Errorf("the datastore has format %d, and this knarr reads up to %d: install the newer version", sealed.Format, format)
+		err = fmt.Errorf("the datastore has format %d, and this knarr reads up to %d: install the newer version",
+			sealed.Format, format)
 	}
 	return sealed, retry.Permanent(err)
 }

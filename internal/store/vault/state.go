@@ -60,6 +60,9 @@ func (e *Encryption) Enabled() bool { return len(e.Keys) > 0 }
 
 // AddKey starts a rotation, which also turns encryption on.
 func (e *Encryption) AddKey(provider string) {
-	key := EncryptionKey{Name: fmt.Sprintf("key-%.8s", rand.Text()), Provider: provider, Created: time.Now().UTC().Truncate(time.Second), Secret: NewKey()}
+	key := EncryptionKey{
+		Name: fmt.Sprintf("key-%.8s", rand.Text()), Provider: provider,
+		Created: time.Now().UTC().Truncate(time.Second), Secret: NewKey(),
+	}
 	e.Keys, e.Stage = append([]EncryptionKey{key}, e.Keys...), StagePrepare
 }

@@ -18,7 +18,7 @@ import (
 // StoreKey is where the datastore has the vault.
 const StoreKey = "/knarr/vault"
 
-// Vault is a datastore's, with the key to it.
+// Vault reads and updates the sealed state in a datastore.
 type Vault struct {
 	Store *datastore.Store
 	Key   Key
@@ -96,11 +96,12 @@ func (v Vault) Update(ctx context.Context, change func(*State) error) (State, er
 func (v Vault) Follow(ctx context.Context, log *slog.Logger, what string, apply func(State) error) error {
 	for ctx.Err() == nil {
 		var revision int64
-		err := retry.Until(ctx, log, what, func() (err error) {
-			var state State
-			if _, state, revision, err = v.read(ctx); err != nil {
+		err := retry.Until(ctx, log, what, func() error {
+			_, state, read, err := v.read(ctx)
+			if err != nil {
 				return err
 			}
+			revision = read
 			return apply(state)
 		})
 		if err != nil {
