@@ -29,8 +29,11 @@ const (
 	pausePerNode = 200 * time.Microsecond
 )
 
-// InitializeNodes looks after every Node whose kubelet expects a cloud controller.
-func InitializeNodes(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory) error {
+// InitializeNodes acts as the cloud controller manager until ctx ends: it sets each
+// Node's addresses and provider ID, and removes the uninitialized taint.
+func InitializeNodes(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory,
+) error {
 	nodes := shared.Core().V1().Nodes()
 	changes := nodes.Informer()
 	shared.Start(ctx.Done())
@@ -39,7 +42,8 @@ func InitializeNodes(ctx context.Context, log *slog.Logger, client kubernetes.In
 		holders := countHolders(all)
 		for _, node := range all {
 			if address := firstAddress(node); address != "" {
-				err = errors.Join(err, updateNode(ctx, client.CoreV1().Nodes(), node, addressesOf(node, holders[address] > 1)))
+				addresses := addressesOf(node, holders[address] > 1)
+				err = errors.Join(err, updateNode(ctx, client.CoreV1().Nodes(), node, addresses))
 			}
 		}
 		// Each pass reads every node, so a large cluster's changes are left to gather.
@@ -48,14 +52,17 @@ func InitializeNodes(ctx context.Context, log *slog.Logger, client kubernetes.In
 	}, changes)
 }
 
-func updateNode(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node, addresses []corev1.NodeAddress) error {
+func updateNode(
+	ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node, addresses []corev1.NodeAddress,
+) error {
 	if !slices.Equal(addresses, node.Status.Addresses) {
 		list, err := json.Marshal(addresses)
 		if err != nil {
 			return err
 		}
 		patch := slices.Concat([]byte(`{"status":{"addresses":`), list, []byte(`}}`))
-		if node, err = nodes.Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+		node, err = nodes.Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		if err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	deploymentName = "coredns"
+	// coreDNSName is the name of CoreDNS's Deployment and of its ConfigMap.
+	coreDNSName = "coredns"
 	// perNodeAnnotation is "true" on a Deployment that is to be scaled.
 	perNodeAnnotation = "knarr.io/replica-per-node"
 	fieldManager      = "dns-replicas"
@@ -30,15 +31,17 @@ const (
 
 // ScaleDNS scales CoreDNS's Deployment until ctx ends. It is no DaemonSet because
 // users' patches, scripts and habits name the Deployment.
-func ScaleDNS(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory) error {
-	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithNamespace(metav1.NamespaceSystem),
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = "k8s-app=kube-dns" }))
+func ScaleDNS(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory,
+) error {
+	own := informers.NewSharedInformerFactoryWithOptions(client, 0,
+		informers.WithNamespace(metav1.NamespaceSystem), kubeclient.OnlyLabelled("k8s-app=kube-dns"))
 	nodes, pods, deployments := shared.Core().V1().Nodes(), own.Core().V1().Pods(), own.Apps().V1().Deployments()
 	sources := []cache.SharedInformer{nodes.Informer(), pods.Informer(), deployments.Informer()}
 	shared.Start(ctx.Done())
 	own.Start(ctx.Done())
 	return kubeclient.Reconcile(ctx, log, "the scaling of CoreDNS", func() error {
-		deployment, err := deployments.Lister().Deployments(metav1.NamespaceSystem).Get(deploymentName)
+		deployment, err := deployments.Lister().Deployments(metav1.NamespaceSystem).Get(coreDNSName)
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -65,7 +68,8 @@ func scale(ctx context.Context, client kubernetes.Interface, deployment *appsv1.
 	if current == replicas || current == 0 {
 		return nil
 	}
-	change := applyappsv1.Deployment(deployment.Name, deployment.Namespace).WithResourceVersion(deployment.ResourceVersion).
+	change := applyappsv1.Deployment(deployment.Name, deployment.Namespace).
+		WithResourceVersion(deployment.ResourceVersion).
 		WithSpec(applyappsv1.DeploymentSpec().WithReplicas(replicas))
 	options := metav1.ApplyOptions{FieldManager: fieldManager, Force: current == 1}
 	_, err := client.AppsV1().Deployments(deployment.Namespace).Apply(ctx, change, options)
@@ -85,8 +89,8 @@ func wanted(spec corev1.PodSpec, nodes []*corev1.Node, pods []*corev1.Pod) int32
 		}
 	}
 	for _, pod := range pods {
-		ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-		if pod.Spec.NodeName != "" && !ended {
+		ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !ended {
 			names[pod.Spec.NodeName] = true
 		}
 	}
@@ -99,7 +103,7 @@ func fits(spec corev1.PodSpec, node *corev1.Node) bool {
 	})
 	// The API has checked the selectors.
 	selected, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: spec}).Match(node)
-	_, repelled := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, spec.Tolerations,
+	_, tainted := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, spec.Tolerations,
 		func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }, true)
-	return ready && selected && !repelled && !node.Spec.Unschedulable
+	return ready && selected && !tainted && !node.Spec.Unschedulable
 }

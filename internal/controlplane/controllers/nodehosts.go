@@ -18,16 +18,15 @@ import (
 	"knarr/internal/base/kubeclient"
 )
 
-const (
-	configMapName = "coredns"
-	hostsKey      = "NodeHosts"
-)
+const hostsKey = "NodeHosts"
 
-// PublishNodeHosts keeps the hosts file current until ctx ends.
-func PublishNodeHosts(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory) error {
+// PublishNodeHosts keeps the hosts file in CoreDNS's ConfigMap current until ctx ends.
+func PublishNodeHosts(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory,
+) error {
 	nodes := shared.Core().V1().Nodes()
 	own := informers.NewSharedInformerFactoryWithOptions(client, 0,
-		informers.WithNamespace(metav1.NamespaceSystem), kubeclient.OnlyNamed(configMapName))
+		informers.WithNamespace(metav1.NamespaceSystem), kubeclient.OnlyNamed(coreDNSName))
 	configMaps := own.Core().V1().ConfigMaps()
 	sources := []cache.SharedInformer{nodes.Informer(), configMaps.Informer()}
 	shared.Start(ctx.Done())
@@ -37,7 +36,9 @@ func PublishNodeHosts(ctx context.Context, log *slog.Logger, client kubernetes.I
 	}, sources...)
 }
 
-func updateNodeHosts(ctx context.Context, client kubernetes.Interface, nodes listers.NodeLister, configMaps listers.ConfigMapLister) error {
+func updateNodeHosts(
+	ctx context.Context, client kubernetes.Interface, nodes listers.NodeLister, configMaps listers.ConfigMapLister,
+) error {
 	found, err := configMaps.List(labels.Everything())
 	if err != nil || len(found) == 0 {
 		return err
@@ -64,7 +65,8 @@ func hostsFile(nodes []*corev1.Node) string {
 	for _, node := range nodes {
 		for _, address := range node.Status.Addresses {
 			// A node writes its own status, so its text is not trusted.
-			if _, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP && !strings.Contains(address.Address, "%") {
+			addr, err := netip.ParseAddr(address.Address)
+			if err == nil && addr.Zone() == "" && address.Type == corev1.NodeInternalIP {
 				lines = append(lines, address.Address+" "+node.Name+"\n")
 			}
 		}

@@ -58,7 +58,8 @@ func Ensure(log *slog.Logger, control *config.Control) (Authorities, error) {
 	for _, ca := range []*pki.CA{server, client, proxy} {
 		ca.LeafLifetime = control.CertificateLifetime
 	}
-	masters := []string{"system:masters"}
+	admin := pki.Identity{Name: adminName, Groups: []string{"system:masters"}}
+	supervisor := pki.Identity{Name: "system:knarr-supervisor", Groups: admin.Groups}
 	for _, leaf := range []struct {
 		name       Leaf
 		ca         *pki.CA
@@ -69,8 +70,8 @@ func Ensure(log *slog.Logger, control *config.Control) (Authorities, error) {
 		{ServingControllers, server, pki.Identity{Name: "controllers", Hosts: loopbackHosts()}, ""},
 		{ClientAPIServer, client, pki.Identity{Name: "system:apiserver"}, ""},
 		{ClientAuthProxy, proxy, pki.Identity{Name: AuthProxyUser}, ""},
-		{clientAdmin, client, pki.Identity{Name: "system:admin", Groups: masters}, files.KubeConfigAdmin},
-		{clientSupervisor, client, pki.Identity{Name: "system:knarr-supervisor", Groups: masters}, files.KubeConfigSupervisor},
+		{clientAdmin, client, admin, files.KubeConfigAdmin},
+		{clientSupervisor, client, supervisor, files.KubeConfigSupervisor},
 		{clientController, client, pki.Identity{Name: "system:kube-controller-manager"}, files.KubeConfigController},
 		{clientScheduler, client, pki.Identity{Name: "system:kube-scheduler"}, files.KubeConfigScheduler},
 	} {
@@ -95,7 +96,8 @@ func Ensure(log *slog.Logger, control *config.Control) (Authorities, error) {
 // APIHosts lists every name and address that the API answers to.
 func APIHosts(control *config.Control) []string {
 	hosts := slices.Concat(loopbackHosts(), control.SANs, []string{
-		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + control.ClusterDomain,
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc",
+		"kubernetes.default.svc." + control.ClusterDomain,
 		control.APIServiceIP().String(), control.AdvertiseIP.String(),
 	})
 	if control.BindAddress.IsValid() && !control.BindAddress.IsUnspecified() {

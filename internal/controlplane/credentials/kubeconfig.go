@@ -21,36 +21,36 @@ import (
 // AdminKubeconfig is one server's admin kubeconfig.
 type AdminKubeconfig struct {
 	control *config.Control
-	// usual is knarr's own path, where its commands look.
-	usual string
+	// defaultPath is knarr's own path, where its commands look.
+	defaultPath string
 }
 
-// AdminKubeconfigOf returns the output that control names.
+// AdminKubeconfigOf returns the kubeconfig that --write-kubeconfig names.
 func AdminKubeconfigOf(control *config.Control) AdminKubeconfig {
 	return AdminKubeconfig{control, config.DefaultKubeConfig}
 }
 
-// Path is where the kubeconfig is written. /dev/null asks for no more than the usual one.
-func (o AdminKubeconfig) Path() string {
-	path := o.control.KubeConfigOutput
-	if target, _ := os.Readlink(path); target == o.usual || sameFile(path, os.DevNull) {
-		return o.usual
+// Path is where the kubeconfig is written. /dev/null means the default path only.
+func (k AdminKubeconfig) Path() string {
+	path := k.control.KubeConfigOutput
+	if target, _ := os.Readlink(path); target == k.defaultPath || sameFile(path, os.DevNull) {
+		return k.defaultPath
 	}
 	return path
 }
 
 // Check says why Write would refuse the path, and changes nothing.
-func (o AdminKubeconfig) Check() error {
-	if _, err := o.examine(o.Path(), o.readNotes()); err != nil {
+func (k AdminKubeconfig) Check() error {
+	if _, err := k.examine(k.Path(), k.readNotes()); err != nil {
 		return fmt.Errorf("--write-kubeconfig: %w", err)
 	}
 	return nil
 }
 
 // Write saves fresh, which has one cluster and one user.
-func (o AdminKubeconfig) Write(log *slog.Logger, fresh *api.Config) error {
-	path, notes := o.Path(), o.readNotes()
-	present, err := o.examine(path, notes)
+func (k AdminKubeconfig) Write(log *slog.Logger, fresh *api.Config) error {
+	path, notes := k.Path(), k.readNotes()
+	present, err := k.examine(path, notes)
 	if err != nil {
 		return retry.Permanent(fmt.Errorf("--write-kubeconfig: %w", err))
 	}
@@ -65,34 +65,34 @@ func (o AdminKubeconfig) Write(log *slog.Logger, fresh *api.Config) error {
 			note.Aside = aside
 		}
 	}
-	// With both noted, the file is recognised wherever a crash ends this.
+	// Both the old and the new certificate are recorded first, so the file is recognised after a crash.
 	note.Certificates = present.certificates(fresh)
 	notes[path] = note
-	if err := o.writeNotes(notes); err != nil {
+	if err := k.writeNotes(notes); err != nil {
 		return err
 	}
-	if err := o.save(present, fresh); err != nil {
+	if err := k.save(present, fresh); err != nil {
 		return err
 	}
 	switch {
-	case path == o.usual || sameEntry(present.path, o.usual):
+	case path == k.defaultPath || sameEntry(present.path, k.defaultPath):
 		return nil
 	case present.shared():
 		// Through a link, knarr's commands would go to whichever cluster the user has chosen.
-		return o.save(file{path: o.usual}, fresh)
+		return k.save(file{path: k.defaultPath}, fresh)
 	}
-	return atomicfile.Symlink(present.path, o.usual)
+	return atomicfile.Symlink(present.path, k.defaultPath)
 }
 
 // save renews the credentials in a file of this cluster's, and keeps the user's edits.
-func (o AdminKubeconfig) save(present file, fresh *api.Config) error {
+func (k AdminKubeconfig) save(present file, fresh *api.Config) error {
 	// A link that an earlier --write-kubeconfig left may lead to equal content, and would then stay.
-	if _, notLink := os.Readlink(o.usual); notLink == nil && present.path == o.usual {
-		if err := os.Remove(o.usual); err != nil {
+	if isLink(k.defaultPath) && present.path == k.defaultPath {
+		if err := os.Remove(k.defaultPath); err != nil {
 			return err
 		}
 	}
-	content, mode := fresh, o.control.KubeConfigMode
+	content, mode := fresh, k.control.KubeConfigMode
 	if present.config != nil {
 		content = present.renewed(fresh)
 	}
@@ -100,10 +100,10 @@ func (o AdminKubeconfig) save(present file, fresh *api.Config) error {
 		// The option must not open other clusters' credentials to anyone new.
 		mode &= present.info.Mode().Perm() | 0o700
 	}
-	if err := present.rewrite(content, mode); err != nil || o.control.KubeConfigGroup == "" {
+	if err := present.rewrite(content, mode); err != nil || k.control.KubeConfigGroup == "" {
 		return err
 	}
-	if err := setGroup(present.path, o.control.KubeConfigGroup); err != nil {
+	if err := setGroup(present.path, k.control.KubeConfigGroup); err != nil {
 		return fmt.Errorf("write-kubeconfig-group: %w", err)
 	}
 	return nil
@@ -135,6 +135,11 @@ func setGroup(path, nameOrID string) error {
 		return fmt.Errorf("there is no group %q in /etc/group: create it, or give its number", nameOrID)
 	}
 	return os.Lchown(path, -1, gid)
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
 }
 
 func sameFile(a, b string) bool {

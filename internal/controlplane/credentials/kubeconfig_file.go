@@ -24,7 +24,7 @@ const (
 	maxBytes  = 16 << 20
 )
 
-// file is what is at an output's path.
+// file describes what is at a kubeconfig's path now.
 type file struct {
 	path string
 	info fs.FileInfo
@@ -37,45 +37,49 @@ type file struct {
 
 // examine follows a link only to this cluster's kubeconfig. Any user who can
 // write to the directory could otherwise have root replace any file.
-func (o AdminKubeconfig) examine(path string, notes notes) (file, error) {
+func (k AdminKubeconfig) examine(path string, notes notes) (file, error) {
 	f := file{path: path}
-	_, notLink := os.Readlink(path)
-	if notLink == nil && path == o.usual {
+	linked := isLink(path)
+	if linked && path == k.defaultPath {
 		return f, nil
 	}
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return f, atomicfile.CheckPlain(path)
 	}
-	if f.info, err = os.Stat(target); err != nil || !f.info.Mode().IsRegular() {
+	f.info, err = os.Stat(target)
+	if err != nil || !f.info.Mode().IsRegular() {
 		return f, atomicfile.CheckPlain(path)
 	}
 	text, readErr := textfile.Read(target, maxBytes)
 	parsed, err := clientcmd.Load(text)
-	isKubeconfig := err == nil && (len(parsed.Clusters)+len(parsed.AuthInfos) > 0 || bytes.Contains(text, []byte("kind: Config")))
+	isKubeconfig := err == nil &&
+		(len(parsed.Clusters)+len(parsed.AuthInfos) > 0 || bytes.Contains(text, []byte("kind: Config")))
 	if isKubeconfig {
-		f.users = o.admins(parsed, notes[path])
+		f.users = k.admins(parsed, notes[path])
 	}
 	_, wasWritten := notes[path]
 	switch {
 	case len(f.users) > 0:
-		if f.config = parsed; notLink == nil {
+		f.config = parsed
+		if linked {
 			f.path = target
 		}
-	case notLink == nil:
+	case linked:
 		return f, atomicfile.CheckPlain(path)
-	case path == o.usual || sameEntry(path, o.usual) || readErr == nil && len(bytes.TrimSpace(text)) == 0:
-	case isKubeconfig || wasWritten || sameFile(path, o.usual):
+	case path == k.defaultPath || sameEntry(path, k.defaultPath) || readErr == nil && len(bytes.TrimSpace(text)) == 0:
+	case isKubeconfig || wasWritten || sameFile(path, k.defaultPath):
 		f.foreign, f.damaged = true, !isKubeconfig
 	default:
-		return f, fmt.Errorf("%s is there already, and is not a kubeconfig: name another file, or move that one away", path)
+		return f, fmt.Errorf("%s is there already, and is not a kubeconfig: "+
+			"name another file, or move that one away", path)
 	}
 	return f, nil
 }
 
 // admins names the users that have this cluster's admin certificate, with its key.
-func (o AdminKubeconfig) admins(parsed *api.Config, written note) (names []string) {
-	authorities, _ := cert.CertsFromFile(o.control.Runtime.ClientCA)
+func (k AdminKubeconfig) admins(parsed *api.Config, written note) (names []string) {
+	authorities, _ := cert.CertsFromFile(k.control.Runtime.ClientCA)
 	for _, name := range slices.Sorted(maps.Keys(parsed.AuthInfos)) {
 		user := parsed.AuthInfos[name]
 		pair, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData)
@@ -83,7 +87,8 @@ func (o AdminKubeconfig) admins(parsed *api.Config, written note) (names []strin
 			continue
 		}
 		// The notes outlast a change of CA, and the first release kept none.
-		signed := len(authorities) > 0 && pair.Leaf.Subject.CommonName == adminName && pair.Leaf.CheckSignatureFrom(authorities[0]) == nil
+		signed := len(authorities) > 0 && pair.Leaf.Subject.CommonName == adminName &&
+			pair.Leaf.CheckSignatureFrom(authorities[0]) == nil
 		if signed || slices.Contains(written.Certificates, fingerprint(user)) {
 			names = append(names, name)
 		}
@@ -125,9 +130,11 @@ func (f file) shared() bool {
 
 // renewed has fresh's credentials, and its address unless the user has added a second one.
 func (f file) renewed(fresh *api.Config) *api.Config {
-	result, user, cluster := f.config.DeepCopy(), onlyUser(fresh), fresh.Clusters[fresh.Contexts[fresh.CurrentContext].Cluster]
+	result, user := f.config.DeepCopy(), onlyUser(fresh)
+	cluster := fresh.Clusters[fresh.Contexts[fresh.CurrentContext].Cluster]
 	for _, name := range f.users {
-		result.AuthInfos[name].ClientCertificateData, result.AuthInfos[name].ClientKeyData = user.ClientCertificateData, user.ClientKeyData
+		result.AuthInfos[name].ClientCertificateData = user.ClientCertificateData
+		result.AuthInfos[name].ClientKeyData = user.ClientKeyData
 	}
 	names := f.clusters()
 	for _, name := range names {
@@ -145,10 +152,19 @@ func (f file) renewed(fresh *api.Config) *api.Config {
 // withoutAdmin keeps what the user has added, and the clusters that it needs.
 func (f file) withoutAdmin() *api.Config {
 	result := f.config.DeepCopy()
-	maps.DeleteFunc(result.AuthInfos, func(name string, _ *api.AuthInfo) bool { return slices.Contains(f.users, name) })
-	maps.DeleteFunc(result.Contexts, func(_ string, context *api.Context) bool { return slices.Contains(f.users, context.AuthInfo) })
+	for _, name := range f.users {
+		delete(result.AuthInfos, name)
+	}
+	inUse := map[string]bool{}
+	for name, context := range result.Contexts {
+		if slices.Contains(f.users, context.AuthInfo) {
+			delete(result.Contexts, name)
+		} else {
+			inUse[context.Cluster] = true
+		}
+	}
 	for _, name := range f.clusters() {
-		if !slices.ContainsFunc(slices.Collect(maps.Values(result.Contexts)), func(context *api.Context) bool { return context.Cluster == name }) {
+		if !inUse[name] {
 			delete(result.Clusters, name)
 		}
 	}

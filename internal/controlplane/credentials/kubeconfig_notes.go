@@ -21,27 +21,27 @@ type note struct {
 	Aside string `json:"aside,omitempty"`
 }
 
-func (o AdminKubeconfig) notesFile() string {
-	return filepath.Join(o.control.ServerDir(), "cred", "written-kubeconfigs.json")
+func (k AdminKubeconfig) notesFile() string {
+	return filepath.Join(k.control.ServerDir(), "cred", "written-kubeconfigs.json")
 }
 
-func (o AdminKubeconfig) readNotes() notes {
+func (k AdminKubeconfig) readNotes() notes {
 	var all notes
-	if text, _ := os.ReadFile(o.notesFile()); json.Unmarshal(text, &all) != nil || all == nil {
+	if text, _ := os.ReadFile(k.notesFile()); json.Unmarshal(text, &all) != nil || all == nil {
 		return notes{}
 	}
 	return all
 }
 
-func (o AdminKubeconfig) writeNotes(all notes) error {
+func (k AdminKubeconfig) writeNotes(all notes) error {
 	text, err := json.Marshal(all)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(o.notesFile(), text, 0o600)
+	return atomicfile.Write(k.notesFile(), text, 0o600)
 }
 
-// KubeconfigRemoval is one step of taking the kubeconfigs back.
+// KubeconfigRemoval is one step of uninstalling the kubeconfigs.
 type KubeconfigRemoval struct {
 	Verb, What string
 	Do         func() error
@@ -49,19 +49,20 @@ type KubeconfigRemoval struct {
 
 // Removals undo what Write has done outside knarr's own directories. They must be
 // worked out while the data directory is still there.
-func (o AdminKubeconfig) Removals() (steps []KubeconfigRemoval) {
-	notes := o.readNotes()
-	paths := append(slices.Collect(maps.Keys(notes)), o.Path())
-	if linked, err := os.Readlink(o.usual); err == nil && filepath.IsAbs(linked) {
+func (k AdminKubeconfig) Removals() (steps []KubeconfigRemoval) {
+	notes := k.readNotes()
+	paths := append(slices.Collect(maps.Keys(notes)), k.Path())
+	if linked, err := os.Readlink(k.defaultPath); err == nil && filepath.IsAbs(linked) {
 		paths = append(paths, linked)
 	}
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		f, err := o.examine(path, notes)
+		f, err := k.examine(path, notes)
 		switch {
-		case err != nil || path == o.usual:
+		case err != nil || path == k.defaultPath:
 			continue
 		case f.shared():
-			steps = append(steps, KubeconfigRemoval{"remove", "this cluster from " + f.path, func() error { return f.rewrite(f.withoutAdmin(), f.info.Mode().Perm()) }})
+			rewrite := func() error { return f.rewrite(f.withoutAdmin(), f.info.Mode().Perm()) }
+			steps = append(steps, KubeconfigRemoval{"remove", "this cluster from " + f.path, rewrite})
 			continue
 		case f.config != nil:
 			steps = append(steps, KubeconfigRemoval{"remove", f.path, func() error { return removeIfThere(f.path) }})
@@ -69,7 +70,8 @@ func (o AdminKubeconfig) Removals() (steps []KubeconfigRemoval) {
 			continue
 		}
 		if aside := notes[path].Aside; aside != "" && atomicfile.Exists(aside) {
-			steps = append(steps, KubeconfigRemoval{"move", aside + " back to " + path, func() error { return atomicfile.PutBack(aside, path) }})
+			putBack := func() error { return atomicfile.PutBack(aside, path) }
+			steps = append(steps, KubeconfigRemoval{"move", aside + " back to " + path, putBack})
 		}
 	}
 	return steps

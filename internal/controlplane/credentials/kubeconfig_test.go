@@ -68,7 +68,7 @@ func (s server) start() {
 	s.t.Helper()
 	fresh := s.issue()
 	must(s.t, s.Check(), s.Write(slog.New(slog.DiscardHandler), fresh))
-	for _, path := range []string{s.Path(), s.usual} {
+	for _, path := range []string{s.Path(), s.defaultPath} {
 		if !bytes.Equal(s.load(path).AuthInfos["default"].ClientCertificateData, onlyUser(fresh).ClientCertificateData) {
 			s.t.Errorf("%s lacks the new certificate", path)
 		}
@@ -113,7 +113,7 @@ func TestAnotherKubeconfigIsKeptAndComesBack(t *testing.T) {
 	s.wantText(s.path+".before-knarr", production)
 
 	// A server that was run by hand leaves no option behind.
-	s.control.KubeConfigOutput = s.usual
+	s.control.KubeConfigOutput = s.defaultPath
 	s.purge()
 	s.wantFiles("config")
 	s.wantText(s.path, production)
@@ -144,7 +144,7 @@ func TestClustersThatTheUserAddsStay(t *testing.T) {
 	if now := s.load(s.path); now.CurrentContext != "work" || now.Contexts["default"].Namespace != "shop" || info.Mode() != 0o600 {
 		t.Errorf("the file has the mode %v, and holds %+v", info.Mode(), now)
 	}
-	if own := s.load(s.usual); own.CurrentContext != "default" || len(own.AuthInfos) != 1 {
+	if own := s.load(s.defaultPath); own.CurrentContext != "default" || len(own.AuthInfos) != 1 {
 		t.Errorf("knarr's own commands would use %+v", own)
 	}
 	s.purge()
@@ -187,7 +187,7 @@ func TestLinksOfTheUsersStay(t *testing.T) {
 	s.wantFiles("config", "moved")
 
 	// With a link to the null device, a regression could not replace the real one.
-	for _, target := range []string{s.usual, os.DevNull} {
+	for _, target := range []string{s.defaultPath, os.DevNull} {
 		must(t, os.Remove(s.path), os.Symlink(target, s.path))
 		s.start()
 		s.purge()

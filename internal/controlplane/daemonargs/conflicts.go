@@ -15,9 +15,10 @@ const nodeRestriction = "NodeRestriction"
 
 // mergeAPIServer lets the user's arguments displace the defaults that the apiserver would refuse beside them.
 func mergeAPIServer(defaults args.Defaults, extra []string) []string {
-	// Anonymous access stays off unless the file turns it on: see apiserver.New.
+	// Anonymous access stays off unless the file turns it on: see upstream.NewAPIServer.
 	defaults.Displace(extra, "authentication-config", "anonymous-auth")
-	defaults.Displace(extra, "service-account-signing-endpoint", "service-account-key-file", "service-account-signing-key-file")
+	defaults.Displace(extra, "service-account-signing-endpoint",
+		"service-account-key-file", "service-account-signing-key-file")
 	if len(args.Entries(extra, "authorization-mode")) == 0 {
 		if args.Value(extra, "authorization-policy-file") != "" {
 			defaults["authorization-mode"] += ",ABAC"
@@ -30,7 +31,8 @@ func mergeAPIServer(defaults args.Defaults, extra []string) []string {
 
 	extra = slices.Clone(extra)
 	// The apiserver must accept the tokens that it signs.
-	if key := args.Value(extra, "service-account-signing-key-file"); key != "" && args.Value(extra, "service-account-key-file") == "" {
+	key := args.Value(extra, "service-account-signing-key-file")
+	if key != "" && args.Value(extra, "service-account-key-file") == "" {
 		extra = append(extra, "service-account-key-file+="+key)
 	}
 	// Without this plugin any node can change any other, so it stays beside the user's until it is disabled by name.
@@ -38,7 +40,8 @@ func mergeAPIServer(defaults args.Defaults, extra []string) []string {
 	if args.Value(extra, "admission-control") != "" {
 		plugins = "admission-control"
 	}
-	if !slices.Contains(slices.Concat(args.Entries(extra, plugins), args.Entries(extra, "disable-admission-plugins")), nodeRestriction) {
+	named := slices.Concat(args.Entries(extra, plugins), args.Entries(extra, "disable-admission-plugins"))
+	if !slices.Contains(named, nodeRestriction) {
 		extra = append(extra, plugins+"+="+nodeRestriction)
 	}
 	return args.Merge(defaults, extra)
@@ -47,7 +50,11 @@ func mergeAPIServer(defaults args.Defaults, extra []string) []string {
 // fitElection adds the times of leader election, moved where the user's own would leave them out of order.
 // The lease must outlast the deadline, and the deadline the longest wait between retries.
 func fitElection(defaults args.Defaults, extra []string) {
-	const leaseFlag, renewFlag, retryFlag = "leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"
+	const (
+		leaseFlag = "leader-elect-lease-duration"
+		renewFlag = "leader-elect-renew-deadline"
+		retryFlag = "leader-elect-retry-period"
+	)
 	given := func(flag string) time.Duration {
 		// The daemon reports a value that is no duration.
 		duration, _ := time.ParseDuration(args.Value(extra, flag))

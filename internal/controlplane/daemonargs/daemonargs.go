@@ -74,7 +74,8 @@ func APIServer(control *config.Control) []string {
 		defaults["kubelet-preferred-address-types"] = "InternalIP,ExternalIP,Hostname"
 	}
 	if control.EncryptSecrets {
-		defaults["encryption-provider-config"], defaults["encryption-provider-config-automatic-reload"] = files.EncryptionConfig, "true"
+		defaults["encryption-provider-config"] = files.EncryptionConfig
+		defaults["encryption-provider-config-automatic-reload"] = "true"
 	}
 	if control.BindAddress.IsValid() {
 		defaults["bind-address"] = control.BindAddress.String()

@@ -28,33 +28,38 @@ const (
 	admissionFlag = "admission-control-config-file"
 )
 
-// file is the user's, or else the profile's. The apiserver reads a clean copy.
-type file struct{ flag, name, given, stock string }
+// policyFile is an audit policy or a Pod Security configuration: the user's file if one is given, or
+// else the profile's stock text. The apiserver reads a copy, without a BOM or CRLF line ends.
+type policyFile struct{ flag, name, given, stock string }
 
-func files(control *config.Control) []file {
-	return slices.DeleteFunc([]file{
+func policyFiles(control *config.Control) []policyFile {
+	return slices.DeleteFunc([]policyFile{
 		{"audit-policy-file", "audit-policy.yaml", control.AuditPolicyFile, auditPolicy},
 		{admissionFlag, "pod-security.yaml", control.PodSecurityConfigFile, podSecurity},
-	}, func(f file) bool { return f.given == "" && control.Profile != config.ProfileCIS })
+	}, func(f policyFile) bool { return f.given == "" && control.Profile != config.ProfileCIS })
 }
 
-func (f file) path(control *config.Control) string {
+func (f policyFile) path(control *config.Control) string {
 	return filepath.Join(control.ServerDir(), "etc", f.name)
 }
 
-// PrepareHardening writes the files that Arguments names.
-func PrepareHardening(control *config.Control) (err error) {
-	for _, f := range files(control) {
-		content := []byte(f.stock)
-		if f.given != "" {
-			if content, err = read(f.given); err != nil {
-				return err
-			}
-		}
-		if own := args.Value(control.ExtraAPIArgs, admissionFlag); own != "" && f.flag == admissionFlag {
-			if content, err = addPlugins(own, content); err != nil {
-				return err
-			}
+func (f policyFile) content(control *config.Control) (content []byte, err error) {
+	content = []byte(f.stock)
+	if f.given != "" {
+		content, err = read(f.given)
+	}
+	if own := args.Value(control.ExtraAPIArgs, admissionFlag); err == nil && own != "" && f.flag == admissionFlag {
+		return addPlugins(own, content)
+	}
+	return content, err
+}
+
+// PrepareHardening writes the policy files that APIServer's arguments name.
+func PrepareHardening(control *config.Control) error {
+	for _, f := range policyFiles(control) {
+		content, err := f.content(control)
+		if err != nil {
+			return err
 		}
 		if err := atomicfile.Write(f.path(control), content, 0o600); err != nil {
 			return err
@@ -91,7 +96,8 @@ func addPlugins(path string, base []byte) ([]byte, error) {
 	return yaml.Marshal(own)
 }
 
-// UserArguments returns the user's arguments for the apiserver, without an admission file that Prepare has taken in.
+// UserArguments returns the user's arguments for the apiserver, without an
+// admission file that PrepareHardening has merged into its own.
 func UserArguments(control *config.Control) []string {
 	own, others := args.Take(control.ExtraAPIArgs, admissionFlag)
 	if own == "" || hardeningArguments(control)[admissionFlag] == "" {
@@ -100,7 +106,7 @@ func UserArguments(control *config.Control) []string {
 	return others
 }
 
-// anchorPaths keeps an admission plugin's file found, which the apiserver would look for beside the copy.
+// anchorPaths makes admission plugins' paths absolute, or the apiserver would look for them beside the copy.
 // Other content, and any mistake, is left for the apiserver to judge.
 func anchorPaths(content []byte, original string) []byte {
 	var admission apiserverv1.AdmissionConfiguration
@@ -122,7 +128,7 @@ func anchorPaths(content []byte, original string) []byte {
 // hardeningArguments are for the apiserver.
 func hardeningArguments(control *config.Control) args.Defaults {
 	defaults := args.Defaults{}
-	for _, f := range files(control) {
+	for _, f := range policyFiles(control) {
 		defaults[f.flag] = f.path(control)
 	}
 	if defaults["audit-policy-file"] != "" {

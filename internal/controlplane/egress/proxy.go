@@ -65,10 +65,13 @@ func dialThrough(ctx context.Context, proxy *url.URL, target string) (net.Conn, 
 }
 
 func connect(conn net.Conn, proxy *url.URL, target string) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{}}
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{},
+	}
 	if proxy.User != nil {
 		password, _ := proxy.User.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)))
+		login := base64.StdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
+		request.Header.Set("Proxy-Authorization", "Basic "+login)
 	}
 	if err := errors.Join(conn.SetDeadline(time.Now().Add(tunnel.DialTimeout)), request.Write(conn)); err != nil {
 		return err

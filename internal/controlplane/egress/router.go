@@ -25,7 +25,7 @@ import (
 // server by, and some that have died unnoticed.
 const maxSessions = 8
 
-// Router knows the way to each node.
+// Router dials nodes and pods, through a node's tunnel where it has one.
 type Router struct {
 	nodes listers.NodeLister
 	own   *config.Agent
@@ -59,7 +59,8 @@ func (r *Router) Attach(node string, session tunnel.Session) {
 		<-session.Done()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.sessions[node] = slices.DeleteFunc(r.sessions[node], func(s tunnel.Session) bool { return s == session }); len(r.sessions[node]) == 0 {
+		r.sessions[node] = slices.DeleteFunc(r.sessions[node], func(s tunnel.Session) bool { return s == session })
+		if len(r.sessions[node]) == 0 {
 			delete(r.sessions, node)
 		}
 	}()
@@ -118,7 +119,8 @@ func (r *Router) Dial(ctx context.Context, target string) (net.Conn, error) {
 	}
 	conn, err := dialDirectly(ctx, target)
 	if err != nil {
-		return nil, fmt.Errorf("the node %s has no tunnel to this server (is its agent running?) and cannot be reached directly: %w", node.Name, err)
+		return nil, fmt.Errorf("the node %s has no tunnel to this server (is its agent running?) "+
+			"and cannot be reached directly: %w", node.Name, err)
 	}
 	return conn, nil
 }
@@ -137,11 +139,12 @@ func (r *Router) DialService(node, service string) (net.Conn, error) {
 }
 
 func isKubelet(node *corev1.Node, host, port string) bool {
-	return node != nil && claims(node, host) && port == strconv.Itoa(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port))
+	return node != nil && hasAddress(node, host) &&
+		port == strconv.Itoa(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port))
 }
 
-func claims(node *corev1.Node, host string) bool {
-	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool { return address.Address == host })
+func hasAddress(node *corev1.Node, host string) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == host })
 }
 
 func (r *Router) kubeletAddress(node *corev1.Node) string {
@@ -177,7 +180,7 @@ func (r *Router) nodeAt(host string) *corev1.Node {
 				return node
 			}
 		}
-		if claims(node, host) {
+		if hasAddress(node, host) {
 			claimants = append(claimants, node)
 		}
 	}

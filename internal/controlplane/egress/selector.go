@@ -44,10 +44,13 @@ func Start(ctx context.Context, configFile string, router *Router) error {
 		context.AfterFunc(ctx, func() { server.Close() })
 		// Serve fails only once the listener is closed.
 		go func() { _ = server.Serve(listener) }()
-		config.EgressSelections = append(config.EgressSelections, apiserver.EgressSelection{Name: name, Connection: apiserver.Connection{
-			ProxyProtocol: apiserver.ProtocolHTTPConnect,
-			Transport:     &apiserver.Transport{UDS: &apiserver.UDSTransport{UDSName: listener.Addr().String()}},
-		}})
+		socket := &apiserver.UDSTransport{UDSName: listener.Addr().String()}
+		config.EgressSelections = append(config.EgressSelections, apiserver.EgressSelection{
+			Name: name,
+			Connection: apiserver.Connection{
+				ProxyProtocol: apiserver.ProtocolHTTPConnect, Transport: &apiserver.Transport{UDS: socket},
+			},
+		})
 	}
 	content, err := json.Marshal(config)
 	if err != nil {

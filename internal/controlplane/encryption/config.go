@@ -30,8 +30,9 @@ func Config(state vault.Encryption) []byte {
 	if state.Stage == vault.StagePrepare {
 		providers = slices.Concat(providers[1:], providers[:1])
 	}
+	apiVersion := apiserverv1.SchemeGroupVersion.String()
 	text, _ := json.Marshal(apiserverv1.EncryptionConfiguration{ // it is plain data
-		TypeMeta:  metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "EncryptionConfiguration"},
+		TypeMeta:  metav1.TypeMeta{APIVersion: apiVersion, Kind: "EncryptionConfiguration"},
 		Resources: []apiserverv1.ResourceConfiguration{{Resources: []string{"secrets"}, Providers: providers}},
 	})
 	return text

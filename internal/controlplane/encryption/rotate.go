@@ -34,18 +34,23 @@ type Rotator struct {
 
 // Run advances rotations until ctx ends.
 func (r Rotator) Run(ctx context.Context) error {
-	return r.Vault.Follow(ctx, r.Log, "the rotation of the encryption key", func(state vault.State) error { return r.advance(ctx, state.Encryption) })
+	return r.Vault.Follow(ctx, r.Log, "the rotation of the encryption key", func(state vault.State) error {
+		return r.advance(ctx, state.Encryption)
+	})
 }
 
 func (r Rotator) advance(ctx context.Context, seen vault.Encryption) error {
 	next, pending := map[vault.Stage]vault.Stage{
-		vault.StagePrepare: vault.StageRotate, vault.StageRotate: vault.StageReencrypt, vault.StageReencrypt: vault.StageFinished,
+		vault.StagePrepare:   vault.StageRotate,
+		vault.StageRotate:    vault.StageReencrypt,
+		vault.StageReencrypt: vault.StageFinished,
 	}[seen.Stage]
 	if !pending {
 		return nil
 	}
 	if lagging := Lagging(seen, r.Servers()); len(lagging) > 0 {
-		return fmt.Errorf("%s must load it; for a server that is gone for good, delete its Node", strings.Join(lagging, ", "))
+		return fmt.Errorf("%s must load it; for a server that is gone for good, delete its Node",
+			strings.Join(lagging, ", "))
 	}
 	if seen.Stage == vault.StageReencrypt {
 		if err := r.reencrypt(ctx, seen.Keys[0]); err != nil {
@@ -54,17 +59,21 @@ func (r Rotator) advance(ctx context.Context, seen vault.Encryption) error {
 		r.Log.Info("all Secrets are encrypted with " + seen.Keys[0].Name)
 	}
 	_, err := r.Vault.Update(ctx, func(state *vault.State) error {
-		if now := &state.Encryption; now.Stage == seen.Stage && now.Keys[0].Name == seen.Keys[0].Name {
-			if now.Stage = next; next == vault.StageFinished {
-				now.Keys = now.Keys[:min(len(now.Keys), keptKeys)]
-			}
+		now := &state.Encryption
+		if now.Stage != seen.Stage || now.Keys[0].Name != seen.Keys[0].Name {
+			// Another rotation has started meanwhile.
+			return nil
+		}
+		now.Stage = next
+		if next == vault.StageFinished {
+			now.Keys = now.Keys[:min(len(now.Keys), keptKeys)]
 		}
 		return nil
 	})
 	return err
 }
 
-// reencrypt succeeds only after a look at the datastore has found nothing to do.
+// reencrypt rewrites the Secrets that have an older key. It succeeds only once a scan of the datastore finds none.
 func (r Rotator) reencrypt(ctx context.Context, key vault.EncryptionKey) error {
 	stale, err := r.staleSecrets(ctx, key)
 	for _, secret := range stale {

@@ -30,6 +30,8 @@ const (
 	provisionerName = "rancher.io/local-path"
 	// workers keeps one large deletion from delaying the rest.
 	workers       = 4
+	firstRetry    = 100 * time.Millisecond
+	longestRetry  = 15 * time.Second
 	createTimeout = 30 * time.Second
 	deleteTimeout = 30 * time.Minute
 )
@@ -48,16 +50,21 @@ type provisioner struct {
 // Run serves claims and reclaims volumes until ctx ends.
 func Run(ctx context.Context, client kubernetes.Interface, shared informers.SharedInformerFactory, dial Dialer) error {
 	claims, volumes := shared.Core().V1().PersistentVolumeClaims(), shared.Core().V1().PersistentVolumes()
-	p := &provisioner{client: client, claims: claims.Lister(), volumes: volumes.Lister(), events: kubeclient.Events(ctx, client, provisionerName), dial: dial}
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, 15*time.Second))
+	p := &provisioner{
+		client: client, claims: claims.Lister(), volumes: volumes.Lister(),
+		events: kubeclient.Events(ctx, client, provisionerName), dial: dial,
+	}
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, longestRetry)
+	queue := workqueue.NewTypedRateLimitingQueue(backoff)
 	context.AfterFunc(ctx, queue.ShutDown)
 	enqueue := func(object any) {
 		if name, err := cache.ObjectToName(object); err == nil {
 			queue.Add(name)
 		}
 	}
+	handler := cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) }}
 	for _, source := range []cache.SharedInformer{claims.Informer(), volumes.Informer()} {
-		if _, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) }}); err != nil {
+		if _, err := source.AddEventHandler(handler); err != nil {
 			return err
 		}
 	}
@@ -81,16 +88,26 @@ func Run(ctx context.Context, client kubernetes.Interface, shared informers.Shar
 }
 
 // sync tells a claim from a volume by its namespace.
-func (p *provisioner) sync(ctx context.Context, name cache.ObjectName) (err error) {
-	if claim, absent := p.claims.PersistentVolumeClaims(name.Namespace).Get(name.Name); absent == nil && awaitsUs(claim) {
-		if err = p.provision(ctx, claim); err != nil {
+func (p *provisioner) sync(ctx context.Context, name cache.ObjectName) error {
+	// A lister fails only if the object is gone, and then there is nothing to do.
+	if name.Namespace != "" {
+		claim, _ := p.claims.PersistentVolumeClaims(name.Namespace).Get(name.Name)
+		if claim == nil || !needsProvisioning(claim) {
+			return nil
+		}
+		err := p.provision(ctx, claim)
+		if err != nil {
 			p.events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", err.Error())
 		}
+		return err
 	}
-	if pv, absent := p.volumes.Get(name.Name); absent == nil && name.Namespace == "" && mayNeedReclaiming(pv) {
-		if err = p.reclaim(ctx, pv.Name); err != nil && !apierrors.IsConflict(err) {
-			p.events.Event(pv, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
-		}
+	pv, _ := p.volumes.Get(name.Name)
+	if pv == nil || !mayNeedReclaiming(pv) {
+		return nil
+	}
+	err := p.reclaim(ctx, pv.Name)
+	if err != nil && !apierrors.IsConflict(err) {
+		p.events.Event(pv, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
 	}
 	return err
 }
@@ -102,7 +119,8 @@ func (p *provisioner) ask(node string, request volume.Request, timeout time.Dura
 	}
 	defer conn.Close()
 	var reply volume.Reply
-	if err = errors.Join(conn.SetDeadline(time.Now().Add(timeout)), json.NewEncoder(conn).Encode(request)); err == nil {
+	err = errors.Join(conn.SetDeadline(time.Now().Add(timeout)), json.NewEncoder(conn).Encode(request))
+	if err == nil {
 		err = json.NewDecoder(io.LimitReader(conn, volume.MaxMessageBytes)).Decode(&reply)
 	}
 	switch {

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storage "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"knarr/internal/base/retry"
 	"knarr/internal/protocol/volume"
@@ -25,11 +26,13 @@ const (
 	maxFileName    = 255
 )
 
-func awaitsUs(claim *corev1.PersistentVolumeClaim) bool {
+func needsProvisioning(claim *corev1.PersistentVolumeClaim) bool {
 	// A claim with a source of another API group is for a volume populator.
 	source := claim.Spec.DataSourceRef
-	populated := source != nil && source.APIGroup != nil && *source.APIGroup != "" && *source.APIGroup != "snapshot.storage.k8s.io"
-	return claim.Annotations[storage.AnnStorageProvisioner] == provisionerName && claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && !populated
+	populated := source != nil &&
+		!slices.Contains([]string{"", "snapshot.storage.k8s.io"}, ptr.Deref(source.APIGroup, ""))
+	return claim.Annotations[storage.AnnStorageProvisioner] == provisionerName &&
+		claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && !populated
 }
 
 func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
@@ -37,7 +40,8 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if _, absent := p.volumes.Get(name); absent == nil {
 		return nil
 	}
-	class, err := p.client.StorageV1().StorageClasses().Get(ctx, storage.GetPersistentVolumeClaimClass(claim), metav1.GetOptions{})
+	className := storage.GetPersistentVolumeClaimClass(claim)
+	class, err := p.client.StorageV1().StorageClasses().Get(ctx, className, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -70,7 +74,8 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if !filepath.IsAbs(path) || path != filepath.Clean(path) || filepath.Base(path) != directory {
 		return fmt.Errorf("the node %s answered with %q, which is not the directory asked for", node.Name, path)
 	}
-	switch _, err := p.client.CoreV1().PersistentVolumes().Create(ctx, newVolume(name, path, claim, class, node), metav1.CreateOptions{}); {
+	pv := newVolume(name, path, claim, class, node)
+	switch _, err := p.client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{}); {
 	case err == nil:
 		p.events.Eventf(claim, corev1.EventTypeNormal, "ProvisioningSucceeded", "Made %s on %s", path, node.Name)
 	case !apierrors.IsAlreadyExists(err):
@@ -86,35 +91,48 @@ func volumeType(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageCla
 func checkSupported(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
 	spec := claim.Spec
 	switch kind := volumeType(claim, class); {
-	case slices.Contains(spec.AccessModes, corev1.ReadWriteMany), slices.Contains(spec.AccessModes, corev1.ReadOnlyMany):
+	case slices.Contains(spec.AccessModes, corev1.ReadWriteMany),
+		slices.Contains(spec.AccessModes, corev1.ReadOnlyMany):
 		return retry.Permanent(errors.New("a local volume is on one node: use ReadWriteOnce or ReadWriteOncePod"))
 	case spec.VolumeMode != nil && *spec.VolumeMode == corev1.PersistentVolumeBlock:
 		return retry.Permanent(errors.New("a local volume is a directory: use volumeMode Filesystem"))
 	case spec.Selector != nil, spec.DataSourceRef != nil:
-		return retry.Permanent(errors.New("a local volume starts empty and has no labels: remove selector and dataSource"))
+		return retry.Permanent(errors.New("a local volume starts empty and has no labels: " +
+			"remove selector and dataSource"))
 	case kind != "local" && kind != "hostpath":
 		return fmt.Errorf("the volume type %q is unknown: use local or hostPath", kind)
 	case claim.Annotations[storage.AnnSelectedNode] == "":
-		return fmt.Errorf("no node is chosen: the StorageClass %s needs volumeBindingMode WaitForFirstConsumer", class.Name)
+		return fmt.Errorf("no node is chosen: "+
+			"the StorageClass %s needs volumeBindingMode WaitForFirstConsumer", class.Name)
 	}
 	return nil
 }
 
-func newVolume(name, path string, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, node *corev1.Node) *corev1.PersistentVolume {
+func newVolume(
+	name, path string, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, node *corev1.Node,
+) *corev1.PersistentVolume {
 	source := corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path}}
 	if volumeType(claim, class) == "hostpath" {
-		source = corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: new(corev1.HostPathDirectory)}}
+		hostPath := &corev1.HostPathVolumeSource{Path: path, Type: new(corev1.HostPathDirectory)}
+		source = corev1.PersistentVolumeSource{HostPath: hostPath}
 	}
 	onNode := corev1.NodeSelectorRequirement{
-		Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{cmp.Or(node.Labels[corev1.LabelHostname], node.Name)},
+		Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn,
+		Values: []string{cmp.Or(node.Labels[corev1.LabelHostname], node.Name)},
+	}
+	size := claim.Spec.Resources.Requests[corev1.ResourceStorage]
+	claimRef := &corev1.ObjectReference{
+		APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
 	}
 	pv := &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{storage.AnnDynamicallyProvisioned: provisionerName, nodeAnnotation: node.Name}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{
+			storage.AnnDynamicallyProvisioned: provisionerName, nodeAnnotation: node.Name,
+		}},
 		Spec: corev1.PersistentVolumeSpec{
 			PersistentVolumeSource:        source,
-			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests[corev1.ResourceStorage]},
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: size},
 			AccessModes:                   claim.Spec.AccessModes,
-			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			ClaimRef:                      claimRef,
 			StorageClassName:              class.Name,
 			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
 			MountOptions:                  class.MountOptions,

@@ -46,21 +46,22 @@ func CredentialOf(cert *x509.Certificate) (credential Credential, ofANode bool) 
 			return credential, true
 		}
 	}
-	if node, found := strings.CutPrefix(cert.Subject.CommonName, UserPrefix); found && slices.Contains(cert.Subject.Organization, user.NodesGroup) {
+	node, found := strings.CutPrefix(cert.Subject.CommonName, UserPrefix)
+	if found && slices.Contains(cert.Subject.Organization, user.NodesGroup) {
 		credential.Node = node
 		return credential, node != ""
 	}
 	return credential, cert.Subject.CommonName == user.KubeProxy
 }
 
-// standing is what the cluster holds under one name. Either part may be nil.
-type standing struct {
+// nameState is what the cluster holds under one name. Either part may be nil.
+type nameState struct {
 	claim *corev1.Secret
 	node  *corev1.Node
 }
 
 // isClaimed does not wait for the garbage collector to notice a deleted Node.
-func (s standing) isClaimed() bool {
+func (s nameState) isClaimed() bool {
 	switch {
 	case s.claim == nil:
 		return false
@@ -70,10 +71,10 @@ func (s standing) isClaimed() bool {
 	return s.node != nil || time.Since(s.claim.CreationTimestamp.Time) < registerTime
 }
 
-func (s standing) awaitsBinding() bool { return s.node != nil && boundTo(s.claim) == "" }
+func (s nameState) awaitsBinding() bool { return s.node != nil && boundTo(s.claim) == "" }
 
-// admits reports whether a certificate for this name counts. own says that the name is this server's.
-func (s standing) admits(credential Credential, own bool) bool {
+// admits reports whether a certificate for this name is still valid. own says that the name is this server's.
+func (s nameState) admits(credential Credential, own bool) bool {
 	issued := time.Unix(credential.issued, 0)
 	switch {
 	case credential.claim != "":

@@ -35,13 +35,13 @@ type Gate struct {
 	nodes, claims cache.SharedIndexInformer
 
 	mu   sync.Mutex
-	open map[*passage]struct{}
+	open map[*openRequest]struct{}
 	// unstamped holds the verified certificates without a stamp that have been admitted.
 	unstamped map[Credential]struct{}
 }
 
-// passage is a request or a tunnel in progress.
-type passage struct {
+// openRequest is a request or a tunnel in progress.
+type openRequest struct {
 	credential Credential
 	end        context.CancelFunc
 }
@@ -50,14 +50,16 @@ type passage struct {
 func (r Registry) NewGate(ca *x509.Certificate, ownNode string, nodes coreinformers.NodeInformer) *Gate {
 	return &Gate{
 		registry: r, ca: ca, ownNode: ownNode, nodes: nodes.Informer(), claims: r.watchClaims(0).Informer(),
-		open: map[*passage]struct{}{}, unstamped: map[Credential]struct{}{},
+		open: map[*openRequest]struct{}{}, unstamped: map[Credential]struct{}{},
 	}
 }
 
 // Admit returns ErrRevoked, or a context that ends when the certificate is revoked
 // or done is called. It does not authenticate: what is not a node's passes.
 // With fresh it does not trust its caches, which may be a moment behind.
-func (g *Gate) Admit(ctx context.Context, cert *x509.Certificate, fresh bool) (admitted context.Context, done func(), err error) {
+func (g *Gate) Admit(
+	ctx context.Context, cert *x509.Certificate, fresh bool,
+) (admitted context.Context, done func(), err error) {
 	credential, ofANode := CredentialOf(cert)
 	if !ofANode || !bytes.Equal(cert.RawIssuer, g.ca.RawSubject) {
 		return ctx, func() {}, nil
@@ -81,7 +83,7 @@ func (g *Gate) Admit(ctx context.Context, cert *x509.Certificate, fresh bool) (a
 
 func (g *Gate) enter(ctx context.Context, credential Credential) (context.Context, func()) {
 	ctx, end := context.WithCancel(ctx)
-	p := &passage{credential, end}
+	p := &openRequest{credential, end}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.open[p] = struct{}{}
@@ -93,11 +95,11 @@ func (g *Gate) enter(ctx context.Context, credential Credential) (context.Contex
 	}
 }
 
-// vouchesForOthers is true of the certificates by which a kube-proxy certificate without a stamp is judged.
-func (c Credential) vouchesForOthers() bool { return !c.stamped && c.Node != "" }
+// canProveOthers is true of a node's certificate without a stamp. See proofs.
+func (c Credential) canProveOthers() bool { return !c.stamped && c.Node != "" }
 
 func (g *Gate) knows(credential Credential) bool {
-	if !credential.vouchesForOthers() {
+	if !credential.canProveOthers() {
 		return true
 	}
 	g.mu.Lock()
@@ -107,17 +109,17 @@ func (g *Gate) knows(credential Credential) bool {
 }
 
 func (g *Gate) remember(credential Credential) {
-	if credential.vouchesForOthers() {
+	if credential.canProveOthers() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.unstamped[credential] = struct{}{}
 	}
 }
 
-// vouchers lists the credentials of which one must count. A kube-proxy certificate
+// proofs lists the credentials of which one must be valid. A kube-proxy certificate
 // without a stamp names no node, but was signed together with that of its node's
 // tunnel, which an agent opens before it uses a server's API.
-func (g *Gate) vouchers(credential Credential) []Credential {
+func (g *Gate) proofs(credential Credential) []Credential {
 	if credential.Node != "" {
 		return []Credential{credential}
 	}
@@ -133,18 +135,20 @@ func (g *Gate) admitsByCache(credential Credential) bool {
 	if !g.nodes.HasSynced() || !g.claims.HasSynced() {
 		return false
 	}
-	return slices.ContainsFunc(g.vouchers(credential), func(voucher Credential) bool {
+	claims := listers.NewSecretLister(g.claims.GetIndexer()).Secrets(metav1.NamespaceSystem)
+	nodes := listers.NewNodeLister(g.nodes.GetIndexer())
+	return slices.ContainsFunc(g.proofs(credential), func(proof Credential) bool {
 		// A cache fails only by lacking the object.
-		claim, _ := listers.NewSecretLister(g.claims.GetIndexer()).Secrets(metav1.NamespaceSystem).Get(voucher.Node + secretSuffix)
-		node, _ := listers.NewNodeLister(g.nodes.GetIndexer()).Get(voucher.Node)
-		return standing{claim, node}.admits(voucher, voucher.Node == g.ownNode)
+		claim, _ := claims.Get(proof.Node + secretSuffix)
+		node, _ := nodes.Get(proof.Node)
+		return nameState{claim, node}.admits(proof, proof.Node == g.ownNode)
 	})
 }
 
 func (g *Gate) askAPI(ctx context.Context, credential Credential) error {
-	for _, voucher := range g.vouchers(credential) {
-		found, err := g.registry.lookUp(ctx, voucher.Node)
-		if err != nil || found.admits(voucher, voucher.Node == g.ownNode) {
+	for _, proof := range g.proofs(credential) {
+		found, err := g.registry.lookUp(ctx, proof.Node)
+		if err != nil || found.admits(proof, proof.Node == g.ownNode) {
 			return err
 		}
 	}
@@ -155,13 +159,19 @@ func (g *Gate) askAPI(ctx context.Context, credential Credential) error {
 func (g *Gate) Run(ctx context.Context, log *slog.Logger) error {
 	changed := wakeup.New()
 	onDelete := func(any) { changed.Raise() }
-	_, nodesErr := g.nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: onDelete, UpdateFunc: func(before, after any) {
-		// After a break in the watch, a deletion can show as a change.
-		if before.(*corev1.Node).UID != after.(*corev1.Node).UID {
-			changed.Raise()
-		}
-	}})
-	_, claimsErr := g.claims.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: onDelete, UpdateFunc: func(_, _ any) { changed.Raise() }})
+	_, nodesErr := g.nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		DeleteFunc: onDelete,
+		UpdateFunc: func(before, after any) {
+			// After a break in the watch, a deletion can show as a change.
+			if before.(*corev1.Node).UID != after.(*corev1.Node).UID {
+				changed.Raise()
+			}
+		},
+	})
+	_, claimsErr := g.claims.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		DeleteFunc: onDelete,
+		UpdateFunc: func(_, _ any) { changed.Raise() },
+	})
 	if err := errors.Join(nodesErr, claimsErr); err != nil {
 		return err
 	}
@@ -170,7 +180,8 @@ func (g *Gate) Run(ctx context.Context, log *slog.Logger) error {
 	changed.Raise()
 	cache.WaitFor(ctx, "", g.nodes.HasSyncedChecker(), g.claims.HasSyncedChecker())
 	for changed.Await(ctx) {
-		if err := retry.Until(ctx, log, "the check of nodes' connections", func() error { return g.sweep(ctx) }); err != nil {
+		err := retry.Until(ctx, log, "the check of nodes' connections", func() error { return g.sweep(ctx) })
+		if err != nil {
 			return err
 		}
 	}
@@ -178,13 +189,13 @@ func (g *Gate) Run(ctx context.Context, log *slog.Logger) error {
 }
 
 func (g *Gate) sweep(ctx context.Context) (problems error) {
-	byCredential := map[Credential][]*passage{}
+	byCredential := map[Credential][]*openRequest{}
 	g.mu.Lock()
 	for p := range g.open {
 		byCredential[p.credential] = append(byCredential[p.credential], p)
 	}
 	g.mu.Unlock()
-	for credential, passages := range byCredential {
+	for credential, requests := range byCredential {
 		if g.admitsByCache(credential) {
 			continue
 		}
@@ -192,7 +203,7 @@ func (g *Gate) sweep(ctx context.Context) (problems error) {
 			problems = errors.Join(problems, err)
 			continue
 		}
-		for _, p := range passages {
+		for _, p := range requests {
 			p.end()
 		}
 	}

@@ -19,6 +19,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // The Secret's name, type and key are k3s's.
@@ -93,7 +95,7 @@ func (r Registry) Claim(ctx context.Context, name, password string, force bool) 
 }
 
 // lookUp asks the API, and no cache.
-func (r Registry) lookUp(ctx context.Context, name string) (found standing, err error) {
+func (r Registry) lookUp(ctx context.Context, name string) (found nameState, err error) {
 	switch claim, err := r.secrets.Get(ctx, name+secretSuffix, metav1.GetOptions{}); {
 	case err == nil:
 		found.claim = claim
@@ -124,15 +126,15 @@ func boundTo(claim *corev1.Secret) types.UID {
 }
 
 func (r Registry) release(ctx context.Context, claim *corev1.Secret) error {
-	err := r.secrets.Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	precondition := metav1.NewPreconditionDeleteOptions(string(claim.UID))
+	return kubeclient.IgnoreNotFound(r.secrets.Delete(ctx, claim.Name, *precondition))
 }
 
 // watchClaims returns an informer that is not running yet.
 func (r Registry) watchClaims(resync time.Duration) coreinformers.SecretInformer {
-	ofOurType := informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.FieldSelector = "type=" + secretType })
-	return informers.NewSharedInformerFactoryWithOptions(r.client, resync, informers.WithNamespace(metav1.NamespaceSystem), ofOurType).Core().V1().Secrets()
+	ofOurType := informers.WithTweakListOptions(func(options *metav1.ListOptions) {
+		options.FieldSelector = "type=" + secretType
+	})
+	return informers.NewSharedInformerFactoryWithOptions(r.client, resync,
+		informers.WithNamespace(metav1.NamespaceSystem), ofOurType).Core().V1().Secrets()
 }

@@ -26,7 +26,7 @@ func (r Registry) Run(ctx context.Context, log *slog.Logger, shared informers.Sh
 			name := strings.TrimSuffix(claim.Name, secretSuffix)
 			// A cache fails only by lacking the object.
 			node, _ := nodes.Lister().Get(name)
-			if cached := (standing{claim, node}); !cached.isClaimed() || cached.awaitsBinding() {
+			if cached := (nameState{claim, node}); !cached.isClaimed() || cached.awaitsBinding() {
 				err = errors.Join(err, r.settle(ctx, name))
 			}
 		}

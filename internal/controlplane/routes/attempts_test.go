@@ -12,7 +12,8 @@ func TestOnlyFailuresAreLimited(t *testing.T) {
 	countAllowed := func(remote string, succeed bool) (n int) {
 		for range 50 {
 			if succeeded, allowed := limit.begin(remote); allowed {
-				if n++; succeed {
+				n++
+				if succeed {
 					succeeded()
 				}
 			}

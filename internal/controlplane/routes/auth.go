@@ -16,7 +16,7 @@ import (
 type role int
 
 const (
-	stranger role = iota
+	noRole role = iota
 	// agentRole has an agent token, and may take any free node name.
 	agentRole
 	// nodeRole has proved to be the node that the request names.
@@ -45,15 +45,17 @@ func (r *Routes) authenticated(handle func(http.ResponseWriter, *http.Request, r
 				http.Error(w, "too many failed attempts from this address", http.StatusTooManyRequests)
 				return
 			}
-			if caller, err = r.roleByToken(request); caller != stranger || err != nil {
+			caller, err = r.roleByToken(request)
+			if caller != noRole || err != nil {
 				succeeded()
 			}
 		}
 		switch {
 		case err != nil:
 			unavailable(w, err)
-		case caller == stranger:
-			http.Error(w, "the token is wrong, has expired or was deleted: use the one in the server's server/agent-token, or `knarr token create`",
+		case caller == noRole:
+			http.Error(w, "the token is wrong, has expired or was deleted: "+
+				"use the one in the server's server/agent-token, or `knarr token create`",
 				http.StatusUnauthorized)
 		case !wasNode && r.refuseDeleted(w, request):
 		default:
@@ -69,14 +71,14 @@ func (r *Routes) roleByToken(request *http.Request) (role, error) {
 	agent, agentErr := token.Read(r.control.Runtime.AgentTokenFile)
 	switch {
 	case serverErr != nil || agentErr != nil:
-		return stranger, errors.New("it cannot read its tokens")
+		return noRole, errors.New("it cannot read its tokens")
 	case sameSecret(secret, server.Secret):
 		return serverRole, nil
 	case sameSecret(secret, agent.Secret):
 		return agentRole, nil
 	}
 	if valid, err := r.tokens.Valid(request.Context(), secret); !valid {
-		return stranger, err
+		return noRole, err
 	}
 	return agentRole, nil
 }
@@ -98,7 +100,8 @@ func (r *Routes) nodeCredential(request *http.Request) (credential nodenames.Cre
 		return credential, false
 	}
 	_, err := cert.Verify(x509.VerifyOptions{
-		Roots: r.authorities.Client.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: cert.NotBefore.Add(pki.Backdate),
+		Roots: r.authorities.Client.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		CurrentTime: cert.NotBefore.Add(pki.Backdate),
 	})
 	credential, ofANode := nodenames.CredentialOf(cert)
 	return credential, err == nil && ofANode

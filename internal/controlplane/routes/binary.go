@@ -28,7 +28,10 @@ type ownBinary struct {
 }
 
 func newOwnBinary() ownBinary {
-	return ownBinary{sync.OnceValues(func() (string, error) { return release.Sum(release.Self) }), make(chan struct{}, maxDownloads)}
+	return ownBinary{
+		sync.OnceValues(func() (string, error) { return release.Sum(release.Self) }),
+		make(chan struct{}, maxDownloads),
+	}
 }
 
 func (b ownBinary) serve(w http.ResponseWriter, request *http.Request, _ role) {

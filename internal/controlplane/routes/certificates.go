@@ -121,7 +121,9 @@ func (r *Routes) servingHosts(name string, addresses []netip.Addr, apiHosts []st
 	}
 	isAPIHost := func(host string) bool {
 		_, parent, _ := strings.Cut(host, ".")
-		return slices.ContainsFunc(apiHosts, func(api string) bool { return canonicalHost(api) == host || canonicalHost(api) == "*."+parent })
+		return slices.ContainsFunc(apiHosts, func(api string) bool {
+			return canonicalHost(api) == host || canonicalHost(api) == "*."+parent
+		})
 	}
 	// Pods trust this CA, and the cluster's DNS serves nodes' names.
 	for _, zone := range []string{".svc", ".svc." + r.control.ClusterDomain, ".pod." + r.control.ClusterDomain} {
@@ -147,11 +149,12 @@ func canonicalHost(host string) string {
 func identities(node string, claim types.UID, hosts []string) map[join.Certificate]pki.Identity {
 	stamp := []string{nodenames.Stamp(node, claim)}
 	// The controllers act as the node, so NodeRestriction limits their writes.
+	controllerGroups := []string{user.NodesGroup, nodeControllersGroup}
 	return map[join.Certificate]pki.Identity{
 		join.ServingKubelet:   {Name: node, Hosts: hosts},
 		join.ClientKubelet:    {Name: nodeUser(node), Units: stamp, Groups: []string{user.NodesGroup}},
 		join.ClientKubeProxy:  {Name: user.KubeProxy, Units: stamp},
-		join.ClientController: {Name: nodeUser(node), Units: stamp, Groups: []string{user.NodesGroup, nodeControllersGroup}},
+		join.ClientController: {Name: nodeUser(node), Units: stamp, Groups: controllerGroups},
 	}
 }
 
@@ -170,7 +173,9 @@ func requestedKeys(asked join.CertificatesRequest) (map[join.Certificate]crypto.
 	return keys, nil
 }
 
-func (r *Routes) sign(identities map[join.Certificate]pki.Identity, keys map[join.Certificate]crypto.PublicKey) (map[join.Certificate]string, error) {
+func (r *Routes) sign(
+	identities map[join.Certificate]pki.Identity, keys map[join.Certificate]crypto.PublicKey,
+) (map[join.Certificate]string, error) {
 	signed := map[join.Certificate]string{}
 	for name, key := range keys {
 		ca := r.authorities.Client

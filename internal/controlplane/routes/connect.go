@@ -18,7 +18,8 @@ func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
 		unavailable(w, err)
 		return
 	case !isNode:
-		http.Error(w, "this host is not that node; if its Node was deleted, restart knarr with a valid token to join again", http.StatusUnauthorized)
+		http.Error(w, "this host is not that node; "+
+			"if its Node was deleted, restart knarr with a valid token to join again", http.StatusUnauthorized)
 		return
 	case request.Header.Get("Upgrade") != tunnel.Protocol:
 		http.Error(w, "this server's tunnel speaks "+tunnel.Protocol, http.StatusBadRequest)
@@ -35,7 +36,8 @@ func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "the tunnel needs HTTP/1.1", http.StatusBadRequest)
 		return
 	}
-	_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", tunnel.Protocol)
+	_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\n"+
+		"Connection: Upgrade\r\nUpgrade: %s\r\n\r\n", tunnel.Protocol)
 	if errors.Join(err, conn.SetDeadline(time.Time{})) == nil {
 		if session, err := tunnel.NewSession(conn); err == nil {
 			r.router.Attach(request.Header.Get(join.NodeNameHeader), session)

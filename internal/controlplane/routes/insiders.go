@@ -15,7 +15,9 @@ import (
 // forTheCluster admits nodes and pods by their address, since other Helm job images
 // send no credentials, and anyone else who has some for the API or a join token.
 func (r *Routes) forTheCluster(isUser func(*http.Request) bool, next http.HandlerFunc) http.HandlerFunc {
-	byToken := withWholeToken(r.authenticated(func(w http.ResponseWriter, request *http.Request, _ role) { next(w, request) }))
+	byToken := withWholeToken(r.authenticated(func(w http.ResponseWriter, request *http.Request, _ role) {
+		next(w, request)
+	}))
 	return func(w http.ResponseWriter, request *http.Request) {
 		remote, _ := netip.ParseAddrPort(request.RemoteAddr)
 		_, _, hasToken := request.BasicAuth()
@@ -26,7 +28,8 @@ func (r *Routes) forTheCluster(isUser func(*http.Request) bool, next http.Handle
 			byToken(w, request)
 		default:
 			w.Header().Set("WWW-Authenticate", `Basic realm="knarr"`)
-			http.Error(w, "these files are for the cluster's nodes and pods: from elsewhere, give credentials for the API, or a join token as the password",
+			http.Error(w, "these files are for the cluster's nodes and pods: "+
+				"from elsewhere, give credentials for the API, or a join token as the password",
 				http.StatusUnauthorized)
 		}
 	}
@@ -56,7 +59,9 @@ func (i insiders) contains(addr netip.Addr) bool {
 	// Listing a cache cannot fail.
 	all, _ := i.nodes.List(labels.Everything())
 	return slices.ContainsFunc(i.podRanges, func(pods netip.Prefix) bool { return pods.Contains(addr) }) ||
-		slices.ContainsFunc(all, func(node *corev1.Node) bool { return hasPod(node, addr) || !i.relayed && hasAddress(node, addr) })
+		slices.ContainsFunc(all, func(node *corev1.Node) bool {
+			return hasPod(node, addr) || !i.relayed && hasAddress(node, addr)
+		})
 }
 
 func hasPod(node *corev1.Node, addr netip.Addr) bool {

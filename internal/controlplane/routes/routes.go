@@ -43,8 +43,10 @@ func New(control *config.Control, own *config.Agent, authorities credentials.Aut
 	names := nodenames.New(client)
 	return &Routes{
 		control: control, authorities: authorities, client: client, store: store,
-		tokens: bootstraptoken.NewStore(client), names: names, attempts: newAttempts(), router: router, ownNode: own.NodeName,
-		gate: names.NewGate(authorities.Client.Chain[0], own.NodeName, nodes), insiders: newInsiders(control, own, nodes.Lister()),
+		router: router, ownNode: own.NodeName,
+		tokens: bootstraptoken.NewStore(client), names: names, attempts: newAttempts(),
+		gate:     names.NewGate(authorities.Client.Chain[0], own.NodeName, nodes),
+		insiders: newInsiders(control, own, nodes.Lister()),
 	}
 }
 
@@ -61,7 +63,8 @@ func (r *Routes) Wrap(api http.Handler, isUser func(*http.Request) bool) http.Ha
 	mux.HandleFunc("GET "+join.ServerOfferPath, r.forServers(r.serverOffer))
 	mux.HandleFunc("POST "+join.MembersPath, r.forServers(r.addMember))
 	ours := []string{
-		join.InstallerPath, join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath, join.ConnectPath, join.ServerOfferPath, join.MembersPath,
+		join.InstallerPath, join.PingPath, join.CACertsPath, join.SettingsPath, join.CertificatesPath,
+		join.ConnectPath, join.ServerOfferPath, join.MembersPath,
 	}
 	files := r.withoutRevoked(r.forTheCluster(isUser, static(r.control.StaticDir())))
 	api = r.withoutRevoked(api)
@@ -93,7 +96,9 @@ func text(content []byte) http.HandlerFunc {
 	}
 }
 
-func reply[T join.Settings | join.CertificatesResponse | join.ServerOffer | join.MemberResponse](w http.ResponseWriter, body T) {
+func reply[T join.Settings | join.CertificatesResponse | join.ServerOffer | join.MemberResponse](
+	w http.ResponseWriter, body T,
+) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(body)
 }

@@ -23,9 +23,11 @@ func (r *Routes) forServers(handle http.HandlerFunc) http.HandlerFunc {
 		r.authenticated(func(w http.ResponseWriter, request *http.Request, caller role) {
 			switch {
 			case caller != serverRole:
-				http.Error(w, "that token joins agents only: a server needs the one in server/token", http.StatusForbidden)
+				http.Error(w, "that token joins agents only: a server needs the one in server/token",
+					http.StatusForbidden)
 			case r.store.Kind == datastore.SQLite:
-				http.Error(w, "it uses SQLite, which allows one server: restart it with --cluster-init, which moves its cluster into etcd, "+
+				http.Error(w, "it uses SQLite, which allows one server: "+
+					"restart it with --cluster-init, which moves its cluster into etcd, "+
 					"or join this host with knarr agent", http.StatusForbidden)
 			default:
 				handle(w, request)
@@ -46,7 +48,8 @@ func (r *Routes) serverOffer(w http.ResponseWriter, request *http.Request) {
 func (r *Routes) addMember(w http.ResponseWriter, request *http.Request) {
 	var asked join.MemberRequest
 	name, decodeErr := request.Header.Get(join.NodeNameHeader), json.NewDecoder(request.Body).Decode(&asked)
-	if peer, err := url.Parse(asked.PeerURL); decodeErr != nil || err != nil || peer.Scheme != "https" ||
+	peer, err := url.Parse(asked.PeerURL)
+	if decodeErr != nil || err != nil || peer.Scheme != "https" ||
 		len(validation.IsDNS1123Subdomain(name)) > 0 || r.store.Kind != datastore.EmbeddedEtcd {
 		http.Error(w, "this is no request for a member of embedded etcd", http.StatusBadRequest)
 		return

@@ -20,9 +20,11 @@ const (
 	RetryPeriod   = 1500 * time.Millisecond
 )
 
-// WhileElected runs lead for each term of this server's, until ctx ends or lead
-// fails. Its context ends with the term, and nothing else does.
-func WhileElected(ctx context.Context, client kubernetes.Interface, self string, lead func(context.Context) error) error {
+// WhileElected calls lead each time this server becomes the leader, until ctx ends
+// or lead fails. The context that lead gets is cancelled when the lease is lost.
+func WhileElected(
+	ctx context.Context, client kubernetes.Interface, self string, lead func(context.Context) error,
+) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var oneTerm sync.Mutex

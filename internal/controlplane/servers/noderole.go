@@ -16,7 +16,10 @@ import (
 const RoleLabel = "node-role.kubernetes.io/control-plane"
 
 // LabelNode keeps the label on the named Node until ctx ends.
-func LabelNode(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory, name string) error {
+func LabelNode(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface,
+	shared informers.SharedInformerFactory, name string,
+) error {
 	nodes := shared.Core().V1().Nodes()
 	source := nodes.Informer()
 	shared.Start(ctx.Done())

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 	nodeLeaseTime = 40 * time.Second
 )
 
-// Server is one record.
+// Server is what a server's ConfigMap, its record, says about it.
 type Server struct {
 	Name, ID, Version string
 	// Hosts are the names and addresses in its API's certificate.
@@ -36,7 +37,7 @@ type Server struct {
 	// is deleted soon registers another, which must not hide the deletion.
 	NodeUID types.UID
 
-	// Agentless says that it has no Node. Dismissed is then the user's word that it is to leave.
+	// Agentless says that it has no Node. Dismissed says that the user has labelled its record to remove it.
 	Agentless, Dismissed bool
 	// Node, the present one's UID, and Up are known to a Roster.
 	Node types.UID
@@ -57,16 +58,21 @@ func serverOf(record *corev1.ConfigMap) Server {
 	}
 }
 
-// write sets the fields that one writer owns.
+func recordsOf(client kubernetes.Interface) typedcorev1.ConfigMapInterface {
+	return client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+}
+
+// write applies the fields that one field manager owns.
 func write(ctx context.Context, client kubernetes.Interface, name, writer string, data map[string]string) error {
-	record := applycorev1.ConfigMap(recordPrefix+name, metav1.NamespaceSystem).WithLabels(map[string]string{recordLabel: "true"}).WithData(data)
-	_, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, record, metav1.ApplyOptions{FieldManager: "knarr-" + writer, Force: true})
+	record := applycorev1.ConfigMap(recordPrefix+name, metav1.NamespaceSystem).
+		WithLabels(map[string]string{recordLabel: "true"}).WithData(data)
+	_, err := recordsOf(client).Apply(ctx, record, metav1.ApplyOptions{FieldManager: "knarr-" + writer, Force: true})
 	return err
 }
 
-// List asks the API.
+// List reads the records from the API, and not from a cache.
 func List(ctx context.Context, client kubernetes.Interface) (all []Server, err error) {
-	records, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	records, err := recordsOf(client).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
 	if err != nil {
 		return nil, err
 	}
@@ -83,16 +89,19 @@ func Expect(ctx context.Context, client kubernetes.Interface, name, peerURL stri
 
 // Announce records this server, unless another that is running has its name.
 func Announce(ctx context.Context, client kubernetes.Interface, self Server) error {
-	record, recordErr := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordPrefix+self.Name, metav1.GetOptions{})
+	record, recordErr := recordsOf(client).Get(ctx, recordPrefix+self.Name, metav1.GetOptions{})
 	lease, leaseErr := client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, self.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(recordErr) || apierrors.IsNotFound(leaseErr):
 	case recordErr != nil || leaseErr != nil:
 		return errors.Join(recordErr, leaseErr)
-	case record.Data["id"] != "" && record.Data["id"] != self.ID && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time).Abs() < nodeLeaseTime:
-		return fmt.Errorf("another server that is running is named %s too: use --node-name or --with-node-id", self.Name)
+	case record.Data["id"] != "" && record.Data["id"] != self.ID &&
+		lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time).Abs() < nodeLeaseTime:
+		return fmt.Errorf("another server that is running is named %s too: "+
+			"use --node-name or --with-node-id", self.Name)
 	}
 	return write(ctx, client, self.Name, "server", map[string]string{
-		"id": self.ID, "version": self.Version, "hosts": strings.Join(self.Hosts, " "), "agentless": strconv.FormatBool(self.Agentless),
+		"id": self.ID, "version": self.Version, "hosts": strings.Join(self.Hosts, " "),
+		"agentless": strconv.FormatBool(self.Agentless),
 	})
 }

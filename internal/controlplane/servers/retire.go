@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,12 +29,13 @@ func (r *Roster) Stay(ctx context.Context, log *slog.Logger, self string) error 
 	return kubeclient.Reconcile(ctx, log, "this server's record", func() error {
 		switch own := r.View().Find(self); {
 		case own.Name == "":
-			if _, err := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordPrefix+self, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			_, err := recordsOf(r.client).Get(ctx, recordPrefix+self, metav1.GetOptions{})
+			if !apierrors.IsNotFound(err) {
 				return err
 			}
 			return retry.Permanent(ErrRetired)
 		case own.Node != "" && !noted:
-			_, err := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, recordPrefix+self, types.MergePatchType,
+			_, err := recordsOf(r.client).Patch(ctx, recordPrefix+self, types.MergePatchType,
 				fmt.Appendf(nil, `{"data":{"nodeUID":%q}}`, own.Node), metav1.PatchOptions{})
 			noted = err == nil
 			return err
@@ -48,14 +48,11 @@ func (r *Roster) Stay(ctx context.Context, log *slog.Logger, self string) error 
 // One that has lost its record in another way still has its Node.
 func WasRetired(ctx context.Context, client kubernetes.Interface, name string) (bool, error) {
 	all, err := List(ctx, client)
-	if err != nil || len(all) == 0 || slices.ContainsFunc(all, func(server Server) bool { return server.Name == name }) {
+	if err != nil || len(all) == 0 || (View{Servers: all}).Find(name).Name != "" {
 		return false, err
 	}
 	_, err = client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return true, nil
-	}
-	return false, err
+	return apierrors.IsNotFound(err), kubeclient.IgnoreNotFound(err)
 }
 
 // Retire drops each server whose Node has been deleted or has never come, until
@@ -83,7 +80,8 @@ func (r *Roster) Retire(ctx context.Context, log *slog.Logger, release func(cont
 			}
 			if err != nil && refusals[server.Name] != err.Error() {
 				refusals[server.Name] = err.Error()
-				events.Event(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: server.Name}}, corev1.EventTypeWarning, "ServerKept", err.Error())
+				node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: server.Name}}
+				events.Event(node, corev1.EventTypeWarning, "ServerKept", err.Error())
 			}
 			problems = errors.Join(problems, err)
 		}
@@ -91,7 +89,9 @@ func (r *Roster) Retire(ctx context.Context, log *slog.Logger, release func(cont
 	}, r.records.Informer(), r.nodes.Informer())
 }
 
-func (r *Roster) retire(ctx context.Context, server Server, release func(context.Context, Server) error) (removed bool, err error) {
+func (r *Roster) retire(
+	ctx context.Context, server Server, release func(context.Context, Server) error,
+) (removed bool, err error) {
 	// The cache also lacks a Node that has only lost its label.
 	node, err := r.client.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) && (err != nil || !server.IsLeaving(node.UID)) {
@@ -100,11 +100,10 @@ func (r *Roster) retire(ctx context.Context, server Server, release func(context
 	if err := release(ctx, server); err != nil {
 		return false, fmt.Errorf("%s stays a server for now: %w", server.Name, err)
 	}
-	if err := r.client.CoreV1().Nodes().Delete(ctx, server.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	err = r.client.CoreV1().Nodes().Delete(ctx, server.Name, metav1.DeleteOptions{})
+	if kubeclient.IgnoreNotFound(err) != nil {
 		return false, err
 	}
-	if err = r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, recordPrefix+server.Name, metav1.DeleteOptions{}); apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil, err
+	err = recordsOf(r.client).Delete(ctx, recordPrefix+server.Name, metav1.DeleteOptions{})
+	return err == nil, kubeclient.IgnoreNotFound(err)
 }

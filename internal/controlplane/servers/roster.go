@@ -30,16 +30,14 @@ type Roster struct {
 
 // Watch returns once the view is filled. It lasts as long as ctx.
 func Watch(ctx context.Context, client kubernetes.Interface) (*Roster, error) {
-	labelled := func(label string) informers.SharedInformerOption {
-		return informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = label })
-	}
 	factory := func(only informers.SharedInformerOption) informers.SharedInformerFactory {
-		return informers.NewSharedInformerFactoryWithOptions(client, time.Minute, informers.WithNamespace(metav1.NamespaceSystem), only)
+		return informers.NewSharedInformerFactoryWithOptions(client, time.Minute,
+			informers.WithNamespace(metav1.NamespaceSystem), only)
 	}
 	r := &Roster{
 		client:  client,
-		records: factory(labelled(recordLabel)).Core().V1().ConfigMaps(),
-		nodes:   factory(labelled(RoleLabel)).Core().V1().Nodes(),
+		records: factory(kubeclient.OnlyLabelled(recordLabel)).Core().V1().ConfigMaps(),
+		nodes:   factory(kubeclient.OnlyLabelled(RoleLabel)).Core().V1().Nodes(),
 		leases:  factory(kubeclient.OnlyNamed(leaseName)).Coordination().V1().Leases(),
 	}
 	for _, source := range r.sources() {
@@ -66,16 +64,17 @@ func (v View) Find(name string) Server {
 	return Server{}
 }
 
-// View returns the present one.
+// View returns the current state of the caches.
 func (r *Roster) View() (view View) {
 	// Listing a cache cannot fail.
 	records, _ := r.records.Lister().List(labels.Everything())
 	for _, record := range records {
 		server := serverOf(record)
-		// Nothing tells of such a server's end.
+		// Without a Node, nothing shows that a server has stopped, so it counts as up.
 		server.Up = server.Agentless
 		if node, absent := r.nodes.Lister().Get(server.Name); absent == nil && !server.Agentless {
-			server.Node, server.Up = node.UID, slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			server.Node = node.UID
+			server.Up = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 				// A kubelet that reports at all shows that its server runs, network or not.
 				return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown
 			})
@@ -83,7 +82,8 @@ func (r *Roster) View() (view View) {
 		view.Servers = append(view.Servers, server)
 	}
 	slices.SortFunc(view.Servers, func(a, b Server) int { return cmp.Compare(a.Name, b.Name) })
-	if lease, absent := r.leases.Lister().Leases(metav1.NamespaceSystem).Get(leaseName); absent == nil && lease.Spec.HolderIdentity != nil {
+	lease, absent := r.leases.Lister().Leases(metav1.NamespaceSystem).Get(leaseName)
+	if absent == nil && lease.Spec.HolderIdentity != nil {
 		view.Leader = *lease.Spec.HolderIdentity
 	}
 	return view

@@ -52,7 +52,7 @@ func (c cluster) assign() []assignment {
 	return all
 }
 
-func (c cluster) place(a *assignment, held ledger) {
+func (c cluster) place(a *assignment, held portHolders) {
 	service := a.service
 	nodes, err := qualifyingNodes(service, c.nodes)
 	if err == nil {
@@ -63,7 +63,9 @@ func (c cluster) place(a *assignment, held ledger) {
 		return
 	}
 	if len(service.Spec.IPFamilies) < len(a.service.Spec.IPFamilies) {
-		a.obstacles = []string{fmt.Sprintf("only %s is served, as loadBalancerSourceRanges has no range of the other family", service.Spec.IPFamilies[0])}
+		a.obstacles = []string{fmt.Sprintf(
+			"only %s is served, as loadBalancerSourceRanges has no range of the other family",
+			service.Spec.IPFamilies[0])}
 	}
 	var external, internal []netip.Addr
 	free := false
@@ -73,21 +75,23 @@ func (c cluster) place(a *assignment, held ledger) {
 			continue
 		}
 		if port := held.unchecked(service, node); port != "" {
-			a.obstacles = append(a.obstacles, fmt.Sprintf("%s has not said yet whether port %s is free (if this lasts, upgrade knarr there)", node.Name, port))
+			a.obstacles = append(a.obstacles, fmt.Sprintf(
+				"%s has not said yet whether port %s is free (if this lasts, upgrade knarr there)",
+				node.Name, port))
 			a.unchecked++
 			continue
 		}
 		// The port stays taken while the Service has no endpoint here.
 		free = true
 		held.take(nameOf(service), inFamilies(service, allAddresses(node)), portsOf(service)...)
-		if service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal || c.hasEndpoint(service, node) {
+		local := service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+		if !local || c.hasEndpoint(service, node) {
 			external = append(external, addressesOf(node, corev1.NodeExternalIP)...)
 			// Behind NAT, packets for the external address arrive for this one.
 			internal = append(internal, addressesOf(node, corev1.NodeInternalIP)...)
 		}
 	}
-	a.addresses = slices.Concat(inFamilies(service, external), inFamilies(service, internal))
-	a.addresses = withoutRepeats(a.addresses)
+	a.addresses = withoutRepeats(slices.Concat(inFamilies(service, external), inFamilies(service, internal)))
 	switch {
 	case len(a.addresses) > 0 || !free:
 	case len(external)+len(internal) == 0:

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/balanced"
 )
 
@@ -24,9 +24,7 @@ func awaitsCleanup(s *corev1.Service) bool {
 
 func (w writer) removeFinalizer(ctx context.Context, service *corev1.Service) error {
 	patch := []byte(`{"metadata":{"$deleteFromPrimitiveList/finalizers":["` + cleanupFinalizer + `"]}}`)
-	_, err := w.client.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	_, err := w.client.CoreV1().Services(service.Namespace).
+		Patch(ctx, service.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	return kubeclient.IgnoreNotFound(err)
 }

@@ -32,13 +32,25 @@ func qualifyingNodes(service *corev1.Service, all []*corev1.Node) ([]*corev1.Nod
 		excludes func(*corev1.Node) bool
 		ifNone   string
 	}{
-		{func(n *corev1.Node) bool { return optIn && n.Labels[enableLabel] != "true" }, "no node has the label " + enableLabel + "=true"},
-		{func(n *corev1.Node) bool { return optIn && pool != "" && n.Labels[poolLabel] != pool }, "no enabled node has the label " + poolLabel + "=" + pool},
-		{func(n *corev1.Node) bool { return hasLabel(n, corev1.LabelNodeExcludeBalancers) }, "its nodes have the label " + corev1.LabelNodeExcludeBalancers},
-		{func(n *corev1.Node) bool { return !isReady(n) }, "none of its nodes is Ready"},
-		{func(n *corev1.Node) bool { return isTainted(n, tolerations) }, "its nodes have taints: tolerate them in the annotation " + tolerationsAnnotation},
+		{
+			func(n *corev1.Node) bool { return optIn && n.Labels[enableLabel] != "true" },
+			"no node has the label " + enableLabel + "=true",
+		}, {
+			func(n *corev1.Node) bool { return optIn && pool != "" && n.Labels[poolLabel] != pool },
+			"no enabled node has the label " + poolLabel + "=" + pool,
+		}, {
+			func(n *corev1.Node) bool { return hasLabel(n, corev1.LabelNodeExcludeBalancers) },
+			"its nodes have the label " + corev1.LabelNodeExcludeBalancers,
+		}, {
+			func(n *corev1.Node) bool { return !isReady(n) },
+			"none of its nodes is Ready",
+		}, {
+			func(n *corev1.Node) bool { return isTainted(n, tolerations) },
+			"its nodes have taints: tolerate them in the annotation " + tolerationsAnnotation,
+		},
 	} {
-		if nodes = slices.DeleteFunc(nodes, rule.excludes); len(nodes) == 0 && len(all) > 0 {
+		nodes = slices.DeleteFunc(nodes, rule.excludes)
+		if len(nodes) == 0 && len(all) > 0 {
 			return nil, errors.New(rule.ifNone)
 		}
 	}
@@ -60,17 +72,23 @@ func isReady(node *corev1.Node) bool {
 }
 
 func isTainted(node *corev1.Node, tolerations []corev1.Toleration) bool {
+	alwaysTolerated := []string{
+		"CriticalAddonsOnly", "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master",
+	}
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		harmless := taint.Effect == corev1.TaintEffectPreferNoSchedule || strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
-			slices.Contains([]string{"CriticalAddonsOnly", "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}, taint.Key)
-		return !harmless && !slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, false) })
+		harmless := taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+			strings.HasPrefix(taint.Key, "node.kubernetes.io/") || slices.Contains(alwaysTolerated, taint.Key)
+		return !harmless && !slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool {
+			return t.ToleratesTaint(klog.Background(), &taint, false)
+		})
 	})
 }
 
 func addressesOf(node *corev1.Node, kind corev1.NodeAddressType) []netip.Addr {
 	var found []netip.Addr
 	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == kind && addr.IsGlobalUnicast() {
+		addr, err := netip.ParseAddr(address.Address)
+		if err == nil && address.Type == kind && addr.IsGlobalUnicast() {
 			found = append(found, addr.Unmap().WithZone(""))
 		}
 	}

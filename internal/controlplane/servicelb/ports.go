@@ -16,25 +16,25 @@ type socket struct {
 	port    join.Port
 }
 
-// ledger names the holder of each port. It goes by address, since nodes behind
+// portHolders names the holder of each port. It goes by address, since nodes behind
 // one router share theirs.
-type ledger map[socket]string
+type portHolders map[socket]string
 
 // take leaves each port with its first holder.
-func (l ledger) take(holder string, addresses []netip.Addr, ports ...join.Port) {
+func (h portHolders) take(holder string, addresses []netip.Addr, ports ...join.Port) {
 	for _, address := range addresses {
 		for _, port := range ports {
-			if l[socket{address, port}] == "" {
-				l[socket{address, port}] = holder
+			if h[socket{address, port}] == "" {
+				h[socket{address, port}] = holder
 			}
 		}
 	}
 }
 
-func (l ledger) conflict(service *corev1.Service, addresses []netip.Addr) (port join.Port, holder string) {
+func (h portHolders) conflict(service *corev1.Service, addresses []netip.Addr) (port join.Port, holder string) {
 	for _, address := range inFamilies(service, addresses) {
 		for _, port := range portsOf(service) {
-			if holder := l[socket{address, port}]; holder != "" && holder != nameOf(service) {
+			if holder := h[socket{address, port}]; holder != "" && holder != nameOf(service) {
 				return port, holder
 			}
 		}
@@ -44,11 +44,13 @@ func (l ledger) conflict(service *corev1.Service, addresses []netip.Addr) (port 
 
 // unchecked returns a port that the Service does not have on the node yet, and
 // that the node has not reported on.
-func (l ledger) unchecked(service *corev1.Service, node *corev1.Node) join.Port {
+func (h portHolders) unchecked(service *corev1.Service, node *corev1.Node) join.Port {
 	reported := balanced.Listeners(node)
 	for _, port := range portsOf(service) {
 		_, checked := reported[port]
-		present := slices.ContainsFunc(allAddresses(node), func(address netip.Addr) bool { return l[socket{address, port}] == nameOf(service) })
+		present := slices.ContainsFunc(allAddresses(node), func(address netip.Addr) bool {
+			return h[socket{address, port}] == nameOf(service)
+		})
 		if !checked && !present {
 			return port
 		}
@@ -57,12 +59,13 @@ func (l ledger) unchecked(service *corev1.Service, node *corev1.Node) join.Port 
 }
 
 // keepPresent takes the ports that a Service was given and still wants.
-func (l ledger) keepPresent(service *corev1.Service) {
+func (h portHolders) keepPresent(service *corev1.Service) {
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		address, err := netip.ParseAddr(ingress.IP)
 		for _, given := range ingress.Ports {
-			if port := join.PortOf(int(given.Port), string(given.Protocol)); err == nil && slices.Contains(portsOf(service), port) {
-				l.take(nameOf(service), []netip.Addr{address}, port)
+			port := join.PortOf(int(given.Port), string(given.Protocol))
+			if err == nil && slices.Contains(portsOf(service), port) {
+				h.take(nameOf(service), []netip.Addr{address}, port)
 			}
 		}
 	}
@@ -81,8 +84,8 @@ func portsOf(service *corev1.Service) []join.Port {
 }
 
 // heldPorts lists what no load balancer may take.
-func (c cluster) heldPorts() ledger {
-	held, byNode := ledger{}, map[string][]netip.Addr{}
+func (c cluster) heldPorts() portHolders {
+	held, byNode := portHolders{}, map[string][]netip.Addr{}
 	var everywhere []netip.Addr
 	for _, node := range c.nodes {
 		addresses := allAddresses(node)
@@ -119,7 +122,7 @@ func (c cluster) heldPorts() ledger {
 	return held
 }
 
-// othersAddresses are those that kube-proxy forwards to a Service on another's word.
+// othersAddresses are a Service's externalIPs, and the addresses that another load balancer has given it.
 func othersAddresses(service *corev1.Service) (addresses []netip.Addr) {
 	texts := slices.Clone(service.Spec.ExternalIPs)
 	if service.Spec.LoadBalancerClass != nil {
@@ -135,7 +138,7 @@ func othersAddresses(service *corev1.Service) (addresses []netip.Addr) {
 	return addresses
 }
 
-func (l ledger) takeHostPorts(pod *corev1.Pod, addresses []netip.Addr) {
+func (h portHolders) takeHostPorts(pod *corev1.Pod, addresses []netip.Addr) {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return
 	}
@@ -145,7 +148,8 @@ func (l ledger) takeHostPorts(pod *corev1.Pod, addresses []netip.Addr) {
 			bound = slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return address != only })
 		}
 		if port.HostPort != 0 {
-			l.take("a hostPort of the pod "+pod.Namespace+"/"+pod.Name, bound, join.PortOf(int(port.HostPort), string(port.Protocol)))
+			holder := "a hostPort of the pod " + pod.Namespace + "/" + pod.Name
+			h.take(holder, bound, join.PortOf(int(port.HostPort), string(port.Protocol)))
 		}
 	}
 }

@@ -27,7 +27,10 @@ import (
 const pace = 200 * time.Millisecond
 
 // Run keeps the Services' addresses current until ctx ends.
-func Run(ctx context.Context, log *slog.Logger, client kubernetes.Interface, shared informers.SharedInformerFactory, control *config.Control) error {
+func Run(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface,
+	shared informers.SharedInformerFactory, control *config.Control,
+) error {
 	w := writer{client, kubeclient.Events(ctx, client, "servicelb")}
 	services, nodes := shared.Core().V1().Services(), shared.Core().V1().Nodes()
 	sources := []cache.SharedInformer{services.Informer(), nodes.Informer()}
@@ -79,9 +82,11 @@ func slim(object any) (any, error) {
 			ports = append(ports, container.Ports...)
 		}
 		return &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name, ResourceVersion: object.ResourceVersion},
-			Spec:       corev1.PodSpec{NodeName: object.Spec.NodeName, Containers: []corev1.Container{{Ports: ports}}},
-			Status:     corev1.PodStatus{Phase: object.Status.Phase},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: object.Namespace, Name: object.Name, ResourceVersion: object.ResourceVersion,
+			},
+			Spec:   corev1.PodSpec{NodeName: object.Spec.NodeName, Containers: []corev1.Container{{Ports: ports}}},
+			Status: corev1.PodStatus{Phase: object.Status.Phase},
 		}, nil
 	case *discoveryv1.EndpointSlice:
 		object.ManagedFields = nil
@@ -92,7 +97,8 @@ func slim(object any) (any, error) {
 // Withdraw takes back the addresses that Run has given out, and then waits for ctx to end.
 func Withdraw(ctx context.Context, log *slog.Logger, client kubernetes.Interface) error {
 	w := writer{client, kubeclient.Events(ctx, client, "servicelb")}
-	if err := retry.Until(ctx, log, "the removal of load balancers", func() error { return w.withdrawAll(ctx) }); err != nil {
+	err := retry.Until(ctx, log, "the removal of load balancers", func() error { return w.withdrawAll(ctx) })
+	if err != nil {
 		return err
 	}
 	<-ctx.Done()

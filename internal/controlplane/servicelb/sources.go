@@ -14,13 +14,16 @@ func inRestrictedFamilies(service *corev1.Service) (*corev1.Service, error) {
 	ranges := service.Spec.LoadBalancerSourceRanges
 	if len(ranges) == 0 {
 		if strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]) != "" {
-			return nil, errors.New("the annotation " + corev1.AnnotationLoadBalancerSourceRangesKey + " cannot be enforced: move it to spec.loadBalancerSourceRanges")
+			return nil, errors.New("the annotation " + corev1.AnnotationLoadBalancerSourceRangesKey +
+				" cannot be enforced: move it to spec.loadBalancerSourceRanges")
 		}
 		return service, nil
 	}
 	service = service.DeepCopy()
 	service.Spec.IPFamilies = slices.DeleteFunc(service.Spec.IPFamilies, func(family corev1.IPFamily) bool {
-		return !slices.ContainsFunc(ranges, func(allowed string) bool { return strings.Contains(allowed, ":") == (family == corev1.IPv6Protocol) })
+		return !slices.ContainsFunc(ranges, func(allowed string) bool {
+			return strings.Contains(allowed, ":") == (family == corev1.IPv6Protocol)
+		})
 	})
 	if len(service.Spec.IPFamilies) == 0 {
 		return nil, errors.New("loadBalancerSourceRanges has no range of the Service's IP family")

@@ -6,13 +6,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
 	"knarr/internal/base/args"
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/balanced"
 )
 
@@ -29,15 +29,21 @@ func (w writer) write(ctx context.Context, a assignment) error {
 	}
 	var ingress []corev1.LoadBalancerIngress
 	for _, address := range a.addresses {
-		ingress = append(ingress, corev1.LoadBalancerIngress{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP), Ports: ports})
+		ingress = append(ingress, corev1.LoadBalancerIngress{
+			IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP), Ports: ports,
+		})
 	}
 	service.Status.LoadBalancer.Ingress = ingress
 
 	// The reasons are k3s's.
 	severity := corev1.EventTypeNormal
-	condition := metav1.Condition{Type: balanced.Condition, Status: metav1.ConditionTrue, Reason: "UpdatedLoadBalancer", Message: "It answers on " + args.List(a.addresses)}
+	condition := metav1.Condition{
+		Type: balanced.Condition, Status: metav1.ConditionTrue,
+		Reason: "UpdatedLoadBalancer", Message: "It answers on " + args.List(a.addresses),
+	}
 	if len(ingress) == 0 {
-		severity, condition.Status, condition.Reason = corev1.EventTypeWarning, metav1.ConditionFalse, "UnAvailableLoadBalancer"
+		severity = corev1.EventTypeWarning
+		condition.Status, condition.Reason = metav1.ConditionFalse, "UnAvailableLoadBalancer"
 		condition.Message = "It has no address: " + a.explanation()
 	} else if len(a.obstacles) > 0 {
 		severity, condition.Message = corev1.EventTypeWarning, condition.Message+" only: "+a.explanation()
@@ -61,15 +67,14 @@ func (w writer) withdraw(ctx context.Context, service *corev1.Service) error {
 	service = service.DeepCopy()
 	service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 	meta.RemoveStatusCondition(&service.Status.Conditions, balanced.Condition)
-	if _, err := w.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	_, err := w.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
+	return kubeclient.IgnoreNotFound(err)
 }
 
 // withdrawAll keeps kube-proxy from forwarding addresses that nobody looks after.
 func (w writer) withdrawAll(ctx context.Context) error {
-	all, err := w.client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.type=LoadBalancer"})
+	all, err := w.client.CoreV1().Services(metav1.NamespaceAll).
+		List(ctx, metav1.ListOptions{FieldSelector: "spec.type=LoadBalancer"})
 	if err != nil {
 		return err
 	}
