@@ -18,7 +18,9 @@ import (
 // pathWith returns a directory with the script's tools, and only one to download with.
 func pathWith(t *testing.T, downloader string) string {
 	dir := t.TempDir()
-	for _, name := range []string{downloader, "cat", "chmod", "cut", "grep", "gzip", "mktemp", "rm", "sed", "sha256sum", "tr"} {
+	for _, name := range []string{
+		downloader, "cat", "chmod", "cut", "grep", "gzip", "mktemp", "rm", "sed", "sha256sum", "tr",
+	} {
 		path, err := exec.LookPath(name)
 		if err := errors.Join(err, os.Symlink(path, filepath.Join(dir, name))); err != nil {
 			t.Fatal(err)
@@ -34,7 +36,8 @@ func TestAChecksumIsTrustedOnlyOverHTTPS(t *testing.T) {
 	plain, secure := httptest.NewServer(files), httptest.NewTLSServer(files)
 	defer plain.Close()
 	defer secure.Close()
-	files.HandleFunc("/dist/knarr-amd64.sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, sum, " knarr-amd64") })
+	files.HandleFunc("/dist/knarr-amd64.sha256",
+		func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, sum, " knarr-amd64") })
 	files.HandleFunc("/dist/knarr-amd64.gz", func(w http.ResponseWriter, _ *http.Request) {
 		compressor := gzip.NewWriter(w)
 		defer compressor.Close()
@@ -47,7 +50,8 @@ func TestAChecksumIsTrustedOnlyOverHTTPS(t *testing.T) {
 	}
 	home := t.TempDir()
 	ca := filepath.Join(home, "ca.pem")
-	if err := errors.Join(os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600),
+	if err := errors.Join(os.WriteFile(ca,
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600),
 		os.WriteFile(filepath.Join(home, "wgetrc"), []byte("ca_certificate="+ca+"\n"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
@@ -67,10 +71,12 @@ func TestAChecksumIsTrustedOnlyOverHTTPS(t *testing.T) {
 			script := exec.CommandContext(t.Context(), "sh")
 			script.Stdin = strings.NewReader(InstallScript)
 			script.Env = []string{
-				"PATH=" + path, "HOME=" + home, "TMPDIR=" + home, "CURL_CA_BUNDLE=" + ca, "WGETRC=" + filepath.Join(home, "wgetrc"), "ARCH=amd64",
+				"PATH=" + path, "HOME=" + home, "TMPDIR=" + home, "CURL_CA_BUNDLE=" + ca,
+				"WGETRC=" + filepath.Join(home, "wgetrc"), "ARCH=amd64",
 				"INSTALL_KNARR_BIN_DIR=" + home, "INSTALL_KNARR_ARTIFACT_URL=" + c.from, "INSTALL_KNARR_SHA256=" + c.sum,
 			}
-			if output, err := script.CombinedOutput(); !strings.Contains(string(output), c.want) || (err == nil) != (c.want == "it ran.") {
+			if output, err := script.CombinedOutput(); !strings.Contains(string(output), c.want) ||
+				(err == nil) != (c.want == "it ran.") {
 				t.Errorf("%s, %+v: %v\n%s", downloader, c, err, output)
 			}
 		}

@@ -3,6 +3,7 @@ package release
 
 import (
 	"crypto/sha256"
+	_ "embed" // for the install script
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,11 @@ const (
 	// Checksum holds the SHA-256 of the binary in the archive.
 	Checksum = "knarr-" + runtime.GOARCH + ".sha256"
 )
+
+// InstallScript is install.sh, with no download address in it.
+//
+//go:embed install.sh
+var InstallScript string
 
 // Self is this program, even after its file has been replaced.
 const Self = "/proc/self/exe"

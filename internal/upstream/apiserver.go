@@ -18,7 +18,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 )
 
-const name = "kube-apiserver"
+const apiServerName = "kube-apiserver"
 
 // APIServer is an apiserver that has been configured.
 type APIServer struct {
@@ -34,9 +34,9 @@ func NewAPIServer(arguments []string) (*APIServer, error) {
 	parsed.Authentication.Anonymous.Allow = false
 	flags := parsed.Flags()
 	parsed.Flagz = flagz.NamedFlagSetsReader{FlagSets: flags}
-	_, err := parseFlags(name, flags.FlagSets, arguments)
+	_, err := parseFlags(apiServerName, flags.FlagSets, arguments)
 	if err == nil {
-		err = invalidArguments(name, checkAuthorizers(parsed.Authorization.AuthorizationConfigurationFile))
+		err = invalidArguments(apiServerName, checkAuthorizers(parsed.Authorization.AuthorizationConfigurationFile))
 	}
 	return &APIServer{options: parsed, arguments: arguments}, err
 }
@@ -54,7 +54,7 @@ type APIServerExtras struct {
 func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	completed, err := s.complete(ctx)
 	if err != nil {
-		return invalidArguments(name, err)
+		return invalidArguments(apiServerName, err)
 	}
 	config, err := app.NewConfig(completed)
 	if err != nil {
@@ -77,12 +77,14 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 		return err
 	}
 	handler := server.GenericAPIServer.Handler
-	handler.FullHandlerChain = extras.Wrap(plainOnLoopback(handler.FullHandlerChain), recognizes(builtIn.Authentication))
+	isUser := isAuthenticated(builtIn.Authentication)
+	handler.FullHandlerChain = extras.Wrap(plainOnLoopback(handler.FullHandlerChain), isUser)
 	kubeAPIs, found := server.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer)
 	if !found {
 		return errors.New("upstream's chain of API servers has changed")
 	}
-	if err := errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments)); err != nil {
+	err = errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments))
+	if err != nil {
 		return err
 	}
 	prepared, err := server.PrepareRun()
@@ -107,11 +109,12 @@ func (s *APIServer) complete(ctx context.Context) (options.CompletedOptions, err
 	if err := errors.Join(completed.Validate()...); err != nil {
 		return completed, err
 	}
-	if gates, mutable := globals.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate); mutable {
+	gates, mutable := globals.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate)
+	if mutable {
 		gates.AddMetrics()
 	}
 	globals.AddMetrics()
-	completed.InformerName, err = cache.NewInformerName(name)
+	completed.InformerName, err = cache.NewInformerName(apiServerName)
 	return completed, err
 }
 

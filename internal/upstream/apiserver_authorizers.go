@@ -18,8 +18,10 @@ func checkAuthorizers(file string) error {
 		return fmt.Errorf("authorization-config %s: %w", file, err)
 	}
 	for _, needed := range []apiserver.AuthorizerType{"Node", "RBAC"} {
-		if !slices.ContainsFunc(config.Authorizers, func(a apiserver.AuthorizerConfiguration) bool { return a.Type == needed }) {
-			return fmt.Errorf("%s must list an authorizer of type %s, which the cluster's own components need", file, needed)
+		isNeeded := func(a apiserver.AuthorizerConfiguration) bool { return a.Type == needed }
+		if !slices.ContainsFunc(config.Authorizers, isNeeded) {
+			return fmt.Errorf("%s must list an authorizer of type %s, which the cluster's own components need",
+				file, needed)
 		}
 	}
 	return nil

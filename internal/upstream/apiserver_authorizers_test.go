@@ -16,7 +16,8 @@ func TestAnAuthorizationFileNeedsNodeAndRBAC(t *testing.T) {
 		"[":                                              "authz.yaml: ",
 	} {
 		file := filepath.Join(t.TempDir(), "authz.yaml")
-		content := "\ufeffapiVersion: apiserver.config.k8s.io/v1\r\nkind: AuthorizationConfiguration\r\nauthorizers: " + authorizers
+		content := "\ufeffapiVersion: apiserver.config.k8s.io/v1\r\n" +
+			"kind: AuthorizationConfiguration\r\nauthorizers: " + authorizers
 		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}

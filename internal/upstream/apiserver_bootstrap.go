@@ -10,11 +10,14 @@ import (
 )
 
 // bootstrapEarly starts upstream's hooks that make the built-in roles and priority
-// classes. Each sleeps a second before its first try, which so passes while the server
-// is built. The result adds them to that server, whose readiness then waits for them.
-func bootstrapEarly(ctx context.Context, config *generic.Config) (attach func(*generic.GenericAPIServer) error, err error) {
+// classes. Each sleeps for a second before its first try, and that second now passes while
+// the server is built. attach adds the hooks to that server, so that its readiness waits for them.
+func bootstrapEarly(
+	ctx context.Context, config *generic.Config,
+) (attach func(*generic.GenericAPIServer) error, err error) {
 	hooks := map[string]generic.PostStartHookFunc{}
-	for _, provider := range []generic.PostStartHookProvider{rbac.RESTStorageProvider{}, scheduling.RESTStorageProvider{}} {
+	providers := []generic.PostStartHookProvider{rbac.RESTStorageProvider{}, scheduling.RESTStorageProvider{}}
+	for _, provider := range providers {
 		name, hook, err := provider.PostStartHook()
 		if err != nil {
 			return nil, err

@@ -27,7 +27,8 @@ func CheckAPIServer(ctx context.Context, arguments []string) error {
 	}
 	_, authenticationErr := completed.Authentication.ToAuthenticationConfig()
 	serving := completed.SecureServing
-	return errors.Join(append(completed.Validate(), authenticationErr, checkTLS(serving.CipherSuites, serving.MinTLSVersion))...)
+	tlsErr := checkTLS(serving.CipherSuites, serving.MinTLSVersion)
+	return errors.Join(append(completed.Validate(), authenticationErr, tlsErr)...)
 }
 
 // CheckAuditPolicy reads the file as the apiserver does.

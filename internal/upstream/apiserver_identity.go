@@ -9,8 +9,8 @@ import (
 	generic "k8s.io/apiserver/pkg/server"
 )
 
-// recognizes judges a request's credentials as the API does, but never accepts an anonymous caller.
-func recognizes(info generic.AuthenticationInfo) func(*http.Request) bool {
+// isAuthenticated judges a request's credentials as the API does, but never accepts an anonymous caller.
+func isAuthenticated(info generic.AuthenticationInfo) func(*http.Request) bool {
 	return func(request *http.Request) bool {
 		// Authenticators remove the headers that they have used.
 		request = request.Clone(authenticator.WithAudiences(request.Context(), info.APIAudiences))

@@ -33,7 +33,8 @@ func deferOpenAPI(config *generic.Config) {
 		}
 		return openapi.GetOperationIDAndTags(adapter.Route)
 	}
-	config.OpenAPIConfig.GetOperationIDAndTagsFromRoute, config.OpenAPIV3Config.GetOperationIDAndTagsFromRoute = byRoute, byRoute
+	config.OpenAPIConfig.GetOperationIDAndTagsFromRoute = byRoute
+	config.OpenAPIV3Config.GetOperationIDAndTagsFromRoute = byRoute
 }
 
 // serveOpenAPIOnDemand stands in for upstream's building of the built-in kinds'
@@ -41,15 +42,21 @@ func deferOpenAPI(config *generic.Config) {
 func serveOpenAPIOnDemand(server *generic.GenericAPIServer, config *generic.Config, arguments []string) error {
 	builder := routes.OpenAPI{Config: config.OpenAPIConfig, V3Config: config.OpenAPIV3Config}
 	paths, container := server.Handler.NonGoRestfulMux, server.Handler.GoRestfulContainer
-	paths.Handle("/openapi/v2", &transient{build: func(into *mux.PathRecorderMux) { builder.InstallV2(container, into) }})
+	paths.Handle("/openapi/v2", &onDemandHandler{build: func(into *mux.PathRecorderMux) {
+		builder.InstallV2(container, into)
+	}})
 
-	// Clients cache a document by its address, which so has to change with whatever shapes it.
+	// Clients cache a document by its URL, so the URL must change with the version and the arguments.
 	edition := fmt.Sprintf("%X", sha256.Sum256(fmt.Appendf(nil, "%#v %q", version.Get(), arguments)))
 	index := handler3.OpenAPIV3Discovery{Paths: map[string]handler3.OpenAPIV3DiscoveryGroupVersion{}}
 	for _, service := range container.RegisteredWebServices() {
 		path := "/openapi/v3" + service.RootPath()
-		index.Paths[service.RootPath()[1:]] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: path + "?hash=" + edition}
-		document := &transient{build: func(into *mux.PathRecorderMux) { builder.InstallV3(restful.NewContainer().Add(service), into) }}
+		index.Paths[service.RootPath()[1:]] = handler3.OpenAPIV3DiscoveryGroupVersion{
+			ServerRelativeURL: path + "?hash=" + edition,
+		}
+		document := &onDemandHandler{build: func(into *mux.PathRecorderMux) {
+			builder.InstallV3(restful.NewContainer().Add(service), into)
+		}}
 		paths.UnlistedHandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Vary", "Accept")
 			if r.URL.Query().Get("hash") == edition {
@@ -70,8 +77,8 @@ func serveOpenAPIOnDemand(server *generic.GenericAPIServer, config *generic.Conf
 	return err
 }
 
-// transient is a handler that exists only while it is in use.
-type transient struct {
+// onDemandHandler is a handler that exists only while it is in use.
+type onDemandHandler struct {
 	build func(into *mux.PathRecorderMux)
 
 	mu     sync.Mutex
@@ -79,9 +86,11 @@ type transient struct {
 	expiry *time.Timer
 }
 
-func (t *transient) ServeHTTP(w http.ResponseWriter, r *http.Request) { t.handler().ServeHTTP(w, r) }
+func (t *onDemandHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	t.handler().ServeHTTP(w, r)
+}
 
-func (t *transient) handler() http.Handler {
+func (t *onDemandHandler) handler() http.Handler {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.built == nil {

@@ -29,7 +29,8 @@ func fillConfig(flags *pflag.FlagSet, fields map[string]string) (release func(),
 	if err != nil {
 		return nil, invalidArguments(flags.Name(), err)
 	}
-	if text, err = fill(text, flags, fields); err != nil {
+	text, err = fill(text, flags, fields)
+	if err != nil {
 		return nil, invalidArguments(flags.Name(), fmt.Errorf("%s: %w", path, err))
 	}
 	file, err := host.MemoryFile(flags.Name(), bytes.NewReader(text))

@@ -31,11 +31,14 @@ func TestFlagsFillWhatAConfigFileLeavesOut(t *testing.T) {
 		own.Float32("qps", 0, "")
 		own.Bool("on", true, "")
 		own.StringSlice("list", nil, "")
-		flags, err := parseFlags("daemon", map[string]*pflag.FlagSet{"": own}, []string{"--config=" + file, "--path=/a", "--qps=200", "--on=false", "--list=x,y"})
+		flags, err := parseFlags("daemon", map[string]*pflag.FlagSet{"": own},
+			[]string{"--config=" + file, "--path=/a", "--qps=200", "--on=false", "--list=x,y"})
 		if err != nil {
 			t.Fatal(err)
 		}
-		release, err := fillConfig(flags, map[string]string{"path": "client.path", "qps": "client.qps", "on": "on", "list": "list", "unused": "unused"})
+		release, err := fillConfig(flags, map[string]string{
+			"path": "client.path", "qps": "client.qps", "on": "on", "list": "list", "unused": "unused",
+		})
 		got, _ := os.ReadFile(*config)
 		if err == nil {
 			release()

@@ -21,21 +21,38 @@ const (
 // function that runs it. It must never share a process with the kubelet: both
 // assign one global in upstream's CSI plugin.
 func NewManager(arguments []string) (run func(context.Context) error, err error) {
-	options, err := manageroptions.NewKubeControllerManagerOptions()
+	options, err := parseManager(arguments)
 	if err != nil {
 		return nil, err
 	}
-	known, disabled, aliases := manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases()
-	flags := options.Flags(known, disabled, aliases)
-	options.ParsedFlags = &flags
-	_, err = parseFlags(ManagerName, flags.FlagSets, arguments)
 	return func(ctx context.Context) error {
-		config, err := options.Config(ctx, known, disabled, aliases)
+		config, err := options.Config(ctx, options.known, options.disabled, options.aliases)
 		if err != nil {
 			return err
 		}
 		return manager.Run(ctx, config.Complete())
-	}, err
+	}, nil
+}
+
+// managerOptions adds the lists of controllers that upstream's methods ask for.
+type managerOptions struct {
+	*manageroptions.KubeControllerManagerOptions
+	known, disabled []string
+	aliases         map[string]string
+}
+
+func parseManager(arguments []string) (managerOptions, error) {
+	defaults, err := manageroptions.NewKubeControllerManagerOptions()
+	if err != nil {
+		return managerOptions{}, err
+	}
+	options := managerOptions{
+		defaults, manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases(),
+	}
+	flags := options.Flags(options.known, options.disabled, options.aliases)
+	options.ParsedFlags = &flags
+	_, err = parseFlags(ManagerName, flags.FlagSets, arguments)
+	return options, err
 }
 
 // NewScheduler is NewManager for the scheduler.

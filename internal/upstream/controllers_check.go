@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/go-logr/logr"
-	manager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
-	manageroptions "k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
@@ -13,19 +11,16 @@ import (
 
 // CheckManager says why the controller-manager would refuse its arguments. It sets the process's feature gates.
 func CheckManager(arguments []string) error {
-	options, err := manageroptions.NewKubeControllerManagerOptions()
+	options, err := parseManager(arguments)
 	if err != nil {
-		return err
-	}
-	known, disabled, aliases := manager.KnownControllers(), manager.ControllersDisabledByDefault(), manager.ControllerAliases()
-	if _, err := parseFlags(ManagerName, options.Flags(known, disabled, aliases).FlagSets, arguments); err != nil {
 		return err
 	}
 	if err := options.ComponentGlobalsRegistry.Set(); err != nil {
 		return err
 	}
 	serving := options.SecureServing
-	return errors.Join(options.Validate(known, disabled, aliases), checkTLS(serving.CipherSuites, serving.MinTLSVersion))
+	tlsErr := checkTLS(serving.CipherSuites, serving.MinTLSVersion)
+	return errors.Join(options.Validate(options.known, options.disabled, options.aliases), tlsErr)
 }
 
 // CheckScheduler is CheckManager for the scheduler and its configuration file.

@@ -60,7 +60,7 @@ func invalidArguments(daemon string, err error) error {
 	return retry.Permanent(InvalidArgumentsError{daemon, err})
 }
 
-// InvalidArgumentsError is what Invalid returns.
+// InvalidArgumentsError says that a daemon refuses its arguments or its configuration file.
 type InvalidArgumentsError struct {
 	Daemon string
 	Cause  error

@@ -15,7 +15,9 @@ const KubeletLogFormat = "knarr"
 
 type currentLogger struct{ logger logr.Logger }
 
-func (c currentLogger) Create(logsapi.LoggingConfiguration, logsapi.LoggingOptions) (logr.Logger, logsapi.RuntimeControl) {
+func (c currentLogger) Create(
+	logsapi.LoggingConfiguration, logsapi.LoggingOptions,
+) (logr.Logger, logsapi.RuntimeControl) {
 	return c.logger, logsapi.RuntimeControl{}
 }
 
@@ -26,7 +28,8 @@ func ObserveRuntime(socket string) error { return flag.Set("containerd", socket)
 // NewKubelet returns the function that runs the kubelet until SIGTERM. Call it before
 // any other daemon parses flags, which closes the list of logging formats.
 func NewKubelet(arguments []string) (run func(context.Context) error, err error) {
-	if err := logsapi.RegisterLogFormat(KubeletLogFormat, currentLogger{klog.Background()}, logsapi.LoggingStableOptions); err != nil {
+	logger := currentLogger{klog.Background()}
+	if err := logsapi.RegisterLogFormat(KubeletLogFormat, logger, logsapi.LoggingStableOptions); err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context) error {

@@ -24,7 +24,7 @@ import (
 // CheckKubelet says why the kubelet would refuse these JSON drop-ins and arguments. Upstream's
 // command cannot be asked, as it goes on to run. The process's feature gates stay as they are.
 func CheckKubelet(dropIns [][]byte, arguments []string) error {
-	settings, err := merge(dropIns)
+	settings, err := mergeDropIns(dropIns)
 	if err != nil {
 		return err
 	}
@@ -45,16 +45,18 @@ func CheckKubelet(dropIns [][]byte, arguments []string) error {
 		settings.EvictionHard, settings.EvictionSoft, settings.EvictionSoftGracePeriod, settings.EvictionMinimumReclaim)
 	_, qosErr := cm.ParseQOSReserved(settings.QOSReserved)
 	return errors.Join(
-		options.ValidateKubeletFlags(own), validation.ValidateKubeletConfiguration(settings, feature.DefaultFeatureGate),
+		options.ValidateKubeletFlags(own),
+		validation.ValidateKubeletConfiguration(settings, feature.DefaultFeatureGate),
 		evictionErr, qosErr, checkReserved(settings.KubeReserved), checkReserved(settings.SystemReserved),
 		checkTLS(settings.TLSCipherSuites, settings.TLSMinVersion),
 	)
 }
 
-func merge(dropIns [][]byte) (_ *internal.KubeletConfiguration, err error) {
+func mergeDropIns(dropIns [][]byte) (_ *internal.KubeletConfiguration, err error) {
 	merged := []byte("{}")
 	for _, dropIn := range dropIns {
-		if merged, err = jsonpatch.MergePatch(merged, dropIn); err != nil {
+		merged, err = jsonpatch.MergePatch(merged, dropIn)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -64,7 +66,8 @@ func merge(dropIns [][]byte) (_ *internal.KubeletConfiguration, err error) {
 	}
 	conversion.SetDefaults_KubeletConfiguration(&versioned)
 	settings := &internal.KubeletConfiguration{}
-	return settings, conversion.Convert_v1beta1_KubeletConfiguration_To_config_KubeletConfiguration(&versioned, settings, nil)
+	err = conversion.Convert_v1beta1_KubeletConfiguration_To_config_KubeletConfiguration(&versioned, settings, nil)
+	return settings, err
 }
 
 // checkReserved has the rules of a function that upstream does not export.

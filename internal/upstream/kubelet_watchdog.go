@@ -25,7 +25,10 @@ func NewWatchdog(socket string, interval time.Duration) (Watchdog, error) {
 	// The kubelet reports twice within the time that it is given.
 	limit := strconv.FormatInt((2 * interval).Microseconds(), 10)
 	return Watchdog{conn}, errors.Join(
-		os.Setenv("NOTIFY_SOCKET", socket), os.Setenv("WATCHDOG_USEC", limit), os.Setenv("WATCHDOG_PID", strconv.Itoa(os.Getpid())))
+		os.Setenv("NOTIFY_SOCKET", socket),
+		os.Setenv("WATCHDOG_USEC", limit),
+		os.Setenv("WATCHDOG_PID", strconv.Itoa(os.Getpid())),
+	)
 }
 
 // Run calls healthy for each report, until ctx ends.

@@ -22,7 +22,9 @@ type builtin struct {
 func builtins() []builtin {
 	return []builtin{{
 		program: "pause",
-		images:  []ociarchive.Image{{Name: "localhost/knarr/pause:builtin", Entrypoint: []string{"/pause"}, User: "65535:65535"}},
+		images: []ociarchive.Image{
+			{Name: "localhost/knarr/pause:builtin", Entrypoint: []string{"/pause"}, User: "65535:65535"},
+		},
 	}, {
 		program: "addons",
 		extra: []ociarchive.File{
@@ -36,7 +38,10 @@ func builtins() []builtin {
 		images: []ociarchive.Image{
 			{Name: "localhost/knarr/coredns:builtin", Entrypoint: []string{"/coredns"}, User: "65532:65532"},
 			// helm-controller mounts the job's writable directories and registry login below this home.
-			{Name: "localhost/knarr/helm:builtin", Entrypoint: []string{"/helm"}, User: "1000:1000", Env: []string{"HOME=/home/klipper-helm"}},
+			{
+				Name: "localhost/knarr/helm:builtin", Entrypoint: []string{"/helm"}, User: "1000:1000",
+				Env: []string{"HOME=/home/klipper-helm"},
+			},
 			{Name: "localhost/knarr/metrics-server:builtin", Entrypoint: []string{"/metrics-server"}, User: "65532:65532"},
 			{Name: "localhost/knarr/netprobe:builtin", Entrypoint: []string{"/netprobe"}, User: "65532:65532"},
 		},

@@ -34,14 +34,17 @@ func run(programDir string, packages []string) error {
 		return err
 	}
 	var content manifest.Manifest
-	if content.Programs, err = packPrograms(out); err != nil {
+	content.Programs, err = packPrograms(out)
+	if err != nil {
 		return err
 	}
-	if content.Images, err = packImages(out); err != nil {
+	content.Images, err = packImages(out)
+	if err != nil {
 		return err
 	}
 	content.Supervisor.Name = "supervisor"
-	if content.Supervisor.SHA256, err = packProgram(out, content.Supervisor.Name, content.Supervisor.File()); err != nil {
+	content.Supervisor.SHA256, err = packProgram(out, content.Supervisor.Name, content.Supervisor.File())
+	if err != nil {
 		return err
 	}
 	if _, err := packProgram(out, "crictl", manifest.CrictlFile); err != nil {

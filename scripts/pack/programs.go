@@ -19,7 +19,8 @@ func packPrograms(out *output) ([]manifest.Program, error) {
 	for _, name := range append([]string{"containerd-shim-runc-v2", "runc"}, plugins...) {
 		program := manifest.Program{Name: name, CNI: slices.Contains(plugins, name)}
 		var err error
-		if program.SHA256, err = packProgram(out, name, program.File()); err != nil {
+		program.SHA256, err = packProgram(out, name, program.File())
+		if err != nil {
 			return nil, err
 		}
 		programs = append(programs, program)

@@ -15,7 +15,8 @@ func publicRoots() ociarchive.File {
 	for root := range bundle.Roots() {
 		// PEM cannot say that a CA is trusted only for its older certificates.
 		if root.Constraint == nil {
-			file.Content = append(file.Content, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+			block := &pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate}
+			file.Content = append(file.Content, pem.EncodeToMemory(block)...)
 		}
 	}
 	return file

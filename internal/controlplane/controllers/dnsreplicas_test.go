@@ -10,7 +10,9 @@ import (
 func readyNode(name string) *corev1.Node {
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"os": "linux"}},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
 	}
 }
 
@@ -39,7 +41,10 @@ func TestWanted(t *testing.T) {
 		{"cordoned", cordon, corev1.Pod{Spec: onSecond}, 2},
 		{"drained", cordon, corev1.Pod{}, 1},
 		{"dead", kill, corev1.Pod{Spec: onSecond}, 2},
-		{"dead and evicted", kill, corev1.Pod{Spec: onSecond, ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}, 1},
+		{
+			"dead and evicted", kill,
+			corev1.Pod{Spec: onSecond, ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}, 1,
+		},
 		{"shut down", kill, corev1.Pod{Spec: onSecond, Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}, 1},
 	} {
 		second := readyNode("second")

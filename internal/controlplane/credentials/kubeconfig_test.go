@@ -18,7 +18,8 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-const production = "# Mine\nkind: Config\napiVersion: v1\nclusters: [{name: default, cluster: {server: https://production.test}}]\n"
+const production = "# Mine\nkind: Config\napiVersion: v1\n" +
+	"clusters: [{name: default, cluster: {server: https://production.test}}]\n"
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()
@@ -58,7 +59,9 @@ func (s server) issue() *api.Config {
 	must(s.t, err)
 	pair := pki.PairAt(filepath.Join(s.t.TempDir(), "admin"))
 	must(s.t, ca.Ensure(pki.Identity{Name: adminName}, pair))
-	fresh, err := pki.Kubeconfig{Server: "https://127.0.0.1:6443", CAFile: s.control.Runtime.ClientCA, Client: pair}.Portable()
+	fresh, err := pki.Kubeconfig{
+		Server: "https://127.0.0.1:6443", CAFile: s.control.Runtime.ClientCA, Client: pair,
+	}.Portable()
 	must(s.t, err)
 	return fresh
 }
@@ -132,7 +135,8 @@ func TestClustersThatTheUserAddsStay(t *testing.T) {
 	s := newServer(t)
 	s.start()
 	edited := s.load(s.path)
-	edited.Clusters["work"], edited.AuthInfos["me"] = &api.Cluster{Server: "https://work.test"}, &api.AuthInfo{Token: "hush"}
+	edited.Clusters["work"] = &api.Cluster{Server: "https://work.test"}
+	edited.AuthInfos["me"] = &api.AuthInfo{Token: "hush"}
 	edited.Contexts["work"], edited.CurrentContext = &api.Context{Cluster: "work", AuthInfo: "me"}, "work"
 	edited.Contexts["default"].Namespace = "shop"
 	must(t, clientcmd.WriteToFile(*edited, s.path))
@@ -141,14 +145,16 @@ func TestClustersThatTheUserAddsStay(t *testing.T) {
 
 	info, err := os.Stat(s.path)
 	must(t, err)
-	if now := s.load(s.path); now.CurrentContext != "work" || now.Contexts["default"].Namespace != "shop" || info.Mode() != 0o600 {
+	if now := s.load(s.path); now.CurrentContext != "work" || now.Contexts["default"].Namespace != "shop" ||
+		info.Mode() != 0o600 {
 		t.Errorf("the file has the mode %v, and holds %+v", info.Mode(), now)
 	}
 	if own := s.load(s.defaultPath); own.CurrentContext != "default" || len(own.AuthInfos) != 1 {
 		t.Errorf("knarr's own commands would use %+v", own)
 	}
 	s.purge()
-	if left := s.load(s.path); len(left.Clusters)+len(left.AuthInfos)+len(left.Contexts) != 3 || left.AuthInfos["me"].Token != "hush" {
+	if left := s.load(s.path); len(left.Clusters)+len(left.AuthInfos)+len(left.Contexts) != 3 ||
+		left.AuthInfos["me"].Token != "hush" {
 		t.Errorf("the purge has left %+v", left)
 	}
 }

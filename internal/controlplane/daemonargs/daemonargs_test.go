@@ -14,7 +14,9 @@ func TestFieldsReachTheDaemons(t *testing.T) {
 	control.Runtime.ServiceKey, control.Runtime.KubeConfigScheduler = "/a/key", "/a/scheduler"
 	control.SetDefaults()
 	arguments := slices.Concat(APIServer(&control), Scheduler(&control))
-	for _, want := range []string{"--secure-port=7443", "--service-account-key-file=/a/key", "--kubeconfig=/a/scheduler", "--leader-elect=false"} {
+	for _, want := range []string{
+		"--secure-port=7443", "--service-account-key-file=/a/key", "--kubeconfig=/a/scheduler", "--leader-elect=false",
+	} {
 		if !slices.Contains(arguments, want) {
 			t.Errorf("%s is missing from %q", want, arguments)
 		}

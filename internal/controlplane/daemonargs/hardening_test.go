@@ -14,14 +14,19 @@ func TestOwnAdmissionFileKeepsTheProfilesPodSecurity(t *testing.T) {
 	for _, test := range []struct{ plugins, want, unwanted string }{
 		{"plugins: [{name: EventRateLimit, path: rates.yaml}]", "enforce: restricted", "path: rates.yaml"},
 		{"plugins: [{name: EventRateLimit, path: rates.yaml}]", "/rates.yaml", "AdmissionConfiguration:"},
-		{"plugins: [{name: PodSecurity, configuration: {defaults: {enforce: baseline}}}]", "enforce: baseline", "restricted"},
+		{
+			"plugins: [{name: PodSecurity, configuration: {defaults: {enforce: baseline}}}]",
+			"enforce: baseline", "restricted",
+		},
 		{"pluggins: []", "own.yaml must be an AdmissionConfiguration", "restricted"},
 	} {
 		own := filepath.Join(t.TempDir(), "own.yaml")
 		if err := os.WriteFile(own, []byte(header+test.plugins), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		control := &config.Control{DataDir: t.TempDir(), Profile: config.ProfileCIS, ExtraAPIArgs: []string{admissionFlag + "=" + own}}
+		control := &config.Control{
+			DataDir: t.TempDir(), Profile: config.ProfileCIS, ExtraAPIArgs: []string{admissionFlag + "=" + own},
+		}
 		err := PrepareHardening(control)
 		got, _ := os.ReadFile(hardeningArguments(control)[admissionFlag])
 		if err != nil {

@@ -96,7 +96,8 @@ func (c cluster) enrollUnstamped(name string) []*x509.Certificate {
 }
 
 func (c cluster) register(name string) {
-	must(c.client.CoreV1().Nodes().Create(c.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}))
+	must(c.client.CoreV1().Nodes().Create(c.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}},
+		metav1.CreateOptions{}))
 	synctest.Wait()
 }
 
@@ -130,7 +131,8 @@ func (c cluster) expectEnded(requests []context.Context, want bool) {
 }
 
 func TestCertificatesEndWithTheirNode(t *testing.T) {
-	for name, enroll := range map[string]func(cluster, string) []*x509.Certificate{"stamped": cluster.enroll, "unstamped": cluster.enrollUnstamped} {
+	for name, enroll := range map[string]func(cluster,
+		string) []*x509.Certificate{"stamped": cluster.enroll, "unstamped": cluster.enrollUnstamped} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(c cluster) {
 				leaver, stayer := enroll(c, "leaver"), enroll(c, "stayer")
@@ -183,7 +185,8 @@ func TestNoKindOfDeletionLeavesTheClaim(t *testing.T) {
 		replaced := c.enroll("replaced")
 		c.register("replaced")
 		requests := c.expect("a member", replaced, nil)
-		must(c.client.CoreV1().Nodes().Update(c.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "replaced", UID: "another"}}, metav1.UpdateOptions{}))
+		must(c.client.CoreV1().Nodes().Update(c.Context(),
+			&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "replaced", UID: "another"}}, metav1.UpdateOptions{}))
 		synctest.Wait()
 		c.expectEnded(requests, true)
 		c.expect("with another Node of that name", replaced, ErrRevoked)
@@ -198,7 +201,8 @@ func TestNoKindOfDeletionLeavesTheClaim(t *testing.T) {
 
 func TestCertificatesWithoutAClaim(t *testing.T) {
 	inCluster(t, func(c cluster) {
-		own, other, usersOwn := c.certify("server", Stamp("server", "")), c.certify("other", Stamp("other", "")), c.certify("virtual")[:1]
+		own, other, usersOwn := c.certify("server", Stamp("server", "")), c.certify("other",
+			Stamp("other", "")), c.certify("virtual")[:1]
 		c.expect("this server's node, about to register", own, nil)
 		c.expect("a user's kubelet without a Node", usersOwn, ErrRevoked)
 		for _, name := range []string{"server", "other", "virtual"} {
@@ -229,8 +233,11 @@ func TestMembersCostNoRequests(t *testing.T) {
 func TestStampsReadBack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
-		node, claim := fmt.Sprintf("n%x.%d-x", random.Uint64(), random.IntN(100)), types.UID(fmt.Sprintf("%x", random.Uint64())[:random.IntN(8)])
-		got, ofANode := CredentialOf(&x509.Certificate{Subject: pkix.Name{OrganizationalUnit: []string{"other", Stamp(node, claim)}}})
+		node, claim := fmt.Sprintf("n%x.%d-x", random.Uint64(),
+			random.IntN(100)), types.UID(fmt.Sprintf("%x", random.Uint64())[:random.IntN(8)])
+		got, ofANode := CredentialOf(&x509.Certificate{
+			Subject: pkix.Name{OrganizationalUnit: []string{"other", Stamp(node, claim)}},
+		})
 		if !ofANode || !got.stamped || got.Node != node || got.claim != claim {
 			t.Fatalf("%s and %s came back as %+v", node, claim, got)
 		}

@@ -29,7 +29,8 @@ func TestWhoIsKnownByAddress(t *testing.T) {
 		control.FlannelBackend, control.ClusterIPRanges = backend, []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")}
 		return newInsiders(control, &config.Agent{Rootless: rootless}, listers.NewNodeLister(nodes))
 	}
-	usual, rootless, ownCNI := known(config.FlannelBackendVXLAN, false), known(config.FlannelBackendVXLAN, true), known(config.FlannelBackendNone, false)
+	usual, rootless, ownCNI := known(config.FlannelBackendVXLAN, false), known(config.FlannelBackendVXLAN,
+		true), known(config.FlannelBackendNone, false)
 	// The answers are for the usual server, a rootless one, and one with another CNI.
 	for address, want := range map[string][3]bool{
 		"127.0.0.1":      {true, false, true},

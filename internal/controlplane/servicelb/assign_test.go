@@ -25,7 +25,11 @@ func TestAPortIsGivenOnlyOnceTheHostHasFoundItFree(t *testing.T) {
 		{`{"80/TCP":"nginx"}`, false, "port 80/TCP on one is held by nginx"},
 		{`{"80/TCP":"nginx"}`, true, "port 80/TCP on one is held by nginx"},
 	} {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "one", Annotations: map[string]string{join.OwnPortsAnnotation: "{}", join.ListenersAnnotation: c.listeners}}}
+		node := &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: "one", Annotations: map[string]string{
+				join.OwnPortsAnnotation: "{}", join.ListenersAnnotation: c.listeners,
+			}},
+		}
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		service := &corev1.Service{Spec: corev1.ServiceSpec{
@@ -34,7 +38,9 @@ func TestAPortIsGivenOnlyOnceTheHostHasFoundItFree(t *testing.T) {
 		}}
 		if c.hasIt {
 			service.Status.Conditions = []metav1.Condition{{Type: balanced.Condition}}
-			service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address, Ports: []corev1.PortStatus{{Port: 80, Protocol: corev1.ProtocolTCP}}}}
+			service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{
+				{IP: address, Ports: []corev1.PortStatus{{Port: 80, Protocol: corev1.ProtocolTCP}}},
+			}
 		}
 		got := cluster{services: []*corev1.Service{service}, nodes: []*corev1.Node{node}}.assign()[0]
 		if (len(got.addresses) == 1) != (c.obstacle == "") || !strings.Contains(got.explanation(), c.obstacle) {

@@ -78,17 +78,19 @@ func wantEntries(t *testing.T, dir string, want ...string) {
 func TestUnpackRepairsDamage(t *testing.T) {
 	const bridge = "data/current/bin/bridge"
 	for name, damage := range map[string]func() error{
-		"missing":         func() error { return os.Remove(bridge) },
-		"truncated":       func() error { return os.Truncate(bridge, 0) },
-		"same size":       func() error { return os.WriteFile(bridge, []byte("bridge 0"), 0o755) },
-		"not executable":  func() error { return os.Chmod(bridge, 0o644) },
-		"a directory":     func() error { return errors.Join(os.Remove(bridge), os.MkdirAll(bridge+"/x", 0o755)) },
-		"half written":    func() error { return os.Rename(bridge, "data/current/bin/.bridge.123.tmp") },
-		"half linked":     func() error { return os.Rename("data/cni/bridge", "data/cni/.bridge.link") },
-		"stale link":      func() error { return os.Symlink("old", "data/.current.link") },
-		"no current":      func() error { return os.Remove("data/current") },
-		"copied current":  func() error { return errors.Join(os.Remove("data/current"), os.MkdirAll(bridge, 0o755)) },
-		"dangling plugin": func() error { return errors.Join(os.Remove("data/cni/bridge"), os.Symlink("x", "data/cni/bridge")) },
+		"missing":        func() error { return os.Remove(bridge) },
+		"truncated":      func() error { return os.Truncate(bridge, 0) },
+		"same size":      func() error { return os.WriteFile(bridge, []byte("bridge 0"), 0o755) },
+		"not executable": func() error { return os.Chmod(bridge, 0o644) },
+		"a directory":    func() error { return errors.Join(os.Remove(bridge), os.MkdirAll(bridge+"/x", 0o755)) },
+		"half written":   func() error { return os.Rename(bridge, "data/current/bin/.bridge.123.tmp") },
+		"half linked":    func() error { return os.Rename("data/cni/bridge", "data/cni/.bridge.link") },
+		"stale link":     func() error { return os.Symlink("old", "data/.current.link") },
+		"no current":     func() error { return os.Remove("data/current") },
+		"copied current": func() error { return errors.Join(os.Remove("data/current"), os.MkdirAll(bridge, 0o755)) },
+		"dangling plugin": func() error {
+			return errors.Join(os.Remove("data/cni/bridge"), os.Symlink("x", "data/cni/bridge"))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(t.TempDir())
@@ -120,7 +122,9 @@ func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
 	t.Chdir(t.TempDir())
 	unpack(t, release(t, "1", "bridge", "portmap", "retired"), ".")
 	must(t, os.Remove("data/cni/portmap"))
-	for _, path := range []string{"data/cni/portmap", "data/cni/multus", "data/cafe", "data/.draft.1.tmp", "data/" + usersBlob} {
+	for _, path := range []string{
+		"data/cni/portmap", "data/cni/multus", "data/cafe", "data/.draft.1.tmp", "data/" + usersBlob,
+	} {
 		must(t, os.WriteFile(path, []byte("the user's"), 0o755))
 	}
 

@@ -2,10 +2,8 @@ package payload
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +11,7 @@ import (
 
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/host/datadir"
+	"knarr/internal/release"
 	"knarr/internal/release/payload/manifest"
 )
 
@@ -118,14 +117,8 @@ func intact(path string, program manifest.Program) bool {
 	if info, err := os.Lstat(path); err != nil || info.Mode() != programMode {
 		return false
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return err == nil && hex.EncodeToString(sum.Sum(nil)) == program.SHA256
+	sum, err := release.Sum(path)
+	return err == nil && sum == program.SHA256
 }
 
 // linkCNI shares dir with the user, whose plugins stay even under our names.

@@ -145,7 +145,8 @@ func (s *apiStorage) compact(ctx context.Context, t *testing.T, resourceVersion 
 	}
 	_, _, _, err = etcd3.Compact(ctx, s.client.Client, version, revision)
 	must(t, err)
-	must(t, wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, wait.ForeverTestTimeout, true, func(context.Context) (bool, error) {
-		return s.CompactRevision() == revision, nil
-	}))
+	must(t, wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, wait.ForeverTestTimeout,
+		true, func(context.Context) (bool, error) {
+			return s.CompactRevision() == revision, nil
+		}))
 }

@@ -138,8 +138,10 @@ func TestAPIServerStorageWithoutStreams(t *testing.T) {
 // PostgreSQL and MySQL get their lists and watches through knarr's code too.
 func TestAPIServerStorageThroughKine(t *testing.T) {
 	for _, name := range []string{
-		"List", "ConsistentList", "ListPaging", "ListContinuation", "ListContinuationWithFilter", "ListInconsistentContinuation",
-		"Watch", "WatchFromZero", "WatchFromNonZero", "DelayedWatchDelivery", "CompactRevision", "OptionalTestProgressNotify",
+		"List", "ConsistentList", "ListPaging", "ListContinuation", "ListContinuationWithFilter",
+		"ListInconsistentContinuation",
+		"Watch", "WatchFromZero", "WatchFromNonZero", "DelayedWatchDelivery",
+		"CompactRevision", "OptionalTestProgressNotify",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -151,24 +153,28 @@ func TestAPIServerStorageThroughKine(t *testing.T) {
 func TestAPIServerStorageWithDamagedObjects(t *testing.T) {
 	t.Run("GetListWithoutErrorAggregation", func(t *testing.T) {
 		gates.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.AllowUnsafeMalformedObjectDeletion, false)
-		upstream.RunTestGetListWithoutErrorAggregation(t.Context(), t, newAPIStorage(t, ownBackend(t), ""), corruption(t.Context()))
+		upstream.RunTestGetListWithoutErrorAggregation(t.Context(), t,
+			newAPIStorage(t, ownBackend(t), ""), corruption(t.Context()))
 	})
 	gates.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.AllowUnsafeMalformedObjectDeletion, true)
 	for name, run := range map[string]storageTest{
-		"DeleteWithConflictAndMissingExpectedTransformOrDecodeError": func(ctx context.Context, t *testing.T, s *apiStorage) {
+		"DeleteWithConflictAndMissingExpectedTransformOrDecodeError": func(ctx context.Context,
+			t *testing.T, s *apiStorage) {
 			upstream.RunTestDeleteWithConflictAndMissingExpectedTransformOrDecodeError(ctx, t, s, s.setUnreadable)
 		},
 		"DeleteExpectedTransformOrDecodeError": func(ctx context.Context, t *testing.T, s *apiStorage) {
 			upstream.RunTestDeleteExpectedTransformOrDecodeError(ctx, t, s, s.setUnreadable)
 		},
-		"DeleteWithSuggestionAndMissingExpectedTransformOrDecodeError": func(ctx context.Context, t *testing.T, s *apiStorage) {
+		"DeleteWithSuggestionAndMissingExpectedTransformOrDecodeError": func(ctx context.Context,
+			t *testing.T, s *apiStorage) {
 			upstream.RunTestDeleteWithSuggestionAndMissingExpectedTransformOrDecodeError(ctx, t, s)
 		},
 		"WatchWithUnsafeDelete": func(ctx context.Context, t *testing.T, s *apiStorage) {
 			upstream.RunTestWatchWithUnsafeDelete(ctx, t, s, corruption(ctx))
 		},
 		"GetListWithErrorAggregation": func(ctx context.Context, t *testing.T, s *apiStorage) {
-			s.Interface = etcd3.NewStoreWithUnsafeCorruptObjectDeletion(s.Interface, schema.GroupResource{Resource: "pods"})
+			s.Interface = etcd3.NewStoreWithUnsafeCorruptObjectDeletion(s.Interface,
+				schema.GroupResource{Resource: "pods"})
 			upstream.RunTestGetListWithErrorAggregation(ctx, t, s, corruption(ctx))
 		},
 	} {

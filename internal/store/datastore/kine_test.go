@@ -14,7 +14,8 @@ type step func(server.Backend) string
 func describe(kvs ...*server.KeyValue) (text string) {
 	for _, kv := range kvs {
 		if kv != nil {
-			text += fmt.Sprintf(" %s=%q made %d changed %d ttl %d", kv.Key, kv.Value, kv.CreateRevision, kv.ModRevision, kv.Lease)
+			text += fmt.Sprintf(" %s=%q made %d changed %d ttl %d", kv.Key, kv.Value,
+				kv.CreateRevision, kv.ModRevision, kv.Lease)
 		}
 	}
 	return text

@@ -44,7 +44,8 @@ func TestAWriteThatCommitsOutOfOrderIsNotMissed(t *testing.T) {
 	before, err := backend.Create(ctx, "/other", nil, 0)
 	must(t, err)
 	commit := func(revision int64, key string) {
-		_, err := db.Exec("INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease) VALUES (?, ?, 1, 0, 0, 0, 0)", revision, key)
+		_, err := db.Exec("INSERT INTO kine(id, name, created, deleted, create_revision, prev_revision, lease) "+
+			"VALUES (?, ?, 1, 0, 0, 0, 0)", revision, key)
 		must(t, err)
 	}
 
@@ -52,7 +53,8 @@ func TestAWriteThatCommitsOutOfOrderIsNotMissed(t *testing.T) {
 	var listing sync.WaitGroup
 	defer listing.Wait()
 	listing.Go(func() {
-		if revision, kvs, err := backend.List(ctx, "/pods/", "/pods0", 0, 0, true); err != nil || revision < before+2 || len(kvs) != int(revision-before) {
+		if revision, kvs, err := backend.List(ctx, "/pods/", "/pods0", 0, 0, true); err != nil ||
+			revision < before+2 || len(kvs) != int(revision-before) {
 			t.Errorf("a list at revision %d after %d has %d keys (%v)", revision, before, len(kvs), err)
 		}
 	})

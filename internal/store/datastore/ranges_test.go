@@ -15,7 +15,9 @@ import (
 
 func addPod(t *testing.T, s *apiStorage, name string, bytes int) {
 	t.Helper()
-	pod := &example.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{"filler": strings.Repeat("x", bytes)}}}
+	pod := &example.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{"filler": strings.Repeat("x", bytes)}},
+	}
 	must(t, s.Create(t.Context(), "/pods/"+name, pod, nil, 0))
 }
 
@@ -51,7 +53,8 @@ func TestPagesOfEverySizeAddUp(t *testing.T) {
 					}
 					from = page.Continue
 					if from != "" && (int64(len(page.Items)) != limit || *page.RemainingItemCount != pods-seen) {
-						t.Fatalf("with a limit of %d, a page has %d, and says that %d follow %d", limit, len(page.Items), *page.RemainingItemCount, seen)
+						t.Fatalf("with a limit of %d, a page has %d, and says that %d follow %d",
+							limit, len(page.Items), *page.RemainingItemCount, seen)
 					}
 				}
 				if seen != pods {
@@ -81,7 +84,8 @@ func TestAPageHasTheRevisionOfItsKeys(t *testing.T) {
 	revision, err := backend.CurrentRevision(t.Context())
 	must(t, err)
 	if page := listPage(t, s, 2, ""); page.ResourceVersion != fmt.Sprint(revision) || *page.RemainingItemCount != 1 {
-		t.Errorf("a page read at revision %d names %s, with %d more", revision, page.ResourceVersion, *page.RemainingItemCount)
+		t.Errorf("a page read at revision %d names %s, with %d more", revision,
+			page.ResourceVersion, *page.RemainingItemCount)
 	}
 }
 
@@ -91,7 +95,8 @@ func TestAListThatIsCutOffFails(t *testing.T) {
 	kvs <- &server.KeyValue{Key: "/pods/a"}
 	failure <- broken
 	close(kvs)
-	if _, listed, err := collect(server.ListResult{CurrentRevision: 1, KVc: kvs, Errorc: failure}); !errors.Is(err, broken) {
+	if _, listed, err := collect(server.ListResult{CurrentRevision: 1, KVc: kvs, Errorc: failure}); !errors.Is(err,
+		broken) {
 		t.Errorf("it gives %d keys and %v", len(listed), err)
 	}
 }

@@ -53,7 +53,10 @@ func withVault(t *testing.T) []entry {
 func TestEntriesComeBackAndCutsAreNoticed(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{7})
 	for range 500 {
-		written := entry{entryKind(random.Uint64()), int64(random.Uint64()), strings.Repeat("k", int(random.Uint64()%40)), make([]byte, random.Uint64()%300)}
+		written := entry{
+			entryKind(random.Uint64()), int64(random.Uint64()),
+			strings.Repeat("k", int(random.Uint64()%40)), make([]byte, random.Uint64()%300),
+		}
 		_, _ = random.Read(written.value)
 		var stream bytes.Buffer
 		if err := written.writeTo(&stream); err != nil {
@@ -63,7 +66,8 @@ func TestEntriesComeBackAndCutsAreNoticed(t *testing.T) {
 		if read, err := readEntry(bytes.NewReader(whole)); err != nil || !reflect.DeepEqual(read, written) {
 			t.Fatalf("wrote %v, read %v, %v", written, read, err)
 		}
-		if _, err := readEntry(bytes.NewReader(whole[:1+random.Uint64()%uint64(len(whole)-1)])); err == nil || err.Error() == "EOF" {
+		if _, err := readEntry(bytes.NewReader(whole[:1+random.Uint64()%uint64(len(whole)-1)])); err == nil ||
+			err.Error() == "EOF" {
 			t.Fatalf("a cut of %v gave %v", written, err)
 		}
 	}
@@ -89,7 +93,8 @@ func TestChangesAreNoticedEvenWithAMatchingChecksum(t *testing.T) {
 
 func TestFilesStayInTheirDirectories(t *testing.T) {
 	for _, name := range []string{"token", "manifests/../token", "/etc/passwd"} {
-		if _, err := verified(t, archiveOf(t, append(withVault(t), entry{kind: fileEntry, name: name})...)); err == nil || !strings.Contains(err.Error(), name) {
+		if _, err := verified(t, archiveOf(t, append(withVault(t),
+			entry{kind: fileEntry, name: name})...)); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -32,10 +32,11 @@ func startDelivering(t *testing.T, k Keeper) (stop func()) {
 
 func awaitUploads(t *testing.T, k Keeper, holds func(Uploads) bool) (uploads Uploads) {
 	t.Helper()
-	if err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (found bool, _ error) {
-		uploads, found = k.Uploads()
-		return found && holds(uploads), nil
-	}); err != nil {
+	if err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute,
+		true, func(context.Context) (found bool, _ error) {
+			uploads, found = k.Uploads()
+			return found && holds(uploads), nil
+		}); err != nil {
 		t.Fatalf("the uploads stay at %+v", uploads)
 	}
 	return uploads
@@ -49,7 +50,9 @@ func TestRefusedUploadsAreReportedAndMadeUpFor(t *testing.T) {
 	}
 	s3.change(func() { s3.objects[scheduledName(0)], s3.refused = marked(t, k, 0), []string{http.MethodPut} })
 	stop := startDelivering(t, k)
-	if uploads := awaitUploads(t, k, func(u Uploads) bool { return u.Pending == 2 }); !strings.Contains(uploads.Failure, "Access Denied") || uploads.Last != "" {
+	if uploads := awaitUploads(t, k, func(u Uploads) bool {
+		return u.Pending == 2
+	}); !strings.Contains(uploads.Failure, "Access Denied") || uploads.Last != "" {
 		t.Errorf("with a bucket that refuses: %+v", uploads)
 	}
 	onDemand, err := Inspect(onDisk(t, k, "on-demand-s-1700000001", marked(t, k, 1)))
@@ -64,7 +67,8 @@ func TestRefusedUploadsAreReportedAndMadeUpFor(t *testing.T) {
 	if want := []string{scheduledName(2), scheduledName(3), "on-demand-s-1700000001"}; !slices.Equal(s3.names(), want) {
 		t.Errorf("the bucket has %v, want %v", s3.names(), want)
 	}
-	if uploads.Pending != 0 || uploads.Last != "s3://backups/"+scheduledName(3) || uploads.LastTaken.Unix() != 1_700_000_003 {
+	if uploads.Pending != 0 || uploads.Last != "s3://backups/"+scheduledName(3) ||
+		uploads.LastTaken.Unix() != 1_700_000_003 {
 		t.Errorf("after catching up: %+v", uploads)
 	}
 

@@ -32,14 +32,17 @@ func FuzzFile(f *testing.F) {
 	const header = `{"type":"knarr snapshot","format":1}` + "\n"
 	for _, seed := range []string{
 		header, strings.TrimSpace(header), `{"type":"knarr snapshot","format":-1,"created":"0"}` + "\n",
-		header + "age-encryption.org/v1\n-> scrypt AAAAAAAAAAAAAAAAAAAAAA 1\n" + strings.Repeat("A", 43) + "\n--- " + strings.Repeat("A", 43) + "\n",
-		header + "age-encryption.org/v1\n-> scrypt AAAAAAAAAAAAAAAAAAAAAA 40\n" + strings.Repeat("A", 43) + "\n--- " + strings.Repeat("A", 43) + "\n",
+		header + "age-encryption.org/v1\n-> scrypt AAAAAAAAAAAAAAAAAAAAAA 1\n" +
+			strings.Repeat("A", 43) + "\n--- " + strings.Repeat("A", 43) + "\n",
+		header + "age-encryption.org/v1\n-> scrypt AAAAAAAAAAAAAAAAAAAAAA 40\n" +
+			strings.Repeat("A", 43) + "\n--- " + strings.Repeat("A", 43) + "\n",
 	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		sum := sha256.Sum256(body)
-		if _, err := verified(t, append(bytes.Clone(body), sum[:]...)); err == nil || !strings.Contains(err.Error(), "/snapshot") {
+		if _, err := verified(t, append(bytes.Clone(body), sum[:]...)); err == nil ||
+			!strings.Contains(err.Error(), "/snapshot") {
 			t.Fatalf("a file that was made without the token gives %v", err)
 		}
 	})

@@ -96,7 +96,8 @@ func newServer(t *testing.T, key vault.Key, s3 *fakeS3) Keeper {
 	control.SetDefaults()
 	control.Snapshots.Retention = 2
 	control.Snapshots.S3 = config.S3{
-		Enable: true, Endpoint: s3.Listener.Addr().String(), Region: "here", Bucket: "backups", AccessKey: "a", SecretKey: "b", SkipVerify: true, Timeout: time.Minute,
+		Enable: true, Endpoint: s3.Listener.Addr().String(), Region: "here", Bucket: "backups",
+		AccessKey: "a", SecretKey: "b", SkipVerify: true, Timeout: time.Minute,
 	}
 	must(t, key.Save(control), atomicfile.Write(control.Runtime.TokenFile, []byte("secret\n"), 0o600))
 	return Keeper{Log: slog.New(slog.DiscardHandler), Control: control, Node: "s"}
@@ -108,7 +109,8 @@ func scheduledName(second int) string { return fmt.Sprint("etcd-snapshot-s-", 1_
 func marked(t *testing.T, k Keeper, second int) []byte {
 	writer, err := k.writer(vault.SavedKey(k.Control))
 	must(t, err)
-	return fmt.Appendf(nil, `{"type":%q,"created":%q,"writer":%q}`+"\n", magic, time.Unix(int64(1_700_000_000+second), 0).Format(time.RFC3339), writer)
+	return fmt.Appendf(nil, `{"type":%q,"created":%q,"writer":%q}`+"\n", magic,
+		time.Unix(int64(1_700_000_000+second), 0).Format(time.RFC3339), writer)
 }
 
 // unmarked is a snapshot as the first release wrote it, and larger than what is read of it.
@@ -116,9 +118,10 @@ func unmarked(t *testing.T, key vault.Key, second int) []byte {
 	var file bytes.Buffer
 	noise := make([]byte, 2*maxKeyOffset)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	must(t, writeArchive(&file, Header{Node: "s", TokenNumber: 1, Created: time.Unix(int64(1_700_000_000+second), 0)}, "secret", func(yield func(entry, error) bool) {
-		_ = yield(entry{kind: vaultKeyEntry, value: key}, nil) && yield(entry{kind: recordEntry, value: noise}, nil)
-	}))
+	must(t, writeArchive(&file, Header{Node: "s", TokenNumber: 1, Created: time.Unix(int64(1_700_000_000+second), 0)},
+		"secret", func(yield func(entry, error) bool) {
+			_ = yield(entry{kind: vaultKeyEntry, value: key}, nil) && yield(entry{kind: recordEntry, value: noise}, nil)
+		}))
 	return file.Bytes()
 }
 

@@ -80,7 +80,8 @@ func TestAnUploadReplacesNothing(t *testing.T) {
 		_, err = k.Delete(t.Context(), scheduledName(0))
 		must(t, err)
 		s3.change(func() {
-			if location != "s3://backups/"+scheduledName(1) || !bytes.Equal(s3.objects[scheduledName(0)], theirs) || !bytes.Equal(s3.objects[scheduledName(1)], own) {
+			if location != "s3://backups/"+scheduledName(1) || !bytes.Equal(s3.objects[scheduledName(0)], theirs) ||
+				!bytes.Equal(s3.objects[scheduledName(1)], own) {
 				t.Errorf("%s: it went to %s, and the bucket has %q", name, location, s3.objects)
 			}
 		})

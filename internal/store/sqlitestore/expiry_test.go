@@ -22,10 +22,11 @@ func (o opened) create(t *testing.T, key string, ttl int64) int64 {
 func (o opened) awaitCount(t *testing.T, prefix string, want int64) {
 	t.Helper()
 	var count int64
-	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, wait.ForeverTestTimeout, true, func(ctx context.Context) (done bool, err error) {
-		_, count, err = o.Count(ctx, prefix, prefix+"~", 0)
-		return count == want, err
-	})
+	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, wait.ForeverTestTimeout,
+		true, func(ctx context.Context) (done bool, err error) {
+			_, count, err = o.Count(ctx, prefix, prefix+"~", 0)
+			return count == want, err
+		})
 	if err != nil {
 		t.Fatalf("%s has %d keys, not %d: %v", prefix, count, want, err)
 	}
@@ -73,7 +74,8 @@ func TestAWriteReplacesTheTTL(t *testing.T) {
 	}
 	must(t, store.Start(t.Context()))
 	for key, ttl := range map[string]int64{
-		"/registry/pods/renewed": 3600, "/registry/pods/kept": 0, "/registry/pods/renewed-shortened": 2, "/registry/pods/kept-shortened": 2,
+		"/registry/pods/renewed": 3600, "/registry/pods/kept": 0, "/registry/pods/renewed-shortened": 2,
+		"/registry/pods/kept-shortened": 2,
 	} {
 		_, held, err := store.Get(t.Context(), key, 0, true)
 		must(t, err)

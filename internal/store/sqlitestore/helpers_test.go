@@ -76,8 +76,10 @@ func storedLease(t *testing.T, holder string, renewed int64) []byte {
 	t.Helper()
 	at := time.Unix(renewed, 0)
 	raw, err := (&coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubelet", Time: &metav1.Time{Time: at}}}},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: at}},
+		ObjectMeta: metav1.ObjectMeta{
+			ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubelet", Time: &metav1.Time{Time: at}}},
+		},
+		Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: at}},
 	}).Marshal()
 	must(t, err)
 	envelope, err := (&runtime.Unknown{Raw: raw}).Marshal()

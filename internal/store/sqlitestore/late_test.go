@@ -57,7 +57,8 @@ func TestRevisionsNeverReturn(t *testing.T) {
 		if now < seen || now == seen && store.value(t, leaseKey) != held {
 			t.Fatalf("after %d renewals up to revision %d, a crash leaves revision %d", renewals, seen, now)
 		}
-		if _, _, err := store.Get(t.Context(), leaseKey, seen, false); now > seen && !errors.Is(err, server.ErrCompacted) {
+		if _, _, err := store.Get(t.Context(), leaseKey, seen, false); now > seen &&
+			!errors.Is(err, server.ErrCompacted) {
 			t.Fatalf("a read from before the crash gives %v", err)
 		}
 	}

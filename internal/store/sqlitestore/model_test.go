@@ -93,7 +93,8 @@ func (m *model) checkReads(t *testing.T, store opened, prefix string, at, limit 
 			want = append(want, key+"="+m.states[at][key]+"@"+m.states[at][key])
 		}
 	}
-	if _, count, err := store.Count(ctx, prefix, end, at); err != nil || count != int64(len(want)) || current != m.current {
+	if _, count, err := store.Count(ctx, prefix, end, at); err != nil || count != int64(len(want)) ||
+		current != m.current {
 		t.Fatalf("at %d: counted %d (%v) of %q; revision %d, not %d", at, count, err, want, current, m.current)
 	}
 	if limit > 0 {
@@ -115,7 +116,8 @@ func (m *model) checkReads(t *testing.T, store opened, prefix string, at, limit 
 		}
 	}
 	_, kv, err := store.Get(ctx, prefix+"0", at, false)
-	if value, present := m.states[at][prefix+"0"]; err != nil || present != (kv != nil) || present && string(kv.Value) != value {
+	if value, present := m.states[at][prefix+"0"]; err != nil || present != (kv != nil) ||
+		present && string(kv.Value) != value {
 		t.Fatalf("at %d: got %v (%v), not %q", at, kv, err, value)
 	}
 }

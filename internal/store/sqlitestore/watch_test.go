@@ -53,11 +53,13 @@ func TestWatchesMissNothingAndProgressNeverOvertakes(t *testing.T) {
 	}
 	for _, prefix := range []string{"/registry/events/", "/registry/pods/", "/registry/events/"} {
 		counts, reached, seen := map[string]int{}, int64(0), 0
-		for answer := range client.Watch(t.Context(), prefix, clientv3.WithPrefix(), clientv3.WithRev(start), clientv3.WithPrevKV()) {
+		for answer := range client.Watch(t.Context(), prefix, clientv3.WithPrefix(),
+			clientv3.WithRev(start), clientv3.WithPrevKV()) {
 			must(t, errors.Join(answer.Err(), client.RequestProgress(t.Context())))
 			for _, event := range answer.Events {
 				count := counts[string(event.Kv.Key)]
-				if event.Kv.ModRevision <= reached || string(event.Kv.Value) != fmt.Sprint(count) || event.IsCreate() != (count == 0) ||
+				if event.Kv.ModRevision <= reached || string(event.Kv.Value) != fmt.Sprint(count) ||
+					event.IsCreate() != (count == 0) ||
 					count > 0 && string(event.PrevKv.Value) != fmt.Sprint(count-1) {
 					t.Fatalf("after revision %d and %d changes of its key came %v", reached, count, event)
 				}
