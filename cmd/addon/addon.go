@@ -15,7 +15,6 @@ import (
 	"knarr/cmd/command"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
-	"knarr/internal/addon/store"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
 )
@@ -46,7 +45,7 @@ func Command() *cli.Command {
 // session is a command's link to the cluster and to this host's directory.
 type session struct {
 	*cli.Context
-	addons  store.Client
+	addons  k3sv1.Client
 	cluster *live.Cluster
 	root    string
 }
@@ -58,7 +57,7 @@ func connected(run func(session) error) cli.ActionFunc {
 			return err
 		}
 		s := session{Context: c}
-		if s.addons, err = store.New(api); err != nil {
+		if s.addons, err = k3sv1.NewClient(api); err != nil {
 			return err
 		}
 		if s.cluster, err = live.NewCluster(api); err != nil {

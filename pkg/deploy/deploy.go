@@ -18,9 +18,9 @@ import (
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
-	"knarr/internal/addon/store"
 	"knarr/internal/addon/traefik"
 	"knarr/internal/controlplane/servers"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
 )
 
@@ -40,7 +40,7 @@ type deployer struct {
 
 	cluster *live.Cluster
 	health  health.Checker
-	addons  store.Client
+	addons  k3sv1.Client
 	events  record.EventRecorder
 	watches *watches
 	queue   workqueue.TypedDelayingInterface[string]
@@ -105,7 +105,7 @@ func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, contro
 	if d.cluster, err = live.NewCluster(api); err != nil {
 		return nil, err
 	}
-	if d.addons, err = store.New(api); err != nil {
+	if d.addons, err = k3sv1.NewClient(api); err != nil {
 		return nil, err
 	}
 	if !control.NoLeaderElect {

@@ -15,7 +15,6 @@ import (
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
-	"knarr/internal/addon/rollout"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -107,7 +106,7 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 	if err != nil {
 		problem = err.Error()
 	}
-	_, object.chartFailed = errors.AsType[rollout.FailedError](err)
+	_, object.chartFailed = errors.AsType[health.FailedError](err)
 	// A HelmChartConfig's readiness changes with its chart, not with itself.
 	if problem == "" && !object.wantsRepair(current) && object.declared.Kind.GroupKind().String() != health.HelmChartConfig {
 		object.settledAt = current.GetResourceVersion()

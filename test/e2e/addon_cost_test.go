@@ -11,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"knarr/internal/addon/store"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/test/lab"
 )
@@ -103,7 +102,7 @@ func BenchmarkAddonCost(b *testing.B) {
 	for b.Loop() {
 		host := lab.New(b).Host("server")
 		server := host.StartServer("--disable", "coredns").WaitReady()
-		addons, err := store.New(host.RESTConfig())
+		addons, err := k3sv1.NewClient(host.RESTConfig())
 		if err != nil {
 			b.Fatal(err)
 		}

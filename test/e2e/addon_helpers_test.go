@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/addon/store"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/test/lab"
 )
@@ -24,13 +23,13 @@ type deployer struct {
 	*lab.Host
 	t      *testing.T
 	client kubernetes.Interface
-	addons store.Client
+	addons k3sv1.Client
 }
 
 func deployerOn(host *lab.Host) func(*testing.T) deployer {
 	return func(t *testing.T) deployer {
 		t.Helper()
-		addons, err := store.New(host.RESTConfig())
+		addons, err := k3sv1.NewClient(host.RESTConfig())
 		if err != nil {
 			t.Fatal(err)
 		}

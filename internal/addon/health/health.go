@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/addon/live"
-	"knarr/internal/addon/rollout"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -49,7 +48,7 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 		if err != nil {
 			return "", err
 		}
-		if problem, err := rollout.Problem(object, config); problem != "" || err != nil {
+		if problem, err := releaseProblem(object, config); problem != "" || err != nil {
 			return problem, err
 		}
 		return c.chartWorkloads(ctx, object)
@@ -58,7 +57,7 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 		if chart == nil {
 			return "", err
 		}
-		return rollout.Problem(chart, object)
+		return releaseProblem(chart, object)
 	}
 	return "", nil
 }

@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
-	"knarr/internal/addon/rollout"
+	"knarr/internal/addon/health"
 	"knarr/internal/base/imagename"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
@@ -119,9 +119,9 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kuber
 	w.workloadProblem = func(c *helmv1.HelmChart) (string, error) { return deployed.problem(ctx, releaseOf(c)) }
 	w.charts.OnChange(ctx, "knarr-upkeep", w.upkeep)
 	// Bootstrap jobs run on a server's own network, hence the port that it binds.
-	chart.Register(ctx, metav1.NamespaceAll, rollout.Controller, jobRole, strconv.Itoa(apiPort),
+	chart.Register(ctx, metav1.NamespaceAll, health.HelmController, jobRole, strconv.Itoa(apiPort),
 		applier.WithSetOwnerReference(false, false).WithInjector(place).WithContext(ctx),
-		placedEvents{events.NewRecorder(schemes.All, corev1.EventSource{Component: rollout.Controller})},
+		placedEvents{events.NewRecorder(schemes.All, corev1.EventSource{Component: health.HelmController})},
 		placedGroup{batches, w}, cores, watchedGroup{helms, w}, roles)
 	return factory.Start(ctx, workers)
 }

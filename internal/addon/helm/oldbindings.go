@@ -12,12 +12,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 
-	"knarr/internal/addon/rollout"
+	"knarr/internal/addon/health"
 )
 
 // The sets in which helm-controller applies the objects of an install and of an uninstall.
 const (
-	installSet = rollout.Controller + "-chart-registration"
+	installSet = health.HelmController + "-chart-registration"
 	deleteSet  = "helm-chart-registration"
 )
 
@@ -66,7 +66,7 @@ func (o oldBindings) neededByAnother(ctx context.Context, owner types.Namespaced
 	case err != nil:
 		return false, err
 	}
-	if manager, claimed := chart.Annotations[rollout.ManagedBy]; claimed && manager != rollout.Controller {
+	if manager, claimed := chart.Annotations[health.ManagedBy]; claimed && manager != health.HelmController {
 		return true, nil
 	}
 	if !o.disabled {

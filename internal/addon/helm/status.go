@@ -8,12 +8,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"knarr/internal/addon/rollout"
+	"knarr/internal/addon/health"
 )
 
 func readyCondition(c *helmv1.HelmChart) helmv1.HelmChartCondition {
 	for _, condition := range c.Status.Conditions {
-		if condition.Type == rollout.Ready {
+		if condition.Type == health.ChartReady {
 			return condition
 		}
 	}
@@ -26,7 +26,7 @@ func (w *watcher) writeStatus(c *helmv1.HelmChart, config string, hasJob bool, s
 	type identity struct {
 		UID types.UID `json:"uid"`
 	}
-	status := rollout.Status{
+	status := health.ChartStatus{
 		JobName: jobName(c), Conditions: conditions(c, hasJob, s), ObservedGeneration: c.Generation, ObservedConfig: config,
 	}
 	// The Job records this too, but a release may be older than the field.
@@ -34,8 +34,8 @@ func (w *watcher) writeStatus(c *helmv1.HelmChart, config string, hasJob bool, s
 		status.ReleaseNamespace = releaseOf(c).Namespace
 	}
 	patch, err := json.Marshal(struct {
-		Metadata identity       `json:"metadata"`
-		Status   rollout.Status `json:"status"`
+		Metadata identity           `json:"metadata"`
+		Status   health.ChartStatus `json:"status"`
 	}{identity{c.UID}, status})
 	if err != nil {
 		return nil, err
@@ -65,13 +65,13 @@ func (w *watcher) logChange(c *helmv1.HelmChart, s state) {
 }
 
 // conditions gives JobCreated and Failed the reasons that they have in k3s.
-func conditions(c *helmv1.HelmChart, hasJob bool, s state) []rollout.Condition {
-	created := rollout.Condition{Type: string(helmv1.HelmChartJobCreated), Status: metav1.ConditionFalse}
+func conditions(c *helmv1.HelmChart, hasJob bool, s state) []health.ChartCondition {
+	created := health.ChartCondition{Type: string(helmv1.HelmChartJobCreated), Status: metav1.ConditionFalse}
 	if hasJob {
 		created.Status, created.Reason = metav1.ConditionTrue, "Job created"
 		created.Message = fmt.Sprintf("Applying HelmChart using Job %s/%s", jobNamespace, jobName(c))
 	}
-	failed := rollout.Condition{Type: rollout.Failed, Status: metav1.ConditionFalse}
+	failed := health.ChartCondition{Type: health.ChartFailed, Status: metav1.ConditionFalse}
 	failures := map[string]string{
 		reasonGaveUp: "Job failed", reasonNoJob: "Job create failed", reasonUnsupported: "Unsupported version",
 		reasonRefused: reasonRefused, reasonLongName: reasonLongName,
@@ -79,9 +79,9 @@ func conditions(c *helmv1.HelmChart, hasJob bool, s state) []rollout.Condition {
 	if reason, final := failures[s.reason]; final {
 		failed.Status, failed.Reason, failed.Message = metav1.ConditionTrue, reason, s.message
 	}
-	ready := rollout.Condition{Type: rollout.Ready, Status: metav1.ConditionFalse, Reason: s.reason, Message: s.message}
+	ready := health.ChartCondition{Type: health.ChartReady, Status: metav1.ConditionFalse, Reason: s.reason, Message: s.message}
 	if s.reason == reasonDeployed {
 		ready.Status = metav1.ConditionTrue
 	}
-	return []rollout.Condition{created, failed, ready}
+	return []health.ChartCondition{created, failed, ready}
 }

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"knarr/internal/addon/rollout"
+	"knarr/internal/addon/health"
 )
 
 // recheckDelay spaces the looks at a chart while it waits for something that
@@ -54,7 +54,7 @@ type watcher struct {
 }
 
 func ignored(c *helmv1.HelmChart) bool {
-	return rollout.Ignored(c.Annotations, c.Spec.Chart != "" || c.Spec.ChartContent != "") != ""
+	return health.Ignored(c.Annotations, c.Spec.Chart != "" || c.Spec.ChartContent != "") != ""
 }
 
 // onChange wraps the handler that makes the install Job.
@@ -62,9 +62,9 @@ func (w *watcher) onChange(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 	if c.DeletionTimestamp != nil {
 		return c, nil
 	}
-	if _, claimed := c.Annotations[rollout.ManagedBy]; !claimed {
+	if _, claimed := c.Annotations[health.ManagedBy]; !claimed {
 		// The controller's own claim would store the escaped copy below.
-		patch := `{"metadata":{"annotations":{"` + rollout.ManagedBy + `":"` + rollout.Controller + `"}}}`
+		patch := `{"metadata":{"annotations":{"` + health.ManagedBy + `":"` + health.HelmController + `"}}}`
 		return orGone(w.charts.Patch(c.Namespace, c.Name, types.MergePatchType, []byte(patch)))
 	}
 	config, job := w.configVersion(c), w.job(c)
@@ -131,7 +131,7 @@ func (w *watcher) configVersion(c *helmv1.HelmChart) string {
 	if absent != nil {
 		return ""
 	}
-	return rollout.ConfigVersion(config)
+	return health.ConfigVersion(config)
 }
 
 // withLiteralValues escapes spec.set, which becomes the container's arguments:

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"knarr/internal/addon/store"
 	"knarr/internal/admin/finding"
 	"knarr/internal/admin/installed"
 	"knarr/internal/options"
@@ -99,7 +98,7 @@ func (s *survey) nodes(ctx context.Context, api installed.API) {
 }
 
 func (s *survey) addons(ctx context.Context, api installed.API) {
-	client, err := store.New(api.Config)
+	client, err := k3sv1.NewClient(api.Config)
 	var all *k3sv1.AddonList
 	if err == nil {
 		all, err = client.List(ctx, metav1.ListOptions{})

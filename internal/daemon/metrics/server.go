@@ -6,16 +6,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"knarr/internal/addon/store"
 	"knarr/internal/store/datastore"
 	"knarr/internal/store/snapshot"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
 )
 
 // ForServer adds what the control plane knows.
 func ForServer(control *config.Control, name string, api *rest.Config, tunnels func() map[string]int) {
 	register("addon_state", "1 for the state that an add-on is in.", []string{"addon", "state"}, func(ctx context.Context, report sample) {
-		client, err := store.New(api)
+		client, err := k3sv1.NewClient(api)
 		if err != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-// Package v1 holds the Addon type of the API group k3s.cattle.io.
+// Package v1 holds the Addon type of the API group k3s.cattle.io, and its client.
 package v1
 
 import (

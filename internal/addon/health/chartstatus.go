@@ -1,6 +1,4 @@
-// Package rollout reads from a HelmChart's status whether its release is up to
-// date. It links no Helm code, so anything may import it.
-package rollout
+package health
 
 import (
 	"cmp"
@@ -12,22 +10,22 @@ import (
 )
 
 const (
-	// Ready is the condition that knarr adds to helm-controller's own.
-	Ready = "Ready"
-	// Failed is helm-controller's condition for a chart that needs a person's help.
-	Failed = "Failed"
+	// ChartReady is the condition that knarr adds to helm-controller's own.
+	ChartReady = "Ready"
+	// ChartFailed is helm-controller's condition for a chart that needs a person's help.
+	ChartFailed = "Failed"
 	// ManagedBy is the annotation by which a controller claims a HelmChart.
 	ManagedBy = "helmcharts.cattle.io/managed-by"
-	// Controller is knarr's value for ManagedBy, the same as k3s's.
-	Controller = "helm-controller"
+	// HelmController is knarr's value for ManagedBy, the same as k3s's.
+	HelmController = "helm-controller"
 
 	unmanaged = "helmcharts.helm.cattle.io/unmanaged"
 )
 
-// Status is a HelmChart's status.
-type Status struct {
-	JobName    string      `json:"jobName"`
-	Conditions []Condition `json:"conditions"`
+// ChartStatus is a HelmChart's status.
+type ChartStatus struct {
+	JobName    string           `json:"jobName"`
+	Conditions []ChartCondition `json:"conditions"`
 	// ObservedGeneration and ObservedConfig say which HelmChart and which
 	// HelmChartConfig the conditions are about.
 	ObservedGeneration int64  `json:"observedGeneration"`
@@ -36,8 +34,8 @@ type Status struct {
 	ReleaseNamespace string `json:"releaseNamespace,omitempty"`
 }
 
-// Condition is one of a HelmChart's conditions.
-type Condition struct {
+// ChartCondition is one of a HelmChart's conditions.
+type ChartCondition struct {
 	Type    string                 `json:"type"`
 	Status  metav1.ConditionStatus `json:"status"`
 	Reason  string                 `json:"reason,omitempty"`
@@ -57,7 +55,7 @@ func Ignored(annotations map[string]string, hasSource bool) string {
 	switch {
 	case optedOut:
 		return "ignored, as it has the annotation " + unmanaged
-	case claimed && manager != Controller:
+	case claimed && manager != HelmController:
 		return fmt.Sprintf("ignored, as it is managed by %q", manager)
 	case !hasSource:
 		return "ignored, as it has neither spec.chart nor spec.chartContent"
@@ -70,21 +68,21 @@ type FailedError string
 
 func (e FailedError) Error() string { return string(e) }
 
-// Problem returns "" if the release has rolled out for exactly these generations
+// releaseProblem returns "" if the release has rolled out for exactly these generations
 // of a HelmChart and its HelmChartConfig, which may be nil. Otherwise it says
 // what the chart waits for, or returns a FailedError.
-func Problem(chart, config *unstructured.Unstructured) (string, error) {
-	var live struct {
+func releaseProblem(chart, config *unstructured.Unstructured) (string, error) {
+	var typed struct {
 		Spec struct {
 			Chart        string `json:"chart"`
 			ChartContent string `json:"chartContent"`
 		} `json:"spec"`
-		Status Status `json:"status"`
+		Status ChartStatus `json:"status"`
 	}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(chart.Object, &live); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(chart.Object, &typed); err != nil {
 		return "", fmt.Errorf("unreadable: %w", err)
 	}
-	if why := Ignored(chart.GetAnnotations(), live.Spec.Chart != "" || live.Spec.ChartContent != ""); why != "" {
+	if why := Ignored(chart.GetAnnotations(), typed.Spec.Chart != "" || typed.Spec.ChartContent != ""); why != "" {
 		return why, nil
 	}
 	configVersion := ""
@@ -92,10 +90,10 @@ func Problem(chart, config *unstructured.Unstructured) (string, error) {
 		configVersion = ConfigVersion(config)
 	}
 	const unseen = "waiting for the Helm controller"
-	if live.Status.ObservedGeneration != chart.GetGeneration() || live.Status.ObservedConfig != configVersion {
+	if typed.Status.ObservedGeneration != chart.GetGeneration() || typed.Status.ObservedConfig != configVersion {
 		return unseen, nil
 	}
-	ready, failed := live.Status.condition(Ready), live.Status.condition(Failed)
+	ready, failed := typed.Status.condition(ChartReady), typed.Status.condition(ChartFailed)
 	switch {
 	case ready.Status == metav1.ConditionTrue:
 		return "", nil
@@ -105,11 +103,11 @@ func Problem(chart, config *unstructured.Unstructured) (string, error) {
 	return cmp.Or(ready.Message, unseen), nil
 }
 
-func (s Status) condition(kind string) Condition {
+func (s ChartStatus) condition(kind string) ChartCondition {
 	for _, condition := range s.Conditions {
 		if condition.Type == kind {
 			return condition
 		}
 	}
-	return Condition{}
+	return ChartCondition{}
 }

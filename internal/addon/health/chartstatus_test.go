@@ -1,4 +1,4 @@
-package rollout
+package health
 
 import (
 	"errors"
@@ -21,7 +21,7 @@ func object(t *testing.T, text string) *unstructured.Unstructured {
 	return &parsed
 }
 
-func TestProblem(t *testing.T) {
+func TestReleaseProblem(t *testing.T) {
 	const (
 		chart      = "metadata: {generation: 2}\nspec: {chart: web}\n"
 		ready      = "conditions: [{type: Failed, status: 'False'}, {type: Ready, status: 'True'}]}"
@@ -39,7 +39,7 @@ func TestProblem(t *testing.T) {
 		"no source":         {"spec: {version: '1'}", "", "neither spec.chart"},
 		"another's":         {"metadata: {annotations: {" + ManagedBy + ": fleet}}", "", `"fleet"`},
 	} {
-		got, err := Problem(object(t, test.chart), object(t, test.config))
+		got, err := releaseProblem(object(t, test.chart), object(t, test.config))
 		if err != nil || !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
 			t.Errorf("%s: got %q and %v, want %q", name, got, err, test.want)
 		}
@@ -50,11 +50,11 @@ func TestOnlyThePresentGenerationFails(t *testing.T) {
 	chart := object(t, `metadata: {generation: 2}
 spec: {chart: web}
 status: {observedGeneration: 2, conditions: [{type: Failed, status: 'True', message: boom}]}`)
-	if _, err := Problem(chart, nil); !errors.Is(err, FailedError("boom")) {
+	if _, err := releaseProblem(chart, nil); !errors.Is(err, FailedError("boom")) {
 		t.Errorf("got %v, want a failure", err)
 	}
 	chart.SetGeneration(3)
-	if problem, err := Problem(chart, nil); problem == "" || err != nil {
+	if problem, err := releaseProblem(chart, nil); problem == "" || err != nil {
 		t.Errorf("after an edit, got %q and %v, want a wait", problem, err)
 	}
 }
