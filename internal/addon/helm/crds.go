@@ -9,23 +9,17 @@ import (
 
 	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
 	"github.com/k3s-io/helm-controller/pkg/crds"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"knarr/internal/addon/live"
 )
 
 const failurePolicyHelp = "What to do with a release whose install or upgrade failed: " +
 	"`retry` tries again and removes nothing, `abort` leaves it failed, `reinstall` uninstalls it and installs it afresh. "
 
 // installCRDs succeeds once both kinds are served.
-func installCRDs(ctx context.Context, api *rest.Config) error {
-	client, err := clientset.NewForConfig(api)
-	if err != nil {
-		return err
-	}
+func installCRDs(ctx context.Context, cluster *live.Cluster) error {
 	definitions, err := crds.List()
 	if err != nil {
 		return err
@@ -41,13 +35,12 @@ func installCRDs(ctx context.Context, api *rest.Config) error {
 		if err != nil {
 			return err
 		}
-		live, err := client.ApiextensionsV1().CustomResourceDefinitions().
-			Patch(ctx, definition.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "knarr", Force: new(true)})
+		applied, err := cluster.ApplySystem(ctx, body)
 		if err != nil {
 			return err
 		}
-		if !apihelpers.IsCRDConditionTrue(live, apiextv1.Established) {
-			pending = fmt.Errorf("%s is not established yet", live.Name)
+		if !meta.IsStatusConditionTrue(live.Conditions(applied), string(apiextv1.Established)) {
+			pending = fmt.Errorf("%s is not established yet", definition.Name)
 		}
 	}
 	return pending

@@ -13,15 +13,15 @@ import (
 
 	helmv1 "github.com/k3s-io/helm-controller/pkg/apis/helm.cattle.io/v1"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"sigs.k8s.io/yaml"
+
+	"knarr/internal/addon/live"
 )
 
-const name = "knarr-helm"
+const policyName = "knarr-helm"
 
 //go:embed policy.yaml
 var policyText string
@@ -29,7 +29,7 @@ var policyText string
 // policyGuard writes the policy. It lists names itself: were HelmCharts the policy's
 // parameters, no Secret could be written while their CRD was not served.
 type policyGuard struct {
-	Client admissionclient.AdmissionregistrationV1Interface
+	cluster *live.Cluster
 
 	mutex   sync.Mutex
 	applied []admissionv1.Variable
@@ -40,8 +40,12 @@ type chartLister func() ([]*helmv1.HelmChart, []*helmv1.HelmChartConfig, error)
 
 // Install makes the policy if there is none. One that exists keeps its lists.
 func (g *policyGuard) Install(ctx context.Context) error {
-	_, err := g.Client.ValidatingAdmissionPolicyBindings().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	target, err := g.cluster.Locate(bindingKind(), "", policyName)
+	if err != nil {
+		return err
+	}
+	binding, err := target.Get(ctx)
+	if err == nil && binding == nil {
 		return g.apply(ctx, lists(nil, nil))
 	}
 	return err
@@ -62,7 +66,7 @@ func (g *policyGuard) Update(ctx context.Context, all chartLister) error {
 	}
 	g.applied = nil
 	if err := g.apply(ctx, wanted); err != nil {
-		return fmt.Errorf("write the ValidatingAdmissionPolicy %s: %w", name, err)
+		return fmt.Errorf("write the ValidatingAdmissionPolicy %s: %w", policyName, err)
 	}
 	g.applied = wanted
 	return nil
@@ -75,19 +79,24 @@ func (g *policyGuard) apply(ctx context.Context, lists []admissionv1.Variable) e
 	}
 	policyBody, policyErr := json.Marshal(policy)
 	bindingBody, bindingErr := json.Marshal(admissionv1.ValidatingAdmissionPolicyBinding{
-		TypeMeta:   metav1.TypeMeta{APIVersion: policy.APIVersion, Kind: "ValidatingAdmissionPolicyBinding"},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+		TypeMeta:   metav1.TypeMeta{APIVersion: policy.APIVersion, Kind: bindingKind().Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: policyName},
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: policyName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
 	})
 	if err := cmp.Or(policyErr, bindingErr); err != nil {
 		return err
 	}
-	options := metav1.PatchOptions{FieldManager: "knarr", Force: new(true)}
-	if _, err := g.Client.ValidatingAdmissionPolicies().Patch(ctx, name, types.ApplyPatchType, policyBody, options); err != nil {
+	if _, err := g.cluster.ApplySystem(ctx, policyBody); err != nil {
 		return err
 	}
-	_, err = g.Client.ValidatingAdmissionPolicyBindings().Patch(ctx, name, types.ApplyPatchType, bindingBody, options)
+	_, err = g.cluster.ApplySystem(ctx, bindingBody)
 	return err
+}
+
+func bindingKind() schema.GroupVersionKind {
+	return admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicyBinding")
 }
 
 func policyWith(lists []admissionv1.Variable) (*admissionv1.ValidatingAdmissionPolicy, error) {

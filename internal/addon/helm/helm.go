@@ -26,6 +26,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"knarr/internal/addon/health"
+	"knarr/internal/addon/live"
 	"knarr/internal/base/imagename"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
@@ -45,7 +46,8 @@ const equipRate = 100
 func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control) error {
 	client, clientErr := kubernetes.NewForConfig(api)
 	names, namesErr := metadata.NewForConfig(api)
-	if err := errors.Join(clientErr, namesErr); err != nil {
+	cluster, clusterErr := live.NewCluster(api)
+	if err := errors.Join(clientErr, namesErr, clusterErr); err != nil {
 		return err
 	}
 	old := oldBindings{log: log, client: client, metadata: names, disabled: control.DisableHelmController}
@@ -63,10 +65,10 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 	// helm-controller takes these only as package variables.
 	chart.DefaultJobImage, chart.JobTolerations, chart.JobResources = imagename.InRegistry(control.SystemDefaultRegistry, jobs.Image), jobs.Tolerations, jobs.Resources
 
-	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, api) }); err != nil {
+	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, cluster) }); err != nil {
 		return err
 	}
-	policy := &policyGuard{Client: client.AdmissionregistrationV1()}
+	policy := &policyGuard{cluster: cluster}
 	if err := retry.Until(ctx, log, "the Helm admission policy", func() error { return policy.Install(ctx) }); err != nil {
 		return err
 	}

@@ -151,11 +151,15 @@ func (t Target) take(ctx context.Context, step edit, dryRun []string) (*unstruct
 	desired := step.desired.DeepCopy()
 	desired.SetUID(step.current.GetUID())
 	desired.SetResourceVersion(step.current.GetResourceVersion())
-	applied, err := t.client.Apply(ctx, t.Name, desired, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun})
+	applied, err := t.serverSideApply(ctx, fieldManager, desired, dryRun)
 	if isBeyondApply(err) {
 		return t.update(ctx, step, dryRun)
 	}
 	return applied, err
+}
+
+func (t Target) serverSideApply(ctx context.Context, manager string, desired *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+	return t.client.Apply(ctx, t.Name, desired, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: dryRun})
 }
 
 func (t Target) handOver(ctx context.Context, step edit) (*unstructured.Unstructured, error) {

@@ -1,4 +1,5 @@
-// Package live reads, applies and removes single objects on behalf of an Addon.
+// Package live reads, applies and removes single objects: those of Addons, and those
+// that knarr's own components need.
 package live
 
 import (

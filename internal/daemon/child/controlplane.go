@@ -3,7 +3,6 @@ package child
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -25,7 +24,6 @@ import (
 	"knarr/internal/store/datastore"
 	"knarr/internal/store/vault"
 	"knarr/internal/upstream"
-	"knarr/manifests"
 	"knarr/pkg/cluster"
 	"knarr/pkg/deploy"
 )
@@ -135,9 +133,8 @@ func (c *plane) start() error {
 
 // awaitAPI returns once the API is ready and holds what nodes need to join.
 func (c *plane) awaitAPI(ctx context.Context) error {
-	system, systemErr := manifests.System(&c.Control)
 	id, err := options.ServerID(&c.Control)
-	if err := errors.Join(systemErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	self := servers.Server{Name: c.name(), ID: id, Version: version.Number(), Hosts: credentials.APIHosts(&c.Control), Agentless: c.Control.DisableAgent}
@@ -155,6 +152,6 @@ func (c *plane) awaitAPI(ctx context.Context) error {
 				return err
 			}
 		}
-		return kubeclient.Apply(ctx, c.api, slices.Collect(maps.Values(system))...)
+		return deploy.ApplySystem(ctx, c.api, &c.Control)
 	})
 }
