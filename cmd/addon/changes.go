@@ -64,7 +64,7 @@ func printChanges(s session, changes []change) error {
 	}), failures(problems))
 }
 
-func unifiedDiff(current, wanted *unstructured.Unstructured) string {
+func unifiedDiff(current, wanted *live.Object) string {
 	before, after := map[string]any{}, live.Essence(wanted).Object
 	if current != nil {
 		before = live.Essence(current).Object

@@ -1,7 +1,6 @@
 package addon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"knarr/cmd/command"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 type checkResult struct {
@@ -30,7 +30,7 @@ func check(c *cli.Context) error {
 	var results []checkResult
 	problems := 0
 	for _, path := range c.Args().Slice() {
-		declared := map[live.Key]source.Position{}
+		declared := map[k3sv1.ObjectKey]source.Position{}
 		for _, file := range filesAt(path) {
 			result := checkFile(file)
 			result.Errors = append(result.Errors, conflicts(file, declared)...)
@@ -74,9 +74,9 @@ func checkFile(file *source.File) checkResult {
 }
 
 // conflicts adds a file's objects to those of its directory, and names the ones that were there.
-func conflicts(file *source.File, declared map[live.Key]source.Position) (problems []string) {
+func conflicts(file *source.File, declared map[k3sv1.ObjectKey]source.Position) (problems []string) {
 	for _, object := range file.Objects {
-		key := live.Key{Kind: object.Kind.GroupKind(), Namespace: cmp.Or(object.Namespace, "default"), Name: object.Name}
+		key := object.Key()
 		if first, taken := declared[key]; taken {
 			problems = append(problems, fmt.Sprintf("%s: %s %s: %s declares it too: remove it from one of the files",
 				object.Position, object.Kind.Kind, object.Name, first))

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -30,7 +28,7 @@ func diff(s session) error {
 	everything := map[string]*source.File{}
 	maps.Copy(everything, listing.Files)
 	maps.Copy(everything, files)
-	claims := live.ClaimsOf(everything)
+	index := source.NewIndex(everything)
 
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := unusable(files[name]); err != nil {
@@ -38,13 +36,13 @@ func diff(s session) error {
 			continue
 		}
 		for _, object := range files[name].Objects {
-			if found := s.preview(name, object, claims); found.Action != "" {
+			if found := s.preview(name, object, index); found.Action != "" {
 				changes = append(changes, found)
 			}
 		}
 		if addon := addons[name]; addon != nil {
 			undeclared := slices.DeleteFunc(addon.Status.Objects, func(object k3sv1.ManagedObject) bool {
-				return len(claims.Of(live.KeyOf(object.ObjectReference))) > 0
+				return len(index.Declaring(object.Key())) > 0
 			})
 			changes = append(changes, s.previewRemovals(name, files[name], undeclared)...)
 		}
@@ -81,11 +79,9 @@ func (s session) namedFiles() map[string]*source.File {
 	return files
 }
 
-func (s session) preview(addon string, object source.Object, claims live.Claims) change {
-	found := change{Addon: addon, Object: &k3sv1.ObjectReference{
-		APIVersion: object.Kind.GroupVersion().String(), Kind: object.Kind.Kind, Namespace: object.Namespace, Name: object.Name,
-	}}
-	var current, result *unstructured.Unstructured
+func (s session) preview(addon string, object source.Object, index source.Index) change {
+	found := change{Addon: addon, Object: new(object.Reference())}
+	var current, result *live.Object
 	ctx := live.CollectWarnings(s.Context.Context, &found.Warnings)
 	target, err := s.cluster.Locate(object.Kind, object.Namespace, object.Name)
 	if err == nil {
@@ -93,7 +89,7 @@ func (s session) preview(addon string, object source.Object, claims live.Claims)
 		current, err = target.Get(ctx)
 	}
 	if current != nil {
-		if owner := live.OwnerOf(current); owner != addon && slices.Contains(claims.Of(live.KeyOf(*found.Object)), owner) {
+		if owner := live.OwnerOf(current); owner != addon && slices.Contains(index.Declaring(found.Object.Key()), owner) {
 			err = fmt.Errorf("the Addon %s declares it too and owns it", owner)
 		}
 	}
@@ -119,7 +115,7 @@ func (s session) preview(addon string, object source.Object, claims live.Claims)
 	return found
 }
 
-func (s session) checkReplacement(ctx context.Context, addon string, target live.Target, object source.Object, current *unstructured.Unstructured, refusal error) error {
+func (s session) checkReplacement(ctx context.Context, addon string, target live.Target, object source.Object, current *live.Object, refusal error) error {
 	advice, err := s.cluster.ReplacementAdvice(ctx, object.Annotations, current)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func prune(s session) error {
 		return err
 	}
 	listing := source.Scan(s.root, nil)
-	claims := live.ClaimsOf(wanted(listing, addons))
+	index := source.NewIndex(wanted(listing, addons))
 	var changes []change
 	for _, given := range s.Args().Slice() {
 		addon := addons[s.nameOf(given, addons)]
@@ -34,16 +34,16 @@ func prune(s session) error {
 			changes = append(changes, change{Addon: given, Action: actionFail, Message: unusable(file).Error()})
 			continue
 		}
-		changes = append(changes, s.pruneAddon(addon, claims)...)
+		changes = append(changes, s.pruneAddon(addon, index)...)
 	}
 	return printChanges(s, changes)
 }
 
-func (s session) pruneAddon(addon *k3sv1.Addon, claims live.Claims) []change {
+func (s session) pruneAddon(addon *k3sv1.Addon, index source.Index) []change {
 	whole := addon.Status.State == k3sv1.StateOrphaned || addon.Status.State == k3sv1.StateDisabled
 	objects := slices.DeleteFunc(slices.Clone(addon.Status.Objects), func(object k3sv1.ManagedObject) bool {
 		// An object that a file declares is about to be taken over, or taken back.
-		return len(claims.Of(live.KeyOf(object.ObjectReference))) > 0 || !whole && !object.Removed
+		return len(index.Declaring(object.Key())) > 0 || !whole && !object.Removed
 	})
 	if !whole && len(objects) == 0 {
 		return []change{{Addon: addon.Name, Action: actionFail, Message: fmt.Sprintf("%s still declares all its objects: delete the file first", addon.Spec.Source)}}

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 // board is what the workers share: the directory as last seen, and what each
@@ -27,7 +27,7 @@ type board struct {
 	// parsed holds the last content of each active file that could be read. It
 	// keeps its claims while the file is broken or being written.
 	parsed map[string]*source.File
-	claims live.Claims
+	index  source.Index
 	// rootLost is set from when the directory is missed until it is seen again,
 	// and vanished holds the Addons whose files went with it.
 	rootLost bool
@@ -89,7 +89,7 @@ func (b *board) update(listing source.Listing, existingAddons []string) (problem
 		b.wake(name)
 	}
 	b.rootLost = listing.Unreadable[b.root] != nil
-	b.claims = live.ClaimsOf(b.parsed)
+	b.index = source.NewIndex(b.parsed)
 	b.wakeWaitingLocked()
 	return problems
 }
@@ -130,11 +130,11 @@ func (b *board) unreadableAbove(file string) error {
 	return nil
 }
 
-// claimants returns the Addons other than self whose files declare an object.
-func (b *board) claimants(key live.Key, self string) []string {
+// othersDeclaring returns the Addons other than self whose files declare an object.
+func (b *board) othersDeclaring(key k3sv1.ObjectKey, self string) []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.DeleteFunc(b.claims.Of(key), func(addon string) bool { return addon == self })
+	return slices.DeleteFunc(b.index.Declaring(key), func(addon string) bool { return addon == self })
 }
 
 func (b *board) pathOf(name string) string {

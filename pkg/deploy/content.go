@@ -65,14 +65,14 @@ func (p *pass) chooseContent(ctx context.Context) error {
 }
 
 func (p *pass) activate(applied bool) {
-	earlier := make(map[live.Key]*managedObject, len(p.objects))
+	earlier := make(map[k3sv1.ObjectKey]*managedObject, len(p.objects))
 	for _, object := range p.objects {
-		earlier[declaredKey(object.declared)] = object
+		earlier[object.declared.Key()] = object
 	}
 	p.active, p.objects, p.unsettledSince = p.file, nil, time.Time{}
 	for i := range p.file.Objects {
 		object := &managedObject{declared: &p.file.Objects[i], applied: applied}
-		if old := earlier[declaredKey(object.declared)]; old != nil && sameMeaning(old.declared, object.declared) {
+		if old := earlier[object.declared.Key()]; old != nil && sameMeaning(old.declared, object.declared) {
 			object.entry, object.owned, object.expiresAfter = old.entry, old.owned, old.expiresAfter
 			if old.drift == "" {
 				// If nobody has touched it since, it needs no request.
@@ -82,10 +82,6 @@ func (p *pass) activate(applied bool) {
 		p.objects = append(p.objects, object)
 	}
 	slices.SortStableFunc(p.objects, func(a, b *managedObject) int { return cmp.Compare(rank(a.declared), rank(b.declared)) })
-}
-
-func declaredKey(object *source.Object) live.Key {
-	return live.Key{Kind: object.Kind.GroupKind(), Namespace: cmp.Or(object.Namespace, corev1.NamespaceDefault), Name: object.Name}
 }
 
 func sameMeaning(a, b *source.Object) bool {

@@ -18,11 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
@@ -133,7 +133,7 @@ func (r *rig) answer(request *http.Request) ([]byte, *apierrors.StatusError) {
 		return body, nil
 	}
 	r.revision++
-	var written metav1.Object = &unstructured.Unstructured{}
+	var written metav1.Object = &live.Object{}
 	store, isAddon := r.configMaps, strings.Contains(key, "/addons")
 	if isAddon {
 		written, store = &k3sv1.Addon{}, r.watches.addons.GetStore()

@@ -21,7 +21,7 @@ const failedSuffix = "-failed"
 
 func runID(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
 
-func (o *managedObject) noteRun(current *unstructured.Unstructured) {
+func (o *managedObject) noteRun(current *live.Object) {
 	ttl, expires, _ := unstructured.NestedInt64(current.Object, "spec", "ttlSecondsAfterFinished")
 	if !expires || o.entry.Kind != "Job" {
 		return

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"knarr/internal/addon/health"
@@ -115,7 +114,7 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 }
 
 // enforce returns the object after whatever write it needs.
-func (p *pass) enforce(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (p *pass) enforce(ctx context.Context, object *managedObject, target live.Target, current *live.Object) (*live.Object, error) {
 	if err := p.mayWrite(ctx, target, current); err != nil {
 		return nil, err
 	}
@@ -143,7 +142,7 @@ func (p *pass) enforce(ctx context.Context, object *managedObject, target live.T
 }
 
 // mayWrite gives an object that two files declare to the one that has it.
-func (p *pass) mayWrite(ctx context.Context, target live.Target, current *unstructured.Unstructured) error {
+func (p *pass) mayWrite(ctx context.Context, target live.Target, current *live.Object) error {
 	if current == nil {
 		return p.awaitChartConfig(ctx, target)
 	}
@@ -157,7 +156,7 @@ func (p *pass) mayWrite(ctx context.Context, target live.Target, current *unstru
 	if p.board.unparsed()[owner] != nil {
 		return because(reasonWaitingForObject, p.board.pathOf(owner)+" owns it and cannot be read at present")
 	}
-	if key := live.KeyOf(target.ObjectReference); slices.Contains(p.board.claimants(key, p.name), owner) || p.declaredElsewhere(owner, key) {
+	if key := target.Key(); slices.Contains(p.board.othersDeclaring(key, p.name), owner) || p.declaredElsewhere(owner, key) {
 		return because(reasonConflict, fmt.Sprintf("%s (Addon %s) declares it too and owns it: remove it from one of the files", p.board.pathOf(owner), owner))
 	}
 	return nil
@@ -166,12 +165,12 @@ func (p *pass) mayWrite(ctx context.Context, target live.Target, current *unstru
 // awaitChartConfig holds a new HelmChart until its HelmChartConfig exists. The
 // first install should have the user's values: a CNI may not get a second.
 func (p *pass) awaitChartConfig(ctx context.Context, target live.Target) error {
-	if live.KeyOf(target.ObjectReference).Kind.String() != health.HelmChart {
+	if target.Key().Kind.String() != health.HelmChart {
 		return nil
 	}
 	config := target.ObjectReference
 	config.Kind = "HelmChartConfig"
-	for _, other := range p.board.claimants(live.KeyOf(config), p.name) {
+	for _, other := range p.board.othersDeclaring(config.Key(), p.name) {
 		_, found, err := p.cluster.Find(ctx, config)
 		if err != nil {
 			return err
@@ -183,7 +182,7 @@ func (p *pass) awaitChartConfig(ctx context.Context, target live.Target) error {
 	return nil
 }
 
-func (p *pass) write(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (p *pass) write(ctx context.Context, object *managedObject, target live.Target, current *live.Object) (*live.Object, error) {
 	var warnings []string
 	written, err := target.Apply(live.CollectWarnings(ctx, &warnings), p.name, object.declared.JSON, current)
 	if live.NeedsReplacing(current, err) {
@@ -205,7 +204,7 @@ func (p *pass) write(ctx context.Context, object *managedObject, target live.Tar
 
 // replace deletes and re-creates an object whose update was refused, where
 // that is allowed and the new one is valid.
-func (p *pass) replace(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured, refusal error) (*unstructured.Unstructured, error) {
+func (p *pass) replace(ctx context.Context, object *managedObject, target live.Target, current *live.Object, refusal error) (*live.Object, error) {
 	advice, err := p.cluster.ReplacementAdvice(ctx, object.declared.Annotations, current)
 	if err != nil {
 		return nil, err
@@ -229,7 +228,7 @@ func (p *pass) replace(ctx context.Context, object *managedObject, target live.T
 
 // findDrift asks the API what applying would change. Comparing locally would
 // mistake defaults and respelt values for edits.
-func (p *pass) findDrift(ctx context.Context, object *managedObject, target live.Target, current *unstructured.Unstructured) error {
+func (p *pass) findDrift(ctx context.Context, object *managedObject, target live.Target, current *live.Object) error {
 	wanted, err := target.Preview(ctx, p.name, object.declared.JSON, current)
 	switch {
 	case live.IsImmutable(err):
@@ -246,10 +245,10 @@ func (p *pass) findDrift(ctx context.Context, object *managedObject, target live
 	return nil
 }
 
-func (o *managedObject) wantsRepair(current *unstructured.Unstructured) bool {
+func (o *managedObject) wantsRepair(current *live.Object) bool {
 	return o.drift != "" && (o.declared.Annotations[driftAnnotation] == "repair" || current.GetAnnotations()[driftAnnotation] == "repair")
 }
 
-func configKey(namespace, name string) live.Key {
-	return live.Key{Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: namespace, Name: name}
+func configKey(namespace, name string) k3sv1.ObjectKey {
+	return k3sv1.ObjectKey{Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: namespace, Name: name}
 }

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/release/version"
@@ -113,14 +112,14 @@ func describeDifference(held []k3sv1.ServerContent) string {
 }
 
 // declaredElsewhere reports whether an Addon of another server's still wants an object.
-func (p *pass) declaredElsewhere(owner string, key live.Key) bool {
+func (p *pass) declaredElsewhere(owner string, key k3sv1.ObjectKey) bool {
 	addon := p.watches.addon(owner)
 	if p.roster == nil || addon == nil || !slices.ContainsFunc(holders(addon, p.roster.View()), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server }) {
 		return false
 	}
 	// One that is not listed yet has only just been applied.
 	return !slices.ContainsFunc(addon.Status.Objects, func(object k3sv1.ManagedObject) bool {
-		return object.Removed && live.KeyOf(object.ObjectReference) == key
+		return object.Removed && object.Key() == key
 	})
 }
 

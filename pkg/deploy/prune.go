@@ -37,11 +37,11 @@ func (q *quietPeriod) hasLasted(stamp string, disturbed bool) bool {
 
 // updateInventory lists the declared objects, and prunes the others once the
 // whole file has been applied and left alone.
-func (p *pass) updateInventory(ctx context.Context, declared map[live.Key]k3sv1.ManagedObject) {
+func (p *pass) updateInventory(ctx context.Context, declared map[k3sv1.ObjectKey]k3sv1.ManagedObject) {
 	inventory := slices.Collect(maps.Values(declared))
 	var rest []k3sv1.ManagedObject
 	for _, entry := range p.inventory {
-		if _, kept := declared[live.KeyOf(entry.ObjectReference)]; !kept {
+		if _, kept := declared[entry.Key()]; !kept {
 			rest = append(rest, entry)
 		}
 	}
@@ -85,7 +85,7 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 	survey, search := p.cluster.Survey(), newHeirSearch(p.board, p.addon.Spec.Source, objects)
 	for _, entry := range objects {
 		leftover, err := p.cluster.Examine(ctx, p.name, entry.ObjectReference)
-		switch heirs := p.board.claimants(live.KeyOf(entry.ObjectReference), p.name); {
+		switch heirs := p.board.othersDeclaring(entry.Key(), p.name); {
 		case err != nil:
 		case leftover == nil:
 			continue

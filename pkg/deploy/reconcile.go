@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -139,11 +138,11 @@ func (p *pass) keepApplied(ctx context.Context) error {
 		return err
 	}
 	postponeRetries(p.objects)
-	declared := make(map[live.Key]k3sv1.ManagedObject, len(p.objects))
+	declared := make(map[k3sv1.ObjectKey]k3sv1.ManagedObject, len(p.objects))
 	for _, object := range p.objects {
 		p.syncObject(ctx, object)
 		if object.owned {
-			declared[live.KeyOf(object.entry.ObjectReference)] = object.entry
+			declared[object.entry.Key()] = object.entry
 		}
 	}
 	p.updateInventory(ctx, declared)

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"knarr/internal/addon/live"
 )
 
 // No watch says when a webhook is back or an image has been pulled, so objects
@@ -62,7 +60,7 @@ func (p *pass) isPostponed(object *managedObject, version string) bool {
 		return false
 	}
 	isConflict := last.fault != nil && last.fault.reason == reasonConflict
-	return !isConflict || len(p.board.claimants(live.KeyOf(object.entry.ObjectReference), p.name)) > 0
+	return !isConflict || len(p.board.othersDeclaring(object.entry.Key(), p.name)) > 0
 }
 
 // noteTrouble records the outcome of trying an object at a version.

@@ -161,7 +161,7 @@ func (w *watches) watchManaged(ctx context.Context, resource schema.GroupVersion
 			w.d.queue.AddAfter(owner, gatherTime)
 		}
 		if resource.Resource == "helmcharts" {
-			for _, addon := range w.d.board.claimants(configKey(object.GetNamespace(), object.GetName()), "") {
+			for _, addon := range w.d.board.othersDeclaring(configKey(object.GetNamespace(), object.GetName()), "") {
 				w.d.queue.AddAfter(addon, gatherTime)
 			}
 		}

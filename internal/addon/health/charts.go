@@ -8,13 +8,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"knarr/internal/addon/live"
 )
 
 // waitForAnnotation on a HelmChart selects, by label, workloads of its release.
 const waitForAnnotation = "knarr.io/wait-for"
 
 // chartWorkloads returns what keeps the selected workloads from being ready, or "".
-func (c Checker) chartWorkloads(ctx context.Context, chart *unstructured.Unstructured) (string, error) {
+func (c Checker) chartWorkloads(ctx context.Context, chart *live.Object) (string, error) {
 	selected := metav1.ListOptions{LabelSelector: chart.GetAnnotations()[waitForAnnotation]}
 	if selected.LabelSelector == "" {
 		return "", nil

@@ -5,8 +5,9 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"knarr/internal/addon/live"
 )
 
 const (
@@ -71,7 +72,7 @@ func (e FailedError) Error() string { return string(e) }
 // releaseProblem returns "" if the release has rolled out for exactly these generations
 // of a HelmChart and its HelmChartConfig, which may be nil. Otherwise it says
 // what the chart waits for, or returns a FailedError.
-func releaseProblem(chart, config *unstructured.Unstructured) (string, error) {
+func releaseProblem(chart, config *live.Object) (string, error) {
 	var typed struct {
 		Spec struct {
 			Chart        string `json:"chart"`

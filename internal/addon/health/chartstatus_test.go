@@ -5,16 +5,17 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"knarr/internal/addon/live"
 )
 
-func object(t *testing.T, text string) *unstructured.Unstructured {
+func object(t *testing.T, text string) *live.Object {
 	t.Helper()
 	if text == "" {
 		return nil
 	}
-	var parsed unstructured.Unstructured
+	var parsed live.Object
 	if err := yaml.Unmarshal([]byte(text), &parsed.Object); err != nil {
 		t.Fatal(err)
 	}

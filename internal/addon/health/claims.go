@@ -8,10 +8,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"knarr/internal/addon/live"
 )
 
 // claim judges only a claim that names its volume. Another may rightly wait for its first pod.
-func (c Checker) claim(ctx context.Context, claim *unstructured.Unstructured) (string, error) {
+func (c Checker) claim(ctx context.Context, claim *live.Object) (string, error) {
 	name, _, _ := unstructured.NestedString(claim.Object, "spec", "volumeName")
 	phase, _, _ := unstructured.NestedString(claim.Object, "status", "phase")
 	if name == "" || phase == string(corev1.ClaimBound) {

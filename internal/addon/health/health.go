@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/addon/live"
@@ -26,7 +25,7 @@ type Checker struct {
 }
 
 // Problem returns what keeps an object from being ready, or "".
-func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured) (string, error) {
+func (c Checker) Problem(ctx context.Context, object *live.Object) (string, error) {
 	switch object.GroupVersionKind().GroupKind().String() {
 	case "Deployment.apps":
 		return checkWorkload(ctx, c, object, deployment)
@@ -62,14 +61,14 @@ func (c Checker) Problem(ctx context.Context, object *unstructured.Unstructured)
 	return "", nil
 }
 
-func (c Checker) partner(ctx context.Context, object *unstructured.Unstructured, kind string) (*unstructured.Unstructured, error) {
+func (c Checker) partner(ctx context.Context, object *live.Object, kind string) (*live.Object, error) {
 	_, partner, err := c.Cluster.Find(ctx, k3sv1.ObjectReference{
 		APIVersion: object.GetAPIVersion(), Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(),
 	})
 	return partner, err
 }
 
-func definition(object *unstructured.Unstructured) string {
+func definition(object *live.Object) string {
 	problem := "it is not established yet"
 	for _, condition := range live.Conditions(object) {
 		switch {

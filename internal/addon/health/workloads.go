@@ -11,12 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"knarr/internal/addon/live"
 )
 
 const notSeen = "its controller has not seen the change yet"
 
 // checkWorkload adds to a workload's own account what is wrong with its pods.
-func checkWorkload[T any](ctx context.Context, c Checker, object *unstructured.Unstructured, check func(*T) (string, *metav1.LabelSelector)) (string, error) {
+func checkWorkload[T any](ctx context.Context, c Checker, object *live.Object, check func(*T) (string, *metav1.LabelSelector)) (string, error) {
 	var typed T
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
 		return "", err
@@ -71,7 +73,7 @@ func daemonSet(d *appsv1.DaemonSet) (string, *metav1.LabelSelector) {
 
 // awaitFirstNode keeps a DaemonSet from counting as rolled out only because the
 // cluster has just started and wants none of its pods yet.
-func (c Checker) awaitFirstNode(ctx context.Context, daemonSet *unstructured.Unstructured) (string, error) {
+func (c Checker) awaitFirstNode(ctx context.Context, daemonSet *live.Object) (string, error) {
 	if wanted, _, _ := unstructured.NestedInt64(daemonSet.Object, "status", "desiredNumberScheduled"); wanted > 0 {
 		return "", nil
 	}

@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -19,18 +18,18 @@ const (
 
 // Apply makes the object as declared and returns it. current is the object as
 // it is, or nil. An object that is as declared already is not written to.
-func (t Target) Apply(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (t Target) Apply(ctx context.Context, addon string, declared []byte, current *Object) (*Object, error) {
 	return t.send(ctx, addon, declared, current, nil)
 }
 
 // Preview returns what Apply would, with the API's defaults and checks, and
 // changes nothing.
-func (t Target) Preview(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (t Target) Preview(ctx context.Context, addon string, declared []byte, current *Object) (*Object, error) {
 	return t.send(ctx, addon, declared, current, []string{metav1.DryRunAll})
 }
 
-func (t Target) send(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-	desired := &unstructured.Unstructured{}
+func (t Target) send(ctx context.Context, addon string, declared []byte, current *Object, dryRun []string) (*Object, error) {
+	desired := &Object{}
 	if err := desired.UnmarshalJSON(declared); err != nil {
 		return nil, err
 	}
@@ -66,7 +65,7 @@ func (t Target) send(ctx context.Context, addon string, declared []byte, current
 }
 
 // create is no apply, which would overwrite an object that has just appeared.
-func (t Target) create(ctx context.Context, addon string, desired *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+func (t Target) create(ctx context.Context, addon string, desired *Object, dryRun []string) (*Object, error) {
 	marked, err := t.mark(addon, desired)
 	if err != nil {
 		return nil, err
@@ -81,7 +80,7 @@ func (t Target) create(ctx context.Context, addon string, desired *unstructured.
 
 // edit is the step from an object as it is to the one that is declared.
 type edit struct {
-	current, desired *unstructured.Unstructured
+	current, desired *Object
 	// owners are the fields' managers as they must be for the step.
 	owners ownership
 	// handsOver says that owners differs from what the object records.
@@ -90,7 +89,7 @@ type edit struct {
 	beyondApply bool
 }
 
-func (t Target) change(ctx context.Context, marked, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+func (t Target) change(ctx context.Context, marked, current *Object, dryRun []string) (*Object, error) {
 	previous := recordOf(current)
 	looksTheSame := reflect.DeepEqual(previous, recordOf(marked)) && OwnerOf(current) == OwnerOf(marked)
 	entries := current.GetManagedFields()
@@ -117,7 +116,7 @@ func (t Target) change(ctx context.Context, marked, current *unstructured.Unstru
 	return t.take(ctx, step, dryRun)
 }
 
-func planEdit(previous map[string]any, marked, current *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry) (edit, error) {
+func planEdit(previous map[string]any, marked, current *Object, entries []metav1.ManagedFieldsEntry) (edit, error) {
 	step := edit{current: current.DeepCopy(), desired: marked.DeepCopy()}
 	fits := normalize(step.desired)
 	if previous == nil {
@@ -138,7 +137,7 @@ func planEdit(previous map[string]any, marked, current *unstructured.Unstructure
 
 // take uses server-side apply where it can. A dry run cannot hand fields over
 // first, so it too shows the result as an update.
-func (t Target) take(ctx context.Context, step edit, dryRun []string) (*unstructured.Unstructured, error) {
+func (t Target) take(ctx context.Context, step edit, dryRun []string) (*Object, error) {
 	if step.beyondApply || step.handsOver && dryRun != nil {
 		return t.update(ctx, step, dryRun)
 	}
@@ -158,11 +157,11 @@ func (t Target) take(ctx context.Context, step edit, dryRun []string) (*unstruct
 	return applied, err
 }
 
-func (t Target) serverSideApply(ctx context.Context, manager string, desired *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+func (t Target) serverSideApply(ctx context.Context, manager string, desired *Object, dryRun []string) (*Object, error) {
 	return t.client.Apply(ctx, t.Name, desired, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: dryRun})
 }
 
-func (t Target) handOver(ctx context.Context, step edit) (*unstructured.Unstructured, error) {
+func (t Target) handOver(ctx context.Context, step edit) (*Object, error) {
 	entries, err := step.owners.entries(t.APIVersion)
 	if err != nil {
 		return nil, err
@@ -176,15 +175,15 @@ func (t Target) handOver(ctx context.Context, step edit) (*unstructured.Unstruct
 	return t.client.Patch(ctx, t.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 }
 
-func (t Target) update(ctx context.Context, step edit, dryRun []string) (*unstructured.Unstructured, error) {
-	merged := &unstructured.Unstructured{Object: mergeMaps(step.current.Object, step.desired.Object, step.owners.sides())}
+func (t Target) update(ctx context.Context, step edit, dryRun []string) (*Object, error) {
+	merged := &Object{Object: mergeMaps(step.current.Object, step.desired.Object, step.owners.sides())}
 	return t.client.Update(ctx, merged, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun})
 }
 
 // assumedOwners has the API list the fields of an object whose managers were
 // erased. An API that cannot do so has no server-side apply either.
-func (t Target) assumedOwners(ctx context.Context, current *unstructured.Unstructured) []metav1.ManagedFieldsEntry {
-	bare := &unstructured.Unstructured{}
+func (t Target) assumedOwners(ctx context.Context, current *Object) []metav1.ManagedFieldsEntry {
+	bare := &Object{}
 	bare.SetGroupVersionKind(current.GroupVersionKind())
 	bare.SetName(t.Name)
 	listed, err := t.client.Apply(ctx, t.Name, bare, metav1.ApplyOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}})

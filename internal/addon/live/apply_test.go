@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
@@ -161,7 +160,7 @@ func TestEditsBesideOthers(t *testing.T) {
 }
 
 func TestAnEmptyListLeavesACustomResource(t *testing.T) {
-	gadget := func(spec string) *unstructured.Unstructured {
+	gadget := func(spec string) *Object {
 		object, err := decode([]byte(`{"apiVersion":"example.test/v1","kind":"Gadget","metadata":{},"spec":` + spec + "}"))
 		if err != nil {
 			t.Fatal(err)

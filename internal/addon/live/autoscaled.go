@@ -9,8 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 // keepAutoscaledReplicas takes a change of spec.replicas out of the step, if an
@@ -57,8 +58,10 @@ func (t Target) autoscaler(ctx context.Context) (*autoscalingv2.HorizontalPodAut
 			return nil, err
 		}
 		scaled := autoscaler.Spec.ScaleTargetRef
-		kind := schema.FromAPIVersionAndKind(scaled.APIVersion, scaled.Kind).GroupKind()
-		if (Key{kind, t.Namespace, scaled.Name}) == KeyOf(t.ObjectReference) {
+		target := k3sv1.ObjectReference{
+			APIVersion: scaled.APIVersion, Kind: scaled.Kind, Namespace: t.Namespace, Name: scaled.Name,
+		}
+		if target.Key() == t.Key() {
 			return &autoscaler, nil
 		}
 	}

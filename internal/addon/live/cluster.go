@@ -26,6 +26,9 @@ import (
 // requestTimeout keeps a hanging webhook from holding a worker.
 const requestTimeout = time.Minute
 
+// Object is an object of any kind, in the form that the API takes and returns.
+type Object = unstructured.Unstructured
+
 // Cluster finds objects in a cluster.
 type Cluster struct {
 	dynamic   dynamic.Interface
@@ -60,17 +63,6 @@ type Target struct {
 	cluster  *Cluster
 }
 
-// Key identifies an object whatever the version of its API.
-type Key struct {
-	Kind            schema.GroupKind
-	Namespace, Name string
-}
-
-// KeyOf returns the key of a reference.
-func KeyOf(ref k3sv1.ObjectReference) Key {
-	return Key{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), ref.Namespace, ref.Name}
-}
-
 // Locate places an object: with no namespace it is in default, and a
 // cluster-wide one has none.
 func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (Target, error) {
@@ -90,7 +82,7 @@ func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (
 
 // Find returns an object in whichever version is served now, or nil if it or
 // its kind is gone.
-func (c *Cluster) Find(ctx context.Context, ref k3sv1.ObjectReference) (Target, *unstructured.Unstructured, error) {
+func (c *Cluster) Find(ctx context.Context, ref k3sv1.ObjectReference) (Target, *Object, error) {
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	target, err := c.Locate(kind, ref.Namespace, ref.Name)
 	if IsNoKind(err) {
@@ -156,7 +148,7 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, er
 }
 
 // Get returns the object, or nil if there is none.
-func (t Target) Get(ctx context.Context) (*unstructured.Unstructured, error) {
+func (t Target) Get(ctx context.Context) (*Object, error) {
 	object, err := t.client.Get(ctx, t.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -165,7 +157,7 @@ func (t Target) Get(ctx context.Context) (*unstructured.Unstructured, error) {
 }
 
 // Delete deletes this very object, not a later one of the same name.
-func (t Target) Delete(ctx context.Context, object *unstructured.Unstructured) error {
+func (t Target) Delete(ctx context.Context, object *Object) error {
 	err := t.client.Delete(ctx, t.Name, metav1.DeleteOptions{
 		Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})

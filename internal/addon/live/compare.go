@@ -12,7 +12,7 @@ import (
 
 // Essence returns a copy without what the API server and the deployer keep for
 // themselves, so that two versions of an object can be compared.
-func Essence(object *unstructured.Unstructured) *unstructured.Unstructured {
+func Essence(object *Object) *Object {
 	essence := object.DeepCopy()
 	delete(essence.Object, "status")
 	for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields"} {
@@ -31,7 +31,7 @@ func Essence(object *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 // ChangedFields lists the paths at which two versions of an object differ.
-func ChangedFields(a, b *unstructured.Unstructured) []string {
+func ChangedFields(a, b *Object) []string {
 	return changedBelow("", Essence(a).Object, Essence(b).Object)
 }
 

@@ -19,7 +19,7 @@ import (
 // one instance of the object. Applying that would fight this cluster's controllers.
 
 // isExport tells a saved object from a written one, whose author means every field.
-func isExport(object *unstructured.Unstructured) bool {
+func isExport(object *Object) bool {
 	return object.GetUID() != "" || object.GetResourceVersion() != ""
 }
 
@@ -48,7 +48,7 @@ func hasAnyPrefix(text string, prefixes ...string) bool {
 }
 
 // dropInstanceFields removes what is wrong for a new instance in any cluster.
-func dropInstanceFields(object *unstructured.Unstructured) {
+func dropInstanceFields(object *Object) {
 	remove := func(path ...string) { unstructured.RemoveNestedField(object.Object, path...) }
 	annotations := object.GetAnnotations()
 	switch object.GroupVersionKind().GroupKind().String() {
@@ -94,7 +94,7 @@ func dropInstanceFields(object *unstructured.Unstructured) {
 }
 
 // dropGeneratedSelector removes what the API derives from a Job's UID and name.
-func dropGeneratedSelector(job *unstructured.Unstructured) {
+func dropGeneratedSelector(job *Object) {
 	manual, _, _ := unstructured.NestedBool(job.Object, "spec", "manualSelector")
 	labels, _, _ := unstructured.NestedStringMap(job.Object, "spec", "template", "metadata", "labels")
 	if manual || labels[batchv1.ControllerUidLabel] == "" && labels["controller-uid"] == "" {
@@ -108,7 +108,7 @@ func dropGeneratedSelector(job *unstructured.Unstructured) {
 }
 
 // dropStaleReferences removes the owners, node and address that do not hold in this cluster.
-func (t Target) dropStaleReferences(ctx context.Context, desired, current *unstructured.Unstructured, exported bool) error {
+func (t Target) dropStaleReferences(ctx context.Context, desired, current *Object, exported bool) error {
 	switch {
 	case !exported:
 	case t.isCore("Service"):
@@ -124,7 +124,7 @@ func (t Target) dropStaleReferences(ctx context.Context, desired, current *unstr
 }
 
 // dropStaleOwners keeps the garbage collector from deleting the object at once.
-func (t Target) dropStaleOwners(ctx context.Context, desired *unstructured.Unstructured) error {
+func (t Target) dropStaleOwners(ctx context.Context, desired *Object) error {
 	declared := desired.GetOwnerReferences()
 	var kept []metav1.OwnerReference
 	for _, owner := range declared {
@@ -149,7 +149,7 @@ func (t Target) dropStaleOwners(ctx context.Context, desired *unstructured.Unstr
 }
 
 // dropStaleNode lets the scheduler place a pod, which would be deleted for being on no known node.
-func (t Target) dropStaleNode(ctx context.Context, desired, current *unstructured.Unstructured) error {
+func (t Target) dropStaleNode(ctx context.Context, desired, current *Object) error {
 	name := specText(desired, "nodeName")
 	holds := current != nil && specText(current, "nodeName") == name
 	if current == nil && name != "" {
@@ -166,7 +166,7 @@ func (t Target) dropStaleNode(ctx context.Context, desired, current *unstructure
 }
 
 // dropClusterIP leaves the choice of address to the API. Being headless is the author's choice.
-func dropClusterIP(service *unstructured.Unstructured) {
+func dropClusterIP(service *Object) {
 	if specText(service, "clusterIP") != corev1.ClusterIPNone {
 		unstructured.RemoveNestedField(service.Object, "spec", "clusterIP")
 		unstructured.RemoveNestedField(service.Object, "spec", "clusterIPs")
@@ -184,7 +184,7 @@ func isClusterIPRefused(err error) bool {
 
 func (t Target) isCore(kind string) bool { return t.Resource.Group == "" && t.Kind == kind }
 
-func specText(object *unstructured.Unstructured, field string) string {
+func specText(object *Object, field string) string {
 	text, _, _ := unstructured.NestedString(object.Object, "spec", field)
 	return text
 }

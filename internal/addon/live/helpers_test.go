@@ -20,7 +20,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -143,7 +142,7 @@ func (f *fakeAPI) write(r *http.Request, kind schema.GroupVersionKind) ([]byte, 
 		body, err = strategicpatch.StrategicMergePatch(stored, body, after)
 	}
 	if patchType == types.ApplyPatchType {
-		patch := &unstructured.Unstructured{}
+		patch := &Object{}
 		if err = patch.UnmarshalJSON(body); err == nil {
 			after, err = fields.Apply(before, patch, manager, true)
 		}
@@ -232,7 +231,7 @@ func defaultDeployment(spec *appsv1.DeploymentSpec) {
 }
 
 // locate returns the place of a declared object and what is there.
-func (f *fakeAPI) locate(t *testing.T, declared []byte) (Target, *unstructured.Unstructured) {
+func (f *fakeAPI) locate(t *testing.T, declared []byte) (Target, *Object) {
 	t.Helper()
 	object, err := decode(declared)
 	if err != nil {
@@ -249,7 +248,7 @@ func (f *fakeAPI) locate(t *testing.T, declared []byte) (Target, *unstructured.U
 	return target, current
 }
 
-func (f *fakeAPI) apply(t *testing.T, declared []byte) *unstructured.Unstructured {
+func (f *fakeAPI) apply(t *testing.T, declared []byte) *Object {
 	t.Helper()
 	target, current := f.locate(t, declared)
 	applied, err := target.Apply(t.Context(), "app", declared, current)

@@ -44,7 +44,7 @@ func (c *Cluster) Survey() *Survey {
 
 // Loss says how deleting an object loses data, as in "deleting it ...". It is
 // empty if nothing is lost, or if the object has opted in.
-func (s *Survey) Loss(ctx context.Context, object *unstructured.Unstructured) (string, error) {
+func (s *Survey) Loss(ctx context.Context, object *Object) (string, error) {
 	if optedIn(object.GetAnnotations()) {
 		return "", nil
 	}
@@ -70,7 +70,7 @@ func (s *Survey) Loss(ctx context.Context, object *unstructured.Unstructured) (s
 
 func optedIn(annotations map[string]string) bool { return annotations[PruneAnnotation] == "true" }
 
-func ownLoss(object *unstructured.Unstructured) string {
+func ownLoss(object *Object) string {
 	kind := object.GroupVersionKind().GroupKind()
 	if !slices.ContainsFunc(dataKinds(), func(data schema.GroupVersionKind) bool { return data.GroupKind() == kind }) {
 		return ""
@@ -89,7 +89,7 @@ func ownLoss(object *unstructured.Unstructured) string {
 
 // operatorFinalizer returns a finalizer of a custom resource. It is the only
 // sign of an operator that deletes volumes or a database without owning them.
-func operatorFinalizer(object *unstructured.Unstructured) string {
+func operatorFinalizer(object *Object) string {
 	if scheme.Scheme.Recognizes(object.GroupVersionKind()) {
 		return ""
 	}

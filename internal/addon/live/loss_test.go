@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 func TestLoss(t *testing.T) {
 	api := newFakeAPI(t)
 	// The fake gives each object its name as its UID.
-	create := func(kind, name, ownerKind, owner, rest string) *unstructured.Unstructured {
+	create := func(kind, name, ownerKind, owner, rest string) *Object {
 		owners := ""
 		if owner != "" {
 			owners = fmt.Sprintf("{apiVersion: v1, kind: %s, name: %s, uid: %[2]s}", ownerKind, owner)
@@ -25,7 +23,7 @@ func TestLoss(t *testing.T) {
 	deleting := create("StatefulSet", "deleting", "ConfigMap", "operator", fmt.Sprintf(templates, "Delete"))
 	retaining := create("StatefulSet", "retaining", "ConfigMap", "keeper", fmt.Sprintf(templates, "Retain"))
 	create("PersistentVolumeClaim", "scratch", "Pod", "pod", "")
-	custom := func(uid, metadata string) *unstructured.Unstructured {
+	custom := func(uid, metadata string) *Object {
 		object, err := decode(fmt.Appendf(nil, `{"apiVersion": "example.test/v1", "kind": "Database", "metadata": {"name": "db", "namespace": "default" %s}}`, metadata))
 		if err != nil {
 			t.Fatal(err)
@@ -35,7 +33,7 @@ func TestLoss(t *testing.T) {
 	}
 
 	survey := api.cluster.Survey()
-	for object, want := range map[*unstructured.Unstructured]string{
+	for object, want := range map[*Object]string{
 		claim: "loses data", middle: "PersistentVolumeClaim default/claim", top: "PersistentVolumeClaim default/claim",
 		deleting: "whenDeleted", operator: "StatefulSet default/deleting", retaining: "", keeper: "",
 		custom("db", ""): "", custom("pod", ""): "", custom("db", `, "finalizers": ["example.test/drop"]`): "example.test/drop",
@@ -47,7 +45,7 @@ func TestLoss(t *testing.T) {
 	}
 
 	for _, test := range []struct {
-		object      *unstructured.Unstructured
+		object      *Object
 		annotations map[string]string
 		want        string
 	}{

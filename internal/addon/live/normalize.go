@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -29,8 +28,8 @@ func Canonical(declared []byte) []byte {
 	return canonical
 }
 
-func decode(declared []byte) (*unstructured.Unstructured, error) {
-	object := &unstructured.Unstructured{}
+func decode(declared []byte) (*Object, error) {
+	object := &Object{}
 	if err := object.UnmarshalJSON(declared); err != nil {
 		return nil, err
 	}
@@ -40,7 +39,7 @@ func decode(declared []byte) (*unstructured.Unstructured, error) {
 
 // normalize drops the fields that say nothing, and puts the rest where the API
 // keeps them. It reports whether the object fits its type, as far as that is known.
-func normalize(object *unstructured.Unstructured) (fits bool) {
+func normalize(object *Object) (fits bool) {
 	delete(object.Object, "status")
 	n := normalizer{fields: map[reflect.Type]map[string]reflect.Type{}}
 	if typed, err := scheme.Scheme.New(object.GroupVersionKind()); err == nil {

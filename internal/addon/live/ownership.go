@@ -170,7 +170,7 @@ func isRenumberedPort(path fieldpath.Path, current, desiredPorts any) bool {
 }
 
 // displacedDefaults returns the defaults that a workload's new strategy forbids.
-func displacedDefaults(desired, current *unstructured.Unstructured) *fieldpath.Set {
+func displacedDefaults(desired, current *Object) *fieldpath.Set {
 	displaced := fieldpath.NewSet()
 	if desired.GroupVersionKind().Group != "apps" {
 		return displaced

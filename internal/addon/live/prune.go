@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -16,7 +15,7 @@ const PruneAnnotation = "knarr.io/prune"
 
 // Leftover is an object that its Addon no longer declares.
 type Leftover struct {
-	Object *unstructured.Unstructured
+	Object *Object
 	target Target
 }
 

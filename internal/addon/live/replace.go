@@ -18,13 +18,13 @@ const ReplaceAnnotation = "knarr.io/replace"
 
 // NeedsReplacing reports whether only a new object could get past this refusal
 // of an update.
-func NeedsReplacing(current *unstructured.Unstructured, refusal error) bool {
+func NeedsReplacing(current *Object, refusal error) bool {
 	return current != nil && (IsImmutable(refusal) || apierrors.IsInvalid(refusal) && isFinishedJob(current))
 }
 
 // ReplacementAdvice returns "" if an object with these declared annotations may
 // take the place of current. Otherwise it says what would allow that, and at what cost.
-func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]string, current *unstructured.Unstructured) (string, error) {
+func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]string, current *Object) (string, error) {
 	var missing []string
 	if annotations[ReplaceAnnotation] != "true" && !isFinishedJob(current) {
 		missing = append(missing, ReplaceAnnotation+`: "true"`)
@@ -48,7 +48,7 @@ func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]
 	return fmt.Sprintf("Undo that. Replacing it %s: to accept that, annotate it %s", loss, strings.Join(missing, " and ")), nil
 }
 
-func isFinishedJob(object *unstructured.Unstructured) bool {
+func isFinishedJob(object *Object) bool {
 	return object.GetAPIVersion() == "batch/v1" && object.GetKind() == "Job" &&
 		slices.ContainsFunc(Conditions(object), func(condition metav1.Condition) bool {
 			return (condition.Type == "Complete" || condition.Type == "Failed") && condition.Status == metav1.ConditionTrue
@@ -56,7 +56,7 @@ func isFinishedJob(object *unstructured.Unstructured) bool {
 }
 
 // Conditions returns an object's status conditions, if they have the usual form.
-func Conditions(object *unstructured.Unstructured) []metav1.Condition {
+func Conditions(object *Object) []metav1.Condition {
 	var typed struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`
@@ -70,7 +70,7 @@ func Conditions(object *unstructured.Unstructured) []metav1.Condition {
 
 // CheckReplacement reports whether the declared object could be created once
 // current is gone. The API validates and admits before it looks at the name.
-func (t Target) CheckReplacement(ctx context.Context, addon string, declared []byte, current *unstructured.Unstructured) error {
+func (t Target) CheckReplacement(ctx context.Context, addon string, declared []byte, current *Object) error {
 	_, err := t.Preview(ctx, addon, declared, nil)
 	if err == nil || apierrors.IsAlreadyExists(err) || t.Kind == "Service" && blockedOnlyBy(current, err) {
 		return nil
@@ -80,7 +80,7 @@ func (t Target) CheckReplacement(ctx context.Context, addon string, declared []b
 
 // blockedOnlyBy reports whether a new Service was refused for asking for an
 // address or port that the old one holds.
-func blockedOnlyBy(service *unstructured.Unstructured, err error) bool {
+func blockedOnlyBy(service *Object, err error) bool {
 	if !strings.Contains(err.Error(), "already allocated") {
 		return false
 	}

@@ -38,7 +38,7 @@ const ManagedSelector = apply.LabelHash
 // mark returns the object that wrangler would create: the declared one with
 // k3s's ownership markers and a record of what was declared. wrangler is given
 // no real client, so it cannot prune or replace anything by its own rules.
-func (t Target) mark(addon string, desired *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (t Target) mark(addon string, desired *Object) (*Object, error) {
 	desired.SetNamespace(t.Namespace)
 
 	client := &recordingClient{}
@@ -52,7 +52,7 @@ func (t Target) mark(addon string, desired *unstructured.Unstructured) (*unstruc
 
 // recordOf returns what was last declared for an object, by knarr or by k3s, in
 // normal form, or nil. wrangler cuts the long strings in its record short.
-func recordOf(object *unstructured.Unstructured) map[string]any {
+func recordOf(object *Object) map[string]any {
 	annotation := object.GetAnnotations()[apply.LabelApplied]
 	text := []byte(annotation)
 	if unpacker, err := gzip.NewReader(base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(annotation))); err == nil {
@@ -82,7 +82,7 @@ func (k oneKind) ServerResourcesForGroupVersion(string) (*metav1.APIResourceList
 
 type recordingClient struct {
 	dynamic.NamespaceableResourceInterface
-	created *unstructured.Unstructured
+	created *Object
 }
 
 func (c *recordingClient) Namespace(string) dynamic.ResourceInterface { return c }
@@ -91,7 +91,7 @@ func (c *recordingClient) List(context.Context, metav1.ListOptions) (*unstructur
 	return &unstructured.UnstructuredList{}, nil
 }
 
-func (c *recordingClient) Create(_ context.Context, object *unstructured.Unstructured, _ metav1.CreateOptions, _ ...string) (*unstructured.Unstructured, error) {
+func (c *recordingClient) Create(_ context.Context, object *Object, _ metav1.CreateOptions, _ ...string) (*Object, error) {
 	c.created = object
 	return object, nil
 }

@@ -65,7 +65,7 @@ func withoutGenerated(objects []Object) (kept []Object, note string, err error) 
 		}
 		maker := MakerOf(object.Kind.GroupKind(), &head)
 		if maker != "" && example == "" {
-			first, example = object.Position, object.describe()+" is made by "+maker
+			first, example = object.Position, object.Reference().String()+" is made by "+maker
 		}
 		return maker != ""
 	})

@@ -9,6 +9,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 func parseManifest(r reading, memo *memo) ([]Object, error) {
@@ -196,33 +198,13 @@ func derivedObject(fields map[string]any, at Position) (Object, error) {
 	return newObject(fields, &yaml.Node{}, func(*yaml.Node) Position { return at })
 }
 
-type identity struct {
-	kind            schema.GroupKind
-	namespace, name string
-}
-
-func (o Object) identity() identity {
-	id := identity{o.Kind.GroupKind(), o.Namespace, o.Name}
-	if id.namespace == "" {
-		id.namespace = "default"
-	}
-	return id
-}
-
-func (o Object) describe() string {
-	if o.Namespace == "" {
-		return o.Kind.Kind + " " + o.Name
-	}
-	return o.Kind.Kind + " " + o.Namespace + "/" + o.Name
-}
-
 func checkDistinct(objects []Object) error {
-	seen := make(map[identity]Position, len(objects))
+	seen := make(map[k3sv1.ObjectKey]Position, len(objects))
 	for _, object := range objects {
-		if first, ok := seen[object.identity()]; ok {
-			return object.Position.errorf("%s is already declared at %s: remove or rename one", object.describe(), first)
+		if first, ok := seen[object.Key()]; ok {
+			return object.Position.errorf("%s is already declared at %s: remove or rename one", object.Reference(), first)
 		}
-		seen[object.identity()] = object.Position
+		seen[object.Key()] = object.Position
 	}
 	return nil
 }

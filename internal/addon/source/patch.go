@@ -26,9 +26,9 @@ func applyPatch(objects []Object, path string, r reading) ([]Object, error) {
 		switch {
 		case err != nil && patch.Kind.Kind == "Secret":
 			// The library's errors quote values.
-			return nil, patch.Position.errorf("the patch does not fit %s", objects[i].describe())
+			return nil, patch.Position.errorf("the patch does not fit %s", objects[i].Reference())
 		case err != nil:
-			return nil, patch.Position.errorf("the patch does not fit %s: %w", objects[i].describe(), err)
+			return nil, patch.Position.errorf("the patch does not fit %s: %w", objects[i].Reference(), err)
 		case fields == nil:
 			objects = slices.Delete(objects, i, i+1)
 			continue
@@ -46,23 +46,23 @@ func applyPatch(objects []Object, path string, r reading) ([]Object, error) {
 // findTarget lets a patch leave out the namespace where that is not ambiguous.
 func findTarget(objects []Object, path string, patch Object) (int, error) {
 	var matches []int
-	want := patch.identity()
+	want := patch.Key()
 	for i, object := range objects {
-		id := object.identity()
+		id := object.Key()
 		if id == want {
 			return i, nil
 		}
-		if patch.Namespace == "" && id.kind == want.kind && id.name == want.name {
+		if patch.Namespace == "" && id.Kind == want.Kind && id.Name == want.Name {
 			matches = append(matches, i)
 		}
 	}
 	switch len(matches) {
 	case 0:
-		return 0, patch.Position.errorf("the patch matches no object: %s has no %s %s", path, patch.Kind.GroupVersion(), patch.describe())
+		return 0, patch.Position.errorf("the patch matches no object: %s has no %s %s", path, patch.Kind.GroupVersion(), patch.Reference())
 	case 1:
 		return matches[0], nil
 	}
-	return 0, patch.Position.errorf("%s is in several namespaces: add metadata.namespace", patch.describe())
+	return 0, patch.Position.errorf("%s is in several namespaces: add metadata.namespace", patch.Reference())
 }
 
 // merge returns nil if the patch deletes the object.

@@ -3,9 +3,13 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 // Listing is the state of a manifests directory at one moment.
@@ -62,6 +66,19 @@ type Object struct {
 	Annotations     map[string]string
 	JSON            []byte
 	Position        Position
+}
+
+// Key takes an object with no namespace to be in default, even if its kind is cluster-scoped.
+func (o Object) Key() k3sv1.ObjectKey {
+	namespace := cmp.Or(o.Namespace, metav1.NamespaceDefault)
+	return k3sv1.ObjectKey{Kind: o.Kind.GroupKind(), Namespace: namespace, Name: o.Name}
+}
+
+// Reference names the object as the file does.
+func (o Object) Reference() k3sv1.ObjectReference {
+	return k3sv1.ObjectReference{
+		APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Namespace: o.Namespace, Name: o.Name,
+	}
 }
 
 // Position is where an object starts. Documents and lines count from 1, and

@@ -94,6 +94,17 @@ func (r ObjectReference) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
+// ObjectKey identifies an object whatever the version of its API.
+type ObjectKey struct {
+	Kind            schema.GroupKind
+	Namespace, Name string
+}
+
+// Key returns the key of the object that r names.
+func (r ObjectReference) Key() ObjectKey {
+	return ObjectKey{schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind(), r.Namespace, r.Name}
+}
+
 // ManagedObject is an object that the Addon owns.
 type ManagedObject struct {
 	ObjectReference `json:",inline"`
