@@ -74,9 +74,9 @@ func (p *pass) activate(applied bool) {
 		object := &managedObject{declared: &p.file.Objects[i], applied: applied}
 		if old := earlier[object.declared.Key()]; old != nil && sameMeaning(old.declared, object.declared) {
 			object.entry, object.owned, object.expiresAfter = old.entry, old.owned, old.expiresAfter
-			if old.drift == "" {
+			if old.drift == "" && old.settledAt != "" {
 				// If nobody has touched it since, it needs no request.
-				object.settledAt = old.settledAt
+				object.settledAt, object.trouble = old.settledAt, old.trouble
 			}
 		}
 		p.objects = append(p.objects, object)

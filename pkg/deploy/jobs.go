@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"knarr/internal/addon/live"
@@ -27,10 +26,10 @@ func (o *managedObject) noteRun(current *live.Object) {
 		return
 	}
 	o.entry.RanOnce, o.expiresAfter = runID(live.Canonical(o.declared.JSON)), time.Time{}
-	switch conditions := live.Conditions(current); {
-	case meta.IsStatusConditionTrue(conditions, "Failed"):
+	switch {
+	case live.HasCondition(current, "Failed"):
 		o.entry.RanOnce += failedSuffix
-	case !meta.IsStatusConditionTrue(conditions, "Complete"):
+	case !live.HasCondition(current, "Complete"):
 		// Completion times are rounded down to the second.
 		o.expiresAfter = time.Now().Add(time.Duration(ttl-1) * time.Second)
 	}

@@ -31,7 +31,7 @@ type managedObject struct {
 	// applied says that this content has been accepted once, and owned that the
 	// object belongs in the Addon's list.
 	applied, owned bool
-	// settledAt is the resource version at which nothing was left to do.
+	// settledAt is the resource version at which nothing was left to do but watch it.
 	settledAt  string
 	trouble    *trouble
 	drift      string
@@ -106,8 +106,10 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 		problem = err.Error()
 	}
 	_, object.chartFailed = errors.AsType[health.FailedError](err)
-	// A HelmChartConfig's readiness changes with its chart, not with itself.
-	if problem == "" && !object.wantsRepair(current) && object.declared.Kind.GroupKind().String() != health.HelmChartConfig {
+	// A HelmChartConfig's readiness changes with its chart, and a workload's problem with its pods.
+	kind := object.declared.Kind.GroupKind()
+	lastsUntilChanged := problem == "" && kind.String() != health.HelmChartConfig || health.IsSelfReporting(kind)
+	if lastsUntilChanged && !object.wantsRepair(current) {
 		object.settledAt = current.GetResourceVersion()
 	}
 	return problem, nil

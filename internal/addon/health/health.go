@@ -2,14 +2,14 @@
 package health
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"knarr/internal/addon/live"
-	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 // The Helm kinds, as schema.GroupKind prints them.
@@ -26,57 +26,56 @@ type Checker struct {
 
 // Problem returns what keeps an object from being ready, or "".
 func (c Checker) Problem(ctx context.Context, object *live.Object) (string, error) {
-	switch object.GroupVersionKind().GroupKind().String() {
-	case "Deployment.apps":
-		return checkWorkload(ctx, c, object, deployment)
+	kind := object.GroupVersionKind().GroupKind()
+	switch kind.String() {
 	case "DaemonSet.apps":
 		if problem, err := c.awaitFirstNode(ctx, object); problem != "" || err != nil {
 			return problem, err
 		}
-		return checkWorkload(ctx, c, object, daemonSet)
-	case "StatefulSet.apps":
-		return checkWorkload(ctx, c, object, statefulSet)
-	case "Job.batch":
-		return checkWorkload(ctx, c, object, job)
+		return c.workload(ctx, object)
+	case "Deployment.apps", "StatefulSet.apps", "Job.batch":
+		return c.workload(ctx, object)
 	case "PersistentVolumeClaim":
 		return c.claim(ctx, object)
 	case "CustomResourceDefinition.apiextensions.k8s.io":
-		return definition(object), nil
+		return definitionProblem(object)
 	case HelmChart:
-		config, err := c.partner(ctx, object, "HelmChartConfig")
-		if err != nil {
-			return "", err
-		}
-		if problem, err := releaseProblem(object, config); problem != "" || err != nil {
-			return problem, err
-		}
-		return c.chartWorkloads(ctx, object)
+		return c.chart(ctx, object)
 	case HelmChartConfig:
-		chart, err := c.partner(ctx, object, "HelmChart")
-		if chart == nil {
-			return "", err
-		}
-		return releaseProblem(chart, object)
+		return c.chartConfig(ctx, object)
+	}
+	if IsSelfReporting(kind) {
+		return customResourceProblem(object), nil
 	}
 	return "", nil
 }
 
-func (c Checker) partner(ctx context.Context, object *live.Object, kind string) (*live.Object, error) {
-	_, partner, err := c.Cluster.Find(ctx, k3sv1.ObjectReference{
-		APIVersion: object.GetAPIVersion(), Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(),
-	})
-	return partner, err
+// IsSelfReporting reports whether objects of a kind are custom resources that are
+// judged by their own status alone, so that the verdict holds until they change.
+func IsSelfReporting(kind schema.GroupKind) bool {
+	return !live.IsBuiltInGroup(kind.Group) && kind.String() != HelmChart && kind.String() != HelmChartConfig
 }
 
-func definition(object *live.Object) string {
-	problem := "it is not established yet"
-	for _, condition := range live.Conditions(object) {
-		switch {
-		case condition.Type == "NamesAccepted" && condition.Status == metav1.ConditionFalse:
-			return fmt.Sprintf("its names were refused: %s", condition.Message)
-		case condition.Type == "Established" && condition.Status == metav1.ConditionTrue:
-			problem = ""
-		}
+func customResourceProblem(object *live.Object) string {
+	result, err := kstatus.Compute(object)
+	// A status that kstatus cannot read follows other conventions, and must not hold the Addon for ever.
+	if err != nil || result.Status == kstatus.CurrentStatus {
+		return ""
 	}
-	return problem
+	if result.Message == "" && len(result.Conditions) > 0 {
+		result.Message = result.Conditions[0].Reason
+	}
+	return cmp.Or(result.Message, "its controller reports that it is not ready")
+}
+
+func definitionProblem(object *live.Object) (string, error) {
+	switch result, err := kstatus.Compute(object); {
+	case err != nil:
+		return "", err
+	case result.Status == kstatus.CurrentStatus:
+		return "", nil
+	case result.Status == kstatus.FailedStatus:
+		return "its names were refused: " + result.Message, nil
+	}
+	return "it is not established yet", nil
 }

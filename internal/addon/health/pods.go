@@ -10,17 +10,27 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"knarr/internal/addon/live"
 )
 
 // steadyRun is how long a container must run before its earlier end no longer explains why it is not ready.
 const steadyRun = time.Minute
 
 // podCause explains the newest of a workload's pods that is in trouble.
-func (c Checker) podCause(ctx context.Context, workload metav1.Object, selector *metav1.LabelSelector) (string, error) {
+func (c Checker) podCause(ctx context.Context, workload *live.Object) (string, error) {
+	var selector metav1.LabelSelector
+	declared, _, _ := unstructured.NestedMap(workload.Object, "spec", "selector")
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(declared, &selector); err != nil {
+		return "", err
+	}
 	namespace := workload.GetNamespace()
-	pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	selected := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&selector)}
+	pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, selected)
 	if err != nil {
 		return "", err
 	}
@@ -35,9 +45,10 @@ func (c Checker) podCause(ctx context.Context, workload metav1.Object, selector 
 		trouble := podTrouble(&pod)
 		if trouble == "" {
 			// Missing volumes, network errors and failed probes show only as events.
-			if trouble, err = c.lastWarning(ctx, namespace, pod.UID); trouble == "" {
-				return "", err
-			}
+			trouble, err = c.lastWarning(ctx, namespace, pod.UID)
+		}
+		if trouble == "" {
+			return "", err
 		}
 		return "pod " + pod.Name + ": " + trouble, nil
 	}
@@ -101,5 +112,6 @@ func (c Checker) lastWarning(ctx context.Context, namespace string, about types.
 	if err != nil || len(events.Items) == 0 {
 		return "", err
 	}
-	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, nil
+	byTime := func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }
+	return slices.MaxFunc(events.Items, byTime).Message, nil
 }

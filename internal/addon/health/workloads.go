@@ -9,119 +9,110 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"knarr/internal/addon/live"
 )
 
-const notSeen = "its controller has not seen the change yet"
+// Workloads are not left to kstatus.Compute. It calls a running Job current, and an OnDelete
+// StatefulSet with no pods, but never a paused Deployment or an edited OnDelete DaemonSet.
 
-// checkWorkload adds to a workload's own account what is wrong with its pods.
-func checkWorkload[T any](ctx context.Context, c Checker, object *live.Object, check func(*T) (string, *metav1.LabelSelector)) (string, error) {
-	var typed T
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
-		return "", err
+// workload adds to a workload's own status what is wrong with its pods.
+func (c Checker) workload(ctx context.Context, workload *live.Object) (string, error) {
+	var problem string
+	switch {
+	case workload.GetKind() == "Job":
+		problem = jobProblem(workload)
+	case int64(number(workload, "status.observedGeneration")) < workload.GetGeneration():
+		return "its controller has not seen the change yet", nil
+	case workload.GetKind() == "Deployment":
+		problem = deploymentProblem(workload)
+	default:
+		problem = rolloutProblem(workload)
 	}
-	problem, selector := check(&typed)
-	return c.withCause(ctx, object, problem, selector)
-}
-
-func (c Checker) withCause(ctx context.Context, object metav1.Object, problem string, selector *metav1.LabelSelector) (string, error) {
-	if problem == "" || problem == notSeen {
-		return problem, nil
+	if problem == "" {
+		return "", nil
 	}
-	cause, err := c.podCause(ctx, object, selector)
+	cause, err := c.podCause(ctx, workload)
 	if cause != "" {
 		problem += ": " + cause
 	}
 	return problem, err
 }
 
-func deployment(d *appsv1.Deployment) (string, *metav1.LabelSelector) {
-	status, wanted := d.Status, *d.Spec.Replicas
-	if status.ObservedGeneration < d.Generation {
-		return notSeen, nil
+func number(workload *live.Object, path string) int {
+	return kstatus.GetIntField(workload.Object, path, 0)
+}
+
+// rolloutProblem compares the pod counts of a Deployment, DaemonSet or StatefulSet.
+func rolloutProblem(workload *live.Object) string {
+	wanted := number(workload, "spec.replicas")
+	available := number(workload, "status.availableReplicas")
+	updated := number(workload, "status.updatedReplicas")
+	if workload.GetKind() == "DaemonSet" {
+		wanted = number(workload, "status.desiredNumberScheduled")
+		available = number(workload, "status.numberAvailable")
+		updated = number(workload, "status.updatedNumberScheduled")
 	}
-	problem := progress(wanted, status.UpdatedReplicas, status.AvailableReplicas)
-	if problem == "" && status.Replicas > status.UpdatedReplicas {
+	// The pods below a partition, and all pods under OnDelete, are meant to stay as they are.
+	updated += number(workload, "spec.updateStrategy.rollingUpdate.partition")
+	onDelete := kstatus.GetStringField(workload.Object, "spec.updateStrategy.type", "") == "OnDelete"
+	switch {
+	case available < wanted:
+		return fmt.Sprintf("%d of %d pods are available", available, wanted)
+	case updated < wanted && !onDelete:
+		return fmt.Sprintf("%d of %d pods are up to date", updated, wanted)
+	}
+	return ""
+}
+
+func deploymentProblem(deployment *live.Object) string {
+	problem := rolloutProblem(deployment)
+	if problem == "" && number(deployment, "status.replicas") > number(deployment, "status.updatedReplicas") {
 		problem = "old pods are still running"
 	}
-	for _, condition := range status.Conditions {
+	for _, condition := range live.Conditions(deployment) {
 		switch {
 		case problem == "":
 		case condition.Reason == "ProgressDeadlineExceeded":
 			problem = "its progress deadline has passed; " + problem
-		case condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue:
+		case condition.Type == string(appsv1.DeploymentReplicaFailure) && condition.Status == corev1.ConditionTrue:
 			problem += ": " + condition.Message
 		}
 	}
-	return problem, d.Spec.Selector
+	return problem
 }
 
-func daemonSet(d *appsv1.DaemonSet) (string, *metav1.LabelSelector) {
-	status := d.Status
-	if status.ObservedGeneration < d.Generation {
-		return notSeen, nil
+func jobProblem(job *live.Object) string {
+	for _, condition := range live.Conditions(job) {
+		if condition.Status != corev1.ConditionTrue {
+			continue
+		}
+		switch batchv1.JobConditionType(condition.Type) {
+		case batchv1.JobComplete, batchv1.JobSuspended:
+			return ""
+		case batchv1.JobFailed:
+			return fmt.Sprintf("it failed (%s: %s)", condition.Reason, condition.Message)
+		}
 	}
-	updated := status.UpdatedNumberScheduled
-	if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
-		updated = status.DesiredNumberScheduled
-	}
-	return progress(status.DesiredNumberScheduled, updated, status.NumberAvailable), d.Spec.Selector
+	return "it has not completed"
 }
 
 // awaitFirstNode keeps a DaemonSet from counting as rolled out only because the
 // cluster has just started and wants none of its pods yet.
 func (c Checker) awaitFirstNode(ctx context.Context, daemonSet *live.Object) (string, error) {
-	if wanted, _, _ := unstructured.NestedInt64(daemonSet.Object, "status", "desiredNumberScheduled"); wanted > 0 {
+	if number(daemonSet, "status.desiredNumberScheduled") > 0 {
 		return "", nil
 	}
 	nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return "", err
 	}
+	isNotReady := func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }
 	for _, node := range nodes.Items {
-		if !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }) {
+		if !slices.ContainsFunc(node.Spec.Taints, isNotReady) {
 			return "", nil
 		}
 	}
 	return "no node is ready for its pods yet", nil
-}
-
-func statefulSet(s *appsv1.StatefulSet) (string, *metav1.LabelSelector) {
-	status, wanted := s.Status, *s.Spec.Replicas
-	if status.ObservedGeneration < s.Generation {
-		return notSeen, nil
-	}
-	updated := status.UpdatedReplicas
-	if strategy := s.Spec.UpdateStrategy; strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
-		updated = wanted
-	} else if strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil {
-		updated += *strategy.RollingUpdate.Partition
-	}
-	return progress(wanted, updated, status.AvailableReplicas), s.Spec.Selector
-}
-
-func progress(wanted, updated, available int32) string {
-	switch {
-	case available < wanted:
-		return fmt.Sprintf("%d of %d pods are available", available, wanted)
-	case updated < wanted:
-		return fmt.Sprintf("%d of %d pods are up to date", updated, wanted)
-	}
-	return ""
-}
-
-func job(j *batchv1.Job) (string, *metav1.LabelSelector) {
-	for _, condition := range j.Status.Conditions {
-		switch {
-		case condition.Status != corev1.ConditionTrue:
-		case condition.Type == batchv1.JobComplete, condition.Type == batchv1.JobSuspended:
-			return "", nil
-		case condition.Type == batchv1.JobFailed:
-			return fmt.Sprintf("it failed (%s: %s)", condition.Reason, condition.Message), j.Spec.Selector
-		}
-	}
-	return "it has not completed", j.Spec.Selector
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
 	"github.com/k3s-io/helm-controller/pkg/crds"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"knarr/internal/addon/live"
 )
@@ -39,7 +38,7 @@ func installCRDs(ctx context.Context, cluster *live.Cluster) error {
 		if err != nil {
 			return err
 		}
-		if !meta.IsStatusConditionTrue(live.Conditions(applied), string(apiextv1.Established)) {
+		if !live.HasCondition(applied, string(apiextv1.Established)) {
 			pending = fmt.Errorf("%s is not established yet", definition.Name)
 		}
 	}

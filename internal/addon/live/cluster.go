@@ -156,6 +156,20 @@ func (t Target) Get(ctx context.Context) (*Object, error) {
 	return object, err
 }
 
+// List returns the objects of a kind that are in a namespace and match a label selector.
+func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namespace, selector string) ([]Object, error) {
+	resource, err := c.resource(kind)
+	if err != nil {
+		return nil, err
+	}
+	client := c.dynamic.Resource(kind.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	list, err := client.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
 // Delete deletes this very object, not a later one of the same name.
 func (t Target) Delete(ctx context.Context, object *Object) error {
 	err := t.client.Delete(ctx, t.Name, metav1.DeleteOptions{

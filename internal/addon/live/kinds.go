@@ -29,7 +29,7 @@ func (e NoKindError) Error() string {
 	if err := CheckBuiltInKind(e.Kind); err != nil {
 		return err.Error()
 	}
-	if isBuiltInGroup(e.Kind.Group) {
+	if IsBuiltInGroup(e.Kind.Group) {
 		return fmt.Sprintf("the kind %s in %s is switched off: use a stable apiVersion, or switch it on with "+
 			"--kube-apiserver-arg=runtime-config=%[2]s=true and its feature gate", e.Kind.Kind, e.Kind.GroupVersion())
 	}
@@ -40,7 +40,7 @@ func (e NoKindError) Error() string {
 // IsWrongKind reports whether err is a NoKindError that no CRD can cure.
 func IsWrongKind(err error) bool {
 	missing, is := errors.AsType[NoKindError](err)
-	return is && (missing.Meant != "" || isBuiltInGroup(missing.Kind.Group))
+	return is && (missing.Meant != "" || IsBuiltInGroup(missing.Kind.Group))
 }
 
 // meantAmong returns the served kind that a name misspells, or "".
@@ -58,7 +58,7 @@ func meantAmong(served []metav1.APIResource, kind schema.GroupVersionKind) strin
 func CheckBuiltInKind(kind schema.GroupVersionKind) error {
 	removed := removedIn(kind)
 	exists := scheme.Scheme.Recognizes(kind) || slices.Contains(extensionKinds(), kind)
-	if !isBuiltInGroup(kind.Group) || exists && removed == "" {
+	if !IsBuiltInGroup(kind.Group) || exists && removed == "" {
 		return nil
 	}
 	problem := fmt.Sprintf("Kubernetes %s has no kind %s in %s", kubernetes.DefaultKubeBinaryVersion, kind.Kind, kind.GroupVersion())
@@ -87,8 +87,8 @@ func extensionKinds() []schema.GroupVersionKind {
 	}
 }
 
-// isBuiltInGroup reports whether no CRD can be in a group. That of a CRD must have a dot.
-func isBuiltInGroup(group string) bool {
+// IsBuiltInGroup reports whether no CRD can be in a group. That of a CRD must have a dot.
+func IsBuiltInGroup(group string) bool {
 	return !strings.Contains(group, ".") || scheme.Scheme.IsGroupRegistered(group) ||
 		slices.ContainsFunc(extensionKinds(), func(kind schema.GroupVersionKind) bool { return kind.Group == group })
 }

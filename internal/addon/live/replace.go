@@ -7,9 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // ReplaceAnnotation set to "true" in the file lets an object be deleted and
@@ -50,22 +48,7 @@ func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]
 
 func isFinishedJob(object *Object) bool {
 	return object.GetAPIVersion() == "batch/v1" && object.GetKind() == "Job" &&
-		slices.ContainsFunc(Conditions(object), func(condition metav1.Condition) bool {
-			return (condition.Type == "Complete" || condition.Type == "Failed") && condition.Status == metav1.ConditionTrue
-		})
-}
-
-// Conditions returns an object's status conditions, if they have the usual form.
-func Conditions(object *Object) []metav1.Condition {
-	var typed struct {
-		Status struct {
-			Conditions []metav1.Condition `json:"conditions"`
-		} `json:"status"`
-	}
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) != nil {
-		return nil
-	}
-	return typed.Status.Conditions
+		(HasCondition(object, "Complete") || HasCondition(object, "Failed"))
 }
 
 // CheckReplacement reports whether the declared object could be created once

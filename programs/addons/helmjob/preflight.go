@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
+
+	"knarr/internal/addon/live"
 )
 
 // preflight asks the API whether it would take each object. Helm applies them
@@ -39,7 +41,7 @@ func (j *job) preflight(last *release.Release) error {
 	exact := appliedServerSide(last) && appliedServerSide(planned)
 	for _, object := range objects {
 		kind := object.Mapping.GroupVersionKind
-		if bringsCRDs && !builtIn(kind.Group) {
+		if bringsCRDs && !live.IsBuiltInGroup(kind.Group) {
 			continue
 		}
 		err := dryRun(object, j.forceConflicts || !exact)

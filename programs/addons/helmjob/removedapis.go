@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 )
 
@@ -171,8 +170,4 @@ func (a servedAPIs) servedAs(kind schema.GroupVersionKind) (schema.GroupVersionK
 			kind.Kind, kind.Version, kind.Group, cause)
 	}
 	return schema.GroupVersionKind{}, nil
-}
-
-func builtIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
 }
