@@ -27,7 +27,8 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 		return nil, errTooDeep(c.position(node))
 	}
 	if c.alias != nil {
-		if *c.aliasBytes += nodeBytes + len(node.Value); *c.aliasBytes > maxAliasBytes {
+		*c.aliasBytes += nodeBytes + len(node.Value)
+		if *c.aliasBytes > maxAliasBytes {
 			return nil, c.position(c.alias).errorf("aliases expand to more than the limit of %d MiB", maxAliasBytes>>20)
 		}
 	}
@@ -43,10 +44,11 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 	case yaml.SequenceNode:
 		values := make([]any, len(node.Content))
 		for i, element := range node.Content {
-			var err error
-			if values[i], err = c.value(element, depth+1); err != nil {
+			value, err := c.value(element, depth+1)
+			if err != nil {
 				return nil, err
 			}
+			values[i] = value
 		}
 		return values, nil
 	}
@@ -96,7 +98,7 @@ func (c *converter) key(node *yaml.Node, depth int) (string, error) {
 			return "", c.position(node).errorf("the line is indented with no-break spaces, as pasted text may be: use ordinary spaces")
 		}
 		return value, nil
-	case bool, int64, uint64:
+	case bool, int, int64, uint64:
 		return fmt.Sprint(value), nil
 	case float64:
 		return strconv.FormatFloat(value, 'g', -1, 32), nil

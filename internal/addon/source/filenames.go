@@ -14,12 +14,12 @@ const (
 	patchSuffix = ".patch"
 )
 
-// A file's extension rules out most of these anyway; directories and dangling
-// links have only this.
-var droppings = regexp.MustCompile(`(?i)^\.|^#.*#$|^lost\+found$|~$|` +
+// ignoredNames matches dotfiles and what editors and package managers leave behind. A file's
+// extension rules out most of them anyway, but not a directory's or a dangling link's.
+var ignoredNames = regexp.MustCompile(`(?i)^\.|^#.*#$|^lost\+found$|~$|` +
 	`\.(sw[a-px]|bak|tmp|orig|rej|rpm(new|save|orig)|pac(new|save)|(dpkg|ucf)-[a-z]+)$`)
 
-func isIgnored(name string) bool { return droppings.MatchString(name) }
+func isIgnored(name string) bool { return ignoredNames.MatchString(name) }
 
 func isManifest(name string) bool {
 	switch strings.ToLower(filepath.Ext(name)) {

@@ -25,7 +25,8 @@ func MakerOf(kind schema.GroupKind, object metav1.Object) string {
 	if !mayBeGenerated(kind) {
 		return ""
 	}
-	isAPI := object.GetName() == "kubernetes" && cmp.Or(object.GetNamespace(), metav1.NamespaceDefault) == metav1.NamespaceDefault
+	namespace := cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+	isAPI := object.GetName() == "kubernetes" && namespace == metav1.NamespaceDefault
 	labels, controller := object.GetLabels(), metav1.GetControllerOf(object)
 	switch kind.Kind {
 	case "ConfigMap":
@@ -57,7 +58,8 @@ func withoutGenerated(objects []Object) (kept []Object, note string, err error) 
 	var example string
 	total := len(objects)
 	kept = slices.DeleteFunc(objects, func(object Object) bool {
-		head := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name}}
+		var head metav1.PartialObjectMetadata
+		head.Namespace, head.Name = object.Namespace, object.Name
 		// A ConfigMap's name decides, which saves decoding its data.
 		if mayBeGenerated(object.Kind.GroupKind()) && object.Kind.Kind != "ConfigMap" {
 			// The API reports metadata that does not decode.

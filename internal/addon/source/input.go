@@ -119,7 +119,7 @@ type recorder struct {
 	index    map[string]int
 	// emptyResources are the files in which a kustomization found no objects.
 	emptyResources []string
-	memo           memo
+	cache          parseCache
 }
 
 func (r *recorder) read(path string) reading {

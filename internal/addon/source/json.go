@@ -82,7 +82,8 @@ func (r *jsonReader) node(depth int) (*yaml.Node, error) {
 		return nil, errTooDeep(r.at)
 	}
 	// A line is a key and a value.
-	if r.parts++; r.parts > 2*maxDocumentParts {
+	r.parts++
+	if r.parts > 2*maxDocumentParts {
 		return nil, errTooManyParts(r.at)
 	}
 	token, err := r.token()

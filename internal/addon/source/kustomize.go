@@ -30,9 +30,9 @@ type build struct {
 	texts        map[string][]byte
 	declared     []Object
 	reads, bytes int
-	// vetted counts the bytes that were read ahead of kustomize.
-	vetted    int
-	hasSecret bool
+	// checkedBytes counts the bytes that were read ahead of kustomize.
+	checkedBytes int
+	hasSecret    bool
 	// refusal is kept because kustomize drops or rewords errors from reads.
 	refusal error
 }
@@ -125,7 +125,7 @@ func (b *build) CleanedAbs(path string) (filesys.ConfirmedDir, string, error) {
 	return filesys.ConfirmedDir(filepath.Dir(path)), filepath.Base(path), nil
 }
 
-// ReadFile vets each kustomization before kustomize can act on it.
+// ReadFile checks each kustomization before kustomize can act on it.
 func (b *build) ReadFile(path string) ([]byte, error) {
 	r := b.read(path)
 	if b.refusal == nil && r.err != nil {
@@ -135,7 +135,7 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 		b.refusal = b.charge(r)
 	}
 	if b.refusal == nil && isKustomization(filepath.Base(path)) {
-		b.refusal = b.vet(path)
+		b.refusal = b.checkKustomization(path)
 	}
 	if b.refusal != nil {
 		return nil, b.refusal

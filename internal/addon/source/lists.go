@@ -14,12 +14,7 @@ import (
 // largeListBytes is the most that is parsed whole without need.
 const largeListBytes = 256 << 10
 
-var (
-	itemsLine = regexp.MustCompile(`^items:([ \t]+#.*)?\s*$`)
-	// needsContext matches what the parser says of an item that uses another's
-	// anchor, or whose quotes or brackets go on at the start of a line.
-	needsContext = regexp.MustCompile(`anchor|end of stream|expected ',' or|node content`)
-)
+var itemsLine = regexp.MustCompile(`^items:([ \t]+#.*)?\s*$`)
 
 func isList(fields map[string]any) bool {
 	kind, _ := fields["kind"].(string)

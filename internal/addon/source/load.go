@@ -40,7 +40,7 @@ func Load(path string) *File {
 
 // Parse reads a manifest that is in no file. Positions give name as their file.
 func Parse(name string, content []byte) ([]Object, error) {
-	return parseManifest(reading{input: input{path: name}, raw: content}, &memo{})
+	return parseManifest(reading{input: input{path: name}, raw: content}, &parseCache{})
 }
 
 func (c candidate) load(earlier parsedSections) (*File, []input) {
@@ -48,7 +48,7 @@ func (c candidate) load(earlier parsedSections) (*File, []input) {
 	if c.skipped || c.disabled {
 		return file, nil
 	}
-	r := recorder{memo: memo{earlier: earlier}}
+	r := recorder{cache: parseCache{earlier: earlier}}
 	file.Objects, file.Checksum, file.Err = c.build(&r)
 	if file.Err == nil {
 		file.Objects, file.LeftOut, file.Err = withoutGenerated(file.Objects)
@@ -63,7 +63,7 @@ func (c candidate) load(earlier parsedSections) (*File, []input) {
 		}
 		file.Writing = file.Writing || errors.Is(reading.err, errWriting)
 	}
-	file.sections = r.memo.current
+	file.sections = r.cache.current
 	if earlier != nil && (file.Writing || len(file.Objects) == 0) {
 		// A file that is half written or broken usually comes back much as it was.
 		file.sections = earlier
@@ -93,7 +93,7 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 	case kustomized:
 		objects, err = kustomize(r, c.path)
 	default:
-		objects, err = parseManifest(main, &r.memo)
+		objects, err = parseManifest(main, &r.cache)
 	}
 	if err == nil && patched {
 		objects, err = applyPatch(objects, c.path, patch)

@@ -13,20 +13,20 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-func parseManifest(r reading, memo *memo) ([]Object, error) {
-	objects, err := parseObjects(r, memo)
+func parseManifest(r reading, cache *parseCache) ([]Object, error) {
+	objects, err := parseObjects(r, cache)
 	if err != nil {
 		return nil, err
 	}
 	return objects, checkDistinct(objects)
 }
 
-func parseObjects(r reading, memo *memo) ([]Object, error) {
+func parseObjects(r reading, cache *parseCache) ([]Object, error) {
 	text, err := r.text()
 	if err != nil {
 		return nil, err
 	}
-	c := collector{memo: memo}
+	c := collector{cache: cache}
 	err = eachSection(r.path, text, c.addDocument)
 	return c.objects, err
 }
@@ -37,7 +37,7 @@ type locator func(*yaml.Node) Position
 type collector struct {
 	objects    []Object
 	aliasBytes int
-	memo       *memo
+	cache      *parseCache
 }
 
 func (c *collector) addDocument(s section) error {
@@ -51,7 +51,7 @@ func (c *collector) addDocument(s section) error {
 	}
 	for _, item := range items {
 		err := c.addSection(item, list)
-		if err != nil && needsContext.MatchString(errors.Unwrap(err).Error()) {
+		if syntax, _ := errors.AsType[syntaxError](err); syntax.needsContext {
 			*c = before
 			return c.addSection(s, nil)
 		}
@@ -65,11 +65,11 @@ func (c *collector) addDocument(s section) error {
 // addSection takes a document, or else an item and the fields of its List.
 func (c *collector) addSection(s section, list map[string]any) error {
 	key := keyOf(s, list)
-	parsed, known := c.memo.earlier[key]
+	parsed, known := c.cache.earlier[key]
 	// What would exceed a limit is parsed again, to place the error.
 	if known && len(c.objects)+len(parsed.objects) <= maxObjects && c.aliasBytes+parsed.aliasBytes <= maxAliasBytes {
 		c.objects, c.aliasBytes = append(c.objects, parsed.movedTo(s.start)...), c.aliasBytes+parsed.aliasBytes
-		c.memo.keep(key, parsed)
+		c.cache.keep(key, parsed)
 		return nil
 	}
 	before := *c
@@ -82,7 +82,8 @@ func (c *collector) addSection(s section, list map[string]any) error {
 		err = c.add(value, d.root, d.position)
 	}
 	if err == nil {
-		c.memo.keep(key, parsedSection{slices.Clone(c.objects[len(before.objects):]), s.start.Line, c.aliasBytes - before.aliasBytes})
+		added := slices.Clone(c.objects[len(before.objects):])
+		c.cache.keep(key, parsedSection{added, s.start.Line, c.aliasBytes - before.aliasBytes})
 	}
 	return err
 }
@@ -187,7 +188,8 @@ func newObject(fields map[string]any, node *yaml.Node, locate locator) (Object, 
 	if err != nil {
 		return Object{}, err
 	}
-	if object.JSON, err = json.Marshal(fields); err != nil {
+	object.JSON, err = json.Marshal(fields)
+	if err != nil {
 		return Object{}, object.Position.errorf("%w", err)
 	}
 	return object, nil

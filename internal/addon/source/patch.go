@@ -13,7 +13,7 @@ const patchDirective = "$patch"
 
 // applyPatch applies each document of the patch file in turn.
 func applyPatch(objects []Object, path string, r reading) ([]Object, error) {
-	patches, err := parseObjects(r, &memo{})
+	patches, err := parseObjects(r, &parseCache{})
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,8 @@ func mergeUntyped(fields, changes map[string]any) (map[string]any, error) {
 			if err != nil {
 				return nil, err
 			}
-			if fields[key] = merged; merged == nil {
+			fields[key] = merged
+			if merged == nil {
 				delete(fields, key)
 			}
 		default:

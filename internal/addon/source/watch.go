@@ -12,8 +12,8 @@ import (
 const (
 	// settleTime gathers the events of one save. Later events do not extend it.
 	settleTime = 50 * time.Millisecond
-	// patience is how long a report waits for the files that are being parsed.
-	patience = 100 * time.Millisecond
+	// parseWait is how long a report waits for the files that are being parsed.
+	parseWait = 100 * time.Millisecond
 	// slowRescan covers what inotify cannot see, such as mounts and NFS.
 	slowRescan = 30 * time.Second
 	fastRescan = 2 * time.Second
@@ -39,7 +39,7 @@ type loaded struct {
 type watcher struct {
 	root     string
 	disables []string
-	interest *interest
+	watches  *watchSet
 	entries  map[string]*entry
 	named    map[place]bool
 	// overflowed says that events were lost.
@@ -58,7 +58,7 @@ func Watch(ctx context.Context, root string, disables []string, changed func(Lis
 		go notifier.forward(ctx, events)
 	}
 	w := watcher{
-		root: root, disables: disables, interest: newInterest(notifier), named: map[place]bool{},
+		root: root, disables: disables, watches: newWatchSet(notifier), named: map[place]bool{},
 		slots: make(chan struct{}, parsers), results: make(chan loaded),
 	}
 	var last *Listing
@@ -104,7 +104,7 @@ func (w *watcher) note(events []event) (matters bool) {
 	for _, e := range events {
 		if e.mask&unix.IN_Q_OVERFLOW != 0 {
 			w.overflowed, matters = true, true
-		} else if w.interest.covers(e) {
+		} else if w.watches.covers(e) {
 			w.named[place{e.watch, e.name}], matters = true, true
 		}
 	}
@@ -114,8 +114,8 @@ func (w *watcher) note(events []event) (matters bool) {
 // pass walks the tree and loads what may have changed. It asks for another
 // pass if a load may have found inputs that are not watched yet.
 func (w *watcher) pass(ctx context.Context, first bool) (listing Listing, again bool) {
-	interest := newInterest(w.interest.inotify)
-	candidates, unreadable := walk(w.root, w.disables, interest)
+	watches := newWatchSet(w.watches.inotify)
+	candidates, unreadable := walk(w.root, w.disables, watches)
 	entries := make(map[string]*entry, len(candidates))
 	started := map[*entry]bool{}
 	for _, c := range candidates {
@@ -124,13 +124,13 @@ func (w *watcher) pass(ctx context.Context, first bool) (listing Listing, again 
 			e = newEntry(c)
 		}
 		entries[c.name] = e
-		if w.isStale(e, interest) {
+		if w.isStale(e, watches) {
 			w.start(ctx, e)
 			started[e] = true
 		}
 	}
-	w.interest.release(interest)
-	w.interest, w.entries, w.named, w.overflowed = interest, entries, map[place]bool{}, false
+	w.watches.release(watches)
+	w.watches, w.entries, w.named, w.overflowed = watches, entries, map[place]bool{}, false
 
 	again = w.await(ctx, started, first)
 	listing = Listing{Files: make(map[string]*File, len(entries)), Unreadable: unreadable}
@@ -151,12 +151,13 @@ func newEntry(c candidate) *entry {
 }
 
 // isStale watches the entry's inputs, and then says whether to load it.
-func (w *watcher) isStale(e *entry, interest *interest) bool {
+func (w *watcher) isStale(e *entry, watches *watchSet) bool {
 	for _, in := range e.inputs {
-		_, place := interest.follow(in.path)
+		_, place := watches.follow(in.path)
 		e.named = e.named || w.named[place] || w.overflowed
 	}
-	return !e.loading && (e.named || slices.ContainsFunc(e.inputs, func(in input) bool { return stampOf(in.path) != in.stamp }))
+	changed := func(in input) bool { return stampOf(in.path) != in.stamp }
+	return !e.loading && (e.named || slices.ContainsFunc(e.inputs, changed))
 }
 
 func (w *watcher) start(ctx context.Context, e *entry) {
@@ -191,11 +192,11 @@ func reload(c candidate, old *File, inputs []input) (*File, []input) {
 	return old, current
 }
 
-// await stores results until the started loads are done or patience runs out.
+// await stores results until the started loads are done or parseWait has passed.
 func (w *watcher) await(ctx context.Context, started map[*entry]bool, forever bool) (again bool) {
 	var timeout <-chan time.Time
 	if !forever {
-		timeout = time.After(patience)
+		timeout = time.After(parseWait)
 	}
 	for len(started) > 0 {
 		select {
@@ -217,7 +218,7 @@ func (l loaded) store() {
 }
 
 func (w *watcher) rescanInterval(listing Listing) time.Duration {
-	if w.interest.incomplete || len(listing.Unreadable) > 0 {
+	if w.watches.incomplete || len(listing.Unreadable) > 0 {
 		return fastRescan
 	}
 	for _, file := range listing.Files {

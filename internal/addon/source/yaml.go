@@ -16,7 +16,22 @@ import (
 // maxBisectBytes bounds the documents that are parsed again to place an error.
 const maxBisectBytes = 256 << 10
 
-var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+// The YAML library has no typed errors, so these match its wording.
+var (
+	yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	// cutShort is what it says of text that uses an anchor from outside, or whose
+	// quotes or brackets close outside.
+	cutShort = regexp.MustCompile(`anchor|end of stream|expected ',' or|node content`)
+)
+
+// syntaxError says that a section is not valid YAML.
+type syntaxError struct {
+	problem string
+	// needsContext says that it may be valid as a part of the List that it was cut from.
+	needsContext bool
+}
+
+func (e syntaxError) Error() string { return "invalid YAML: " + e.problem }
 
 // eachYAML splits the text at its markers first, as kubectl does, so that
 // neither anchors nor errors cross from one document to the next.
@@ -49,7 +64,8 @@ func eachYAML(path string, text []byte, visit func(section) error) error {
 		}
 		trimmed := bytes.TrimSpace(rest)
 		isDirective := bytes.HasPrefix(line, []byte("%YAML "))
-		if hasContent = len(trimmed) > 0 && trimmed[0] != '#' && !isDirective; !hasContent {
+		hasContent = len(trimmed) > 0 && trimmed[0] != '#' && !isDirective
+		if !hasContent {
 			from, start.Line = offset, number+1
 		}
 	}
@@ -110,6 +126,7 @@ func explainYAML(text []byte, start Position, err error) error {
 		}
 	}
 	at := start.onLine(start.Line + max(line, 1) - 1)
+	needsContext := cutShort.MatchString(problem)
 	switch {
 	case strings.Contains(problem, "anchor"):
 		// The library quotes the name, which may be a password that starts with *.
@@ -117,13 +134,14 @@ func explainYAML(text []byte, start Position, err error) error {
 	case strings.Contains(problem, "max depth"):
 		return errTooDeep(at)
 	}
-	return at.errorf("invalid YAML: %s", problem)
+	return &Error{at, syntaxError{problem, needsContext}}
 }
 
 const noBreakSpace = "\u00a0"
 
 func commonMistake(line string) string {
-	switch line = strings.TrimLeft(line, " "); {
+	line = strings.TrimLeft(line, " ")
+	switch {
 	case strings.HasPrefix(line, "\t"):
 		return "the line is indented with a tab: use spaces"
 	case strings.HasPrefix(line, "```"):

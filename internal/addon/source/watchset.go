@@ -18,9 +18,9 @@ type place struct {
 	name  string
 }
 
-// An interest is what one pass over the tree wants to hear about. Each pass
+// A watchSet holds the inotify watches of one pass over the tree. Each pass
 // builds its own, so that watches follow directories that are replaced.
-type interest struct {
+type watchSet struct {
 	// inotify is nil if the kernel had none to spare.
 	inotify *inotify
 	// listed has every watch, and is true if any name in it may be an Addon.
@@ -29,69 +29,69 @@ type interest struct {
 	// incomplete says that a watch could not be set.
 	incomplete bool
 
-	watches  map[string]int
+	byPath   map[string]int
 	resolved map[string]string
 }
 
-func newInterest(n *inotify) *interest {
-	return &interest{
+func newWatchSet(n *inotify) *watchSet {
+	return &watchSet{
 		inotify: n, incomplete: n == nil,
-		listed: map[int]bool{}, places: map[place]bool{}, watches: map[string]int{}, resolved: map[string]string{},
+		listed: map[int]bool{}, places: map[place]bool{}, byPath: map[string]int{}, resolved: map[string]string{},
 	}
 }
 
-func (in *interest) directory(path string) {
-	if resolved, _ := in.follow(path); resolved != "" {
-		if watch := in.watch(resolved); watch >= 0 {
-			in.listed[watch] = true
+func (s *watchSet) directory(path string) {
+	if resolved, _ := s.follow(path); resolved != "" {
+		if watch := s.watch(resolved); watch >= 0 {
+			s.listed[watch] = true
 		}
 	}
 }
 
-func (in *interest) link(path string) { in.follow(path) }
+func (s *watchSet) link(path string) { s.follow(path) }
 
-func (in *interest) watch(dir string) int {
-	watch, ok := in.watches[dir]
-	if ok || in.inotify == nil {
+func (s *watchSet) watch(dir string) int {
+	watch, ok := s.byPath[dir]
+	if ok || s.inotify == nil {
 		return watch
 	}
-	watch, err := in.inotify.add(dir)
+	watch, err := s.inotify.add(dir)
 	if err != nil {
-		watch, in.incomplete = -1, true
-	} else if _, ok := in.listed[watch]; !ok {
-		in.listed[watch] = false
+		watch, s.incomplete = -1, true
+	} else if _, ok := s.listed[watch]; !ok {
+		s.listed[watch] = false
 	}
-	in.watches[dir] = watch
+	s.byPath[dir] = watch
 	return watch
 }
 
-func (in *interest) want(dir, name string) place {
-	p := place{in.watch(dir), name}
-	in.places[p] = true
+func (s *watchSet) want(dir, name string) place {
+	p := place{s.watch(dir), name}
+	s.places[p] = true
 	return p
 }
 
 // follow watches where path ends or breaks off, and each link on the way. It
 // returns the resolved path, which is empty if there is none, and its place.
-func (in *interest) follow(path string) (string, place) {
+func (s *watchSet) follow(path string) (string, place) {
 	path, err := filepath.Abs(path)
 	if err != nil {
-		in.incomplete = true
+		s.incomplete = true
 		return "", place{}
 	}
 	parent, name := filepath.Split(path)
-	dir, ok := in.resolved[parent]
+	dir, ok := s.resolved[parent]
 	if !ok {
-		dir, _ = in.descend("/", parent)
-		in.resolved[parent] = dir
+		dir, _ = s.descend("/", parent)
+		s.resolved[parent] = dir
 	}
 	if dir == "" {
 		return "", place{}
 	}
-	return in.descend(dir, name)
+	return s.descend(dir, name)
 }
 
-func (in *interest) descend(dir, path string) (resolved string, last place) {
+func (s *watchSet) descend(dir, path string) (resolved string, last place) {
 	links := 0
 	for path != "" {
 		var name string
@@ -104,7 +104,7 @@ func (in *interest) descend(dir, path string) (resolved string, last place) {
 		target, err := os.Readlink(next)
 		// EINVAL means that it exists and is no link.
 		if path == "" || !errors.Is(err, unix.EINVAL) {
-			last = in.want(dir, name)
+			last = s.want(dir, name)
 			// Look again, now that a change cannot be missed.
 			target, err = os.Readlink(next)
 		}
@@ -125,12 +125,12 @@ func (in *interest) descend(dir, path string) (resolved string, last place) {
 }
 
 // covers says whether the event can change a listing.
-func (in *interest) covers(e event) bool {
-	listed, watched := in.listed[e.watch]
+func (s *watchSet) covers(e event) bool {
+	listed, watched := s.listed[e.watch]
 	switch {
 	case !watched:
 		return false
-	case e.name == "" || in.places[place{e.watch, e.name}]:
+	case e.name == "" || s.places[place{e.watch, e.name}]:
 		return true
 	}
 	// Known inputs are places, so a write to any other file does not matter.
@@ -138,10 +138,10 @@ func (in *interest) covers(e event) bool {
 }
 
 // release removes the watches that next does not have.
-func (in *interest) release(next *interest) {
-	for watch := range in.listed {
+func (s *watchSet) release(next *watchSet) {
+	for watch := range s.listed {
 		if _, kept := next.listed[watch]; !kept {
-			in.inotify.remove(watch)
+			s.inotify.remove(watch)
 		}
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// A memo lets a load take over what the one before it parsed, so that an edit
+// A parseCache lets a load take over what the one before it parsed, so that an edit
 // costs only the documents that it touches.
-type memo struct{ earlier, current parsedSections }
+type parseCache struct{ earlier, current parsedSections }
 
 type parsedSections map[sectionKey]parsedSection
 
@@ -30,11 +30,11 @@ type parsedSection struct {
 	aliasBytes int
 }
 
-func (m *memo) keep(key sectionKey, parsed parsedSection) {
-	if m.current == nil {
-		m.current = make(parsedSections, len(m.earlier))
+func (c *parseCache) keep(key sectionKey, parsed parsedSection) {
+	if c.current == nil {
+		c.current = make(parsedSections, len(c.earlier))
 	}
-	m.current[key] = parsed
+	c.current[key] = parsed
 }
 
 // movedTo returns the objects as they are placed if their section begins at start.

@@ -39,7 +39,7 @@ type reference struct {
 	inline bool
 }
 
-func (b *build) vet(path string) error {
+func (b *build) checkKustomization(path string) error {
 	r := b.read(path)
 	text, err := b.decode(r)
 	if err != nil {
@@ -62,7 +62,7 @@ func (b *build) vet(path string) error {
 	}
 	k.FixKustomization()
 	for _, ref := range references(&k) {
-		if err := b.vetReference(filepath.Dir(path), ref, locate(ref.target)); err != nil {
+		if err := b.checkReference(filepath.Dir(path), ref, locate(ref.target)); err != nil {
 			return err
 		}
 	}
@@ -115,9 +115,9 @@ func references(k *types.Kustomization) []reference {
 	return refs
 }
 
-func (b *build) vetReference(dir string, ref reference, at Position) error {
+func (b *build) checkReference(dir string, ref reference, at Position) error {
 	if ref.inline {
-		return vetInline(ref, at)
+		return checkInline(ref, at)
 	}
 	mayBeDirectory := ref.role == asResource || ref.role == asPlugin
 	if remoteFile.MatchString(ref.target) || mayBeDirectory && repository.MatchString(ref.target) {
@@ -134,7 +134,8 @@ func (b *build) vetReference(dir string, ref reference, at Position) error {
 	if r.err != nil {
 		return at.errorf("%s: %w", ref.target, withoutPath(r.err))
 	}
-	if b.vetted += len(r.raw); b.vetted > maxFileBytes {
+	b.checkedBytes += len(r.raw)
+	if b.checkedBytes > maxFileBytes {
 		return errBuildTooLarge(r.path)
 	}
 	if ref.role == asBytes {
@@ -146,28 +147,28 @@ func (b *build) vetReference(dir string, ref reference, at Position) error {
 	}
 	switch ref.role {
 	case asResource:
-		objects, err := parseManifest(r, &b.recorder.memo)
+		objects, err := parseManifest(r, &b.recorder.cache)
 		b.declared = append(b.declared, objects...)
 		if err == nil && len(objects) == 0 {
 			b.recorder.emptyResources = append(b.recorder.emptyResources, r.path)
 		}
 		return err
 	case asPlugin:
-		return vetPlugins(r.path, text)
+		return checkPlugins(r.path, text)
 	case asYAML:
 		return checkSyntax(r.path, text)
 	}
 	return nil
 }
 
-func vetInline(ref reference, at Position) error {
+func checkInline(ref reference, at Position) error {
 	// Kustomize takes the text for a path if it is not an object.
 	if repository.MatchString(ref.target) {
 		return errRemote(at, strings.Fields(ref.target)[0])
 	}
 	check := checkSyntax
 	if ref.role == asPlugin {
-		check = vetPlugins
+		check = checkPlugins
 	}
 	if err := check("inline text", []byte(ref.target)); err != nil {
 		return at.errorf("%w", err)
@@ -175,9 +176,10 @@ func vetInline(ref reference, at Position) error {
 	return nil
 }
 
-func vetPlugins(path string, text []byte) error {
+func checkPlugins(path string, text []byte) error {
 	return eachDocument(path, text, func(d document, value any) error {
-		if fields, _ := value.(map[string]any); fields["apiVersion"] != "builtin" || fields["kind"] == "HelmChartInflationGenerator" {
+		fields, _ := value.(map[string]any)
+		if fields["apiVersion"] != "builtin" || fields["kind"] == "HelmChartInflationGenerator" {
 			return d.position(d.root).errorf("plugins, functions and Helm are not run: use kustomize's built-in fields")
 		}
 		if url := findRemote(value, false); url != "" {
