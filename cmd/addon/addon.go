@@ -2,6 +2,7 @@
 package addon
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -24,19 +25,29 @@ func Command() *cli.Command {
 	flags := func(own ...cli.Flag) []cli.Flag {
 		return slices.Concat(own, []cli.Flag{command.OutputFlag(), command.KubeconfigFlag()}, command.DataDirFlags())
 	}
+	timeout := &cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "Give up after this `DURATION`"}
+	force := &cli.BoolFlag{
+		Name: "force", Usage: "Also delete the objects that hold data, such as claims and Namespaces, and lose that data",
+	}
 	return &cli.Command{
 		Name: "addon", Usage: "Inspect the files of the manifests directory", HideHelpCommand: true,
 		Subcommands: []*cli.Command{
 			{Name: "list", Aliases: []string{"ls"}, Usage: "List the Addons", Flags: flags(), Action: connected(list)},
-			{Name: "check", Usage: "Check files or directories without a cluster", ArgsUsage: "PATH...", Flags: []cli.Flag{command.OutputFlag()}, Action: check},
-			{Name: "diff", Usage: "Show what applying files, or the whole directory, would change", ArgsUsage: "[PATH...]", Flags: flags(), Action: connected(diff)},
 			{
-				Name: "wait", Usage: "Wait until Addons, or all of them, are Ready", ArgsUsage: "[NAME...]", Action: connected(wait),
-				Flags: flags(&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "Give up after this `DURATION`"}),
+				Name: "check", Usage: "Check files or directories without a cluster",
+				ArgsUsage: "PATH...", Flags: []cli.Flag{command.OutputFlag()}, Action: check,
 			},
 			{
-				Name: "prune", Usage: "Delete the objects that an Addon's file no longer declares", ArgsUsage: "NAME...", Action: connected(prune),
-				Flags: flags(&cli.BoolFlag{Name: "force", Usage: "Also delete the objects that hold data, such as claims and Namespaces, and lose that data"}),
+				Name: "diff", Usage: "Show what applying files, or the whole directory, would change",
+				ArgsUsage: "[PATH...]", Flags: flags(), Action: connected(diff),
+			},
+			{
+				Name: "wait", Usage: "Wait until Addons, or all of them, are Ready",
+				ArgsUsage: "[NAME...]", Flags: flags(timeout), Action: connected(wait),
+			},
+			{
+				Name: "prune", Usage: "Delete the objects that an Addon's file no longer declares",
+				ArgsUsage: "NAME...", Flags: flags(force), Action: connected(prune),
 			},
 		},
 	}
@@ -56,19 +67,17 @@ func connected(run func(session) error) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
-		s := session{Context: c}
-		if s.addons, err = k3sv1.NewClient(api); err != nil {
-			return err
-		}
-		if s.cluster, err = live.NewCluster(api); err != nil {
+		addons, addonsErr := k3sv1.NewClient(api)
+		cluster, clusterErr := live.NewCluster(api)
+		if err := cmp.Or(addonsErr, clusterErr); err != nil {
 			return err
 		}
 		dataDir, err := command.DataDir(c)
 		if err != nil {
 			return err
 		}
-		s.root = (&config.Control{DataDir: dataDir}).ManifestsDir()
-		return run(s)
+		control := config.Control{DataDir: dataDir}
+		return run(session{Context: c, addons: addons, cluster: cluster, root: control.ManifestsDir()})
 	}
 }
 
@@ -132,7 +141,8 @@ func list(s session) error {
 			if relative, inside := s.relative(file); inside {
 				file = relative
 			}
-			rows = append(rows, []string{addon.Name, string(addon.Status.State), strconv.Itoa(len(addon.Status.Objects)), file, addon.Status.Message})
+			objects := strconv.Itoa(len(addon.Status.Objects))
+			rows = append(rows, []string{addon.Name, string(addon.Status.State), objects, file, addon.Status.Message})
 		}
 		return command.Table(out, rows)
 	})

@@ -38,6 +38,10 @@ type change struct {
 	Diff     string                 `json:"diff,omitempty"`
 }
 
+func failure(addon, message string) change {
+	return change{Addon: addon, Action: actionFail, Message: message}
+}
+
 func printChanges(s session, changes []change) error {
 	problems := 0
 	for _, change := range changes {
@@ -65,9 +69,9 @@ func printChanges(s session, changes []change) error {
 }
 
 func unifiedDiff(current, wanted *live.Object) string {
-	before, after := map[string]any{}, live.Essence(wanted).Object
+	before, after := map[string]any{}, live.Comparable(wanted).Object
 	if current != nil {
-		before = live.Essence(current).Object
+		before = live.Comparable(current).Object
 	}
 	if wanted.GetAPIVersion() == "v1" && wanted.GetKind() == "Secret" {
 		maskSecret(before, after)

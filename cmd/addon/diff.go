@@ -22,7 +22,7 @@ func diff(s session) error {
 	if !s.Args().Present() {
 		files = wanted(listing, addons)
 		for _, path := range slices.Sorted(maps.Keys(listing.Unreadable)) {
-			changes = append(changes, change{Addon: path, Action: actionFail, Message: listing.Unreadable[path].Error()})
+			changes = append(changes, failure(path, listing.Unreadable[path].Error()))
 		}
 	}
 	everything := map[string]*source.File{}
@@ -32,7 +32,7 @@ func diff(s session) error {
 
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := unusable(files[name]); err != nil {
-			changes = append(changes, change{Addon: name, Action: actionFail, Message: err.Error()})
+			changes = append(changes, failure(name, err.Error()))
 			continue
 		}
 		for _, object := range files[name].Objects {
@@ -58,7 +58,8 @@ func (s session) previewRemovals(addon string, file *source.File, undeclared []k
 	}
 	for i := range changes {
 		if len(empty) > 0 && changes[i].Action == actionDelete {
-			changes[i].Action, changes[i].Message = actionKeep, empty[0]+" has no objects, so only --prune-manifests or `knarr addon prune` deletes it"
+			changes[i].Action = actionKeep
+			changes[i].Message = empty[0] + " has no objects, so only --prune-manifests or `knarr addon prune` deletes it"
 		}
 	}
 	return changes
@@ -89,7 +90,8 @@ func (s session) preview(addon string, object source.Object, index source.Index)
 		current, err = target.Get(ctx)
 	}
 	if current != nil {
-		if owner := live.OwnerOf(current); owner != addon && slices.Contains(index.Declaring(found.Object.Key()), owner) {
+		owner := live.OwnerOf(current)
+		if owner != addon && slices.Contains(index.Declaring(target.Key()), owner) {
 			err = fmt.Errorf("the Addon %s declares it too and owns it", owner)
 		}
 	}
@@ -97,7 +99,8 @@ func (s session) preview(addon string, object source.Object, index source.Index)
 		result, err = target.Preview(ctx, addon, object.JSON, current)
 	}
 	if live.NeedsReplacing(current, err) {
-		if err = s.checkReplacement(ctx, addon, target, object, current, err); err == nil {
+		err = s.checkReplacement(ctx, addon, target, object, current, err)
+		if err == nil {
 			found.Action = actionReplace
 			return found
 		}
@@ -121,7 +124,7 @@ func (s session) checkReplacement(ctx context.Context, addon string, target live
 		return err
 	}
 	if advice != "" {
-		return fmt.Errorf("a field that cannot change has changed. %s (%w)", advice, refusal)
+		return live.ImmutableError{Advice: advice, Refusal: refusal}
 	}
 	return target.CheckReplacement(ctx, addon, object.JSON, current)
 }

@@ -2,7 +2,6 @@ package addon
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,11 +26,12 @@ func prune(s session) error {
 	for _, given := range s.Args().Slice() {
 		addon := addons[s.nameOf(given, addons)]
 		if addon == nil {
-			changes = append(changes, change{Addon: given, Action: actionFail, Message: "there is no such Addon"})
+			changes = append(changes, failure(given, "there is no such Addon"))
 			continue
 		}
-		if file := listing.Files[addon.Name]; file != nil && unusable(file) != nil && addon.Status.State != k3sv1.StateDisabled {
-			changes = append(changes, change{Addon: given, Action: actionFail, Message: unusable(file).Error()})
+		file := listing.Files[addon.Name]
+		if file != nil && unusable(file) != nil && addon.Status.State != k3sv1.StateDisabled {
+			changes = append(changes, failure(given, unusable(file).Error()))
 			continue
 		}
 		changes = append(changes, s.pruneAddon(addon, index)...)
@@ -46,14 +46,16 @@ func (s session) pruneAddon(addon *k3sv1.Addon, index source.Index) []change {
 		return len(index.Declaring(object.Key())) > 0 || !whole && !object.Removed
 	})
 	if !whole && len(objects) == 0 {
-		return []change{{Addon: addon.Name, Action: actionFail, Message: fmt.Sprintf("%s still declares all its objects: delete the file first", addon.Spec.Source)}}
+		return []change{failure(addon.Name, addon.Spec.Source+" still declares all its objects: delete the file first")}
 	}
 	changes := s.removals(addon.Name, objects, func(leftover *live.Leftover) error { return leftover.Delete(s.Context.Context) })
-	if addon.Status.State != k3sv1.StateOrphaned || slices.ContainsFunc(changes, func(c change) bool { return c.Action != actionDelete }) {
+	someRemain := slices.ContainsFunc(changes, func(c change) bool { return c.Action != actionDelete })
+	if addon.Status.State != k3sv1.StateOrphaned || someRemain {
 		return changes
 	}
-	if err := s.addons.Delete(s.Context.Context, addon.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		changes = append(changes, change{Addon: addon.Name, Action: actionFail, Message: err.Error()})
+	err := s.addons.Delete(s.Context.Context, addon.Name, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		changes = append(changes, failure(addon.Name, err.Error()))
 	}
 	return changes
 }
@@ -61,13 +63,13 @@ func (s session) pruneAddon(addon *k3sv1.Addon, index source.Index) []change {
 // removals passes the objects that may be pruned to remove.
 func (s session) removals(addon string, objects []k3sv1.ManagedObject, remove func(*live.Leftover) error) []change {
 	var changes []change
-	survey := s.cluster.Survey()
+	losses := s.cluster.NewLossChecker()
 	for _, object := range objects {
 		found := change{Addon: addon, Action: actionDelete, Object: &object.ObjectReference}
-		leftover, err := s.cluster.Examine(s.Context.Context, addon, object.ObjectReference)
+		leftover, err := s.cluster.FindLeftover(s.Context.Context, addon, object.ObjectReference)
 		loss := ""
 		if leftover != nil && !s.Bool("force") {
-			loss, err = survey.Loss(s.Context.Context, leftover.Object)
+			loss, err = losses.Loss(s.Context.Context, leftover.Object)
 		}
 		switch {
 		case err != nil:

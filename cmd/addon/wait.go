@@ -61,7 +61,7 @@ func wait(s session) error {
 		case listing = <-listings:
 		default:
 		}
-		latest, err := s.survey(listing)
+		latest, err := s.currentProgress(listing)
 		if err != nil {
 			// The server may still be starting.
 			if ctx.Err() == nil {
@@ -71,20 +71,26 @@ func wait(s session) error {
 		}
 		states, apiErr = latest, nil
 		s.showProgress(states, shown)
-		broken := pending(slices.DeleteFunc(slices.Clone(states), func(state progress) bool { return !state.unparsable }))
+		parsable := func(state progress) bool { return !state.unparsable }
+		broken := pending(slices.DeleteFunc(slices.Clone(states), parsable))
 		if len(broken) > 0 {
 			failed := fmt.Errorf("a file cannot be parsed:\n%s", strings.Join(broken, "\n"))
-			return errors.Join(command.Print(s.Context, states, func(io.Writer) error { return nil }), failed)
+			return errors.Join(s.printResult(states), failed)
 		}
 		if len(pending(states)) == 0 {
-			return command.Print(s.Context, states, func(io.Writer) error { return nil })
+			return s.printResult(states)
 		}
 	}
 	timedOut := fmt.Errorf("not Ready after %s:\n%s", s.Duration("timeout"), strings.Join(pending(states), "\n"))
-	return errors.Join(command.Print(s.Context, states, func(io.Writer) error { return nil }), timedOut, apiErr)
+	return errors.Join(s.printResult(states), timedOut, apiErr)
 }
 
-func (s session) survey(listing source.Listing) ([]progress, error) {
+// printResult prints only under -o json, since showProgress has printed the text.
+func (s session) printResult(states []progress) error {
+	return command.Print(s.Context, states, func(io.Writer) error { return nil })
+}
+
+func (s session) currentProgress(listing source.Listing) ([]progress, error) {
 	addons, err := s.fetch()
 	if err != nil {
 		return nil, err
@@ -100,8 +106,9 @@ func (s session) survey(listing source.Listing) ([]progress, error) {
 				names[name] = true
 			}
 		}
+		inactive := []k3sv1.State{k3sv1.StateOrphaned, k3sv1.StateSkipped, k3sv1.StateDisabled}
 		for name, addon := range addons {
-			if !slices.Contains([]k3sv1.State{k3sv1.StateOrphaned, k3sv1.StateSkipped, k3sv1.StateDisabled}, addon.Status.State) {
+			if !slices.Contains(inactive, addon.Status.State) {
 				names[name] = true
 			}
 		}
@@ -118,14 +125,16 @@ func progressOf(name string, addon *k3sv1.Addon, file *source.File) progress {
 		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not reported on such a file"}
 	}
 	status := addon.Status
-	if file != nil && !slices.ContainsFunc(status.Servers, func(held k3sv1.ServerContent) bool { return held.Checksum == file.Checksum }) {
+	holdsFile := func(held k3sv1.ServerContent) bool { return held.Checksum == file.Checksum }
+	if file != nil && !slices.ContainsFunc(status.Servers, holdsFile) {
 		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not seen the latest content"}
 	}
 	applied := meta.FindStatusCondition(status.Conditions, k3sv1.ConditionApplied)
 	refused := status.State == k3sv1.StateFailed && applied != nil && applied.Reason == k3sv1.ReasonParseFailed
 	return progress{
-		Name: name, Ready: meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady), State: status.State, Message: status.Message,
-		// The file here may have been mended since, or be half written.
+		Name: name, State: status.State, Message: status.Message,
+		Ready: meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady),
+		// The file here may have been corrected since, or be half written.
 		unparsable: refused && (file == nil || file.Err != nil),
 	}
 }

@@ -24,7 +24,7 @@ func (p *pass) chooseContent(ctx context.Context) error {
 	file := p.file
 	switch {
 	case file.Writing:
-		p.faults = append(p.faults, &fault{reasonWaitingForWriter, source.Position{File: file.Path}, "a program has it open for writing"})
+		p.addFileFault(reasonWaitingForWriter, file.Path, "a program has it open for writing")
 		return nil
 	case file.Err != nil:
 		p.faults = append(p.faults, fileFault(file.Path, file.Err))
@@ -35,17 +35,12 @@ func (p *pass) chooseContent(ctx context.Context) error {
 
 	// After a restart, content that was applied whole is only watched, so that
 	// edits to its objects show as drift and are not overwritten.
-	resumed := p.active == nil && p.addon.Spec.Checksum == file.Checksum &&
-		slices.Contains(p.addon.Status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: file.Checksum})
-	if p.roster != nil {
-		resumed = p.active == nil && p.addon.Spec.Checksum == file.Checksum && meta.IsStatusConditionTrue(p.addon.Status.Conditions, k3sv1.ConditionApplied)
-	}
-	if resumed {
+	if p.active == nil && p.wasApplied() {
 		p.activate(true)
 		return nil
 	}
-	if hold := p.board.holdOn(p.name); hold != nil {
-		p.faults = append(p.faults, hold)
+	if unmet := p.tracker.unmetDependency(p.name); unmet != nil {
+		p.faults = append(p.faults, unmet)
 		return nil
 	}
 	p.activate(false)
@@ -59,9 +54,21 @@ func (p *pass) chooseContent(ctx context.Context) error {
 	if changed < manyObjects {
 		return nil
 	}
-	p.faults = []*fault{{reasonWaitingForApply, source.Position{File: file.Path}, "it is being applied"}}
+	p.addFileFault(reasonWaitingForApply, file.Path, "it is being applied")
 	defer func() { p.faults = nil }()
 	return p.report(ctx)
+}
+
+// wasApplied reports whether the Addon records the file's content as applied whole.
+func (p *pass) wasApplied() bool {
+	status := p.addon.Status
+	switch {
+	case p.addon.Spec.Checksum != p.file.Checksum:
+		return false
+	case p.roster != nil:
+		return meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionApplied)
+	}
+	return slices.Contains(status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: p.file.Checksum})
 }
 
 func (p *pass) activate(applied bool) {
@@ -97,8 +104,8 @@ func rank(object *source.Object) int {
 		return 1
 	case "ServiceAccount", "Secret", "ConfigMap", "PriorityClass.scheduling.k8s.io", health.HelmChartConfig:
 		return 2
-	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io",
-		"APIService.apiregistration.k8s.io":
+	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+		"ValidatingWebhookConfiguration.admissionregistration.k8s.io", "APIService.apiregistration.k8s.io":
 		return 4
 	}
 	return 3

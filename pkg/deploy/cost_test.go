@@ -144,20 +144,20 @@ func TestLongPassesDoNotHoldUpOthers(t *testing.T) {
 	})
 }
 
-func TestSearchForHeirsReadsEachFileOnce(t *testing.T) {
+func TestSearchForMovedObjectsReadsEachFileOnce(t *testing.T) {
 	r := newRig(t)
 	r.save("broken", "a: b: object-07")
 	var objects []k3sv1.ManagedObject
 	for i := range many {
 		objects = append(objects, k3sv1.ManagedObject{ObjectReference: k3sv1.ObjectReference{Name: fmt.Sprintf("object-%02d", i)}})
 	}
-	search, reads := newHeirSearch(r.board, "/app.yaml", objects), 0
+	search, reads := newMoveSearch(r.tracker, "/app.yaml", objects), 0
 	search.read = func(path string, limit int64) ([]byte, error) {
 		reads++
 		return textfile.Read(path, limit)
 	}
 	held := func() []k3sv1.ManagedObject {
-		return slices.DeleteFunc(slices.Clone(objects), func(object k3sv1.ManagedObject) bool { return search.possibleHeir(object) == "" })
+		return slices.DeleteFunc(slices.Clone(objects), func(object k3sv1.ManagedObject) bool { return search.possibleNewFile(object) == "" })
 	}
 	if got := held(); !slices.Equal(got, objects[7:8]) || reads != 1 {
 		t.Errorf("%d reads held %v", reads, got)

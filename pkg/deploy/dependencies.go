@@ -17,20 +17,22 @@ type dependency struct {
 	position source.Position
 }
 
-// dependenciesOf needs the board's lock. An entry is an Addon's name, or its
+// dependenciesOf needs the tracker's lock. An entry is an Addon's name, or its
 // file's path below the directory.
-func (b *board) dependenciesOf(name string) []dependency {
-	file := b.parsed[name]
+func (t *tracker) dependenciesOf(name string) []dependency {
+	file := t.parsed[name]
 	if file == nil {
 		return nil
 	}
 	var found []dependency
 	for _, object := range file.Objects {
 		for entry := range strings.SplitSeq(object.Annotations[dependsOnAnnotation], ",") {
-			if entry = strings.TrimSpace(entry); entry == "" {
+			entry = strings.TrimSpace(entry)
+			if entry == "" {
 				continue
 			}
-			if byPath := source.Name(filepath.Clean(entry)); b.listing.Files[entry] == nil && b.listing.Files[byPath] != nil {
+			byPath := source.Name(filepath.Clean(entry))
+			if t.listing.Files[entry] == nil && t.listing.Files[byPath] != nil {
 				entry = byPath
 			}
 			found = append(found, dependency{entry, object.Position})
@@ -39,22 +41,23 @@ func (b *board) dependenciesOf(name string) []dependency {
 	return found
 }
 
-// holdOn returns why a file must not be applied yet, or nil.
-func (b *board) holdOn(name string) *fault {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	dependencies := b.dependenciesOf(name)
+// unmetDependency returns why a file must not be applied yet, or nil.
+func (t *tracker) unmetDependency(name string) *fault {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dependencies := t.dependenciesOf(name)
 	visited := map[string]bool{}
 	for _, needed := range dependencies {
-		if path := b.pathTo(name, needed.addon, visited); path != nil {
-			return &fault{reason: reasonCycle, position: needed.position,
-				message: fmt.Sprintf("%s forms a cycle, %s -> %s: remove one of them", dependsOnAnnotation, name, strings.Join(path, " -> "))}
+		if path := t.pathTo(name, needed.addon, visited); path != nil {
+			cycle := name + " -> " + strings.Join(path, " -> ")
+			message := fmt.Sprintf("%s forms a cycle, %s: remove one of them", dependsOnAnnotation, cycle)
+			return &fault{reasonCycle, needed.position, message}
 		}
 	}
 	for _, needed := range dependencies {
 		state := "is not Ready"
-		switch file := b.listing.Files[needed.addon]; {
-		case b.outcomes[needed.addon].ready:
+		switch file := t.listing.Files[needed.addon]; {
+		case t.outcomes[needed.addon].ready:
 			// The file may be another server's.
 			continue
 		case file == nil:
@@ -62,20 +65,21 @@ func (b *board) holdOn(name string) *fault {
 		case file.Skipped || file.Disabled:
 			state = "is skipped or disabled"
 		}
-		return &fault{reason: reasonWaitingForAddon, position: needed.position, message: fmt.Sprintf("it depends on the Addon %s, which %s", needed.addon, state)}
+		message := fmt.Sprintf("it depends on the Addon %s, which %s", needed.addon, state)
+		return &fault{reasonWaitingForAddon, needed.position, message}
 	}
 	return nil
 }
 
-// worthWaitingFor reports whether other can be expected to get on while self waits.
-func (b *board) worthWaitingFor(other, self string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return !b.outcomes[other].failed && b.pathTo(self, other, map[string]bool{}) == nil
+// worthWaitingFor reports whether other can be expected to make progress while self waits.
+func (t *tracker) worthWaitingFor(other, self string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.outcomes[other].failed && t.pathTo(self, other, map[string]bool{}) == nil
 }
 
 // pathTo returns a chain of dependencies that leads from an Addon to goal.
-func (b *board) pathTo(goal, from string, visited map[string]bool) []string {
+func (t *tracker) pathTo(goal, from string, visited map[string]bool) []string {
 	if from == goal {
 		return []string{goal}
 	}
@@ -83,8 +87,8 @@ func (b *board) pathTo(goal, from string, visited map[string]bool) []string {
 		return nil
 	}
 	visited[from] = true
-	for _, needed := range b.dependenciesOf(from) {
-		if rest := b.pathTo(goal, needed.addon, visited); rest != nil {
+	for _, needed := range t.dependenciesOf(from) {
+		if rest := t.pathTo(goal, needed.addon, visited); rest != nil {
 			return slices.Insert(rest, 0, from)
 		}
 	}

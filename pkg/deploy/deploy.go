@@ -3,6 +3,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -44,7 +45,7 @@ type deployer struct {
 	events  record.EventRecorder
 	watches *watches
 	queue   workqueue.TypedDelayingInterface[string]
-	board   *board
+	tracker *tracker
 	// roster is nil where the datastore allows only one server.
 	roster *servers.Roster
 
@@ -81,7 +82,7 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		running.Go(func() { work(d.queue, func(name string) time.Duration { return d.reconcile(ctx, name) }) })
 	})
 	return source.Watch(ctx, control.ManifestsDir(), control.Disables, func(listing source.Listing) {
-		for _, problem := range d.board.update(listing, d.watches.addonNames()) {
+		for _, problem := range d.tracker.update(listing, d.watches.addonNames()) {
 			log.Warn(problem)
 		}
 		startWorkers()
@@ -93,27 +94,23 @@ func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, contro
 		log: log, server: server, disables: control.Disables, pruneOrphans: control.PruneManifests,
 		queue: workqueue.NewTypedDelayingQueue[string](), waitingForTraefik: make(chan []byte, 1),
 	}
-	d.board = newBoard(control.ManifestsDir(), d.queue.Add)
+	d.tracker = newTracker(control.ManifestsDir(), d.queue.Add)
 	// A directory that cannot be written may still be read.
-	if err := stage(log, control, func(name string) bool { return name != traefik.File || !traefikIsDormant(control) }); err != nil {
+	neededNow := func(name string) bool { return name != traefik.File || !traefikIsDormant(control) }
+	if err := stage(log, control, neededNow); err != nil {
 		log.Error("cannot write the packaged manifests: " + err.Error())
 	}
-	client, err := kubernetes.NewForConfig(api)
+	client, clientErr := kubernetes.NewForConfig(api)
+	cluster, clusterErr := live.NewCluster(api)
+	addons, addonsErr := k3sv1.NewClient(api)
+	err := cmp.Or(clientErr, clusterErr, addonsErr)
+	if err == nil && !control.NoLeaderElect {
+		d.roster, err = servers.Watch(ctx, client)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if d.cluster, err = live.NewCluster(api); err != nil {
-		return nil, err
-	}
-	if d.addons, err = k3sv1.NewClient(api); err != nil {
-		return nil, err
-	}
-	if !control.NoLeaderElect {
-		if d.roster, err = servers.Watch(ctx, client); err != nil {
-			return nil, err
-		}
-	}
-	d.health = health.Checker{Cluster: d.cluster, Client: client}
+	d.cluster, d.addons, d.health = cluster, addons, health.Checker{Cluster: cluster, Client: client}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	d.events = broadcaster.NewRecorder(d.addons.Scheme, corev1.EventSource{Component: "deploy", Host: server})

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 
@@ -52,40 +53,48 @@ type fault struct {
 
 func (f *fault) Error() string { return f.position.String() + ": " + f.message }
 
-func because(why reason, message string) error { return &fault{reason: why, message: message} }
+// faultf returns a fault that objectFault is yet to give a position.
+func faultf(why reason, format string, args ...any) error {
+	return &fault{reason: why, message: fmt.Sprintf(format, args...)}
+}
 
-// objectFault places the error of one object.
+// addFileFault notes a fault that is about the file as a whole.
+func (p *pass) addFileFault(why reason, path, message string) {
+	p.faults = append(p.faults, &fault{why, source.Position{File: path}, message})
+}
+
+// objectFault classifies an object's error, and adds the object's name and position.
 func objectFault(object *source.Object, err error) *fault {
-	placed := &fault{reason: reasonApply, position: object.Position, message: err.Error()}
+	result := &fault{reason: reasonApply, position: object.Position, message: err.Error()}
 	var known *fault
 	switch {
 	case errors.As(err, &known):
-		placed.reason, placed.message = known.reason, known.message
+		result.reason, result.message = known.reason, known.message
+	case errors.As(err, new(live.ImmutableError)):
+		result.reason = reasonImmutable
 	case live.IsWrongKind(err):
-		placed.reason = reasonValidate
+		result.reason = reasonValidate
 	case live.IsNoKind(err):
-		placed.reason = reasonWaitingForKind
+		result.reason = reasonWaitingForKind
 	case live.IsNoNamespace(err):
-		placed.reason = reasonWaitingForNamespace
+		result.reason = reasonWaitingForNamespace
 	case apierrors.IsConflict(err):
-		placed.reason = reasonWaitingForObject
+		result.reason = reasonWaitingForObject
 	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
-		placed.reason = reasonValidate
+		result.reason = reasonValidate
 	}
-	placed.message = object.Kind.Kind + " " + object.Name + ": " + placed.message
-	return placed
+	result.message = object.Kind.Kind + " " + object.Name + ": " + result.message
+	return result
 }
 
-// fileFault places the error of a file that could not be read or parsed.
+// fileFault classifies the error of a file that could not be read or parsed.
 func fileFault(path string, err error) *fault {
-	placed := &fault{reason: reasonParse, position: source.Position{File: path}, message: err.Error()}
-	var located *source.Error
-	if errors.As(err, &located) {
-		placed.position = located.Position
+	result := &fault{reason: reasonParse, position: source.Position{File: path}, message: err.Error()}
+	if located, ok := errors.AsType[*source.Error](err); ok {
+		result.position, result.message = located.Position, located.Cause.Error()
 	}
-	placed.message = strings.TrimPrefix(placed.message, placed.position.String()+": ")
 	if errors.As(err, new(*fs.PathError)) {
-		placed.reason = reasonRead
+		result.reason = reasonRead
 	}
-	return placed
+	return result
 }

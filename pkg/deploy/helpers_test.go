@@ -56,7 +56,7 @@ func newRig(t testing.TB) *rig {
 	r.deployer, err = newDeployer(t.Context(), slog.New(slog.DiscardHandler), &rest.Config{Host: server.URL, QPS: -1}, control, "server")
 	r.must(err)
 	t.Cleanup(r.queue.ShutDown)
-	r.board, r.events = newBoard(r.root, func(string) {}), &record.FakeRecorder{}
+	r.tracker, r.events = newTracker(r.root, func(string) {}), &record.FakeRecorder{}
 	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
 	informer := r.watches.informer(resource, "")
 	resource.Group = "example.test"
@@ -79,7 +79,7 @@ func (r *rig) addNamespace(name string) {
 
 func (r *rig) save(name, content string) {
 	r.must(os.WriteFile(filepath.Join(r.root, name+".yaml"), []byte(content), 0o600))
-	r.board.update(source.Scan(r.root, nil), nil)
+	r.tracker.update(source.Scan(r.root, nil), nil)
 }
 
 // pass returns the Addon's status afterwards, and when the next pass is due.

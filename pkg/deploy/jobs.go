@@ -43,14 +43,16 @@ func (p *pass) ranAlready(object *managedObject) bool {
 	// A status may date from when runs were named by the content as written.
 	id, asWritten := runID(live.Canonical(object.declared.JSON)), runID(object.declared.JSON)
 	for _, run := range []string{id, id + failedSuffix, asWritten, asWritten + failedSuffix} {
-		if slices.Contains(p.inventory, k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: run}) {
-			object.entry.RanOnce = id
-			if strings.HasSuffix(run, failedSuffix) {
-				object.entry.RanOnce += failedSuffix
-				p.notReady = append(p.notReady, object.entry.String()+": it failed and has expired: change it to run it again")
-			}
-			return true
+		recorded := k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: run}
+		if !slices.Contains(p.inventory, recorded) {
+			continue
 		}
+		object.entry.RanOnce = id
+		if strings.HasSuffix(run, failedSuffix) {
+			object.entry.RanOnce += failedSuffix
+			p.notReady = append(p.notReady, object.entry.String()+": it failed and has expired: change it to run it again")
+		}
+		return true
 	}
 	return false
 }

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +47,8 @@ func (p *pass) locate(declared *source.Object) (live.Target, error) {
 			p.missingKinds = map[schema.GroupVersionKind]missingKind{}
 		}
 		// The error is worded once, since that may search all known kinds.
-		missing = missingKind{because(objectFault(declared, err).reason, err.Error()), askedAt, live.IsNoKind(err)}
+		worded := faultf(objectFault(declared, err).reason, "%v", err)
+		missing = missingKind{worded, askedAt, live.IsNoKind(err)}
 		p.missingKinds[declared.Kind] = missing
 	}
 	if missing.notServed {
@@ -78,7 +78,7 @@ func (p *pass) awaitNamespace(namespace string, phase corev1.NamespacePhase) err
 func (p *pass) noteMissingNamespace(namespace string, phase corev1.NamespacePhase, refusal error) error {
 	if !apierrors.IsNotFound(refusal) {
 		// The API's words name the one object that it refused.
-		refusal = because(reasonWaitingForNamespace, fmt.Sprintf("its namespace %q is being deleted", namespace))
+		refusal = faultf(reasonWaitingForNamespace, "its namespace %q is being deleted", namespace)
 	}
 	if p.missingNamespaces == nil {
 		p.missingNamespaces = map[string]missingNamespace{}

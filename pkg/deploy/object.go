@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
@@ -36,7 +35,7 @@ type managedObject struct {
 	trouble    *trouble
 	drift      string
 	repairedAt time.Time
-	// chartFailed is no fault, which would stop pruning: removing a HelmChartConfig may be the cure.
+	// chartFailed does not count as a fault, which would stop pruning: removing a HelmChartConfig may be the cure.
 	chartFailed bool
 	// expiresAfter is the earliest that a Job can delete itself.
 	expiresAfter time.Time
@@ -58,8 +57,8 @@ func (p *pass) syncObject(ctx context.Context, object *managedObject) {
 	}
 }
 
-// tryIfDue makes no request whose answer is known. It fails if the object has
-// no place in the cluster, and notes all else as the object's trouble.
+// tryIfDue makes no request whose answer is known. It fails if the object's kind
+// or namespace is missing, and records any other error as the object's trouble.
 func (p *pass) tryIfDue(ctx context.Context, object *managedObject) error {
 	target, err := p.locate(object.declared)
 	if err != nil {
@@ -95,7 +94,8 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 		object.applied, object.owned = true, true
 		return "", nil
 	}
-	if current, err = p.enforce(ctx, object, target, current); err != nil {
+	current, err = p.enforce(ctx, object, target, current)
+	if err != nil {
 		return "", err
 	}
 	object.applied, object.owned = true, true
@@ -131,7 +131,7 @@ func (p *pass) enforce(ctx context.Context, object *managedObject, target live.T
 	if wait := repairInterval - time.Since(object.repairedAt); wait > 0 {
 		p.dueIn(wait)
 		if current == nil {
-			return nil, because(reasonWaitingForObject, "it was deleted again, and will be restored shortly")
+			return nil, faultf(reasonWaitingForObject, "it was deleted again, and will be restored shortly")
 		}
 		return current, nil
 	}
@@ -149,17 +149,18 @@ func (p *pass) mayWrite(ctx context.Context, target live.Target, current *live.O
 		return p.awaitChartConfig(ctx, target)
 	}
 	if current.GetDeletionTimestamp() != nil {
-		return because(reasonWaitingForObject, "it is being deleted, and will be created again once it has gone")
+		return faultf(reasonWaitingForObject, "it is being deleted, and will be created again once it has gone")
 	}
 	owner := live.OwnerOf(current)
 	if owner == p.name || owner == "" {
 		return nil
 	}
-	if p.board.unparsed()[owner] != nil {
-		return because(reasonWaitingForObject, p.board.pathOf(owner)+" owns it and cannot be read at present")
+	if p.tracker.unparsed()[owner] != nil {
+		return faultf(reasonWaitingForObject, "%s owns it and cannot be read at present", p.tracker.pathOf(owner))
 	}
-	if key := target.Key(); slices.Contains(p.board.othersDeclaring(key, p.name), owner) || p.declaredElsewhere(owner, key) {
-		return because(reasonConflict, fmt.Sprintf("%s (Addon %s) declares it too and owns it: remove it from one of the files", p.board.pathOf(owner), owner))
+	if slices.Contains(p.tracker.othersDeclaring(target.Key(), p.name), owner) || p.declaredElsewhere(owner, target.Key()) {
+		return faultf(reasonConflict, "%s (Addon %s) declares it too and owns it: remove it from one of the files",
+			p.tracker.pathOf(owner), owner)
 	}
 	return nil
 }
@@ -172,13 +173,13 @@ func (p *pass) awaitChartConfig(ctx context.Context, target live.Target) error {
 	}
 	config := target.ObjectReference
 	config.Kind = "HelmChartConfig"
-	for _, other := range p.board.othersDeclaring(config.Key(), p.name) {
+	for _, other := range p.tracker.othersDeclaring(config.Key(), p.name) {
 		_, found, err := p.cluster.Find(ctx, config)
 		if err != nil {
 			return err
 		}
-		if found == nil && p.board.worthWaitingFor(other, p.name) {
-			return because(reasonWaitingForObject, "its HelmChartConfig in "+p.board.pathOf(other)+" goes first")
+		if found == nil && p.tracker.worthWaitingFor(other, p.name) {
+			return faultf(reasonWaitingForObject, "its HelmChartConfig in %s goes first", p.tracker.pathOf(other))
 		}
 	}
 	return nil
@@ -212,7 +213,7 @@ func (p *pass) replace(ctx context.Context, object *managedObject, target live.T
 		return nil, err
 	}
 	if advice != "" {
-		return nil, because(reasonImmutable, fmt.Sprintf("a field that cannot change has changed. %s (%v)", advice, refusal))
+		return nil, live.ImmutableError{Advice: advice, Refusal: refusal}
 	}
 	if err := target.CheckReplacement(ctx, p.name, object.declared.JSON, current); err != nil {
 		return nil, fmt.Errorf("its replacement is not valid, so it was kept: %w", err)
@@ -223,7 +224,7 @@ func (p *pass) replace(ctx context.Context, object *managedObject, target live.T
 	p.events.Eventf(p.addon, corev1.EventTypeNormal, "ReplacedObject", "Deleted %s to create it again", target)
 	created, err := target.Apply(ctx, p.name, object.declared.JSON, nil)
 	if apierrors.IsAlreadyExists(err) {
-		return nil, because(reasonWaitingForObject, "it is being replaced")
+		return nil, faultf(reasonWaitingForObject, "it is being replaced")
 	}
 	return created, err
 }
@@ -248,9 +249,6 @@ func (p *pass) findDrift(ctx context.Context, object *managedObject, target live
 }
 
 func (o *managedObject) wantsRepair(current *live.Object) bool {
-	return o.drift != "" && (o.declared.Annotations[driftAnnotation] == "repair" || current.GetAnnotations()[driftAnnotation] == "repair")
-}
-
-func configKey(namespace, name string) k3sv1.ObjectKey {
-	return k3sv1.ObjectKey{Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: namespace, Name: name}
+	optedIn := o.declared.Annotations[driftAnnotation] == "repair" || current.GetAnnotations()[driftAnnotation] == "repair"
+	return o.drift != "" && optedIn
 }

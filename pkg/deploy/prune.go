@@ -16,7 +16,7 @@ import (
 
 const (
 	// pruneDelay is how long a file must be closed and unchanged, or gone,
-	// before anything is deleted on its word.
+	// before its objects are pruned.
 	pruneDelay = 30 * time.Second
 	// quietCheck is how often a file is examined during that time.
 	quietCheck = time.Second
@@ -56,7 +56,8 @@ func (p *pass) updateInventory(ctx context.Context, declared map[k3sv1.ObjectKey
 	}
 	p.inventory = append(inventory, rest...)
 	slices.SortFunc(p.inventory, func(a, b k3sv1.ManagedObject) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace),
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
 	})
 }
 
@@ -64,16 +65,19 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 	for i := range removed {
 		removed[i].Removed = true
 	}
+	subject := fmt.Sprint(len(removed), " objects are")
+	if len(removed) == 1 {
+		subject = "1 object is"
+	}
 	if len(p.file.EmptyInputs) > 0 && !p.pruneOrphans {
 		p.quiet = quietPeriod{}
-		p.notes = append(p.notes, fmt.Sprintf("%s no longer declared, and kept because %s has no objects: restore it, or take it out of the kustomization to prune them",
-			count(len(removed), "object is", "objects are"), p.file.EmptyInputs[0]))
+		p.notef("%s no longer declared, and kept because %s has no objects: restore it, or take it out of the kustomization to prune them", subject, p.file.EmptyInputs[0])
 		return p.sweep(ctx, removed, false)
 	}
 	stamp, open := p.file.Stamp()
 	if !p.quiet.hasLasted(p.file.Checksum+stamp, open) {
 		p.dueIn(quietCheck)
-		p.notes = append(p.notes, fmt.Sprintf("%s no longer in the file: pruning waits until it has been unchanged for %s", count(len(removed), "object is", "objects are"), pruneDelay))
+		p.notef("%s no longer in the file: pruning waits until it has been unchanged for %s", subject, pruneDelay)
 		return removed
 	}
 	return p.sweep(ctx, removed, true)
@@ -82,29 +86,30 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 // sweep goes through objects that the Addon no longer declares, deletes those
 // that may go if asked to, and returns those that are still its own.
 func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove bool) (kept []k3sv1.ManagedObject) {
-	survey, search := p.cluster.Survey(), newHeirSearch(p.board, p.addon.Spec.Source, objects)
+	losses, search := p.cluster.NewLossChecker(), newMoveSearch(p.tracker, p.addon.Spec.Source, objects)
 	for _, entry := range objects {
-		leftover, err := p.cluster.Examine(ctx, p.name, entry.ObjectReference)
-		switch heirs := p.board.othersDeclaring(entry.Key(), p.name); {
+		leftover, err := p.cluster.FindLeftover(ctx, p.name, entry.ObjectReference)
+		switch newOwners := p.tracker.othersDeclaring(entry.Key(), p.name); {
 		case err != nil:
 		case leftover == nil:
 			continue
-		case len(heirs) > 0:
+		case len(newOwners) > 0:
 			// It has moved to another file, which takes it over.
-			p.queue.Add(heirs[0])
+			p.queue.Add(newOwners[0])
 		case !remove:
 		case p.someAreDown:
-			p.notes = append(p.notes, fmt.Sprintf("%s is kept until all servers are up", entry))
-		case search.possibleHeir(entry) != "":
-			p.notes = append(p.notes, fmt.Sprintf("%s is kept until %s can be read, in case it has moved there", entry, search.possibleHeir(entry)))
+			p.notef("%s is kept until all servers are up", entry)
+		case search.possibleNewFile(entry) != "":
+			p.notef("%s is kept until %s can be read, in case it has moved there", entry, search.possibleNewFile(entry))
 		default:
 			var deleted bool
-			if deleted, err = p.prune(ctx, survey, entry, leftover); deleted {
+			deleted, err = p.prune(ctx, losses, entry, leftover)
+			if deleted {
 				continue
 			}
 		}
 		if err != nil {
-			p.notes = append(p.notes, fmt.Sprintf("cannot prune %s: %v", entry, err))
+			p.notef("cannot prune %s: %v", entry, err)
 			p.dueIn(slowestRetry)
 		}
 		kept = append(kept, entry)
@@ -113,13 +118,13 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 }
 
 // prune deletes an object unless data would go with it.
-func (p *pass) prune(ctx context.Context, survey *live.Survey, entry k3sv1.ManagedObject, leftover *live.Leftover) (deleted bool, err error) {
-	loss, err := survey.Loss(ctx, leftover.Object)
+func (p *pass) prune(ctx context.Context, losses *live.LossChecker, entry k3sv1.ManagedObject, leftover *live.Leftover) (deleted bool, err error) {
+	loss, err := losses.Loss(ctx, leftover.Object)
 	if err != nil {
 		return false, err
 	}
 	if loss != "" {
-		p.notes = append(p.notes, fmt.Sprintf("%s is kept because deleting it %s: to accept that, delete it yourself or annotate it %s=true", entry, loss, live.PruneAnnotation))
+		p.notef("%s is kept because deleting it %s: to accept that, delete it yourself or annotate it %s=true", entry, loss, live.PruneAnnotation)
 		return false, nil
 	}
 	if err := leftover.Delete(ctx); err != nil {
@@ -130,9 +135,7 @@ func (p *pass) prune(ctx context.Context, survey *live.Survey, entry k3sv1.Manag
 	return true, nil
 }
 
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
+// notef adds a remark to the Addon's message.
+func (p *pass) notef(format string, args ...any) {
+	p.notes = append(p.notes, fmt.Sprintf(format, args...))
 }

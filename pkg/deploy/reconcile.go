@@ -12,8 +12,8 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-// memory is what lasts from one pass over an Addon to the next.
-type memory struct {
+// addonState is what lasts from one pass over an Addon to the next.
+type addonState struct {
 	// active is the content that is being kept in the cluster. It stays while
 	// the file is broken, half written or held.
 	active  *source.File
@@ -30,11 +30,11 @@ type memory struct {
 	missingNamespaces map[string]missingNamespace
 }
 
-// pass is one look at one Addon.
+// pass is one reconciliation of one Addon.
 type pass struct {
 	*deployer
-	*memory
-	view
+	*addonState
+	fileView
 	name      string
 	addon     *k3sv1.Addon
 	startedAt time.Time
@@ -55,7 +55,7 @@ type pass struct {
 
 // reconcile makes one pass and returns when the next is due.
 func (d *deployer) reconcile(ctx context.Context, name string) time.Duration {
-	p := &pass{deployer: d, memory: d.board.memory(name), name: name, startedAt: time.Now()}
+	p := &pass{deployer: d, addonState: d.tracker.stateOf(name), name: name, startedAt: time.Now()}
 	err := p.run(ctx)
 	if err != nil && ctx.Err() == nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
@@ -74,7 +74,7 @@ func (p *pass) run(ctx context.Context) error {
 	if p.addon != nil {
 		lastPath = p.addon.Spec.Source
 	}
-	p.view = p.board.view(p.name, lastPath)
+	p.fileView = p.tracker.view(p.name, lastPath)
 	if p.addon == nil && p.file != nil && !p.file.Skipped {
 		created, err := p.addons.Create(ctx, &k3sv1.Addon{
 			ObjectMeta: metav1.ObjectMeta{Name: p.name}, Spec: k3sv1.AddonSpec{Source: p.file.Path},
@@ -85,24 +85,24 @@ func (p *pass) run(ctx context.Context) error {
 		p.addon, p.version = created, created.ResourceVersion
 	}
 	if p.addon != nil && p.roster != nil {
-		if goOn, err := p.conferWithPeers(ctx); !goOn {
+		if proceed, err := p.coordinate(ctx); !proceed {
 			return err
 		}
 	}
 	switch {
 	case p.file != nil && p.file.IsEmpty() && len(p.ownedObjects()) > 0:
-		return p.leave(ctx)
+		return p.reconcileInactive(ctx)
 	case p.file != nil && !p.file.Skipped && !p.file.Disabled:
-		return p.keepApplied(ctx)
+		return p.reconcileActive(ctx)
 	case p.addon == nil:
-		p.board.forget(p.name)
+		p.tracker.forget(p.name)
 		return nil
 	case p.unreadable != nil:
-		p.faults = []*fault{{reason: reasonRead, position: source.Position{File: lastPath}, message: p.unreadable.Error()}}
+		p.addFileFault(reasonRead, lastPath, p.unreadable.Error())
 		p.inventory, p.quiet = p.addon.Status.Objects, quietPeriod{}
 		return p.report(ctx)
 	}
-	return p.leave(ctx)
+	return p.reconcileInactive(ctx)
 }
 
 // loadAddon trusts the informer's copy only if it is the one last seen.
@@ -130,8 +130,8 @@ func (p *pass) ownedObjects() []k3sv1.ManagedObject {
 	return p.addon.Status.Objects
 }
 
-// keepApplied is the pass for a file that is present and wanted.
-func (p *pass) keepApplied(ctx context.Context) error {
+// reconcileActive is the pass for a file that is present and wanted.
+func (p *pass) reconcileActive(ctx context.Context) error {
 	p.dueIn(resyncInterval)
 	p.inventory = p.ownedObjects()
 	if err := p.chooseContent(ctx); err != nil {

@@ -63,7 +63,7 @@ func (p *pass) report(ctx context.Context) error {
 		return f.reason.isWaiting() || f.reason == reasonConflict || f.reason == reasonCycle
 	})
 	ready := meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady)
-	p.board.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, blocked)
+	p.tracker.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, blocked)
 	p.announce(before)
 	return nil
 }
@@ -83,7 +83,8 @@ func (p *pass) describeFaults(status *k3sv1.AddonStatus) {
 }
 
 func fileError(f *fault) *k3sv1.FileError {
-	return &k3sv1.FileError{File: f.position.File, Document: f.position.Document, Line: f.position.Line, Message: clip(f.message)}
+	at := f.position
+	return &k3sv1.FileError{File: at.File, Document: at.Document, Line: at.Line, Message: clip(f.message)}
 }
 
 func (p *pass) describeRollout(status *k3sv1.AddonStatus) {
@@ -134,7 +135,7 @@ func (p *pass) save(ctx context.Context, updated *k3sv1.Addon) error {
 	return nil
 }
 
-// sameStatus keeps the objects, of which there may be thousands, from reflection.
+// sameStatus compares the objects, of which there may be thousands, without reflection.
 func sameStatus(a, b k3sv1.AddonStatus) bool {
 	sameObjects := slices.Equal(a.Objects, b.Objects)
 	a.Objects, b.Objects = nil, nil
@@ -154,7 +155,8 @@ func (p *pass) announce(before *k3sv1.Addon) {
 }
 
 func setCondition(status *k3sv1.AddonStatus, kind string, value metav1.ConditionStatus, why, message string) {
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kind, Status: value, Reason: why, Message: message})
+	condition := metav1.Condition{Type: kind, Status: value, Reason: why, Message: message}
+	meta.SetStatusCondition(&status.Conditions, condition)
 }
 
 func kindsOf(objects []k3sv1.ManagedObject) string {

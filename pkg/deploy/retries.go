@@ -9,7 +9,7 @@ import (
 
 // No watch says when a webhook is back or an image has been pulled, so objects
 // that are refused or not ready must be tried again. Of many with the same
-// trouble, a pass tries only a few, and the rest once one of those gets on.
+// trouble, a pass tries only a few, and the rest once one of those succeeds.
 
 // retriesPerPass is in addition to the objects that the status names.
 const retriesPerPass = 10
@@ -38,6 +38,10 @@ func postponeRetries(objects []*managedObject) {
 			continue
 		}
 		object.trouble.postponed = false
+		if object.settledAt != "" {
+			// It is not tried again until it changes, so it needs no turn.
+			continue
+		}
 		key := group{kind: object.declared.Kind}
 		if object.trouble.fault != nil {
 			key.reason = object.trouble.fault.reason
@@ -60,7 +64,7 @@ func (p *pass) isPostponed(object *managedObject, version string) bool {
 		return false
 	}
 	isConflict := last.fault != nil && last.fault.reason == reasonConflict
-	return !isConflict || len(p.board.othersDeclaring(object.entry.Key(), p.name)) > 0
+	return !isConflict || len(p.tracker.othersDeclaring(object.entry.Key(), p.name)) > 0
 }
 
 // noteTrouble records the outcome of trying an object at a version.
@@ -73,7 +77,7 @@ func (p *pass) noteTrouble(object *managedObject, version, notReady string, err 
 	if err != nil {
 		object.trouble.fault = objectFault(object.declared, err)
 	}
-	// If it got on without having changed, the cause lay outside it.
+	// If it succeeded without having changed, the cause lay outside it.
 	if before != nil && before.version == version && err == nil && (before.fault != nil || notReady == "") {
 		p.unblocked = true
 	}

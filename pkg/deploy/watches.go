@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/base/retry"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -50,7 +51,8 @@ func newWatches(d *deployer, api *rest.Config) (*watches, error) {
 	}, &k3sv1.Addon{}, 0, nil)
 	w := &watches{
 		d: d, metadata: client, addons: addons,
-		managed: map[schema.GroupVersionResource]cache.SharedIndexInformer{}, groupChanges: map[string]time.Time{},
+		managed:      map[schema.GroupVersionResource]cache.SharedIndexInformer{},
+		groupChanges: map[string]time.Time{},
 	}
 	w.namespaces = w.informer(corev1.SchemeGroupVersion.WithResource("namespaces"), "")
 	return w, err
@@ -66,13 +68,15 @@ func (w *watches) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := run(ctx, w.addons, func(addon metav1.Object) { w.d.queue.AddAfter(addon.GetName(), gatherTime) }); err != nil {
-		return err
+	definitions := schema.GroupVersionResource{
+		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
 	}
+	apiServices := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 	err = errors.Join(
-		run(ctx, w.namespaces, func(metav1.Object) { w.wakeWaitingSoon() }),
-		run(ctx, w.informer(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}, ""), w.kindsChanged),
-		run(ctx, w.informer(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, ""), w.kindsChanged),
+		runInformer(ctx, w.addons, func(addon metav1.Object) { w.d.queue.AddAfter(addon.GetName(), gatherTime) }),
+		runInformer(ctx, w.namespaces, func(metav1.Object) { w.wakeWaitingSoon() }),
+		runInformer(ctx, w.informer(definitions, ""), w.kindsChanged),
+		runInformer(ctx, w.informer(apiServices, ""), w.kindsChanged),
 	)
 	if err != nil {
 		return err
@@ -81,7 +85,7 @@ func (w *watches) start(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (w *watches) wakeWaitingSoon() { time.AfterFunc(gatherTime, w.d.board.wakeWaiting) }
+func (w *watches) wakeWaitingSoon() { time.AfterFunc(gatherTime, w.d.tracker.wakeWaiting) }
 
 // kindsChanged takes a CRD or an APIService, whose name ends in its API group.
 func (w *watches) kindsChanged(definition metav1.Object) {
@@ -156,12 +160,15 @@ func (w *watches) watchManaged(ctx context.Context, resource schema.GroupVersion
 			delete(w.managed, resource)
 		}
 	})
-	_ = run(ctx, informer, func(object metav1.Object) {
+	_ = runInformer(ctx, informer, func(object metav1.Object) {
 		if owner := live.OwnerOf(object); owner != "" {
 			w.d.queue.AddAfter(owner, gatherTime)
 		}
 		if resource.Resource == "helmcharts" {
-			for _, addon := range w.d.board.othersDeclaring(configKey(object.GetNamespace(), object.GetName()), "") {
+			config := k3sv1.ObjectKey{
+				Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: object.GetNamespace(), Name: object.GetName(),
+			}
+			for _, addon := range w.d.tracker.othersDeclaring(config, "") {
 				w.d.queue.AddAfter(addon, gatherTime)
 			}
 		}
@@ -183,8 +190,8 @@ func (w *watches) informer(resource schema.GroupVersionResource, selector string
 	return informer
 }
 
-// run starts an informer that reports each object before and after a change.
-func run(ctx context.Context, informer cache.SharedIndexInformer, changed func(metav1.Object)) error {
+// runInformer starts an informer that reports each object before and after a change.
+func runInformer(ctx context.Context, informer cache.SharedIndexInformer, changed func(metav1.Object)) error {
 	report := func(item any) {
 		if tombstone, missed := item.(cache.DeletedFinalStateUnknown); missed {
 			item = tombstone.Obj

@@ -3,6 +3,7 @@ package helm
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,11 +53,12 @@ func (w *watcher) assess(c *helmv1.HelmChart, job *batchv1.Job, result error) (s
 	held, isHeld := errors.AsType[startError](result)
 	switch {
 	case c.Spec.HelmVersion != "" && c.Spec.HelmVersion != "v3":
-		return state{reason: reasonUnsupported, message: fmt.Sprintf("helmVersion %q is not supported: remove the field", c.Spec.HelmVersion)}, nil
-	case isHeld && !transient(held):
+		message := fmt.Sprintf("helmVersion %q is not supported: remove the field", c.Spec.HelmVersion)
+		return state{reason: reasonUnsupported, message: message}, nil
+	case isHeld && !isTransient(held):
 		return state{reason: reasonNoJob, message: "cannot start the Job: " + held.Error()}, nil
 	case result != nil && !current:
-		if !transient(result) {
+		if !isTransient(result) {
 			return state{reason: reasonNoJob, message: "cannot create the Job: " + result.Error()}, nil
 		}
 		starting.recheck = recheckDelay
@@ -66,8 +68,9 @@ func (w *watcher) assess(c *helmv1.HelmChart, job *batchv1.Job, result error) (s
 	case !current && hasCondition(job, batchv1.JobComplete):
 		// The release has been changed by hand, so that the new Job equals the finished one.
 		if image := job.Spec.Template.Spec.Containers[0].Image; image != options.BuiltinHelmImage {
-			return state{reason: reasonBlocked, message: fmt.Sprintf(
-				"Job %s (image %s) has finished, but no deployed release has its %s label", job.Name, image, chart.KeyConfigHash)}, nil
+			message := fmt.Sprintf("Job %s (image %s) has finished, but no deployed release has its %s label",
+				job.Name, image, chart.KeyConfigHash)
+			return state{reason: reasonBlocked, message: message}, nil
 		}
 		return starting, w.deleteJob(job)
 	case !current:
@@ -79,7 +82,7 @@ func (w *watcher) assess(c *helmv1.HelmChart, job *batchv1.Job, result error) (s
 		return w.assessWorkloads(c, job)
 	case hasCondition(job, batchv1.JobFailed):
 		return gaveUp(c, job), nil
-	case retired(job):
+	case isRetired(job):
 		return starting, w.deleteJob(job)
 	}
 	return w.assessPods(c, job, starting)
@@ -95,15 +98,11 @@ func (w *watcher) assessWorkloads(c *helmv1.HelmChart, job *batchv1.Job) (state,
 	return state{reason: reasonRollingOut, message: problem, recheck: recheck}, nil
 }
 
-// transient recognises the errors by which the controller and wrangler say that
+// isTransient recognises the errors by which the controller and wrangler say that
 // a Job is being replaced, or that their caches lag. Neither exports them.
-func transient(err error) bool {
-	for _, text := range []string{"before replace", "Replace Wait", "already exists", "not found", "failed to resume job"} {
-		if strings.Contains(err.Error(), text) {
-			return true
-		}
-	}
-	return false
+func isTransient(err error) bool {
+	wordings := []string{"before replace", "Replace Wait", "already exists", "not found", "failed to resume job"}
+	return slices.ContainsFunc(wordings, func(wording string) bool { return strings.Contains(err.Error(), wording) })
 }
 
 // gaveUp keeps Helm's last error, since a failed Job's pod is deleted.
@@ -123,7 +122,8 @@ func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting sta
 	if previous := readyCondition(c); isFromHelm(previous.Reason) && hasCondition(job, batchv1.JobFailureTarget) {
 		return state{reason: previous.Reason, message: previous.Message}, nil
 	}
-	pods, err := w.core.Pod().Cache().List(job.Namespace, labels.SelectorFromSet(labels.Set{batchv1.ControllerUidLabel: string(job.UID)}))
+	ofJob := labels.SelectorFromSet(labels.Set{batchv1.ControllerUidLabel: string(job.UID)})
+	pods, err := w.core.Pod().Cache().List(job.Namespace, ofJob)
 	if err != nil {
 		return state{}, err
 	}
@@ -147,7 +147,8 @@ func (w *watcher) assessPods(c *helmv1.HelmChart, job *batchv1.Job, starting sta
 		for placed, original := range originalNames(job) {
 			obstacle = strings.ReplaceAll(obstacle, strconv.Quote(placed), strconv.Quote(original))
 		}
-		return state{reason: reasonBlocked, message: "Job " + job.Name + " cannot start: " + obstacle, recheck: recheckDelay}, nil
+		message := "Job " + job.Name + " cannot start: " + obstacle
+		return state{reason: reasonBlocked, message: message, recheck: recheckDelay}, nil
 	}
 	return starting, nil
 }

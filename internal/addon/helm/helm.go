@@ -38,8 +38,8 @@ import (
 // waits for a Job.
 const workers = 2
 
-// equipRate replaces wrangler's one apply a second, for which a worker would sleep.
-const equipRate = 100
+// jobAccessRate replaces wrangler's one apply a second, for which a worker would sleep.
+const jobAccessRate = 100
 
 // Run installs the CRDs and manages HelmCharts until ctx ends. With the
 // controller disabled, it only takes away the rights that earlier Jobs kept.
@@ -51,7 +51,8 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		return err
 	}
 	old := oldBindings{log: log, client: client, metadata: names, disabled: control.DisableHelmController}
-	if err := retry.Until(ctx, log, "the removal of HelmCharts' old bindings", func() error { return old.remove(ctx) }); err != nil {
+	err := retry.Until(ctx, log, "the removal of HelmCharts' old bindings", func() error { return old.remove(ctx) })
+	if err != nil {
 		return err
 	}
 	if control.DisableHelmController {
@@ -63,12 +64,13 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		return err
 	}
 	// helm-controller takes these only as package variables.
-	chart.DefaultJobImage, chart.JobTolerations, chart.JobResources = imagename.InRegistry(control.SystemDefaultRegistry, jobs.Image), jobs.Tolerations, jobs.Resources
+	chart.DefaultJobImage = imagename.InRegistry(control.SystemDefaultRegistry, jobs.Image)
+	chart.JobTolerations, chart.JobResources = jobs.Tolerations, jobs.Resources
 
 	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, cluster) }); err != nil {
 		return err
 	}
-	policy := &policyGuard{cluster: cluster}
+	policy := &policyWriter{cluster: cluster}
 	if err := retry.Until(ctx, log, "the Helm admission policy", func() error { return policy.Install(ctx) }); err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func awaitFirstChart(ctx context.Context, client metadata.Interface) error {
 	return kubeclient.Await(waiting, func() bool { return len(charts.GetStore().ListKeys()) > 0 }, charts)
 }
 
-func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kubernetes.Interface, policy *policyGuard, apiPort int) error {
+func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kubernetes.Interface, policy *policyWriter, apiPort int) error {
 	applier, err := apply.NewForConfig(api)
 	if err != nil {
 		return err
@@ -101,7 +103,8 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kuber
 	if err != nil {
 		return err
 	}
-	helms, batches, cores, roles := helm.New(factory).V1(), batch.New(factory).V1(), core.New(factory).V1(), rbac.New(factory).V1()
+	helms, batches := helm.New(factory).V1(), batch.New(factory).V1()
+	cores, roles := core.New(factory).V1(), rbac.New(factory).V1()
 	if err := slimCaches(cores); err != nil {
 		return err
 	}
@@ -109,8 +112,9 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kuber
 	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events(metav1.NamespaceAll)})
 
 	w := &watcher{log: log, charts: helms.HelmChart(), configs: helms.HelmChartConfig(), jobs: batches.Job(), core: cores}
-	w.equipment = applier.WithCacheTypes(roles.ClusterRoleBinding(), cores.Secret(), cores.ConfigMap()).WithRateLimiting(equipRate).WithContext(ctx)
-	w.updateGuard = func() error { return policy.Update(ctx, w.cachedCharts) }
+	w.jobAccess = applier.WithCacheTypes(roles.ClusterRoleBinding(), cores.Secret(), cores.ConfigMap()).
+		WithRateLimiting(jobAccessRate).WithContext(ctx)
+	w.updatePolicy = func() error { return policy.Update(ctx, w.cachedCharts) }
 	if err := w.watch(roles.ClusterRoleBinding().Informer()); err != nil {
 		return err
 	}
@@ -119,7 +123,7 @@ func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kuber
 		return err
 	}
 	w.workloadProblem = func(c *helmv1.HelmChart) (string, error) { return deployed.problem(ctx, releaseOf(c)) }
-	w.charts.OnChange(ctx, "knarr-upkeep", w.upkeep)
+	w.charts.OnChange(ctx, "knarr-upkeep", w.maintain)
 	// Bootstrap jobs run on a server's own network, hence the port that it binds.
 	chart.Register(ctx, metav1.NamespaceAll, health.HelmController, jobRole, strconv.Itoa(apiPort),
 		applier.WithSetOwnerReference(false, false).WithInjector(place).WithContext(ctx),

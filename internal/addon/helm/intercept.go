@@ -43,7 +43,7 @@ func (c watchedCharts) AddGenericHandler(ctx context.Context, name string, handl
 	}
 	c.HelmChartController.AddGenericHandler(ctx, name, func(key string, object runtime.Object) (runtime.Object, error) {
 		chart, ok := object.(*helmv1.HelmChart)
-		if !ok || chart == nil || ignored(chart) {
+		if !ok || chart == nil || isIgnored(chart) {
 			return object, nil
 		}
 		latest, err := wrap(chart, func(chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {

@@ -43,18 +43,18 @@ func hasCondition(job *batchv1.Job, kind batchv1.JobConditionType) bool {
 	})
 }
 
-func finished(job *batchv1.Job) bool {
+func isFinished(job *batchv1.Job) bool {
 	return hasCondition(job, batchv1.JobComplete) || hasCondition(job, batchv1.JobFailed)
 }
 
-// unstarted reports whether a Job still waits to be resumed for the first time.
-func unstarted(job *batchv1.Job) bool {
-	return ptr.Deref(job.Spec.Suspend, false) && !retired(job)
+// isUnstarted reports whether a Job still waits to be resumed for the first time.
+func isUnstarted(job *batchv1.Job) bool {
+	return ptr.Deref(job.Spec.Suspend, false) && !isRetired(job)
 }
 
-// retired reports whether the controller has stopped a Job in order to replace
+// isRetired reports whether the controller has stopped a Job in order to replace
 // it. It never resumes one, even if the chart is changed back meanwhile.
-func retired(job *batchv1.Job) bool {
+func isRetired(job *batchv1.Job) bool {
 	return ptr.Deref(job.Spec.Suspend, false) && (job.Generation > 1 || job.Annotations[chart.AnnotationReplaceWait] != "")
 }
 

@@ -76,5 +76,5 @@ func (o oldBindings) neededByAnother(ctx context.Context, owner types.Namespaced
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
-	return err == nil && !finished(job), err
+	return err == nil && !isFinished(job), err
 }

@@ -34,7 +34,7 @@ type startError struct{ error }
 // Patch is how the controller resumes a Job, which it creates suspended.
 func (j placedJobs) Patch(namespace, name string, kind types.PatchType, data []byte, subresources ...string) (*batchv1.Job, error) {
 	name = placedJobName(namespace, name)
-	if job, absent := j.JobController.Cache().Get(jobNamespace, name); absent == nil && unstarted(job) {
+	if job, absent := j.JobController.Cache().Get(jobNamespace, name); absent == nil && isUnstarted(job) {
 		if err := j.watcher.prepare(job); err != nil {
 			return nil, startError{err}
 		}

@@ -72,9 +72,9 @@ func chartKind() schema.GroupVersionKind { return helmv1.SchemeGroupVersion.With
 
 // ownerOf names the HelmChart for which an object was applied.
 func ownerOf(object metav1.Object) (owner types.NamespacedName, found bool) {
-	notes := object.GetAnnotations()
-	owner = types.NamespacedName{Namespace: notes[apply.LabelNamespace], Name: notes[apply.LabelName]}
-	return owner, notes[apply.LabelGVK] == chartKind().String()
+	annotations := object.GetAnnotations()
+	owner = types.NamespacedName{Namespace: annotations[apply.LabelNamespace], Name: annotations[apply.LabelName]}
+	return owner, annotations[apply.LabelGVK] == chartKind().String()
 }
 
 // place moves what helm-controller is about to apply into jobNamespace. The
@@ -85,7 +85,7 @@ func place(objects []runtime.Object) ([]runtime.Object, error) {
 		rename := placedName
 		switch object := object.(type) {
 		case *rbacv1.ClusterRoleBinding:
-			// equip makes one that lasts no longer than the Job runs.
+			// syncJobAccess makes one that lasts no longer than the Job runs.
 			continue
 		case *batchv1.Job:
 			rename = placedJobName

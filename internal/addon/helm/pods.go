@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
 
 	"knarr/internal/protocol/chartjob"
 )
@@ -61,7 +60,8 @@ func (w *watcher) lastWarning(object metav1.Object) string {
 	if time.Since(object.GetCreationTimestamp().Time) < recheckDelay {
 		return ""
 	}
-	events, err := w.core.Event().List(object.GetNamespace(), metav1.ListOptions{FieldSelector: warningsAbout(object.GetUID())})
+	warnings := fields.Set{"involvedObject.uid": string(object.GetUID()), "type": corev1.EventTypeWarning}
+	events, err := w.core.Event().List(object.GetNamespace(), metav1.ListOptions{FieldSelector: warnings.String()})
 	if err != nil {
 		return "its events are unreadable: " + err.Error()
 	}
@@ -72,8 +72,4 @@ func (w *watcher) lastWarning(object metav1.Object) string {
 		}
 	}
 	return last.Message
-}
-
-func warningsAbout(uid types.UID) string {
-	return fields.Set{"involvedObject.uid": string(uid), "type": corev1.EventTypeWarning}.String()
 }

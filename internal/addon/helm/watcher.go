@@ -43,17 +43,17 @@ type watcher struct {
 	configs helmcontrollers.HelmChartConfigController
 	jobs    batchcontrollers.JobController
 	core    corecontrollers.Interface
-	// equipment applies what a Job has only while it runs.
-	equipment apply.Apply
-	// updateGuard brings the admission policy up to date with the cached charts.
-	updateGuard func() error
+	// jobAccess applies what a Job has only while it runs.
+	jobAccess apply.Apply
+	// updatePolicy brings the admission policy up to date with the cached charts.
+	updatePolicy func() error
 	// workloadProblem says what keeps a chart's release from having rolled out, or is "".
 	workloadProblem func(*helmv1.HelmChart) (string, error)
 	// deployedInputs maps the key of each deployed chart to its inputVersions.
 	deployedInputs sync.Map
 }
 
-func ignored(c *helmv1.HelmChart) bool {
+func isIgnored(c *helmv1.HelmChart) bool {
 	return health.Ignored(c.Annotations, c.Spec.Chart != "" || c.Spec.ChartContent != "") != ""
 }
 
@@ -94,11 +94,11 @@ func (w *watcher) onRemove(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 	}
 	// Deleting a namespace takes no release in another with it, and an uninstall
 	// that needs the namespace's Secrets or runs hooks in it would never end.
-	switch ending, err := w.namespaceIsEnding(c); {
+	switch terminating, err := w.namespaceIsTerminating(c); {
 	case err != nil:
 		return orGone(nil, err)
-	case ending, len(c.Name) > maxReleaseName:
-		return w.abandon(c)
+	case terminating, len(c.Name) > maxReleaseName:
+		return w.removeFinalizerOf(c)
 	}
 	job := w.job(c)
 	finalized, result := handle(c)

@@ -91,8 +91,8 @@ func indexByRelease(item any) ([]string, error) {
 }
 
 func releaseOfObject(object metav1.Object) types.NamespacedName {
-	notes := object.GetAnnotations()
-	return types.NamespacedName{Namespace: notes[releaseNamespaceAnnotation], Name: notes[releaseNameAnnotation]}
+	annotations := object.GetAnnotations()
+	return types.NamespacedName{Namespace: annotations[releaseNamespaceAnnotation], Name: annotations[releaseNameAnnotation]}
 }
 
 func releaseOf(c *helmv1.HelmChart) types.NamespacedName {

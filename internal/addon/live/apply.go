@@ -57,14 +57,14 @@ func (t Target) send(ctx context.Context, addon string, declared []byte, current
 		}
 		latest, _ := t.Get(ctx)
 		if latest == nil || latest.GetUID() != current.GetUID() || OwnerOf(latest) != OwnerOf(current) {
-			// The caller's leave to write was for another object.
+			// The caller checked the ownership of another object.
 			return nil, err
 		}
 		current = latest
 	}
 }
 
-// create is no apply, which would overwrite an object that has just appeared.
+// create does not use server-side apply, which would overwrite an object that has just appeared.
 func (t Target) create(ctx context.Context, addon string, desired *Object, dryRun []string) (*Object, error) {
 	marked, err := t.mark(addon, desired)
 	if err != nil {
@@ -85,8 +85,8 @@ type edit struct {
 	owners ownership
 	// handsOver says that owners differs from what the object records.
 	handsOver bool
-	// beyondApply says that server-side apply cannot take this step.
-	beyondApply bool
+	// needsUpdate says that server-side apply cannot take this step.
+	needsUpdate bool
 }
 
 func (t Target) change(ctx context.Context, marked, current *Object, dryRun []string) (*Object, error) {
@@ -105,7 +105,7 @@ func (t Target) change(ctx context.Context, marked, current *Object, dryRun []st
 	}
 	if looksTheSame && dryRun == nil {
 		// The record shows neither the ends of long strings nor others' edits.
-		preview, err := t.take(ctx, step, []string{metav1.DryRunAll})
+		preview, err := t.applyEdit(ctx, step, []string{metav1.DryRunAll})
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +113,7 @@ func (t Target) change(ctx context.Context, marked, current *Object, dryRun []st
 			return current, nil
 		}
 	}
-	return t.take(ctx, step, dryRun)
+	return t.applyEdit(ctx, step, dryRun)
 }
 
 func planEdit(previous map[string]any, marked, current *Object, entries []metav1.ManagedFieldsEntry) (edit, error) {
@@ -123,42 +123,46 @@ func planEdit(previous map[string]any, marked, current *Object, entries []metav1
 		// An adopted object keeps what was filled in, and loses nothing.
 		previous = step.desired.DeepCopy().Object
 	}
-	needsUpdate := keepFilledIn(previous, step.desired.Object, current.Object)
+	unsafeToApply := keepFilledIn(previous, step.desired.Object, current.Object)
 	dropped := dropEmptyLists(previous, step.desired.Object, step.current.Object)
-	step.beyondApply = !fits || needsUpdate || dropped
+	step.needsUpdate = !fits || unsafeToApply || dropped
 
-	var err error
-	if step.owners, err = ownershipOf(entries); err != nil {
+	owners, err := ownershipOf(entries)
+	if err != nil {
 		return step, err
 	}
-	step.handsOver = step.owners.takeAbandoned(versions{previous, step.desired.Object, current.Object}, displacedDefaults(step.desired, current))
+	object := versions{previous, step.desired.Object, current.Object}
+	step.handsOver = owners.takeAbandoned(object, displacedDefaults(step.desired, current))
+	step.owners = owners
 	return step, nil
 }
 
-// take uses server-side apply where it can. A dry run cannot hand fields over
+// applyEdit uses server-side apply where it can. A dry run cannot hand fields over
 // first, so it too shows the result as an update.
-func (t Target) take(ctx context.Context, step edit, dryRun []string) (*Object, error) {
-	if step.beyondApply || step.handsOver && dryRun != nil {
+func (t Target) applyEdit(ctx context.Context, step edit, dryRun []string) (*Object, error) {
+	if step.needsUpdate || step.handsOver && dryRun != nil {
 		return t.update(ctx, step, dryRun)
 	}
 	if step.handsOver {
-		var err error
-		if step.current, err = t.handOver(ctx, step); err != nil {
+		handedOver, err := t.handOver(ctx, step)
+		if err != nil {
 			return nil, err
 		}
+		step.current = handedOver
 	}
 	desired := step.desired.DeepCopy()
 	desired.SetUID(step.current.GetUID())
 	desired.SetResourceVersion(step.current.GetResourceVersion())
 	applied, err := t.serverSideApply(ctx, fieldManager, desired, dryRun)
-	if isBeyondApply(err) {
+	if isApplyLimitation(err) {
 		return t.update(ctx, step, dryRun)
 	}
 	return applied, err
 }
 
 func (t Target) serverSideApply(ctx context.Context, manager string, desired *Object, dryRun []string) (*Object, error) {
-	return t.client.Apply(ctx, t.Name, desired, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: dryRun})
+	options := metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: dryRun}
+	return t.client.Apply(ctx, t.Name, desired, options)
 }
 
 func (t Target) handOver(ctx context.Context, step edit) (*Object, error) {
@@ -186,7 +190,8 @@ func (t Target) assumedOwners(ctx context.Context, current *Object) []metav1.Man
 	bare := &Object{}
 	bare.SetGroupVersionKind(current.GroupVersionKind())
 	bare.SetName(t.Name)
-	listed, err := t.client.Apply(ctx, t.Name, bare, metav1.ApplyOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}})
+	options := metav1.ApplyOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}}
+	listed, err := t.client.Apply(ctx, t.Name, bare, options)
 	if err != nil {
 		return nil
 	}

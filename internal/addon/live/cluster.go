@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -43,19 +42,15 @@ type Cluster struct {
 func NewCluster(api *rest.Config) (*Cluster, error) {
 	api = rest.CopyConfig(api)
 	api.Timeout, api.WarningHandlerWithContext = requestTimeout, warningCollector{}
-	client, err := dynamic.NewForConfig(api)
-	if err != nil {
-		return nil, err
-	}
-	names, err := metadata.NewForConfig(api)
-	if err != nil {
-		return nil, err
-	}
-	kinds, err := discovery.NewDiscoveryClientForConfig(api)
-	return &Cluster{dynamic: client, metadata: names, discovery: kinds, kinds: map[schema.GroupVersionKind]metav1.APIResource{}}, err
+	objects, objectsErr := dynamic.NewForConfig(api)
+	names, namesErr := metadata.NewForConfig(api)
+	kinds, kindsErr := discovery.NewDiscoveryClientForConfig(api)
+	cluster := &Cluster{dynamic: objects, metadata: names, discovery: kinds}
+	cluster.kinds = map[schema.GroupVersionKind]metav1.APIResource{}
+	return cluster, cmp.Or(objectsErr, namesErr, kindsErr)
 }
 
-// Target is the place of one object.
+// Target addresses one object, which need not exist.
 type Target struct {
 	k3sv1.ObjectReference
 	Resource schema.GroupVersionResource
@@ -63,8 +58,8 @@ type Target struct {
 	cluster  *Cluster
 }
 
-// Locate places an object: with no namespace it is in default, and a
-// cluster-wide one has none.
+// Locate returns the Target of an object. With no namespace it is in default, and a
+// cluster-scoped one has none.
 func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (Target, error) {
 	resource, err := c.resource(kind)
 	if err != nil {
@@ -103,9 +98,13 @@ func (c *Cluster) locateInAnyVersion(kind schema.GroupKind, ref k3sv1.ObjectRefe
 	if err != nil {
 		return Target{}, err
 	}
-	if i := slices.IndexFunc(served.Groups, func(group metav1.APIGroup) bool { return group.Name == kind.Group }); i >= 0 {
-		for _, version := range served.Groups[i].Versions {
-			if target, err := c.Locate(kind.WithVersion(version.Version), ref.Namespace, ref.Name); !IsNoKind(err) {
+	for _, group := range served.Groups {
+		if group.Name != kind.Group {
+			continue
+		}
+		for _, version := range group.Versions {
+			target, err := c.Locate(kind.WithVersion(version.Version), ref.Namespace, ref.Name)
+			if !IsNoKind(err) {
 				return target, err
 			}
 		}
@@ -120,6 +119,8 @@ func (c *Cluster) ForgetKinds() {
 	clear(c.kinds)
 }
 
+// resource asks about one group version at a time. client-go's REST mapper takes a group whose
+// API is down for one that is gone, and accepts `kind: deployment`, which the API then refuses.
 func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, error) {
 	c.mu.Lock()
 	resource, known := c.kinds[kind]
@@ -141,7 +142,8 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, er
 			c.kinds[kind.GroupVersion().WithKind(candidate.Kind)] = candidate
 		}
 	}
-	if resource, known = c.kinds[kind]; !known {
+	resource, known = c.kinds[kind]
+	if !known {
 		return resource, NoKindError{Kind: kind, Meant: meantAmong(served.APIResources, kind)}
 	}
 	return resource, nil
@@ -173,7 +175,8 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namesp
 // Delete deletes this very object, not a later one of the same name.
 func (t Target) Delete(ctx context.Context, object *Object) error {
 	err := t.client.Delete(ctx, t.Name, metav1.DeleteOptions{
-		Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
+		Preconditions:     metav1.NewUIDPreconditions(string(object.GetUID())),
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
 	if apierrors.IsNotFound(err) {
 		return nil

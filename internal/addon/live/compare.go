@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// Essence returns a copy without what the API server and the deployer keep for
+// Comparable returns a copy without what the API server and the deployer keep for
 // themselves, so that two versions of an object can be compared.
-func Essence(object *Object) *Object {
-	essence := object.DeepCopy()
-	delete(essence.Object, "status")
+func Comparable(object *Object) *Object {
+	stripped := object.DeepCopy()
+	delete(stripped.Object, "status")
 	for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields"} {
-		unstructured.RemoveNestedField(essence.Object, "metadata", field)
+		unstructured.RemoveNestedField(stripped.Object, "metadata", field)
 	}
 	withoutMarkers := func(values map[string]string) map[string]string {
 		maps.DeleteFunc(values, func(key, _ string) bool { return strings.HasPrefix(key, apply.LabelPrefix) && key != apply.LabelPrune })
@@ -25,14 +25,14 @@ func Essence(object *Object) *Object {
 		}
 		return values
 	}
-	essence.SetAnnotations(withoutMarkers(essence.GetAnnotations()))
-	essence.SetLabels(withoutMarkers(essence.GetLabels()))
-	return essence
+	stripped.SetAnnotations(withoutMarkers(stripped.GetAnnotations()))
+	stripped.SetLabels(withoutMarkers(stripped.GetLabels()))
+	return stripped
 }
 
 // ChangedFields lists the paths at which two versions of an object differ.
 func ChangedFields(a, b *Object) []string {
-	return changedBelow("", Essence(a).Object, Essence(b).Object)
+	return changedBelow("", Comparable(a).Object, Comparable(b).Object)
 }
 
 func changedBelow(prefix string, a, b map[string]any) []string {

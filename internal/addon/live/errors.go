@@ -25,14 +25,17 @@ func IsNoNamespace(err error) bool {
 // IsImmutable reports whether an update was refused for changing a field that
 // cannot change. The API has no code for that, only these wordings.
 func IsImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && slices.ContainsFunc(
-		[]string{"immutable", "may not change", "may not be changed", "cannot change", "updates to statefulset spec", "are forbidden", "pod updates may not"},
-		func(wording string) bool { return strings.Contains(err.Error(), wording) })
+	wordings := []string{
+		"immutable", "may not change", "may not be changed", "cannot change",
+		"updates to statefulset spec", "are forbidden", "pod updates may not",
+	}
+	return apierrors.IsInvalid(err) &&
+		slices.ContainsFunc(wordings, func(wording string) bool { return strings.Contains(err.Error(), wording) })
 }
 
-// isBeyondApply reports whether server-side apply refused an object that an
+// isApplyLimitation reports whether server-side apply refused an object that an
 // update may accept, or will at least refuse in plain words.
-func isBeyondApply(err error) bool {
+func isApplyLimitation(err error) bool {
 	// The field manager's errors have no reason. It takes no unknown field, and
 	// no list that repeats a key.
 	var status *apierrors.StatusError

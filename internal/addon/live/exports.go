@@ -132,13 +132,11 @@ func (t Target) dropStaleOwners(ctx context.Context, desired *Object) error {
 			// The API says what it lacks.
 			return nil
 		}
-		_, found, err := t.cluster.Find(ctx, k3sv1.ObjectReference{
-			APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: t.Namespace, Name: owner.Name,
-		})
+		found, err := t.cluster.findOwner(ctx, t.Namespace, owner)
 		if err != nil {
 			return err
 		}
-		if found != nil && found.GetUID() == owner.UID {
+		if found != nil {
 			kept = append(kept, owner)
 		}
 	}

@@ -72,7 +72,7 @@ func TestReferencesStayWhereTheyHold(t *testing.T) {
 	} {
 		api := newFakeAPI(t)
 		api.apply(t, flow(t, "apiVersion: v1, "+test.existing))
-		got, _ := Essence(api.apply(t, flow(t, "apiVersion: v1, "+test.declared))).MarshalJSON()
+		got, _ := Comparable(api.apply(t, flow(t, "apiVersion: v1, "+test.declared))).MarshalJSON()
 		if strings.Contains(string(got), test.field) != test.stays {
 			t.Errorf("%s became %s", test.declared, got)
 		}

@@ -51,7 +51,8 @@ func newFakeAPI(t *testing.T) *fakeAPI {
 	t.Cleanup(server.Close)
 	api.config = &rest.Config{Host: server.URL, QPS: -1}
 	var err error
-	if api.cluster, err = NewCluster(api.config); err != nil {
+	api.cluster, err = NewCluster(api.config)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return api
@@ -143,14 +144,16 @@ func (f *fakeAPI) write(r *http.Request, kind schema.GroupVersionKind) ([]byte, 
 	}
 	if patchType == types.ApplyPatchType {
 		patch := &Object{}
-		if err = patch.UnmarshalJSON(body); err == nil {
+		err = patch.UnmarshalJSON(body)
+		if err == nil {
 			after, err = fields.Apply(before, patch, manager, true)
 		}
 	} else if err = cmp.Or(err, json.Unmarshal(body, after)); err == nil {
 		defaults{}.Default(after)
 		after, err = fields.Update(before, after, manager)
 	}
-	if err = cmp.Or(err, validate(after)); err != nil {
+	err = cmp.Or(err, validate(after))
+	if err != nil {
 		return nil, err
 	}
 	object, _ := meta.Accessor(after)
@@ -209,7 +212,8 @@ func (defaults) Default(object runtime.Object) {
 }
 
 func defaultDeployment(spec *appsv1.DeploymentSpec) {
-	if spec.Strategy.Type = cmp.Or(spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType); spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+	spec.Strategy.Type = cmp.Or(spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType)
+	if spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 		rolling := cmp.Or(spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
 		rolling.MaxSurge, rolling.MaxUnavailable = cmp.Or(rolling.MaxSurge, new(intstr.FromString("25%"))), cmp.Or(rolling.MaxUnavailable, new(intstr.FromString("25%")))
 		spec.Strategy.RollingUpdate = rolling

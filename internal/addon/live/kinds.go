@@ -3,6 +3,7 @@ package live
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -89,8 +90,9 @@ func extensionKinds() []schema.GroupVersionKind {
 
 // IsBuiltInGroup reports whether no CRD can be in a group. That of a CRD must have a dot.
 func IsBuiltInGroup(group string) bool {
+	inGroup := func(kind schema.GroupVersionKind) bool { return kind.Group == group }
 	return !strings.Contains(group, ".") || scheme.Scheme.IsGroupRegistered(group) ||
-		slices.ContainsFunc(extensionKinds(), func(kind schema.GroupVersionKind) bool { return kind.Group == group })
+		slices.ContainsFunc(extensionKinds(), inGroup)
 }
 
 // removedIn returns the release that stopped serving a kind, or "" if none has yet.
@@ -111,10 +113,7 @@ func removedIn(kind schema.GroupVersionKind) string {
 // closestKind returns the newest version of the kind with this name or plural,
 // in any letter case, preferring its own group.
 func closestKind(kind schema.GroupVersionKind) (closest schema.GroupVersionKind) {
-	candidates := extensionKinds()
-	for known := range scheme.Scheme.AllKnownTypes() {
-		candidates = append(candidates, known)
-	}
+	candidates := slices.AppendSeq(extensionKinds(), maps.Keys(scheme.Scheme.AllKnownTypes()))
 	candidates = slices.DeleteFunc(candidates, func(known schema.GroupVersionKind) bool {
 		plural, _ := meta.UnsafeGuessKindToResource(known)
 		named := strings.EqualFold(known.Kind, kind.Kind) || strings.EqualFold(plural.Resource, kind.Kind)

@@ -28,23 +28,23 @@ func dataKinds() []schema.GroupVersionKind {
 	}
 }
 
-// Survey finds what deleting objects would lose. It remembers who owns what,
+// LossChecker finds what deleting objects would lose. It remembers who owns what,
 // so it serves for one round of deletions only.
-type Survey struct {
+type LossChecker struct {
 	cluster *Cluster
 	// dependents names, for each namespace looked at, an object with data that
 	// the garbage collector would delete after each owner.
 	dependents map[string]map[types.UID]string
 }
 
-// Survey starts one.
-func (c *Cluster) Survey() *Survey {
-	return &Survey{cluster: c, dependents: map[string]map[types.UID]string{}}
+// NewLossChecker returns one for a new round of deletions.
+func (c *Cluster) NewLossChecker() *LossChecker {
+	return &LossChecker{cluster: c, dependents: map[string]map[types.UID]string{}}
 }
 
 // Loss says how deleting an object loses data, as in "deleting it ...". It is
 // empty if nothing is lost, or if the object has opted in.
-func (s *Survey) Loss(ctx context.Context, object *Object) (string, error) {
+func (l *LossChecker) Loss(ctx context.Context, object *Object) (string, error) {
 	if optedIn(object.GetAnnotations()) {
 		return "", nil
 	}
@@ -52,14 +52,14 @@ func (s *Survey) Loss(ctx context.Context, object *Object) (string, error) {
 		return loss, nil
 	}
 	namespace := object.GetNamespace()
-	if s.dependents[namespace] == nil {
-		dependents, err := s.cluster.dataByOwner(ctx, namespace)
+	if l.dependents[namespace] == nil {
+		dependents, err := l.cluster.dataByOwner(ctx, namespace)
 		if err != nil {
 			return "", fmt.Errorf("find out whether it owns data: %w", err)
 		}
-		s.dependents[namespace] = dependents
+		l.dependents[namespace] = dependents
 	}
-	if dependent := s.dependents[namespace][object.GetUID()]; dependent != "" {
+	if dependent := l.dependents[namespace][object.GetUID()]; dependent != "" {
 		return "loses the data of " + dependent + ", which it owns", nil
 	}
 	if finalizer := operatorFinalizer(object); finalizer != "" {
@@ -72,7 +72,8 @@ func optedIn(annotations map[string]string) bool { return annotations[PruneAnnot
 
 func ownLoss(object *Object) string {
 	kind := object.GroupVersionKind().GroupKind()
-	if !slices.ContainsFunc(dataKinds(), func(data schema.GroupVersionKind) bool { return data.GroupKind() == kind }) {
+	isKind := func(data schema.GroupVersionKind) bool { return data.GroupKind() == kind }
+	if !slices.ContainsFunc(dataKinds(), isKind) {
 		return ""
 	}
 	if kind.Kind != "StatefulSet" {
@@ -106,14 +107,7 @@ func operatorFinalizer(object *Object) string {
 func (c *Cluster) dataByOwner(ctx context.Context, namespace string) (map[types.UID]string, error) {
 	dependents := map[types.UID]string{}
 	for _, kind := range dataKinds() {
-		resource, err := c.resource(kind)
-		if IsNoKind(err) || err == nil && namespace != "" && !resource.Namespaced {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		holders, err := c.listForOwners(ctx, kind, kind.GroupVersion().WithResource(resource.Name), namespace)
+		holders, err := c.listDataHolders(ctx, kind, namespace)
 		if err != nil {
 			return nil, err
 		}
@@ -130,23 +124,28 @@ func (c *Cluster) dataByOwner(ctx context.Context, namespace string) (map[types.
 	return dependents, nil
 }
 
-// listForOwners returns the objects of a kind that hold data. It reads only
+// listDataHolders returns the objects of a kind that hold data. It reads only
 // metadata where that tells, since CRDs and charts can be large.
-func (c *Cluster) listForOwners(ctx context.Context, kind schema.GroupVersionKind, resource schema.GroupVersionResource, namespace string) ([]metav1.Object, error) {
+func (c *Cluster) listDataHolders(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]metav1.Object, error) {
+	resource, err := c.resource(kind)
+	if IsNoKind(err) || err == nil && namespace != "" && !resource.Namespaced {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
 	var holders []metav1.Object
 	if kind.Kind == "StatefulSet" {
-		sets, err := c.dynamic.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		for i := range sets.Items {
-			if ownLoss(&sets.Items[i]) != "" {
-				holders = append(holders, &sets.Items[i])
+		sets, err := c.List(ctx, kind, namespace, "")
+		for _, set := range sets {
+			if ownLoss(&set) != "" {
+				holders = append(holders, &set)
 			}
 		}
-		return holders, nil
+		return holders, err
 	}
-	list, err := c.metadata.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	client := c.metadata.Resource(kind.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	list, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -164,8 +163,8 @@ func (c *Cluster) noteOwners(ctx context.Context, object metav1.Object, data str
 			continue
 		}
 		dependents[owner.UID] = data
-		_, found, err := c.Find(ctx, k3sv1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: object.GetNamespace(), Name: owner.Name})
-		if err == nil && found != nil && found.GetUID() == owner.UID {
+		found, err := c.findOwner(ctx, object.GetNamespace(), owner)
+		if found != nil {
 			err = c.noteOwners(ctx, found, data, dependents)
 		}
 		if err != nil {
@@ -173,4 +172,15 @@ func (c *Cluster) noteOwners(ctx context.Context, object metav1.Object, data str
 		}
 	}
 	return nil
+}
+
+// findOwner returns the very object that a reference names, or nil if it is gone.
+func (c *Cluster) findOwner(ctx context.Context, namespace string, owner metav1.OwnerReference) (*Object, error) {
+	_, found, err := c.Find(ctx, k3sv1.ObjectReference{
+		APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name,
+	})
+	if err != nil || found == nil || found.GetUID() != owner.UID {
+		return nil, err
+	}
+	return found, nil
 }

@@ -32,14 +32,14 @@ func TestLoss(t *testing.T) {
 		return object
 	}
 
-	survey := api.cluster.Survey()
+	losses := api.cluster.NewLossChecker()
 	for object, want := range map[*Object]string{
 		claim: "loses data", middle: "PersistentVolumeClaim default/claim", top: "PersistentVolumeClaim default/claim",
 		deleting: "whenDeleted", operator: "StatefulSet default/deleting", retaining: "", keeper: "",
 		custom("db", ""): "", custom("pod", ""): "", custom("db", `, "finalizers": ["example.test/drop"]`): "example.test/drop",
 		custom("top", `, "annotations": {"knarr.io/prune": "true"}`): "",
 	} {
-		if loss, err := survey.Loss(t.Context(), object); err != nil || !strings.Contains(loss, want) || want == "" && loss != "" {
+		if loss, err := losses.Loss(t.Context(), object); err != nil || !strings.Contains(loss, want) || want == "" && loss != "" {
 			t.Errorf("%s %s: got %q (%v), want %q", object.GetKind(), object.GetUID(), loss, err, want)
 		}
 	}

@@ -19,9 +19,9 @@ type Leftover struct {
 	target Target
 }
 
-// Examine looks up one of an Addon's objects. It returns nil for one that is
+// FindLeftover looks up one of an Addon's objects. It returns nil for one that is
 // gone, belongs to another Addon or a controller, or has opted out of pruning.
-func (c *Cluster) Examine(ctx context.Context, addon string, ref k3sv1.ObjectReference) (*Leftover, error) {
+func (c *Cluster) FindLeftover(ctx context.Context, addon string, ref k3sv1.ObjectReference) (*Leftover, error) {
 	target, object, err := c.Find(ctx, ref)
 	if err != nil || object == nil || OwnerOf(object) != addon || object.GetDeletionTimestamp() != nil {
 		return nil, err

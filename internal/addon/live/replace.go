@@ -14,6 +14,19 @@ import (
 // created again when a field that cannot change has changed.
 const ReplaceAnnotation = "knarr.io/replace"
 
+// ImmutableError says that a field that cannot change has changed, and that the
+// object has not opted in to being replaced.
+type ImmutableError struct {
+	// Advice says what would allow the replacement, and at what cost.
+	Advice string
+	// Refusal is the API's answer to the update.
+	Refusal error
+}
+
+func (e ImmutableError) Error() string {
+	return fmt.Sprintf("a field that cannot change has changed. %s (%v)", e.Advice, e.Refusal)
+}
+
 // NeedsReplacing reports whether only a new object could get past this refusal
 // of an update.
 func NeedsReplacing(current *Object, refusal error) bool {
@@ -30,7 +43,7 @@ func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]
 	// The advice names the loss even if the object has agreed to it.
 	undecided := current.DeepCopy()
 	unstructured.RemoveNestedField(undecided.Object, "metadata", "annotations", PruneAnnotation)
-	loss, err := c.Survey().Loss(ctx, undecided)
+	loss, err := c.NewLossChecker().Loss(ctx, undecided)
 	if err != nil {
 		return "", err
 	}

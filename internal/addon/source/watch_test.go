@@ -30,7 +30,8 @@ func watch(t *testing.T, root string) func(want string) Listing {
 		for got := "nothing"; ; {
 			select {
 			case listing := <-listings:
-				if got = summary(root, listing); got == want {
+				got = summary(root, listing)
+				if got == want {
 					return listing
 				}
 			case <-ctx.Done():

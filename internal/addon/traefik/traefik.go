@@ -29,6 +29,7 @@ const (
 
 	name            = "traefik"
 	classAnnotation = "kubernetes.io/ingress.class"
+	ownerAnnotation = "objectset.rio.cattle.io/owner-name"
 	// settleTime lets a user's own ingress controller arrive with its Ingresses.
 	settleTime = time.Second
 )
@@ -58,11 +59,12 @@ func Need(objects [][]byte) string {
 	for _, o := range all {
 		isPackaged := o.Metadata.Name == name && o.Metadata.Namespace == metav1.NamespaceSystem
 		class := cmp.Or(o.Spec.IngressClassName, o.Metadata.Annotations[classAnnotation])
+		isTraefikChart := o.Spec.Chart == name || strings.HasSuffix(o.Spec.Chart, "/"+name)
 		switch {
-		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations["objectset.rio.cattle.io/owner-name"] == name:
+		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[ownerAnnotation] == name:
 			return "the cluster has it already"
 		case o.Kind == "IngressClass" && o.Metadata.Name == name,
-			o.Kind == "HelmChart" && (o.Metadata.Name == name || o.Spec.Chart == name || strings.HasSuffix(o.Spec.Chart, "/"+name)):
+			o.Kind == "HelmChart" && (o.Metadata.Name == name || isTraefikChart):
 			hasOwn = true
 		case o.Kind == "Ingress" && (class == name || class == "" && !hasDefault),
 			o.Kind == "HelmChartConfig" && isPackaged,
@@ -86,8 +88,10 @@ func Await(ctx context.Context, client dynamic.Interface, waiting <-chan []byte)
 	factory := dynamicinformer.NewDynamicSharedInformerFactory(client, 0)
 	var sources []cache.SharedIndexInformer
 	for _, resource := range []schema.GroupVersionResource{
-		networkingv1.SchemeGroupVersion.WithResource("ingresses"), networkingv1.SchemeGroupVersion.WithResource("ingressclasses"),
-		{Group: "helm.cattle.io", Version: "v1", Resource: "helmcharts"}, {Group: "helm.cattle.io", Version: "v1", Resource: "helmchartconfigs"},
+		networkingv1.SchemeGroupVersion.WithResource("ingresses"),
+		networkingv1.SchemeGroupVersion.WithResource("ingressclasses"),
+		{Group: "helm.cattle.io", Version: "v1", Resource: "helmcharts"},
+		{Group: "helm.cattle.io", Version: "v1", Resource: "helmchartconfigs"},
 	} {
 		source := factory.ForResource(resource).Informer()
 		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: raise, DeleteFunc: raise, UpdateFunc: func(_, o any) { raise(o) }})

@@ -61,7 +61,8 @@ func (j *job) runUpgrade(last *release.Release, dryRun action.DryRunStrategy) (*
 	upgrade.ResetValues = true
 	upgrade.MaxHistory, upgrade.TakeOwnership = maxHistory, j.takeOwnership
 	upgrade.ServerSideApply = j.serverSide
-	upgrade.ForceConflicts = j.forceConflicts && (j.serverSide == "true" || j.serverSide == "auto" && appliedServerSide(last))
+	serverSide := j.serverSide == "true" || j.serverSide == "auto" && appliedServerSide(last)
+	upgrade.ForceConflicts = j.forceConflicts && serverSide
 	upgrade.WaitStrategy, upgrade.Timeout = kube.HookOnlyStrategy, j.timeout
 	result, err := upgrade.Run(j.name, chart, values)
 	if err != nil {

@@ -38,9 +38,9 @@ func connect(r *request, log *slog.Logger) (*job, error) {
 	if !ok {
 		return nil, fmt.Errorf("the Helm SDK has an unknown client, %T", helm.KubeClient)
 	}
-	careful := &carefulClient{Client: client, request: r, log: log}
-	helm.KubeClient = careful
-	return &job{request: r, helm: helm, client: careful, log: log}, nil
+	safe := &safeClient{Client: client, request: r, log: log}
+	helm.KubeClient = safe
+	return &job{request: r, helm: helm, client: safe, log: log}, nil
 }
 
 // proxy follows the environment, except that the API is always reached directly.

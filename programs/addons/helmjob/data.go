@@ -19,7 +19,7 @@ func (j *job) holdingData(ctx context.Context, objects kube.ResourceList) (withD
 	if err != nil {
 		return nil, err
 	}
-	survey := cluster.Survey()
+	losses := cluster.NewLossChecker()
 	for _, object := range objects {
 		found, err := liveObject(object)
 		if err != nil {
@@ -29,7 +29,7 @@ func (j *job) holdingData(ctx context.Context, objects kube.ResourceList) (withD
 		if !exists || !j.client.owns(current) {
 			continue
 		}
-		loss, err := survey.Loss(ctx, current)
+		loss, err := losses.Loss(ctx, current)
 		if err != nil {
 			return nil, err
 		}

@@ -47,7 +47,8 @@ func fetchArchive(r *request) ([]byte, error) {
 		return f.fetch()
 	}
 	var noLogin login
-	if archive, absent := f.get("https://"+r.api+join.StaticPath+"charts/"+url.PathEscape(standIn), noLogin); absent == nil {
+	onServer := "https://" + r.api + join.StaticPath + "charts/" + url.PathEscape(standIn)
+	if archive, absent := f.get(onServer, noLogin); absent == nil {
 		return archive, nil
 	}
 	archive, err := f.fetch()
@@ -106,7 +107,8 @@ func (f *fetcher) fromRepository() ([]byte, error) {
 	if len(entry.URLs) == 0 {
 		return nil, fmt.Errorf("the repository gives no URL for %s %s", f.chart, entry.Version)
 	}
-	if address, err = repo.ResolveReferenceURL(f.repo, entry.URLs[0]); err != nil {
+	address, err = repo.ResolveReferenceURL(f.repo, entry.URLs[0])
+	if err != nil {
 		return nil, err
 	}
 	return f.fromURL(address, entry.Version, f.repo)
@@ -148,7 +150,8 @@ func (f *fetcher) get(address string, credentials login) ([]byte, error) {
 	}
 	client := f.client
 	if f.isStatic(request.URL) {
-		if client, err = f.clusterClient(); err != nil {
+		client, err = f.clusterClient()
+		if err != nil {
 			return nil, err
 		}
 	} else if credentials != (login{}) {

@@ -27,7 +27,8 @@ func (j *job) preflight(last *release.Release) error {
 		return err
 	}
 	// Such a hook often deletes the very object whose change would be refused.
-	if slices.ContainsFunc(planned.Hooks, func(hook *release.Hook) bool { return slices.Contains(hook.Events, release.HookPreUpgrade) }) {
+	isPreUpgrade := func(hook *release.Hook) bool { return slices.Contains(hook.Events, release.HookPreUpgrade) }
+	if slices.ContainsFunc(planned.Hooks, isPreUpgrade) {
 		return nil
 	}
 	objects, err := j.helm.KubeClient.Build(strings.NewReader(planned.Manifest), false)

@@ -21,7 +21,7 @@ const (
 type job struct {
 	*request
 	helm    *action.Configuration
-	client  *carefulClient
+	client  *safeClient
 	log     *slog.Logger
 	archive []byte
 }
@@ -32,7 +32,7 @@ func (j *job) converge() error {
 	if err != nil {
 		return err
 	}
-	if len(history) > 0 && j.overtaken(history[len(history)-1]) {
+	if len(history) > 0 && j.isDone(history[len(history)-1]) {
 		return nil
 	}
 	if err := j.fetch(); err != nil {
@@ -62,7 +62,8 @@ func (j *job) fetch() (err error) {
 	if j.archive != nil {
 		return nil
 	}
-	if j.archive, err = fetchArchive(j.request); err != nil {
+	j.archive, err = fetchArchive(j.request)
+	if err != nil {
 		return err
 	}
 	if _, _, err := j.load(); err != nil {
@@ -71,9 +72,9 @@ func (j *job) fetch() (err error) {
 	return nil
 }
 
-// overtaken reports whether the job has nothing left to do. If someone else
+// isDone reports whether the job has nothing left to do. If someone else
 // made a newer revision, the controller sees that and makes another Job.
-func (j *job) overtaken(last *release.Release) bool {
+func (j *job) isDone(last *release.Release) bool {
 	ours := last.Labels[hashLabel] == j.hash
 	switch {
 	case ours && last.Info.Status == common.StatusDeployed:

@@ -36,12 +36,14 @@ func Render(input io.Reader, output io.Writer) (err error) {
 	x509.SetFallbackRoots(roots)
 	var result chartjob.Result
 	if len(asked.Archive) == 0 {
-		if asked.Archive, err = download(asked); err != nil {
+		asked.Archive, err = download(asked)
+		if err != nil {
 			return err
 		}
 		result.Archive = asked.Archive
 	}
-	if result.Manifests, err = renderChart(asked); err != nil {
+	result.Manifests, err = renderChart(asked)
+	if err != nil {
 		return err
 	}
 	return json.NewEncoder(output).Encode(result)

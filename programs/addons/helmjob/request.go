@@ -78,15 +78,18 @@ func parseRequest(args []string, env func(string) string) (*request, error) {
 		return nil, err
 	}
 	verb := strings.Join(flags.Args(), " ")
-	if r.uninstall = verb == "delete"; r.name == "" || (verb != "install" && !r.uninstall) {
+	r.uninstall = verb == "delete"
+	if r.name == "" || (verb != "install" && !r.uninstall) {
 		return nil, errors.New("this is not the helm command: it runs only in the Job of a HelmChart")
 	}
 
 	var err error
-	if r.timeout, err = time.ParseDuration(cmp.Or(env("TIMEOUT"), "300s")); err != nil {
+	r.timeout, err = time.ParseDuration(cmp.Or(env("TIMEOUT"), "300s"))
+	if err != nil {
 		return nil, fmt.Errorf("TIMEOUT: %w", err)
 	}
-	if r.expectedRevision, err = strconv.Atoi(cmp.Or(env("EXPECTED_RELEASE_REVISION"), "0")); err != nil {
+	r.expectedRevision, err = strconv.Atoi(cmp.Or(env("EXPECTED_RELEASE_REVISION"), "0"))
+	if err != nil {
 		return nil, fmt.Errorf("EXPECTED_RELEASE_REVISION: %w", err)
 	}
 	return r, nil

@@ -27,7 +27,8 @@ func readLogin() (login, error) {
 	username, usernameErr := readOptional(filepath.Join(authDir, "username"))
 	password, passwordErr := readOptional(filepath.Join(authDir, "password"))
 	// Secrets made with echo end in a newline, which k3s drops too.
-	return login{strings.TrimRight(string(username), "\n"), strings.TrimRight(string(password), "\n")}, errors.Join(usernameErr, passwordErr)
+	trimmed := login{strings.TrimRight(string(username), "\n"), strings.TrimRight(string(password), "\n")}
+	return trimmed, errors.Join(usernameErr, passwordErr)
 }
 
 func (r *request) httpClient() (*http.Client, error) {

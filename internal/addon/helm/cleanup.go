@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// upkeep runs before the controller's handlers. The chart is nil once it is gone.
-func (w *watcher) upkeep(key string, c *helmv1.HelmChart) (*helmv1.HelmChart, error) {
+// maintain runs before the controller's handlers. The chart is nil once it is gone.
+func (w *watcher) maintain(key string, c *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	name, err := cache.ParseObjectName(key)
 	if err != nil {
 		return c, err
@@ -22,12 +22,12 @@ func (w *watcher) upkeep(key string, c *helmv1.HelmChart) (*helmv1.HelmChart, er
 		w.deployedInputs.Delete(key)
 	}
 	owner := name.AsNamespacedName()
-	equipErr := w.equip(owner, w.job(c))
-	if equipErr != nil && transient(equipErr) {
+	accessErr := w.syncJobAccess(owner, w.job(c))
+	if accessErr != nil && isTransient(accessErr) {
 		w.charts.EnqueueAfter(owner.Namespace, owner.Name, recheckDelay)
-		equipErr = nil
+		accessErr = nil
 	}
-	return c, errors.Join(w.updateGuard(), equipErr, w.tidy(owner, c))
+	return c, errors.Join(w.updatePolicy(), accessErr, w.deleteUnused(owner, c))
 }
 
 func (w *watcher) cachedCharts() ([]*helmv1.HelmChart, []*helmv1.HelmChartConfig, error) {
@@ -36,10 +36,10 @@ func (w *watcher) cachedCharts() ([]*helmv1.HelmChart, []*helmv1.HelmChartConfig
 	return charts, configs, errors.Join(chartsErr, configsErr)
 }
 
-// tidy deletes the objects that a chart has no more use for. Kubernetes does
+// deleteUnused deletes the objects that a chart has no more use for. Kubernetes does
 // not collect those whose owner is in another namespace.
-func (w *watcher) tidy(owner types.NamespacedName, c *helmv1.HelmChart) error {
-	if c != nil && ignored(c) {
+func (w *watcher) deleteUnused(owner types.NamespacedName, c *helmv1.HelmChart) error {
+	if c != nil && isIgnored(c) {
 		return nil
 	}
 	installing, deleting := c != nil && c.DeletionTimestamp == nil, c != nil && c.DeletionTimestamp != nil
@@ -94,8 +94,8 @@ func deleteOwned(client deleter, owner types.NamespacedName, namespace, name str
 	return err
 }
 
-// namespaceIsEnding reports whether a chart's namespace is being deleted.
-func (w *watcher) namespaceIsEnding(c *helmv1.HelmChart) (bool, error) {
+// namespaceIsTerminating reports whether a chart's namespace is being deleted.
+func (w *watcher) namespaceIsTerminating(c *helmv1.HelmChart) (bool, error) {
 	namespace, err := w.core.Namespace().Get(c.Namespace, metav1.GetOptions{})
 	if err != nil {
 		return false, err
@@ -103,8 +103,8 @@ func (w *watcher) namespaceIsEnding(c *helmv1.HelmChart) (bool, error) {
 	return namespace.DeletionTimestamp != nil, nil
 }
 
-// abandon lets a chart go without an uninstall.
-func (w *watcher) abandon(c *helmv1.HelmChart) (*helmv1.HelmChart, error) {
+// removeFinalizerOf lets a chart go without an uninstall.
+func (w *watcher) removeFinalizerOf(c *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	released := c.DeepCopy()
 	released.Finalizers = slices.DeleteFunc(released.Finalizers, func(name string) bool { return name == removeFinalizer })
 	updated, err := w.charts.Update(released)

@@ -26,9 +26,9 @@ const policyName = "knarr-helm"
 //go:embed policy.yaml
 var policyText string
 
-// policyGuard writes the policy. It lists names itself: were HelmCharts the policy's
+// policyWriter writes the policy. It lists names itself: were HelmCharts the policy's
 // parameters, no Secret could be written while their CRD was not served.
-type policyGuard struct {
+type policyWriter struct {
 	cluster *live.Cluster
 
 	mutex   sync.Mutex
@@ -39,40 +39,40 @@ type policyGuard struct {
 type chartLister func() ([]*helmv1.HelmChart, []*helmv1.HelmChartConfig, error)
 
 // Install makes the policy if there is none. One that exists keeps its lists.
-func (g *policyGuard) Install(ctx context.Context) error {
-	target, err := g.cluster.Locate(bindingKind(), "", policyName)
+func (p *policyWriter) Install(ctx context.Context) error {
+	target, err := p.cluster.Locate(bindingKind(), "", policyName)
 	if err != nil {
 		return err
 	}
 	binding, err := target.Get(ctx)
 	if err == nil && binding == nil {
-		return g.apply(ctx, lists(nil, nil))
+		return p.apply(ctx, lists(nil, nil))
 	}
 	return err
 }
 
 // Update makes the policy protect what the charts use now.
-func (g *policyGuard) Update(ctx context.Context, all chartLister) error {
+func (p *policyWriter) Update(ctx context.Context, all chartLister) error {
 	// Reading under the lock keeps an older list from replacing a newer one.
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	charts, configs, err := all()
 	if err != nil {
 		return err
 	}
 	wanted := lists(charts, configs)
-	if slices.Equal(wanted, g.applied) {
+	if slices.Equal(wanted, p.applied) {
 		return nil
 	}
-	g.applied = nil
-	if err := g.apply(ctx, wanted); err != nil {
+	p.applied = nil
+	if err := p.apply(ctx, wanted); err != nil {
 		return fmt.Errorf("write the ValidatingAdmissionPolicy %s: %w", policyName, err)
 	}
-	g.applied = wanted
+	p.applied = wanted
 	return nil
 }
 
-func (g *policyGuard) apply(ctx context.Context, lists []admissionv1.Variable) error {
+func (p *policyWriter) apply(ctx context.Context, lists []admissionv1.Variable) error {
 	policy, err := policyWith(lists)
 	if err != nil {
 		return err
@@ -88,10 +88,10 @@ func (g *policyGuard) apply(ctx context.Context, lists []admissionv1.Variable) e
 	if err := cmp.Or(policyErr, bindingErr); err != nil {
 		return err
 	}
-	if _, err := g.cluster.ApplySystem(ctx, policyBody); err != nil {
+	if _, err := p.cluster.ApplySystem(ctx, policyBody); err != nil {
 		return err
 	}
-	_, err = g.cluster.ApplySystem(ctx, bindingBody)
+	_, err = p.cluster.ApplySystem(ctx, bindingBody)
 	return err
 }
 

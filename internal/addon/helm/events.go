@@ -29,7 +29,8 @@ func (w *watcher) watch(bindings cache.SharedIndexInformer) error {
 
 func (w *watcher) wakeChartOfPod(pod metav1.Object) {
 	if pod.GetNamespace() == jobNamespace {
-		w.charts.Enqueue(cmp.Or(pod.GetLabels()[chartNamespaceLabel], jobNamespace), pod.GetLabels()[chart.LabelChartName])
+		namespace := cmp.Or(pod.GetLabels()[chartNamespaceLabel], jobNamespace)
+		w.charts.Enqueue(namespace, pod.GetLabels()[chart.LabelChartName])
 	}
 }
 
@@ -41,10 +42,11 @@ func (w *watcher) wakeOwner(object metav1.Object) {
 
 // wakeCopiers passes a new or corrected Secret on to the Jobs that are still trying.
 func (w *watcher) wakeCopiers(secret metav1.Object) {
+	fromNamespace := labels.SelectorFromValidatedSet(labels.Set{chartNamespaceLabel: secret.GetNamespace()})
 	// Listing a cache cannot fail.
-	jobs, _ := w.jobs.Cache().List(jobNamespace, labels.SelectorFromValidatedSet(labels.Set{chartNamespaceLabel: secret.GetNamespace()}))
+	jobs, _ := w.jobs.Cache().List(jobNamespace, fromNamespace)
 	for _, job := range jobs {
-		if !finished(job) && slices.Contains(slices.Collect(maps.Values(originalNames(job))), secret.GetName()) {
+		if !isFinished(job) && slices.Contains(slices.Collect(maps.Values(originalNames(job))), secret.GetName()) {
 			w.wakeOwner(job)
 		}
 	}

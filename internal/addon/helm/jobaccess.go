@@ -18,21 +18,21 @@ const jobRole = "cluster-admin"
 
 // prepare does all that must come before a Job's first pod.
 func (w *watcher) prepare(job *batchv1.Job) error {
-	if err := w.updateGuard(); err != nil {
+	if err := w.updatePolicy(); err != nil {
 		return err
 	}
 	owner, found := ownerOf(job)
 	if !found {
 		return fmt.Errorf("the Job %s/%s belongs to no HelmChart: delete it", job.Namespace, job.Name)
 	}
-	return w.equip(owner, job)
+	return w.syncJobAccess(owner, job)
 }
 
-// equip gives a chart's Job its rights, and copies of the user's Secrets and
+// syncJobAccess gives a chart's Job its rights, and copies of the user's Secrets and
 // ConfigMaps. It takes both away if the Job has ended or is nil.
-func (w *watcher) equip(owner types.NamespacedName, job *batchv1.Job) error {
+func (w *watcher) syncJobAccess(owner types.NamespacedName, job *batchv1.Job) error {
 	var objects []runtime.Object
-	if job != nil && !finished(job) {
+	if job != nil && !isFinished(job) {
 		copies, err := w.copyInputs(owner, job)
 		if err != nil {
 			return err
@@ -40,7 +40,8 @@ func (w *watcher) equip(owner types.NamespacedName, job *batchv1.Job) error {
 		objects = append(copies, binding(owner))
 	}
 	// Wrangler joins an owner's name and namespace with nothing between, which is ambiguous.
-	return w.equipment.WithSetID("knarr-helm/"+owner.String()).WithOwnerKey(owner.String(), chartKind()).ApplyObjects(objects...)
+	return w.jobAccess.WithSetID("knarr-helm/"+owner.String()).
+		WithOwnerKey(owner.String(), chartKind()).ApplyObjects(objects...)
 }
 
 func binding(owner types.NamespacedName) *rbacv1.ClusterRoleBinding {
@@ -49,7 +50,8 @@ func binding(owner types.NamespacedName) *rbacv1.ClusterRoleBinding {
 		ObjectMeta: metav1.ObjectMeta{Name: "knarr:helm:" + owner.Namespace + ":" + owner.Name},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: jobRole},
 		Subjects: []rbacv1.Subject{{
-			Kind: rbacv1.ServiceAccountKind, Namespace: jobNamespace, Name: placedName(owner.Namespace, accountPrefix+owner.Name),
+			Kind: rbacv1.ServiceAccountKind, Namespace: jobNamespace,
+			Name: placedName(owner.Namespace, accountPrefix+owner.Name),
 		}},
 	}
 }
@@ -65,7 +67,8 @@ func (w *watcher) copyInputs(owner types.NamespacedName, job *batchv1.Job) ([]ru
 			continue
 		}
 		source := types.NamespacedName{Namespace: owner.Namespace, Name: original}
-		copied, err := w.copyInput(reference.kind, source, metav1.ObjectMeta{Namespace: jobNamespace, Name: *reference.name})
+		target := metav1.ObjectMeta{Namespace: jobNamespace, Name: *reference.name}
+		copied, err := w.copyInput(reference.kind, source, target)
 		switch {
 		case err == nil:
 			copies = append(copies, copied)

@@ -18,11 +18,11 @@ import (
 // whole directory went missing, so nobody chose to delete this file.
 const reasonDirectoryLost = "DirectoryLost"
 
-// leave is the pass for an Addon whose file is skipped, disabled, emptied or gone.
-func (p *pass) leave(ctx context.Context) error {
+// reconcileInactive is the pass for an Addon whose file is skipped, disabled, emptied or gone.
+func (p *pass) reconcileInactive(ctx context.Context) error {
 	owned := p.ownedObjects()
 	p.active, p.objects, p.inventory = nil, nil, nil
-	p.board.publish(p.name, p.file, outcome{}, false)
+	p.tracker.publish(p.name, p.file, outcome{}, false)
 	path := p.addon.Spec.Source
 	var (
 		state        k3sv1.State
@@ -43,7 +43,8 @@ func (p *pass) leave(ctx context.Context) error {
 		if p.file != nil {
 			what = "has no objects, and those that it had remain"
 		}
-		state, message = k3sv1.StateOrphaned, fmt.Sprintf("%s %s: `knarr addon prune %s` removes them", path, what, p.name)
+		state = k3sv1.StateOrphaned
+		message = fmt.Sprintf("%s %s: `knarr addon prune %s` removes them", path, what, p.name)
 		why, remove = p.judgeOrphan()
 	}
 	if state != k3sv1.StateOrphaned {
@@ -57,7 +58,7 @@ func (p *pass) leave(ctx context.Context) error {
 	if p.file != nil && p.file.IsEmpty() {
 		if len(kept) == 0 {
 			p.inventory = []k3sv1.ManagedObject{}
-			return p.keepApplied(ctx)
+			return p.reconcileActive(ctx)
 		}
 		// This tells another server that its file may take them over.
 		for i := range kept {
@@ -66,7 +67,8 @@ func (p *pass) leave(ctx context.Context) error {
 	}
 	updated := p.addon.DeepCopy()
 	status := &updated.Status
-	status.State, status.Message, status.Error, status.Objects = state, summary(append([]string{message}, p.notes...), 2), nil, kept
+	status.State, status.Error, status.Objects = state, nil, kept
+	status.Message = summary(append([]string{message}, p.notes...), 2)
 	p.recordServer(status)
 	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionUnknown, string(state), message)
 	setCondition(status, k3sv1.ConditionReady, metav1.ConditionUnknown, string(state), message)
@@ -84,7 +86,7 @@ func (p *pass) isDisabled() bool {
 	if p.file != nil {
 		return p.file.Disabled
 	}
-	relative, err := filepath.Rel(p.board.root, p.addon.Spec.Source)
+	relative, err := filepath.Rel(p.tracker.root, p.addon.Spec.Source)
 	return err == nil && source.Disabled(relative, p.disables)
 }
 

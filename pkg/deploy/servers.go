@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"knarr/internal/addon/source"
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/release/version"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -23,24 +22,31 @@ import (
 func (p *pass) ownEntry() []k3sv1.ServerContent {
 	switch {
 	case p.unreadable != nil || p.file != nil && p.file.Writing && p.roster != nil:
-		own := slices.DeleteFunc(slices.Clone(p.addon.Status.Servers), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server })
-		if len(own) > 0 || p.file == nil {
-			return own
+		if i := slices.IndexFunc(p.addon.Status.Servers, p.isOwn); i >= 0 {
+			return []k3sv1.ServerContent{p.addon.Status.Servers[i]}
+		}
+		if p.file == nil {
+			return nil
 		}
 	case p.file == nil:
 		return nil
 	}
 	entry := k3sv1.ServerContent{Name: p.server, Checksum: p.file.Checksum}
-	if p.roster != nil && p.file.Checksum != "" && isPackaged(p.board.root, p.file.Path) {
+	if p.roster != nil && p.file.Checksum != "" && isPackaged(p.tracker.root, p.file.Path) {
 		entry.Version = version.Number()
 	}
 	return []k3sv1.ServerContent{entry}
 }
 
+func (p *pass) isOwn(entry k3sv1.ServerContent) bool { return entry.Name == p.server }
+
 // recordServer sets this server's entry, and leaves those of the other servers.
 func (p *pass) recordServer(status *k3sv1.AddonStatus) {
-	status.Servers = slices.DeleteFunc(slices.Clone(status.Servers), func(entry k3sv1.ServerContent) bool { return entry.Name == p.server || p.roster == nil })
-	status.Servers = append(status.Servers, p.ownEntry()...)
+	var others []k3sv1.ServerContent
+	if p.roster != nil {
+		others = slices.DeleteFunc(slices.Clone(status.Servers), p.isOwn)
+	}
+	status.Servers = append(others, p.ownEntry()...)
 	slices.SortFunc(status.Servers, func(a, b k3sv1.ServerContent) int { return cmp.Compare(a.Name, b.Name) })
 }
 
@@ -55,12 +61,13 @@ func holders(addon *k3sv1.Addon, view servers.View) []k3sv1.ServerContent {
 	})
 }
 
-// actor prefers the elected server, whose loss is noticed soonest.
-func actor(held []k3sv1.ServerContent, view servers.View) string {
-	if len(held) == 0 || slices.ContainsFunc(held, func(entry k3sv1.ServerContent) bool { return entry.Name == view.Leader }) {
+// responsibleServer prefers the elected server, whose loss is noticed soonest.
+func responsibleServer(held []k3sv1.ServerContent, view servers.View) string {
+	isLeader := func(entry k3sv1.ServerContent) bool { return entry.Name == view.Leader }
+	if len(held) == 0 || slices.ContainsFunc(held, isLeader) {
 		return view.Leader
 	}
-	// A server with no node counts as up whatever befalls it.
+	// A server with no node always counts as up, so it comes last.
 	for _, agentless := range []bool{false, true} {
 		for _, entry := range held {
 			if server := view.Find(entry.Name); server.Up && server.Agentless == agentless {
@@ -71,12 +78,12 @@ func actor(held []k3sv1.ServerContent, view servers.View) string {
 	return held[0].Name
 }
 
-// conferWithPeers reports whether the pass is this server's to go on with.
-func (p *pass) conferWithPeers(ctx context.Context) (goOn bool, err error) {
+// coordinate records this server's content, and reports whether this server is to act on the Addon.
+func (p *pass) coordinate(ctx context.Context) (proceed bool, err error) {
 	updated := p.addon.DeepCopy()
 	p.recordServer(&updated.Status)
 	if p.file == nil && p.vanished && len(updated.Status.Servers) < len(p.addon.Status.Servers) {
-		// An entry with no name outlasts this server's word, and so keeps the others from pruning.
+		// An entry with no name stays when this server's is gone, and keeps the others from pruning.
 		updated.Status.Servers = append([]k3sv1.ServerContent{{}}, updated.Status.Servers...)
 	}
 	if err := p.save(ctx, updated); err != nil {
@@ -88,18 +95,19 @@ func (p *pass) conferWithPeers(ctx context.Context) (goOn bool, err error) {
 	// Nobody chose to delete a file that went with its server.
 	p.vanished = len(held) == 0 && len(p.addon.Status.Servers) > 0
 
-	if actor(held, view) != p.server {
-		*p.memory = memory{version: p.version}
+	if responsibleServer(held, view) != p.server {
+		*p.addonState = addonState{version: p.version}
 		status := p.addon.Status
-		ready := meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady) && (p.file == nil || p.file.Checksum == p.addon.Spec.Checksum || len(held) < len(status.Servers))
-		p.board.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, false)
+		isCurrent := p.file == nil || p.file.Checksum == p.addon.Spec.Checksum || len(held) < len(status.Servers)
+		ready := isCurrent && meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady)
+		p.tracker.publish(p.name, p.file, outcome{ready: ready, failed: status.Error != nil}, false)
 		return false, nil
 	}
 	if !slices.ContainsFunc(held, func(entry k3sv1.ServerContent) bool { return entry.Checksum != held[0].Checksum }) {
 		return true, nil
 	}
-	*p.memory = memory{version: p.version, inventory: p.addon.Status.Objects}
-	p.faults = []*fault{{reasonWaitingForServers, source.Position{File: p.addon.Spec.Source}, describeDifference(held)}}
+	*p.addonState = addonState{version: p.version, inventory: p.addon.Status.Objects}
+	p.addFileFault(reasonWaitingForServers, p.addon.Spec.Source, describeDifference(held))
 	return false, p.report(ctx)
 }
 
@@ -114,7 +122,7 @@ func describeDifference(held []k3sv1.ServerContent) string {
 // declaredElsewhere reports whether an Addon of another server's still wants an object.
 func (p *pass) declaredElsewhere(owner string, key k3sv1.ObjectKey) bool {
 	addon := p.watches.addon(owner)
-	if p.roster == nil || addon == nil || !slices.ContainsFunc(holders(addon, p.roster.View()), func(entry k3sv1.ServerContent) bool { return entry.Name != p.server }) {
+	if p.roster == nil || addon == nil || len(slices.DeleteFunc(holders(addon, p.roster.View()), p.isOwn)) == 0 {
 		return false
 	}
 	// One that is not listed yet has only just been applied.

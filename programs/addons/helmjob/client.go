@@ -16,8 +16,9 @@ import (
 
 const deletionPollInterval = 250 * time.Millisecond
 
-// carefulClient is Helm's client, less two ways in which that loses objects.
-type carefulClient struct {
+// safeClient wraps Helm's client, so that it neither adopts an object that is being
+// deleted nor deletes one that belongs to another release.
+type safeClient struct {
 	*kube.Client
 	request *request
 	log     *slog.Logger
@@ -29,7 +30,7 @@ type carefulClient struct {
 // such an object, which then vanishes from the deployed release. It asks for
 // validation only of what it is about to apply, and a chart's objects come
 // before a revision is stored, so giving up leaves no failed release.
-func (c *carefulClient) Build(manifest io.Reader, validate bool) (kube.ResourceList, error) {
+func (c *safeClient) Build(manifest io.Reader, validate bool) (kube.ResourceList, error) {
 	objects, err := c.Client.Build(manifest, validate)
 	if err != nil || !validate {
 		return objects, err
@@ -39,7 +40,7 @@ func (c *carefulClient) Build(manifest io.Reader, validate bool) (kube.ResourceL
 
 // Update deletes only the release's own objects. Helm would delete whatever the
 // stored revision lists, even if another release has it now or it never was ours.
-func (c *carefulClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+func (c *safeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
 	var foreign kube.ResourceList
 	for _, dropped := range originals.Difference(targets) {
 		live, err := liveObject(dropped)
@@ -54,19 +55,19 @@ func (c *carefulClient) Update(originals, targets kube.ResourceList, options ...
 	return c.Client.Update(originals.Difference(foreign), targets, options...)
 }
 
-// Delete notes the objects, so that an uninstall can wait for them.
-func (c *carefulClient) Delete(objects kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
+// Delete annotations the objects, so that an uninstall can wait for them.
+func (c *safeClient) Delete(objects kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
 	c.deleted = append(c.deleted, objects...)
 	return c.Client.Delete(objects, policy)
 }
 
-func (c *carefulClient) owns(object metav1.Object) bool {
-	notes := object.GetAnnotations()
-	return notes["meta.helm.sh/release-name"] == c.request.name && notes["meta.helm.sh/release-namespace"] == c.request.namespace
+func (c *safeClient) owns(object metav1.Object) bool {
+	annotations := object.GetAnnotations()
+	return annotations["meta.helm.sh/release-name"] == c.request.name && annotations["meta.helm.sh/release-namespace"] == c.request.namespace
 }
 
 // awaitDeletions returns once none of the objects is in the middle of being deleted.
-func (c *carefulClient) awaitDeletions(objects kube.ResourceList) error {
+func (c *safeClient) awaitDeletions(objects kube.ResourceList) error {
 	deadline := time.Now().Add(c.request.timeout)
 	for _, object := range objects {
 		for announced := false; ; announced = true {

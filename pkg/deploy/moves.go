@@ -12,10 +12,10 @@ import (
 
 const maxSearchedBytes = 64 << 20
 
-// heirSearch looks for an Addon's leftover objects in the files that cannot be
+// moveSearch looks for an Addon's leftover objects in the files that cannot be
 // parsed. It reads each file once, and again only if that changes.
-type heirSearch struct {
-	board *board
+type moveSearch struct {
+	tracker *tracker
 	// oldPath is the file that the objects have left.
 	oldPath  string
 	objects  []k3sv1.ManagedObject
@@ -29,14 +29,14 @@ type mentions struct {
 	names map[string]bool
 }
 
-func newHeirSearch(board *board, oldPath string, objects []k3sv1.ManagedObject) *heirSearch {
-	return &heirSearch{board: board, oldPath: oldPath, objects: objects, read: textfile.Read, searched: map[string]mentions{}}
+func newMoveSearch(tracker *tracker, oldPath string, objects []k3sv1.ManagedObject) *moveSearch {
+	return &moveSearch{tracker: tracker, oldPath: oldPath, objects: objects, read: textfile.Read, searched: map[string]mentions{}}
 }
 
-// possibleHeir returns a file that cannot be parsed but may hold the object: one
+// possibleNewFile returns a file that cannot be parsed but may hold the object: one
 // that mentions its name, or a kustomization above the object's old file.
-func (s *heirSearch) possibleHeir(entry k3sv1.ManagedObject) string {
-	for _, file := range s.board.unparsed() {
+func (s *moveSearch) possibleNewFile(entry k3sv1.ManagedObject) string {
+	for _, file := range s.tracker.unparsed() {
 		isKustomization := strings.HasPrefix(strings.ToLower(filepath.Base(file.Path)), "kustomization")
 		isAbove := strings.HasPrefix(s.oldPath, filepath.Dir(file.Path)+string(filepath.Separator))
 		if isKustomization && isAbove || s.namesIn(file)[entry.Name] {
@@ -46,7 +46,7 @@ func (s *heirSearch) possibleHeir(entry k3sv1.ManagedObject) string {
 	return ""
 }
 
-func (s *heirSearch) namesIn(file *source.File) map[string]bool {
+func (s *moveSearch) namesIn(file *source.File) map[string]bool {
 	stamp, _ := file.Stamp()
 	if known := s.searched[file.Path]; known.stamp == stamp {
 		return known.names

@@ -42,7 +42,8 @@ func (t Target) mark(addon string, desired *Object) (*Object, error) {
 	desired.SetNamespace(t.Namespace)
 
 	client := &recordingClient{}
-	err := apply.New(oneKind{target: t}, func(schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) { return client, nil }).
+	clientFor := func(schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) { return client, nil }
+	err := apply.New(oneKind{target: t}, clientFor).
 		WithOwnerKey(metav1.NamespaceSystem+"/"+addon, addonKind()).
 		WithDynamicLookup().
 		WithRateLimiting(math.MaxInt32).
@@ -55,7 +56,8 @@ func (t Target) mark(addon string, desired *Object) (*Object, error) {
 func recordOf(object *Object) map[string]any {
 	annotation := object.GetAnnotations()[apply.LabelApplied]
 	text := []byte(annotation)
-	if unpacker, err := gzip.NewReader(base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(annotation))); err == nil {
+	packed := base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(annotation))
+	if unpacker, err := gzip.NewReader(packed); err == nil {
 		// A damaged record does not decode below.
 		text, _ = io.ReadAll(io.LimitReader(unpacker, maxRecordBytes))
 	}
