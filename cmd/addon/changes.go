@@ -84,7 +84,9 @@ func unifiedDiff(current, wanted *live.Object) string {
 		text, _ := yaml.Marshal(object)
 		return difflib.SplitLines(strings.TrimSuffix(string(text), "\n"))
 	}
-	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(before), B: lines(after), FromFile: "cluster", ToFile: "file", Context: 3})
+	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
+		A: lines(before), B: lines(after), FromFile: "cluster", ToFile: "file", Context: 3,
+	})
 	return text
 }
 

@@ -67,7 +67,8 @@ func checkFile(file *source.File) checkResult {
 			_, _, err = strict.Decode(object.JSON, nil, nil)
 		}
 		if err != nil && !runtime.IsNotRegisteredError(err) {
-			result.Errors = append(result.Errors, fmt.Sprintf("%s: %s %s: %v", object.Position, object.Kind.Kind, object.Name, err))
+			result.Errors = append(result.Errors,
+				fmt.Sprintf("%s: %s %s: %v", object.Position, object.Kind.Kind, object.Name, err))
 		}
 	}
 	return result

@@ -118,7 +118,9 @@ func (s session) preview(addon string, object source.Object, index source.Index)
 	return found
 }
 
-func (s session) checkReplacement(ctx context.Context, addon string, target live.Target, object source.Object, current *live.Object, refusal error) error {
+func (s session) checkReplacement(
+	ctx context.Context, addon string, target live.Target, object source.Object, current *live.Object, refusal error,
+) error {
 	advice, err := s.cluster.ReplacementAdvice(ctx, object.Annotations, current)
 	if err != nil {
 		return err

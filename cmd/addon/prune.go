@@ -48,7 +48,9 @@ func (s session) pruneAddon(addon *k3sv1.Addon, index source.Index) []change {
 	if !whole && len(objects) == 0 {
 		return []change{failure(addon.Name, addon.Spec.Source+" still declares all its objects: delete the file first")}
 	}
-	changes := s.removals(addon.Name, objects, func(leftover *live.Leftover) error { return leftover.Delete(s.Context.Context) })
+	changes := s.removals(addon.Name, objects, func(leftover *live.Leftover) error {
+		return leftover.Delete(s.Context.Context)
+	})
 	someRemain := slices.ContainsFunc(changes, func(c change) bool { return c.Action != actionDelete })
 	if addon.Status.State != k3sv1.StateOrphaned || someRemain {
 		return changes

@@ -88,7 +88,9 @@ func (p *pass) activate(applied bool) {
 		}
 		p.objects = append(p.objects, object)
 	}
-	slices.SortStableFunc(p.objects, func(a, b *managedObject) int { return cmp.Compare(rank(a.declared), rank(b.declared)) })
+	slices.SortStableFunc(p.objects, func(a, b *managedObject) int {
+		return cmp.Compare(rank(a.declared), rank(b.declared))
+	})
 }
 
 func sameMeaning(a, b *source.Object) bool {

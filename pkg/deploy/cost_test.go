@@ -29,7 +29,8 @@ func TestWaitingForANamespaceMakesNoRequests(t *testing.T) {
 	r.expect("app", k3sv1.StateWaiting, perKind+perObject)
 	r.addNamespace("unrelated")
 	status, again := r.pass("app")
-	if len(r.requests) > 0 || again != resyncInterval || !strings.HasSuffix(status.Message, `namespaces "late" not found; and 49 more`) {
+	if len(r.requests) > 0 || again != resyncInterval ||
+		!strings.HasSuffix(status.Message, `namespaces "late" not found; and 49 more`) {
 		t.Errorf("waiting sent %v, is due again in %s, and says %q", r.requests, again, status.Message)
 	}
 	r.save("app", strings.Replace(content, "old", "new", 1))
@@ -106,7 +107,8 @@ func TestOneEditMakesTheRequestsOfOneObject(t *testing.T) {
 		r.save("app", content)
 		r.pass("app")
 		r.save("app", "# All lines move.\n"+strings.Replace(content, "old", "new", 1))
-		if status, _ := r.pass("app"); status.State != k3sv1.StateReady || !strings.Contains(string(r.stored["/api/v1/namespaces/default/configmaps/o0"]), "new") {
+		if status, _ := r.pass("app"); status.State != k3sv1.StateReady ||
+			!strings.Contains(string(r.stored["/api/v1/namespaces/default/configmaps/o0"]), "new") {
 			t.Fatalf("the edit was not applied: %s", status.Message)
 		}
 		return r.requests
@@ -149,7 +151,9 @@ func TestSearchForMovedObjectsReadsEachFileOnce(t *testing.T) {
 	r.save("broken", "a: b: object-07")
 	var objects []k3sv1.ManagedObject
 	for i := range many {
-		objects = append(objects, k3sv1.ManagedObject{ObjectReference: k3sv1.ObjectReference{Name: fmt.Sprintf("object-%02d", i)}})
+		objects = append(objects, k3sv1.ManagedObject{
+			ObjectReference: k3sv1.ObjectReference{Name: fmt.Sprintf("object-%02d", i)},
+		})
 	}
 	search, reads := newMoveSearch(r.tracker, "/app.yaml", objects), 0
 	search.read = func(path string, limit int64) ([]byte, error) {
@@ -157,7 +161,9 @@ func TestSearchForMovedObjectsReadsEachFileOnce(t *testing.T) {
 		return textfile.Read(path, limit)
 	}
 	held := func() []k3sv1.ManagedObject {
-		return slices.DeleteFunc(slices.Clone(objects), func(object k3sv1.ManagedObject) bool { return search.possibleNewFile(object) == "" })
+		return slices.DeleteFunc(slices.Clone(objects), func(object k3sv1.ManagedObject) bool {
+			return search.possibleNewFile(object) == ""
+		})
 	}
 	if got := held(); !slices.Equal(got, objects[7:8]) || reads != 1 {
 		t.Errorf("%d reads held %v", reads, got)

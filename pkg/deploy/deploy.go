@@ -89,7 +89,9 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 	})
 }
 
-func newDeployer(ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control, server string) (*deployer, error) {
+func newDeployer(
+	ctx context.Context, log *slog.Logger, api *rest.Config, control *config.Control, server string,
+) (*deployer, error) {
 	d := &deployer{
 		log: log, server: server, disables: control.Disables, pruneOrphans: control.PruneManifests,
 		queue: workqueue.NewTypedDelayingQueue[string](), waitingForTraefik: make(chan []byte, 1),

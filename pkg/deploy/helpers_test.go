@@ -53,14 +53,16 @@ func newRig(t testing.TB) *rig {
 	t.Cleanup(server.Close)
 	control := &config.Control{DataDir: t.TempDir(), NoLeaderElect: true}
 	var err error
-	r.deployer, err = newDeployer(t.Context(), slog.New(slog.DiscardHandler), &rest.Config{Host: server.URL, QPS: -1}, control, "server")
+	r.deployer, err = newDeployer(t.Context(), slog.New(slog.DiscardHandler), &rest.Config{Host: server.URL, QPS: -1},
+		control, "server")
 	r.must(err)
 	t.Cleanup(r.queue.ShutDown)
 	r.tracker, r.events = newTracker(r.root, func(string) {}), &record.FakeRecorder{}
 	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
 	informer := r.watches.informer(resource, "")
+	r.watches.managed[resource] = informer
 	resource.Group = "example.test"
-	r.watches.managed[resource], r.watches.managed[corev1.SchemeGroupVersion.WithResource("configmaps")] = informer, informer
+	r.watches.managed[resource] = informer
 	r.configMaps = informer.GetStore()
 	r.addNamespace("default")
 	return r
@@ -95,7 +97,8 @@ func (r *rig) expect(name string, state k3sv1.State, requests int) {
 	r.t.Helper()
 	status, _ := r.pass(name)
 	if sent := len(r.requests) - r.sent("/addons"); status.State != state || sent != requests {
-		r.t.Fatalf("%s is %s (%s) after %d requests, want %s after %d", name, status.State, status.Message, sent, state, requests)
+		r.t.Fatalf("%s is %s (%s) after %d requests, want %s after %d",
+			name, status.State, status.Message, sent, state, requests)
 	}
 }
 
@@ -160,7 +163,8 @@ func (r *rig) answer(request *http.Request) ([]byte, *apierrors.StatusError) {
 func objectsYAML(apiVersion, kind, namespace string, count int) string {
 	var text strings.Builder
 	for i := range count {
-		fmt.Fprintf(&text, "---\napiVersion: %s\nkind: %s\nmetadata: {name: o%d, namespace: %s}\ndata: {value: old}\n", apiVersion, kind, i, namespace)
+		fmt.Fprintf(&text, "---\napiVersion: %s\nkind: %s\nmetadata: {name: o%d, namespace: %s}\ndata: {value: old}\n",
+			apiVersion, kind, i, namespace)
 	}
 	return text.String()
 }

@@ -50,7 +50,8 @@ func (p *pass) ranAlready(object *managedObject) bool {
 		object.entry.RanOnce = id
 		if strings.HasSuffix(run, failedSuffix) {
 			object.entry.RanOnce += failedSuffix
-			p.notReady = append(p.notReady, object.entry.String()+": it failed and has expired: change it to run it again")
+			p.notReady = append(p.notReady,
+				object.entry.String()+": it failed and has expired: change it to run it again")
 		}
 		return true
 	}

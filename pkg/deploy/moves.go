@@ -30,7 +30,9 @@ type mentions struct {
 }
 
 func newMoveSearch(tracker *tracker, oldPath string, objects []k3sv1.ManagedObject) *moveSearch {
-	return &moveSearch{tracker: tracker, oldPath: oldPath, objects: objects, read: textfile.Read, searched: map[string]mentions{}}
+	return &moveSearch{
+		tracker: tracker, oldPath: oldPath, objects: objects, read: textfile.Read, searched: map[string]mentions{},
+	}
 }
 
 // possibleNewFile returns a file that cannot be parsed but may hold the object: one

@@ -116,7 +116,9 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 }
 
 // enforce returns the object after whatever write it needs.
-func (p *pass) enforce(ctx context.Context, object *managedObject, target live.Target, current *live.Object) (*live.Object, error) {
+func (p *pass) enforce(
+	ctx context.Context, object *managedObject, target live.Target, current *live.Object,
+) (*live.Object, error) {
 	if err := p.mayWrite(ctx, target, current); err != nil {
 		return nil, err
 	}
@@ -138,7 +140,8 @@ func (p *pass) enforce(ctx context.Context, object *managedObject, target live.T
 	repaired, err := p.write(ctx, object, target, current)
 	if err == nil {
 		object.repairedAt, object.drift = time.Now(), ""
-		p.events.Eventf(p.addon, corev1.EventTypeNormal, "RestoredObject", "Restored %s from %s", target, object.declared.Position)
+		p.events.Eventf(p.addon, corev1.EventTypeNormal, "RestoredObject", "Restored %s from %s",
+			target, object.declared.Position)
 	}
 	return repaired, err
 }
@@ -158,7 +161,8 @@ func (p *pass) mayWrite(ctx context.Context, target live.Target, current *live.O
 	if p.tracker.unparsed()[owner] != nil {
 		return faultf(reasonWaitingForObject, "%s owns it and cannot be read at present", p.tracker.pathOf(owner))
 	}
-	if slices.Contains(p.tracker.othersDeclaring(target.Key(), p.name), owner) || p.declaredElsewhere(owner, target.Key()) {
+	key := target.Key()
+	if slices.Contains(p.tracker.othersDeclaring(key, p.name), owner) || p.declaredElsewhere(owner, key) {
 		return faultf(reasonConflict, "%s (Addon %s) declares it too and owns it: remove it from one of the files",
 			p.tracker.pathOf(owner), owner)
 	}
@@ -185,7 +189,9 @@ func (p *pass) awaitChartConfig(ctx context.Context, target live.Target) error {
 	return nil
 }
 
-func (p *pass) write(ctx context.Context, object *managedObject, target live.Target, current *live.Object) (*live.Object, error) {
+func (p *pass) write(
+	ctx context.Context, object *managedObject, target live.Target, current *live.Object,
+) (*live.Object, error) {
 	var warnings []string
 	written, err := target.Apply(live.CollectWarnings(ctx, &warnings), p.name, object.declared.JSON, current)
 	if live.NeedsReplacing(current, err) {
@@ -207,7 +213,9 @@ func (p *pass) write(ctx context.Context, object *managedObject, target live.Tar
 
 // replace deletes and re-creates an object whose update was refused, where
 // that is allowed and the new one is valid.
-func (p *pass) replace(ctx context.Context, object *managedObject, target live.Target, current *live.Object, refusal error) (*live.Object, error) {
+func (p *pass) replace(
+	ctx context.Context, object *managedObject, target live.Target, current *live.Object, refusal error,
+) (*live.Object, error) {
 	advice, err := p.cluster.ReplacementAdvice(ctx, object.declared.Annotations, current)
 	if err != nil {
 		return nil, err
@@ -249,6 +257,7 @@ func (p *pass) findDrift(ctx context.Context, object *managedObject, target live
 }
 
 func (o *managedObject) wantsRepair(current *live.Object) bool {
-	optedIn := o.declared.Annotations[driftAnnotation] == "repair" || current.GetAnnotations()[driftAnnotation] == "repair"
+	optedIn := o.declared.Annotations[driftAnnotation] == "repair" ||
+		current.GetAnnotations()[driftAnnotation] == "repair"
 	return o.drift != "" && optedIn
 }

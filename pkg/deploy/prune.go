@@ -71,7 +71,8 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 	}
 	if len(p.file.EmptyInputs) > 0 && !p.pruneOrphans {
 		p.quiet = quietPeriod{}
-		p.notef("%s no longer declared, and kept because %s has no objects: restore it, or take it out of the kustomization to prune them", subject, p.file.EmptyInputs[0])
+		p.notef("%s no longer declared, and kept because %s has no objects: restore it, "+
+			"or take it out of the kustomization to prune them", subject, p.file.EmptyInputs[0])
 		return p.sweep(ctx, removed, false)
 	}
 	stamp, open := p.file.Stamp()
@@ -118,13 +119,16 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 }
 
 // prune deletes an object unless data would go with it.
-func (p *pass) prune(ctx context.Context, losses *live.LossChecker, entry k3sv1.ManagedObject, leftover *live.Leftover) (deleted bool, err error) {
+func (p *pass) prune(
+	ctx context.Context, losses *live.LossChecker, entry k3sv1.ManagedObject, leftover *live.Leftover,
+) (deleted bool, err error) {
 	loss, err := losses.Loss(ctx, leftover.Object)
 	if err != nil {
 		return false, err
 	}
 	if loss != "" {
-		p.notef("%s is kept because deleting it %s: to accept that, delete it yourself or annotate it %s=true", entry, loss, live.PruneAnnotation)
+		p.notef("%s is kept because deleting it %s: to accept that, delete it yourself or annotate it %s=true",
+			entry, loss, live.PruneAnnotation)
 		return false, nil
 	}
 	if err := leftover.Delete(ctx); err != nil {

@@ -78,7 +78,8 @@ func (p *pass) describeFaults(status *k3sv1.AddonStatus) {
 	if !first.reason.isWaiting() {
 		status.State, status.Error = k3sv1.StateFailed, fileError(first)
 	}
-	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionFalse, string(first.reason), summary(messages, maxListed))
+	setCondition(status, k3sv1.ConditionApplied, metav1.ConditionFalse, string(first.reason),
+		summary(messages, maxListed))
 	setCondition(status, k3sv1.ConditionReady, metav1.ConditionFalse, "NotApplied", status.Message)
 }
 

@@ -53,7 +53,9 @@ func (p *pass) recordServer(status *k3sv1.AddonStatus) {
 // holders lists the entries that count: those of present servers and, of a
 // packaged file, those of the newest version.
 func holders(addon *k3sv1.Addon, view servers.View) []k3sv1.ServerContent {
-	all := slices.DeleteFunc(slices.Clone(addon.Status.Servers), func(entry k3sv1.ServerContent) bool { return view.Find(entry.Name).Name == "" })
+	all := slices.DeleteFunc(slices.Clone(addon.Status.Servers), func(entry k3sv1.ServerContent) bool {
+		return view.Find(entry.Name).Name == ""
+	})
 	return slices.DeleteFunc(slices.Clone(all), func(entry k3sv1.ServerContent) bool {
 		return entry.Version != "" && slices.ContainsFunc(all, func(other k3sv1.ServerContent) bool {
 			return other.Version != "" && version.Compare(other.Version, entry.Version) > 0
@@ -116,7 +118,8 @@ func describeDifference(held []k3sv1.ServerContent) string {
 	for _, entry := range held {
 		parts = append(parts, fmt.Sprintf("%s has %.8s", entry.Name, cmp.Or(entry.Checksum, "nothing")))
 	}
-	return "it is frozen until the servers agree: " + strings.Join(parts, ", ") + ". For a server that is gone for good, delete its Node"
+	return "it is frozen until the servers agree: " + strings.Join(parts, ", ") +
+		". For a server that is gone for good, delete its Node"
 }
 
 // declaredElsewhere reports whether an Addon of another server's still wants an object.

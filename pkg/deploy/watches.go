@@ -166,7 +166,8 @@ func (w *watches) watchManaged(ctx context.Context, resource schema.GroupVersion
 		}
 		if resource.Resource == "helmcharts" {
 			config := k3sv1.ObjectKey{
-				Kind: schema.ParseGroupKind(health.HelmChartConfig), Namespace: object.GetNamespace(), Name: object.GetName(),
+				Kind:      schema.ParseGroupKind(health.HelmChartConfig),
+				Namespace: object.GetNamespace(), Name: object.GetName(),
 			}
 			for _, addon := range w.d.tracker.othersDeclaring(config, "") {
 				w.d.queue.AddAfter(addon, gatherTime)

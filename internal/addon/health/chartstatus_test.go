@@ -36,9 +36,10 @@ func TestReleaseProblem(t *testing.T) {
 		"config edited":     {configured, "metadata: {uid: a, generation: 2}", "waiting"},
 		"config re-created": {configured, "metadata: {uid: b, generation: 1}", "waiting"},
 		"config deleted":    {configured, "", "waiting"},
-		"failing":           {chart + "status: {observedGeneration: 2, conditions: [{type: Ready, status: 'False', message: boom}]}", "", "boom"},
-		"no source":         {"spec: {version: '1'}", "", "neither spec.chart"},
-		"another's":         {"metadata: {annotations: {" + ManagedBy + ": fleet}}", "", `"fleet"`},
+		"failing": {chart +
+			"status: {observedGeneration: 2, conditions: [{type: Ready, status: 'False', message: boom}]}", "", "boom"},
+		"no source": {"spec: {version: '1'}", "", "neither spec.chart"},
+		"another's": {"metadata: {annotations: {" + ManagedBy + ": fleet}}", "", `"fleet"`},
 	} {
 		got, err := releaseProblem(object(t, test.chart), object(t, test.config))
 		if err != nil || !strings.Contains(got, test.want) || (got == "") != (test.want == "") {

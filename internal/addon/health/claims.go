@@ -33,7 +33,8 @@ func (c Checker) claim(ctx context.Context, claim *live.Object) (string, error) 
 	case holder.Namespace != claim.GetNamespace() || holder.Name != claim.GetName():
 		return fmt.Sprintf("its volume %s is reserved for the claim %s/%s", name, holder.Namespace, holder.Name), nil
 	case holder.UID != "" && holder.UID != claim.GetUID():
-		return fmt.Sprintf("its volume %s belongs to an earlier claim of this name: remove the volume's spec.claimRef.uid", name), nil
+		return fmt.Sprintf("its volume %s belongs to an earlier claim of this name: "+
+			"remove the volume's spec.claimRef.uid", name), nil
 	}
 	return fmt.Sprintf("it is not bound to its volume %s yet: their class, size and access modes must fit", name), nil
 }

@@ -37,7 +37,9 @@ func (c Checker) podCause(ctx context.Context, workload *live.Object) (string, e
 	if len(pods.Items) == 0 {
 		return c.lastWarning(ctx, namespace, workload.GetUID())
 	}
-	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
 	for _, pod := range pods.Items {
 		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || isReady(&pod) {
 			continue
@@ -99,7 +101,8 @@ func containerTrouble(container corev1.ContainerStatus, node string) string {
 		return fmt.Sprintf("container %s: %s: %s", container.Name, waiting.Reason, waiting.Message)
 	case container.State.Running != nil && time.Since(container.State.Running.StartedAt.Time) > steadyRun:
 	case crashed(last) && crashed(newest):
-		return fmt.Sprintf("container %s is in a crash loop (CrashLoopBackOff; last exit code %d, %s)", container.Name, last.ExitCode, last.Reason)
+		return fmt.Sprintf("container %s is in a crash loop (CrashLoopBackOff; last exit code %d, %s)",
+			container.Name, last.ExitCode, last.Reason)
 	case crashed(ended) && ended.ExitCode != 0:
 		return fmt.Sprintf("container %s exited with code %d (%s)", container.Name, ended.ExitCode, ended.Reason)
 	}

@@ -38,7 +38,8 @@ func newFactory(api *rest.Config) (controller.SharedControllerFactory, error) {
 			rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"): applied,
 		},
 	})
-	return controller.NewSharedControllerFactory(caches, &controller.SharedControllerFactoryOptions{DefaultWorkers: workers}), nil
+	return controller.NewSharedControllerFactory(caches,
+		&controller.SharedControllerFactoryOptions{DefaultWorkers: workers}), nil
 }
 
 func slimCaches(core corecontrollers.Interface) error {

@@ -106,7 +106,9 @@ func (w *watcher) namespaceIsTerminating(c *helmv1.HelmChart) (bool, error) {
 // removeFinalizerOf lets a chart go without an uninstall.
 func (w *watcher) removeFinalizerOf(c *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	released := c.DeepCopy()
-	released.Finalizers = slices.DeleteFunc(released.Finalizers, func(name string) bool { return name == removeFinalizer })
+	released.Finalizers = slices.DeleteFunc(released.Finalizers, func(name string) bool {
+		return name == removeFinalizer
+	})
 	updated, err := w.charts.Update(released)
 	if apierrors.IsConflict(err) {
 		// A newer version is on its way.

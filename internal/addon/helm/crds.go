@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/k3s-io/helm-controller/pkg/controllers/chart"
 	"github.com/k3s-io/helm-controller/pkg/crds"
@@ -15,7 +14,8 @@ import (
 )
 
 const failurePolicyHelp = "What to do with a release whose install or upgrade failed: " +
-	"`retry` tries again and removes nothing, `abort` leaves it failed, `reinstall` uninstalls it and installs it afresh. "
+	"`retry` tries again and removes nothing, `abort` leaves it failed, " +
+	"`reinstall` uninstalls it and installs it afresh. "
 
 // installCRDs succeeds once both kinds are served.
 func installCRDs(ctx context.Context, cluster *live.Cluster) error {
@@ -57,22 +57,32 @@ func adaptChart(version *apiextv1.CustomResourceDefinitionVersion) {
 	// One stored value that the controller's Go types cannot hold would stop it
 	// from listing any HelmChart.
 	timeout := spec["timeout"]
-	timeout.XValidations = apiextv1.ValidationRules{{Rule: "duration(self) > duration('0s')", Message: "must be a duration such as 90s or 10m"}}
+	timeout.XValidations = apiextv1.ValidationRules{
+		{Rule: "duration(self) > duration('0s')", Message: "must be a duration such as 90s or 10m"},
+	}
 	spec["timeout"] = timeout
 	set := spec["set"].AdditionalProperties.Schema
 	set.Minimum, set.Maximum = new(float64(math.MinInt32)), new(float64(math.MaxInt32))
 
 	status := root["status"].Properties
-	status["observedGeneration"] = apiextv1.JSONSchemaProps{Type: "integer", Format: "int64", Description: "The generation that the conditions describe."}
-	status["observedConfig"] = apiextv1.JSONSchemaProps{Type: "string", Description: "The UID and generation of the HelmChartConfig that the conditions describe."}
-	status["releaseNamespace"] = apiextv1.JSONSchemaProps{Type: "string", Description: "The namespace that the release is in."}
+	status["observedGeneration"] = apiextv1.JSONSchemaProps{
+		Type: "integer", Format: "int64", Description: "The generation that the conditions describe.",
+	}
+	status["observedConfig"] = apiextv1.JSONSchemaProps{
+		Type: "string", Description: "The UID and generation of the HelmChartConfig that the conditions describe.",
+	}
+	status["releaseNamespace"] = apiextv1.JSONSchemaProps{
+		Type: "string", Description: "The namespace that the release is in.",
+	}
 	conditions := status["conditions"]
-	conditions.Description = "`JobCreated`: a Job exists. `Failed`: the chart cannot succeed as it is. `Ready`: the release has rolled out."
+	conditions.Description = "`JobCreated`: a Job exists. `Failed`: the chart cannot succeed as it is. " +
+		"`Ready`: the release has rolled out."
 	status["conditions"] = conditions
-	version.AdditionalPrinterColumns = slices.Concat(version.AdditionalPrinterColumns, []apiextv1.CustomResourceColumnDefinition{
+	columns := []apiextv1.CustomResourceColumnDefinition{
 		{Name: "Ready", Type: "string", JSONPath: `.status.conditions[?(@.type=='Ready')].status`},
 		{Name: "Message", Type: "string", JSONPath: `.status.conditions[?(@.type=='Ready')].message`, Priority: 10},
-	})
+	}
+	version.AdditionalPrinterColumns = append(version.AdditionalPrinterColumns, columns...)
 }
 
 func adaptConfig(version *apiextv1.CustomResourceDefinitionVersion) {

@@ -15,7 +15,9 @@ import (
 // watch adds the events that the controller misses, or acts on a second late.
 func (w *watcher) watch(bindings cache.SharedIndexInformer) error {
 	return errors.Join(
-		onEvent(w.configs.Informer(), func(config metav1.Object) { w.charts.Enqueue(config.GetNamespace(), config.GetName()) }),
+		onEvent(w.configs.Informer(), func(config metav1.Object) {
+			w.charts.Enqueue(config.GetNamespace(), config.GetName())
+		}),
 		onEvent(w.core.Pod().Informer(), w.wakeChartOfPod),
 		onEvent(w.jobs.Informer(), w.wakeOwner),
 		onEvent(bindings, w.wakeOwner),

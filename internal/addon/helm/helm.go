@@ -71,7 +71,8 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		return err
 	}
 	policy := &policyWriter{cluster: cluster}
-	if err := retry.Until(ctx, log, "the Helm admission policy", func() error { return policy.Install(ctx) }); err != nil {
+	err = retry.Until(ctx, log, "the Helm admission policy", func() error { return policy.Install(ctx) })
+	if err != nil {
 		return err
 	}
 	if err := awaitFirstChart(ctx, names); err != nil {
@@ -94,7 +95,10 @@ func awaitFirstChart(ctx context.Context, client metadata.Interface) error {
 	return kubeclient.Await(waiting, func() bool { return len(charts.GetStore().ListKeys()) > 0 }, charts)
 }
 
-func start(ctx context.Context, log *slog.Logger, api *rest.Config, client kubernetes.Interface, policy *policyWriter, apiPort int) error {
+func start(
+	ctx context.Context, log *slog.Logger, api *rest.Config, client kubernetes.Interface, policy *policyWriter,
+	apiPort int,
+) error {
 	applier, err := apply.NewForConfig(api)
 	if err != nil {
 		return err

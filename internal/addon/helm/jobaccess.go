@@ -80,7 +80,9 @@ func (w *watcher) copyInputs(owner types.NamespacedName, job *batchv1.Job) ([]ru
 }
 
 // copyInput asks the API, since the caches lack the content of users' objects.
-func (w *watcher) copyInput(kind referenceKind, source types.NamespacedName, target metav1.ObjectMeta) (runtime.Object, error) {
+func (w *watcher) copyInput(
+	kind referenceKind, source types.NamespacedName, target metav1.ObjectMeta,
+) (runtime.Object, error) {
 	if kind == toSecret {
 		secret, err := w.core.Secret().Get(source.Namespace, source.Name, metav1.GetOptions{})
 		if err != nil {

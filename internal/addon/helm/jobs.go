@@ -55,7 +55,8 @@ func isUnstarted(job *batchv1.Job) bool {
 // isRetired reports whether the controller has stopped a Job in order to replace
 // it. It never resumes one, even if the chart is changed back meanwhile.
 func isRetired(job *batchv1.Job) bool {
-	return ptr.Deref(job.Spec.Suspend, false) && (job.Generation > 1 || job.Annotations[chart.AnnotationReplaceWait] != "")
+	return ptr.Deref(job.Spec.Suspend, false) &&
+		(job.Generation > 1 || job.Annotations[chart.AnnotationReplaceWait] != "")
 }
 
 // deleteJob deletes a Job unless it has changed since it was cached.

@@ -52,7 +52,8 @@ func (o oldBindings) remove(ctx context.Context) error {
 		if err := bindings.Delete(ctx, binding.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		o.log.Info("removed the ClusterRoleBinding " + binding.Name + ": a chart's account has rights only while its Job runs")
+		o.log.Info("removed the ClusterRoleBinding " + binding.Name +
+			": a chart's account has rights only while its Job runs")
 	}
 	return nil
 }

@@ -32,7 +32,9 @@ type placedJobs struct {
 type startError struct{ error }
 
 // Patch is how the controller resumes a Job, which it creates suspended.
-func (j placedJobs) Patch(namespace, name string, kind types.PatchType, data []byte, subresources ...string) (*batchv1.Job, error) {
+func (j placedJobs) Patch(
+	namespace, name string, kind types.PatchType, data []byte, subresources ...string,
+) (*batchv1.Job, error) {
 	name = placedJobName(namespace, name)
 	if job, absent := j.JobController.Cache().Get(jobNamespace, name); absent == nil && isUnstarted(job) {
 		if err := j.watcher.prepare(job); err != nil {
@@ -66,7 +68,9 @@ func (e placedEvents) Eventf(object runtime.Object, kind, reason, format string,
 	e.EventRecorder.Eventf(object, kind, reason, format, withPlacedJob(format, args)...)
 }
 
-func (e placedEvents) AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, args ...any) {
+func (e placedEvents) AnnotatedEventf(
+	object runtime.Object, annotations map[string]string, kind, reason, format string, args ...any,
+) {
 	e.EventRecorder.AnnotatedEventf(object, annotations, kind, reason, format, withPlacedJob(format, args)...)
 }
 

@@ -110,7 +110,10 @@ func place(objects []runtime.Object) ([]runtime.Object, error) {
 func serverTolerations() []corev1.Toleration {
 	return []corev1.Toleration{
 		{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
-		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+		{
+			Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists,
+			Effect: corev1.TaintEffectNoSchedule,
+		},
 	}
 }
 
@@ -170,7 +173,9 @@ func unplaced(job *batchv1.Job) *batchv1.Job {
 	}
 	for i := range job.Spec.Template.Spec.Containers {
 		container := &job.Spec.Template.Spec.Containers[i]
-		container.Env = slices.DeleteFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == defaultNamespaceVariable })
+		container.Env = slices.DeleteFunc(container.Env, func(variable corev1.EnvVar) bool {
+			return variable.Name == defaultNamespaceVariable
+		})
 	}
 	return job
 }

@@ -25,7 +25,8 @@ func TestPlacedNamesAreValidAndDistinct(t *testing.T) {
 	for range 5000 {
 		namespace, name := label(63), installJobPrefix+label(20)+[]string{"", "." + label(20)}[random.IntN(2)]
 		placed, source := placedName(namespace, name), namespace+"/"+name
-		if problems := append(validation.IsDNS1123Subdomain(placed), validation.IsValidLabelValue(placed)...); len(problems) > 0 {
+		if problems := append(validation.IsDNS1123Subdomain(placed),
+			validation.IsValidLabelValue(placed)...); len(problems) > 0 {
 			t.Fatalf("%s becomes %s: %v", source, placed, problems)
 		}
 		if other, taken := sources[placed]; taken && other != source {
@@ -37,16 +38,23 @@ func TestPlacedNamesAreValidAndDistinct(t *testing.T) {
 
 func controllersJob(namespace string) *batchv1.Job {
 	secret := func(name string) corev1.VolumeProjection {
-		return corev1.VolumeProjection{Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
+		return corev1.VolumeProjection{
+			Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+		}
 	}
 	configMap := func(name string) corev1.VolumeSource {
-		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
+		return corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+		}
 	}
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "helm-install-web", Annotations: map[string]string{
-		apply.LabelGVK: chartKind().String(), apply.LabelNamespace: namespace, apply.LabelName: "web",
-	}}}
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "helm-install-web",
+		Annotations: map[string]string{
+			apply.LabelGVK: chartKind().String(), apply.LabelNamespace: namespace, apply.LabelName: "web",
+		}}}
 	job.Spec.Template.Spec = corev1.PodSpec{ServiceAccountName: "helm-web", Volumes: []corev1.Volume{
-		{VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{secret("chart-values-web"), secret("mine")}}}},
+		{VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+			Sources: []corev1.VolumeProjection{secret("chart-values-web"), secret("mine")},
+		}}},
 		{VolumeSource: configMap("chart-content-web")},
 		{VolumeSource: configMap("authorities")},
 		{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "login"}}},
@@ -67,15 +75,18 @@ func TestPlaceLeavesNothingBesideTheChart(t *testing.T) {
 	}
 	owner, _ := ownerOf(job)
 	subject := binding(owner).Subjects[0]
-	if subject.Namespace != account.Namespace || subject.Name != account.Name || job.Spec.Template.Spec.ServiceAccountName != account.Name {
-		t.Errorf("the account is %s/%s, but %v is bound and the Job uses %s", account.Namespace, account.Name, subject, job.Spec.Template.Spec.ServiceAccountName)
+	if subject.Namespace != account.Namespace || subject.Name != account.Name ||
+		job.Spec.Template.Spec.ServiceAccountName != account.Name {
+		t.Errorf("the account is %s/%s, but %v is bound and the Job uses %s",
+			account.Namespace, account.Name, subject, job.Spec.Template.Spec.ServiceAccountName)
 	}
 	for _, reference := range references(job) {
 		if !strings.HasPrefix(*reference.name, "apps.") {
 			t.Errorf("the Job would use kube-system's own %s", *reference.name)
 		}
 	}
-	if got, want := unplaced(job).Spec.Template.Spec, controllersJob("apps").Spec.Template.Spec; !equality.Semantic.DeepEqual(got, want) {
+	got, want := unplaced(job).Spec.Template.Spec, controllersJob("apps").Spec.Template.Spec
+	if !equality.Semantic.DeepEqual(got, want) {
 		t.Errorf("the controller is shown %v, want %v", got, want)
 	}
 }
@@ -85,14 +96,16 @@ func TestAPlacedJobInstallsBesideItsChart(t *testing.T) {
 	if _, err := place([]runtime.Object{job}); err != nil {
 		t.Fatal(err)
 	}
-	if env := job.Spec.Template.Spec.Containers[0].Env; !slices.Contains(env, corev1.EnvVar{Name: "HELM_NAMESPACE", Value: "apps"}) {
+	if env := job.Spec.Template.Spec.Containers[0].Env; !slices.Contains(env,
+		corev1.EnvVar{Name: "HELM_NAMESPACE", Value: "apps"}) {
 		t.Errorf("with %v, the helm command would install into kube-system", env)
 	}
 }
 
 func TestPlaceKeepsAJobInKubeSystem(t *testing.T) {
 	job := controllersJob("kube-system")
-	if _, err := place([]runtime.Object{job}); err != nil || !equality.Semantic.DeepEqual(unplaced(job), controllersJob("kube-system")) {
+	if _, err := place([]runtime.Object{job}); err != nil ||
+		!equality.Semantic.DeepEqual(unplaced(job), controllersJob("kube-system")) {
 		t.Errorf("got %v and %v, want no change", job, err)
 	}
 }
@@ -103,7 +116,8 @@ func TestLongJobNamesFitInKubeSystem(t *testing.T) {
 		placed := placedJobName(jobNamespace, name)
 		fits := len(name) <= validation.LabelValueMaxLength
 		// The controller looks a Job up by its placed name too.
-		if len(validation.IsValidLabelValue(placed)) > 0 || fits != (placed == name) || placedJobName(jobNamespace, placed) != placed {
+		if len(validation.IsValidLabelValue(placed)) > 0 || fits != (placed == name) ||
+			placedJobName(jobNamespace, placed) != placed {
 			t.Errorf("%s becomes %s", name, placed)
 		}
 	}

@@ -131,7 +131,9 @@ func lists(charts []*helmv1.HelmChart, configs []*helmv1.HelmChartConfig) []admi
 	for _, config := range configs {
 		addValues(config.Namespace, config.Spec.ValuesSecrets)
 	}
-	return []admissionv1.Variable{{Name: "inputs", Expression: listLiteral(inputs)}, {Name: "releases", Expression: listLiteral(releases)}}
+	return []admissionv1.Variable{
+		{Name: "inputs", Expression: listLiteral(inputs)}, {Name: "releases", Expression: listLiteral(releases)},
+	}
 }
 
 // listLiteral writes a list in CEL, which has Go's escapes.

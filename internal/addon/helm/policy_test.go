@@ -33,7 +33,8 @@ func compile(t *testing.T, charts []*helmv1.HelmChart, configs []*helmv1.HelmCha
 	}
 	options := cel.OptionalVariableDeclarations{HasAuthorizer: true}
 	for _, variable := range policy.Spec.Variables {
-		result := compiler.CompileAndStoreVariable(&validating.Variable{Name: variable.Name, Expression: variable.Expression}, options, environment.NewExpressions)
+		result := compiler.CompileAndStoreVariable(&validating.Variable{Name: variable.Name,
+			Expression: variable.Expression}, options, environment.NewExpressions)
 		if result.Error != nil {
 			t.Fatalf("%s: %v", variable.Name, result.Error)
 		}
@@ -41,7 +42,8 @@ func compile(t *testing.T, charts []*helmv1.HelmChart, configs []*helmv1.HelmCha
 	conditions := func(all ...cel.ExpressionAccessor) cel.ConditionEvaluator {
 		return compiler.CompileCondition(all, options, environment.NewExpressions)
 	}
-	return validating.NewValidator(conditions(&validating.ValidationCondition{Expression: policy.Spec.Validations[0].Expression}), nil, conditions(), conditions(), nil, nil)
+	validation := &validating.ValidationCondition{Expression: policy.Spec.Validations[0].Expression}
+	return validating.NewValidator(conditions(validation), nil, conditions(), conditions(), nil, nil)
 }
 
 // change is a request. Its target is RESOURCE/NAMESPACE/NAME, and the rest are labels.
@@ -69,17 +71,21 @@ func (c change) admitted(t *testing.T, validator validating.Validator, verb stri
 		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: parts[1], Name: parts[2], Labels: set}}
 	}
 	after, before := object(c.after, admission.Delete), object(c.before, admission.Create)
-	attributes := &admission.VersionedAttributes{Attributes: admission.NewAttributesRecord(after, before, schema.GroupVersionKind{},
+	attributes := &admission.VersionedAttributes{Attributes: admission.NewAttributesRecord(after, before,
+		schema.GroupVersionKind{},
 		parts[1], parts[2], resource, "", c.operation, nil, false, &user.DefaultInfo{Name: "someone"})}
 	attributes.VersionedObject.Set(after)
 	attributes.VersionedOldObject.Set(before)
-	rights := authorizer.AuthorizerFunc(func(_ context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
-		if asked.GetNamespace() != metav1.NamespaceSystem || asked.GetVerb() == verb && asked.GetResource() == resource.Resource && asked.GetAPIGroup() == resource.Group {
+	rights := authorizer.AuthorizerFunc(func(_ context.Context, asked authorizer.Attributes) (authorizer.Decision,
+		string, error) {
+		if asked.GetNamespace() != metav1.NamespaceSystem || asked.GetVerb() == verb &&
+			asked.GetResource() == resource.Resource && asked.GetAPIGroup() == resource.Group {
 			return authorizer.DecisionAllow, "", nil
 		}
 		return authorizer.DecisionNoOpinion, "", nil
 	})
-	decision := validator.Validate(t.Context(), resource, attributes, nil, nil, celconfig.RuntimeCELCostBudget, rights).Decisions[0]
+	decision := validator.Validate(t.Context(), resource, attributes, nil, nil, celconfig.RuntimeCELCostBudget,
+		rights).Decisions[0]
 	if decision.Evaluation == validating.EvalError {
 		t.Fatalf("%v: %s", c, decision.Message)
 	}
@@ -94,8 +100,11 @@ func TestPolicy(t *testing.T) {
 			RepoCAConfigMap: &corev1.LocalObjectReference{Name: "ca"},
 			AuthSecret:      &corev1.LocalObjectReference{Name: "login"},
 		}},
-		{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "db"}, Spec: helmv1.HelmChartSpec{TargetNamespace: "data", Driver: "configmap"}},
-	}, []*helmv1.HelmChartConfig{{ObjectMeta: web, Spec: helmv1.HelmChartConfigSpec{ValuesSecrets: []helmv1.SecretSpec{{Name: "more"}}}}})
+		{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "db"},
+			Spec: helmv1.HelmChartSpec{TargetNamespace: "data", Driver: "configmap"}},
+	}, []*helmv1.HelmChartConfig{
+		{ObjectMeta: web, Spec: helmv1.HelmChartConfigSpec{ValuesSecrets: []helmv1.SecretSpec{{Name: "more"}}}},
+	})
 
 	const record = "owner=helm,name=web"
 	for request, guarded := range map[change]bool{

@@ -27,7 +27,8 @@ func (w *watcher) writeStatus(c *helmv1.HelmChart, config string, hasJob bool, s
 		UID types.UID `json:"uid"`
 	}
 	status := health.ChartStatus{
-		JobName: jobName(c), Conditions: conditions(c, hasJob, s), ObservedGeneration: c.Generation, ObservedConfig: config,
+		JobName: jobName(c), Conditions: conditions(c, hasJob, s),
+		ObservedGeneration: c.Generation, ObservedConfig: config,
 	}
 	// The Job records this too, but a release may be older than the field.
 	if isDeployed(s.reason) {
@@ -60,7 +61,8 @@ func (w *watcher) logChange(c *helmv1.HelmChart, s state) {
 			w.log.Info("HelmChart " + name + " is deployed")
 		}
 	default:
-		w.log.Warn(fmt.Sprintf("HelmChart %s is failing (%s): see kubectl describe helmchart -n %s %s", name, s.reason, c.Namespace, c.Name))
+		w.log.Warn(fmt.Sprintf("HelmChart %s is failing (%s): see kubectl describe helmchart -n %s %s",
+			name, s.reason, c.Namespace, c.Name))
 	}
 }
 
@@ -79,7 +81,9 @@ func conditions(c *helmv1.HelmChart, hasJob bool, s state) []health.ChartConditi
 	if reason, final := failures[s.reason]; final {
 		failed.Status, failed.Reason, failed.Message = metav1.ConditionTrue, reason, s.message
 	}
-	ready := health.ChartCondition{Type: health.ChartReady, Status: metav1.ConditionFalse, Reason: s.reason, Message: s.message}
+	ready := health.ChartCondition{
+		Type: health.ChartReady, Status: metav1.ConditionFalse, Reason: s.reason, Message: s.message,
+	}
 	if s.reason == reasonDeployed {
 		ready.Status = metav1.ConditionTrue
 	}

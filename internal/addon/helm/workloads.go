@@ -54,13 +54,18 @@ type workloads struct {
 }
 
 // watchWorkloads returns once the existing workloads are known.
-func watchWorkloads(ctx context.Context, api *rest.Config, client kubernetes.Interface, changed func(metav1.Object)) (*workloads, error) {
+func watchWorkloads(
+	ctx context.Context, api *rest.Config, client kubernetes.Interface, changed func(metav1.Object),
+) (*workloads, error) {
 	objects, objectsErr := dynamic.NewForConfig(api)
 	names, namesErr := metadata.NewForConfig(api)
 	if err := errors.Join(objectsErr, namesErr); err != nil {
 		return nil, err
 	}
-	all := &workloads{indexes: map[schema.GroupVersionResource]cache.Indexer{}, client: objects, health: health.Checker{Client: client}}
+	all := &workloads{
+		indexes: map[schema.GroupVersionResource]cache.Indexer{}, client: objects,
+		health: health.Checker{Client: client},
+	}
 	var synced []cache.DoneChecker
 	for _, resource := range workloadResources() {
 		informer := metadatainformer.NewFilteredMetadataInformer(names, resource, metav1.NamespaceAll, 0,
@@ -92,7 +97,9 @@ func indexByRelease(item any) ([]string, error) {
 
 func releaseOfObject(object metav1.Object) types.NamespacedName {
 	annotations := object.GetAnnotations()
-	return types.NamespacedName{Namespace: annotations[releaseNamespaceAnnotation], Name: annotations[releaseNameAnnotation]}
+	return types.NamespacedName{
+		Namespace: annotations[releaseNamespaceAnnotation], Name: annotations[releaseNameAnnotation],
+	}
 }
 
 func releaseOf(c *helmv1.HelmChart) types.NamespacedName {

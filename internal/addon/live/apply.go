@@ -28,7 +28,9 @@ func (t Target) Preview(ctx context.Context, addon string, declared []byte, curr
 	return t.send(ctx, addon, declared, current, []string{metav1.DryRunAll})
 }
 
-func (t Target) send(ctx context.Context, addon string, declared []byte, current *Object, dryRun []string) (*Object, error) {
+func (t Target) send(
+	ctx context.Context, addon string, declared []byte, current *Object, dryRun []string,
+) (*Object, error) {
 	desired := &Object{}
 	if err := desired.UnmarshalJSON(declared); err != nil {
 		return nil, err

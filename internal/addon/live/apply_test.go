@@ -23,7 +23,9 @@ func TestRandomEdits(t *testing.T) {
 		for seed := range uint64(seeds) {
 			t.Run(fmt.Sprint(kind, "-", seed), func(t *testing.T) {
 				api, random := newFakeAPI(t), rand.New(rand.NewPCG(seed, 0))
-				declare := func(meaning uint64) []byte { return edits.Declare(kind, "default", "x", meaning, random.Uint64()) }
+				declare := func(meaning uint64) []byte {
+					return edits.Declare(kind, "default", "x", meaning, random.Uint64())
+				}
 				api.begin(t, seed, declare(random.Uint64()), declare(random.Uint64()))
 				for range steps {
 					meaning := random.Uint64()
@@ -42,7 +44,8 @@ func TestRandomEdits(t *testing.T) {
 					writes := api.writes
 					api.apply(t, respelt)
 					if api.writes != writes || !bytes.Equal(Canonical(declared), Canonical(respelt)) {
-						t.Fatalf("%d writes for an edit that changes nothing\nfrom %s\n  to %s", api.writes-writes, declared, respelt)
+						t.Fatalf("%d writes for an edit that changes nothing\nfrom %s\n  to %s",
+							api.writes-writes, declared, respelt)
 					}
 				}
 				applies, runs = applies+api.applies, runs+1
@@ -92,12 +95,16 @@ func declare(t *testing.T, kind, rest string) []byte {
 func TestEditsBesideOthers(t *testing.T) {
 	for _, test := range []struct{ name, kind, before, patch, after, want, lacks string }{
 		{
-			name: "a null leaves what was filled in", kind: "PersistentVolumeClaim", before: "spec: {storageClassName: null}",
-			patch: `{"spec": {"storageClassName": "fast"}}`, after: "spec: {storageClassName: null, volumeName: v}", want: `"storageClassName":"fast"`,
+			name: "a null leaves what was filled in", kind: "PersistentVolumeClaim",
+			before: "spec: {storageClassName: null}",
+			patch:  `{"spec": {"storageClassName": "fast"}}`, after: "spec: {storageClassName: null, volumeName: v}",
+			want: `"storageClassName":"fast"`,
 		},
 		{
-			name: "an empty string that is a value is sent", kind: "PersistentVolumeClaim", before: "spec: {volumeName: v}",
-			patch: `{"spec": {"storageClassName": "fast"}}`, after: "spec: {storageClassName: ''}", want: `"storageClassName":""`,
+			name: "an empty string that is a value is sent", kind: "PersistentVolumeClaim",
+			before: "spec: {volumeName: v}",
+			patch:  `{"spec": {"storageClassName": "fast"}}`, after: "spec: {storageClassName: ''}",
+			want: `"storageClassName":""`,
 		},
 		{
 			name: "a filled-in key stays", kind: "Secret", before: "stringData: {ca: ''}",
@@ -125,23 +132,28 @@ func TestEditsBesideOthers(t *testing.T) {
 		},
 		{
 			name: "a renumbered port is put back", kind: "Service", before: "spec: {ports: [{name: web, port: 80}]}",
-			patch: `{"spec": {"ports": [{"name": "web", "port": 81}]}}`, after: "spec: {ports: [{name: web, port: 80}]}", want: `"port":80`, lacks: "81",
+			patch: `{"spec": {"ports": [{"name": "web", "port": 81}]}}`,
+			after: "spec: {ports: [{name: web, port: 80}]}", want: `"port":80`, lacks: "81",
 		},
 		{
-			name: "another's port stays", kind: "Service", before: "spec: {ports: [{name: a, port: 443}, {name: b, port: 80}]}",
-			patch: `{"spec": {"ports": [{"name": "a", "port": 443}, {"name": "b", "port": 80}, {"name": "c", "port": 443, "protocol": "UDP"}]}}`,
-			after: "spec: {ports: [{name: b, port: 80}]}", want: "UDP", lacks: `"name":"a"`,
+			name: "another's port stays", kind: "Service",
+			before: "spec: {ports: [{name: a, port: 443}, {name: b, port: 80}]}",
+			patch:  `{"spec": {"ports": [{"name": "a", "port": 443}, {"name": "b", "port": 80}, {"name": "c", "port": 443, "protocol": "UDP"}]}}`,
+			after:  "spec: {ports: [{name: b, port: 80}]}", want: "UDP", lacks: `"name":"a"`,
 		},
 		{
-			name: "a restart's annotation stays", kind: "Deployment", before: "spec: {template: {metadata: {annotations: {a: mine}}}}",
-			patch: `{"spec": {"template": {"metadata": {"annotations": {"restartedAt": "noon"}}}}}`, after: "spec: {replicas: 2}", want: "noon", lacks: "mine",
+			name: "a restart's annotation stays", kind: "Deployment",
+			before: "spec: {template: {metadata: {annotations: {a: mine}}}}",
+			patch:  `{"spec": {"template": {"metadata": {"annotations": {"restartedAt": "noon"}}}}}`,
+			after:  "spec: {replicas: 2}", want: "noon", lacks: "mine",
 		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			api, after := newFakeAPI(t), declare(t, test.kind, test.after)
 			stale := api.apply(t, declare(t, test.kind, test.before))
 			target, _ := api.locate(t, after)
-			if _, err := target.client.Patch(t.Context(), "x", types.MergePatchType, []byte(test.patch), metav1.PatchOptions{FieldManager: "other"}); err != nil {
+			if _, err := target.client.Patch(t.Context(), "x", types.MergePatchType, []byte(test.patch),
+				metav1.PatchOptions{FieldManager: "other"}); err != nil {
 				t.Fatal(err)
 			}
 			// Both must notice that the object has changed since it was read.
@@ -161,7 +173,8 @@ func TestEditsBesideOthers(t *testing.T) {
 
 func TestAnEmptyListLeavesACustomResource(t *testing.T) {
 	gadget := func(spec string) *Object {
-		object, err := decode([]byte(`{"apiVersion":"example.test/v1","kind":"Gadget","metadata":{},"spec":` + spec + "}"))
+		object, err := decode([]byte(`{"apiVersion":"example.test/v1","kind":"Gadget","metadata":{},"spec":` + spec +
+			"}"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -173,7 +186,8 @@ func TestAnEmptyListLeavesACustomResource(t *testing.T) {
 	if err != nil || !step.beyondApply {
 		t.Fatalf("no update is planned (%v)", err)
 	}
-	if got, want := edits.Content(step.current), edits.Content(gadget(`{"filled":[1],"items":[{"name":"x"}],"theirs":[]}`)); got != want {
+	got, want := edits.Content(step.current), edits.Content(gadget(`{"filled":[1],"items":[{"name":"x"}],"theirs":[]}`))
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

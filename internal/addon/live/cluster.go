@@ -70,7 +70,9 @@ func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (
 		namespace = ""
 	}
 	target := Target{Resource: kind.GroupVersion().WithResource(resource.Name), cluster: c}
-	target.ObjectReference = k3sv1.ObjectReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name}
+	target.ObjectReference = k3sv1.ObjectReference{
+		APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name,
+	}
 	target.client = c.dynamic.Resource(target.Resource).Namespace(namespace)
 	return target, nil
 }

@@ -19,7 +19,9 @@ func Comparable(object *Object) *Object {
 		unstructured.RemoveNestedField(stripped.Object, "metadata", field)
 	}
 	withoutMarkers := func(values map[string]string) map[string]string {
-		maps.DeleteFunc(values, func(key, _ string) bool { return strings.HasPrefix(key, apply.LabelPrefix) && key != apply.LabelPrune })
+		maps.DeleteFunc(values, func(key, _ string) bool {
+			return strings.HasPrefix(key, apply.LabelPrefix) && key != apply.LabelPrune
+		})
 		if len(values) == 0 {
 			return nil
 		}

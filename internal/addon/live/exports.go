@@ -40,7 +40,8 @@ func isControllerAnnotation(key string) bool {
 func isControllerFinalizer(name string) bool {
 	return hasAnyPrefix(name,
 		"kubernetes.io/pv", "service.kubernetes.io/load-balancer-cleanup", batchv1.JobTrackingFinalizer,
-		"external-provisioner.volume.kubernetes.io/", "external-attacher/", "wrangler.cattle.io/", "controller.cattle.io/")
+		"external-provisioner.volume.kubernetes.io/", "external-attacher/",
+		"wrangler.cattle.io/", "controller.cattle.io/")
 }
 
 func hasAnyPrefix(text string, prefixes ...string) bool {

@@ -61,7 +61,8 @@ func newFakeAPI(t *testing.T) *fakeAPI {
 func servedKinds() []schema.GroupVersionKind {
 	core := corev1.SchemeGroupVersion
 	return []schema.GroupVersionKind{
-		core.WithKind("Service"), core.WithKind("Secret"), core.WithKind("ConfigMap"), core.WithKind("PersistentVolumeClaim"),
+		core.WithKind("Service"), core.WithKind("Secret"), core.WithKind("ConfigMap"),
+		core.WithKind("PersistentVolumeClaim"),
 		appsv1.SchemeGroupVersion.WithKind("Deployment"), appsv1.SchemeGroupVersion.WithKind("StatefulSet"),
 		networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), core.WithKind("Pod"), core.WithKind("Node"),
 		{Group: "autoscaling", Version: "v2", Kind: "HorizontalPodAutoscaler"},
@@ -92,8 +93,11 @@ func (f *fakeAPI) answer(r *http.Request) ([]byte, error) {
 	var served metav1.APIResourceList
 	for _, kind := range servedKinds() {
 		resource, _ := meta.UnsafeGuessKindToResource(kind)
-		if strings.HasSuffix(r.URL.Path, "/"+kind.GroupVersion().String()) && strings.HasPrefix(r.URL.Path, "/apis") == (kind.Group != "") {
-			served.APIResources = append(served.APIResources, metav1.APIResource{Name: resource.Resource, Kind: kind.Kind, Namespaced: true})
+		if strings.HasSuffix(r.URL.Path, "/"+kind.GroupVersion().String()) &&
+			strings.HasPrefix(r.URL.Path, "/apis") == (kind.Group != "") {
+			served.APIResources = append(served.APIResources, metav1.APIResource{
+				Name: resource.Resource, Kind: kind.Kind, Namespaced: true,
+			})
 		}
 		_, name, matches := strings.Cut(r.URL.Path, "/"+resource.Resource)
 		switch {
@@ -121,7 +125,9 @@ func (f *fakeAPI) list(kind schema.GroupVersionKind, resource, accept string) ([
 	if strings.Contains(accept, "PartialObjectMetadata") {
 		kind = metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata")
 	}
-	return json.Marshal(map[string]any{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind + "List", "items": items})
+	return json.Marshal(map[string]any{
+		"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind + "List", "items": items,
+	})
 }
 
 func (f *fakeAPI) write(r *http.Request, kind schema.GroupVersionKind) ([]byte, error) {
@@ -131,11 +137,13 @@ func (f *fakeAPI) write(r *http.Request, kind schema.GroupVersionKind) ([]byte, 
 	before.GetObjectKind().SetGroupVersionKind(kind)
 	after := before.DeepCopyObject()
 	_ = json.Unmarshal(stored, before)
-	fields, err := managedfields.NewDefaultFieldManager(applyconfigurations.NewTypeConverter(scheme.Scheme), scheme.Scheme, defaults{}, scheme.Scheme, kind, kind.GroupVersion(), "", nil)
+	fields, err := managedfields.NewDefaultFieldManager(applyconfigurations.NewTypeConverter(scheme.Scheme),
+		scheme.Scheme, defaults{}, scheme.Scheme, kind, kind.GroupVersion(), "", nil)
 	if err != nil {
 		return nil, err
 	}
-	manager, patchType := cmp.Or(r.URL.Query().Get("fieldManager"), r.UserAgent()), types.PatchType(r.Header.Get("Content-Type"))
+	manager, patchType := cmp.Or(r.URL.Query().Get("fieldManager"),
+		r.UserAgent()), types.PatchType(r.Header.Get("Content-Type"))
 	switch patchType {
 	case types.MergePatchType:
 		body, err = jsonpatch.MergePatch(stored, body)
@@ -157,7 +165,8 @@ func (f *fakeAPI) write(r *http.Request, kind schema.GroupVersionKind) ([]byte, 
 		return nil, err
 	}
 	object, _ := meta.Accessor(after)
-	if old, _ := meta.Accessor(before); object.GetResourceVersion() != "" && object.GetResourceVersion() != old.GetResourceVersion() {
+	if old, _ := meta.Accessor(before); object.GetResourceVersion() != "" &&
+		object.GetResourceVersion() != old.GetResourceVersion() {
 		return nil, apierrors.NewConflict(schema.GroupResource{}, key, errors.New("it has changed"))
 	}
 	if r.Method == http.MethodPost {
@@ -179,7 +188,8 @@ func (f *fakeAPI) write(r *http.Request, kind schema.GroupVersionKind) ([]byte, 
 
 func validate(object runtime.Object) error {
 	deployment, is := object.(*appsv1.Deployment)
-	if is && deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && deployment.Spec.Strategy.RollingUpdate != nil {
+	if is && deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType &&
+		deployment.Spec.Strategy.RollingUpdate != nil {
 		return apierrors.NewBadRequest("rollingUpdate may not be specified")
 	}
 	return nil
@@ -192,7 +202,8 @@ func (defaults) Default(object runtime.Object) {
 	case *corev1.Service:
 		for i := range object.Spec.Ports {
 			port := &object.Spec.Ports[i]
-			port.Protocol, port.TargetPort = cmp.Or(port.Protocol, corev1.ProtocolTCP), cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
+			port.Protocol, port.TargetPort = cmp.Or(port.Protocol, corev1.ProtocolTCP), cmp.Or(port.TargetPort,
+				intstr.FromInt32(port.Port))
 		}
 	case *corev1.Secret:
 		for key, value := range object.StringData {
@@ -215,7 +226,8 @@ func defaultDeployment(spec *appsv1.DeploymentSpec) {
 	spec.Strategy.Type = cmp.Or(spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType)
 	if spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 		rolling := cmp.Or(spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
-		rolling.MaxSurge, rolling.MaxUnavailable = cmp.Or(rolling.MaxSurge, new(intstr.FromString("25%"))), cmp.Or(rolling.MaxUnavailable, new(intstr.FromString("25%")))
+		rolling.MaxSurge, rolling.MaxUnavailable = cmp.Or(rolling.MaxSurge,
+			new(intstr.FromString("25%"))), cmp.Or(rolling.MaxUnavailable, new(intstr.FromString("25%")))
 		spec.Strategy.RollingUpdate = rolling
 	}
 	pod := &spec.Template.Spec

@@ -34,7 +34,8 @@ func (e NoKindError) Error() string {
 		return fmt.Sprintf("the kind %s in %s is switched off: use a stable apiVersion, or switch it on with "+
 			"--kube-apiserver-arg=runtime-config=%[2]s=true and its feature gate", e.Kind.Kind, e.Kind.GroupVersion())
 	}
-	return fmt.Sprintf("the cluster does not serve the kind %s in %s yet: add its CRD or chart, or correct the kind and apiVersion",
+	return fmt.Sprintf("the cluster does not serve the kind %s in %s yet: add its CRD or chart, "+
+		"or correct the kind and apiVersion",
 		e.Kind.Kind, e.Kind.GroupVersion())
 }
 
@@ -62,14 +63,16 @@ func CheckBuiltInKind(kind schema.GroupVersionKind) error {
 	if !IsBuiltInGroup(kind.Group) || exists && removed == "" {
 		return nil
 	}
-	problem := fmt.Sprintf("Kubernetes %s has no kind %s in %s", kubernetes.DefaultKubeBinaryVersion, kind.Kind, kind.GroupVersion())
+	problem := fmt.Sprintf("Kubernetes %s has no kind %s in %s",
+		kubernetes.DefaultKubeBinaryVersion, kind.Kind, kind.GroupVersion())
 	if removed != "" {
 		problem = fmt.Sprintf("Kubernetes %s removed %s from %s", removed, kind.Kind, kind.GroupVersion())
 	}
 	meant := closestKind(kind)
 	switch {
 	case kind.Kind == "PodSecurityPolicy":
-		return errors.New("since Kubernetes 1.25 this kind is gone: remove it, and label namespaces for Pod Security admission")
+		return errors.New("since Kubernetes 1.25 this kind is gone: remove it, " +
+			"and label namespaces for Pod Security admission")
 	case meant.Empty():
 		return fmt.Errorf("%s: correct the kind and apiVersion", problem)
 	case meant.GroupVersion() == kind.GroupVersion():
@@ -119,7 +122,9 @@ func closestKind(kind schema.GroupVersionKind) (closest schema.GroupVersionKind)
 		named := strings.EqualFold(known.Kind, kind.Kind) || strings.EqualFold(plural.Resource, kind.Kind)
 		return !named || removedIn(known) != ""
 	})
-	own := slices.DeleteFunc(slices.Clone(candidates), func(known schema.GroupVersionKind) bool { return known.Group != kind.Group })
+	own := slices.DeleteFunc(slices.Clone(candidates), func(known schema.GroupVersionKind) bool {
+		return known.Group != kind.Group
+	})
 	if len(own) > 0 {
 		candidates = own
 	}

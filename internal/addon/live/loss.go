@@ -80,7 +80,8 @@ func ownLoss(object *Object) string {
 		return "loses data"
 	}
 	// Its claims name it as their owner only after a while.
-	policy, _, _ := unstructured.NestedString(object.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	policy, _, _ := unstructured.NestedString(object.Object,
+		"spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 	templates, _, _ := unstructured.NestedSlice(object.Object, "spec", "volumeClaimTemplates")
 	if policy == "Delete" && len(templates) > 0 {
 		return "loses the data of its claims (whenDeleted: Delete)"
@@ -126,7 +127,9 @@ func (c *Cluster) dataByOwner(ctx context.Context, namespace string) (map[types.
 
 // listDataHolders returns the objects of a kind that hold data. It reads only
 // metadata where that tells, since CRDs and charts can be large.
-func (c *Cluster) listDataHolders(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]metav1.Object, error) {
+func (c *Cluster) listDataHolders(
+	ctx context.Context, kind schema.GroupVersionKind, namespace string,
+) ([]metav1.Object, error) {
 	resource, err := c.resource(kind)
 	if IsNoKind(err) || err == nil && namespace != "" && !resource.Namespaced {
 		return nil, nil
@@ -156,7 +159,9 @@ func (c *Cluster) listDataHolders(ctx context.Context, kind schema.GroupVersionK
 }
 
 // noteOwners records data under an object's owners, their owners, and so on.
-func (c *Cluster) noteOwners(ctx context.Context, object metav1.Object, data string, dependents map[types.UID]string) error {
+func (c *Cluster) noteOwners(
+	ctx context.Context, object metav1.Object, data string, dependents map[types.UID]string,
+) error {
 	for _, owner := range object.GetOwnerReferences() {
 		// A pod's own claim is scratch space, which any restart loses.
 		if dependents[owner.UID] != "" || owner.APIVersion == "v1" && owner.Kind == "Pod" {

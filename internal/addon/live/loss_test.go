@@ -14,10 +14,13 @@ func TestLoss(t *testing.T) {
 		if owner != "" {
 			owners = fmt.Sprintf("{apiVersion: v1, kind: %s, name: %s, uid: %[2]s}", ownerKind, owner)
 		}
-		return api.apply(t, declare(t, kind, fmt.Sprintf("metadata: {name: %s, ownerReferences: [%s]}, %s", name, owners, rest)))
+		return api.apply(t,
+			declare(t, kind, fmt.Sprintf("metadata: {name: %s, ownerReferences: [%s]}, %s", name, owners, rest)))
 	}
-	const templates = "spec: {volumeClaimTemplates: [{metadata: {name: data}}], persistentVolumeClaimRetentionPolicy: {whenDeleted: %s}}"
-	top, operator, keeper := create("ConfigMap", "top", "", "", ""), create("ConfigMap", "operator", "", "", ""), create("ConfigMap", "keeper", "", "", "")
+	const templates = "spec: {volumeClaimTemplates: [{metadata: {name: data}}], " +
+		"persistentVolumeClaimRetentionPolicy: {whenDeleted: %s}}"
+	top, operator, keeper := create("ConfigMap", "top", "", "", ""), create("ConfigMap", "operator", "", "",
+		""), create("ConfigMap", "keeper", "", "", "")
 	middle := create("Secret", "middle", "ConfigMap", "top", "")
 	claim := create("PersistentVolumeClaim", "claim", "Secret", "middle", "")
 	deleting := create("StatefulSet", "deleting", "ConfigMap", "operator", fmt.Sprintf(templates, "Delete"))
@@ -36,10 +39,12 @@ func TestLoss(t *testing.T) {
 	for object, want := range map[*Object]string{
 		claim: "loses data", middle: "PersistentVolumeClaim default/claim", top: "PersistentVolumeClaim default/claim",
 		deleting: "whenDeleted", operator: "StatefulSet default/deleting", retaining: "", keeper: "",
-		custom("db", ""): "", custom("pod", ""): "", custom("db", `, "finalizers": ["example.test/drop"]`): "example.test/drop",
+		custom("db", ""): "", custom("pod", ""): "",
+		custom("db", `, "finalizers": ["example.test/drop"]`):        "example.test/drop",
 		custom("top", `, "annotations": {"knarr.io/prune": "true"}`): "",
 	} {
-		if loss, err := losses.Loss(t.Context(), object); err != nil || !strings.Contains(loss, want) || want == "" && loss != "" {
+		if loss, err := losses.Loss(t.Context(), object); err != nil || !strings.Contains(loss, want) ||
+			want == "" && loss != "" {
 			t.Errorf("%s %s: got %q (%v), want %q", object.GetKind(), object.GetUID(), loss, err, want)
 		}
 	}
@@ -52,11 +57,14 @@ func TestLoss(t *testing.T) {
 		{keeper, nil, `Undo that, or annotate it knarr.io/replace: "true" to have it deleted and created again`},
 		{keeper, map[string]string{ReplaceAnnotation: "true"}, ""},
 		{claim, nil, `Undo that. Replacing it loses data: to accept that, annotate it knarr.io/replace: "true" and knarr.io/prune: "true"`},
-		{claim, map[string]string{ReplaceAnnotation: "true"}, `Undo that. Replacing it loses data: to accept that, annotate it knarr.io/prune: "true"`},
-		{claim, map[string]string{PruneAnnotation: "true"}, `Undo that. Replacing it loses data: to accept that, annotate it knarr.io/replace: "true"`},
+		{claim, map[string]string{ReplaceAnnotation: "true"},
+			`Undo that. Replacing it loses data: to accept that, annotate it knarr.io/prune: "true"`},
+		{claim, map[string]string{PruneAnnotation: "true"},
+			`Undo that. Replacing it loses data: to accept that, annotate it knarr.io/replace: "true"`},
 		{claim, map[string]string{ReplaceAnnotation: "true", PruneAnnotation: "true"}, ""},
 	} {
-		if advice, err := api.cluster.ReplacementAdvice(t.Context(), test.annotations, test.object); err != nil || advice != test.want {
+		if advice, err := api.cluster.ReplacementAdvice(t.Context(), test.annotations, test.object); err != nil ||
+			advice != test.want {
 			t.Errorf("%s with %v: got %q (%v), want %q", test.object.GetKind(), test.annotations, advice, err, test.want)
 		}
 	}

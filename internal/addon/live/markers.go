@@ -78,7 +78,9 @@ type oneKind struct {
 }
 
 func (k oneKind) ServerResourcesForGroupVersion(string) (*metav1.APIResourceList, error) {
-	resource := metav1.APIResource{Name: k.target.Resource.Resource, Kind: k.target.Kind, Namespaced: k.target.Namespace != ""}
+	resource := metav1.APIResource{
+		Name: k.target.Resource.Resource, Kind: k.target.Kind, Namespaced: k.target.Namespace != "",
+	}
 	return &metav1.APIResourceList{APIResources: []metav1.APIResource{resource}}, nil
 }
 
@@ -93,7 +95,9 @@ func (c *recordingClient) List(context.Context, metav1.ListOptions) (*unstructur
 	return &unstructured.UnstructuredList{}, nil
 }
 
-func (c *recordingClient) Create(_ context.Context, object *Object, _ metav1.CreateOptions, _ ...string) (*Object, error) {
+func (c *recordingClient) Create(
+	_ context.Context, object *Object, _ metav1.CreateOptions, _ ...string,
+) (*Object, error) {
 	c.created = object
 	return object, nil
 }

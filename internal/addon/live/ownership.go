@@ -36,7 +36,8 @@ func ownershipOf(entries []metav1.ManagedFieldsEntry) (ownership, error) {
 				return owners, fmt.Errorf("read the managed fields of %s: %w", entry.Manager, err)
 			}
 		}
-		if entry.Manager == fieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "" {
+		isApply := entry.Operation == metav1.ManagedFieldsOperationApply
+		if entry.Manager == fieldManager && isApply && entry.Subresource == "" {
 			owners.applied = fields
 		} else {
 			owners.others = append(owners.others, holder{entry, fields})
@@ -47,7 +48,8 @@ func ownershipOf(entries []metav1.ManagedFieldsEntry) (ownership, error) {
 
 func (o ownership) entries(apiVersion string) ([]metav1.ManagedFieldsEntry, error) {
 	own := holder{metav1.ManagedFieldsEntry{
-		Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion, FieldsType: "FieldsV1", Time: new(metav1.Now()),
+		Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply,
+		APIVersion: apiVersion, FieldsType: "FieldsV1", Time: new(metav1.Now()),
 	}, o.applied}
 	var entries []metav1.ManagedFieldsEntry
 	for _, holder := range append([]holder{own}, o.others...) {

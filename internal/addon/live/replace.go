@@ -56,7 +56,8 @@ func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]
 	case loss == "":
 		return fmt.Sprintf("Undo that, or annotate it %s to have it deleted and created again", missing[0]), nil
 	}
-	return fmt.Sprintf("Undo that. Replacing it %s: to accept that, annotate it %s", loss, strings.Join(missing, " and ")), nil
+	return fmt.Sprintf("Undo that. Replacing it %s: to accept that, annotate it %s",
+		loss, strings.Join(missing, " and ")), nil
 }
 
 func isFinishedJob(object *Object) bool {

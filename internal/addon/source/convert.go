@@ -79,7 +79,8 @@ func (c *converter) mapping(node *yaml.Node, depth int) (any, error) {
 			continue
 		}
 		if first := written[key]; first != nil {
-			return nil, c.position(keyNode).errorf("the key %.80q is already on line %d: remove one, or put --- between objects",
+			return nil, c.position(keyNode).errorf("the key %.80q is already on line %d: remove one, "+
+				"or put --- between objects",
 				key, c.position(first).Line)
 		}
 		fields[key], written[key] = value, keyNode
@@ -95,7 +96,8 @@ func (c *converter) key(node *yaml.Node, depth int) (string, error) {
 	switch value := value.(type) {
 	case string:
 		if node.Style == 0 && strings.HasPrefix(value, noBreakSpace) {
-			return "", c.position(node).errorf("the line is indented with no-break spaces, as pasted text may be: use ordinary spaces")
+			return "", c.position(node).errorf("the line is indented with no-break spaces, as pasted text may be: " +
+				"use ordinary spaces")
 		}
 		return value, nil
 	case bool, int, int64, uint64:

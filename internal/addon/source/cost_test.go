@@ -24,7 +24,8 @@ func largeList(count int) string {
 	var text strings.Builder
 	text.WriteString("apiVersion: v1\nitems:\n")
 	for i := range count {
-		fmt.Fprintf(&text, "- apiVersion: v1\n  kind: ConfigMap\n  metadata:\n    name: c%d\n  data:\n    value: old\n", i)
+		fmt.Fprintf(&text, "- apiVersion: v1\n  kind: ConfigMap\n  metadata:\n    name: c%d\n  data:\n    value: old\n",
+			i)
 		for key := range 180 {
 			fmt.Fprintf(&text, "    k%d: v\n", key)
 		}
@@ -44,12 +45,15 @@ func asJSON(t testing.TB, list string) string {
 // parseWhole builds one tree for each document, however large.
 func parseWhole(text string) ([]Object, error) {
 	var c collector
-	err := eachDocument("f.yaml", []byte(text), func(d document, value any) error { return c.add(value, d.root, d.position) })
+	err := eachDocument("f.yaml", []byte(text), func(d document, value any) error {
+		return c.add(value, d.root, d.position)
+	})
 	return c.objects, err
 }
 
 func TestLargeListsAreParsedByItem(t *testing.T) {
-	padding := "- {apiVersion: v1, kind: Pod, metadata: {name: padding}, x: " + strings.Repeat("x", largeListBytes) + "}\n"
+	padding := "- {apiVersion: v1, kind: Pod, metadata: {name: padding}, x: " + strings.Repeat("x",
+		largeListBytes) + "}\n"
 	const item = "- apiVersion: v1\n  kind: Pod\n  metadata: {name: a}\n"
 	list := "kind: List\nitems:\n" + padding + item
 	indented := strings.ReplaceAll("\n"+padding+item, "\n", "\n    ")
@@ -59,10 +63,12 @@ func TestLargeListsAreParsedByItem(t *testing.T) {
 	}{
 		{"export", largeList(150), 150},
 		{"JSON", "\n\n" + asJSON(t, largeList(150)), 150},
-		{"JSON with items last", `{"kind": "PodList", "apiVersion": "v1", "x": {"items": [1]}, "items": [{"metadata": {"name": "a"}},` +
-			"\n" + `{"metadata": {"name": "b"}, "x": "` + strings.Repeat("x", largeListBytes) + `"}]}`, 2},
+		{"JSON with items last",
+			`{"kind": "PodList", "apiVersion": "v1", "x": {"items": [1]}, "items": [{"metadata": {"name": "a"}},` +
+				"\n" + `{"metadata": {"name": "b"}, "x": "` + strings.Repeat("x", largeListBytes) + `"}]}`, 2},
 		{"indented, in a later document", configMap("c") + "---\nitems: # c\n" + indented + "\nkind: List", 3},
-		{"comments and blank lines", list + "  x: |+\n    - a\n\n# - c\n-\n  " + strings.Replace(item[2:], ": a", ": b", 1), 3},
+		{"comments and blank lines",
+			list + "  x: |+\n    - a\n\n# - c\n-\n  " + strings.Replace(item[2:], ": a", ": b", 1), 3},
 		{"typed", "apiVersion: v1\nkind: PodList\nitems:\n" + padding + "- metadata: {name: a}", 2},
 		{"custom kind with items", "apiVersion: x/v1\nkind: Cart\nmetadata: {name: a}\nitems:\n" + padding, 1},
 		{"items inside quotes", configMap("a") + "x: '\nitems:\n" + padding + "y'\n", 1},
@@ -82,7 +88,8 @@ func TestLargeListsAreParsedByItem(t *testing.T) {
 			}
 		})
 	}
-	root := tree{"f.yaml": list + "  x: a: hunter2\n" + item, "many.yaml": list + strings.Repeat(item, 2*maxObjects)}.write(t)
+	root := tree{"f.yaml": list + "  x: a: hunter2\n" + item,
+		"many.yaml": list + strings.Repeat(item, 2*maxObjects)}.write(t)
 	wantError(t, root, Load(filepath.Join(root, "many.yaml")), "many.yaml:15001 (document 1): there are more than")
 	wantError(t, root, Load(filepath.Join(root, "f.yaml")), "f.yaml:7 (document 1): invalid YAML")
 }
@@ -111,7 +118,8 @@ func reloaded(t testing.TB, c candidate, old *File, text string) *File {
 }
 
 func TestEditParsesOneObject(t *testing.T) {
-	for name, text := range map[string]string{"documents": manyDocuments(150), "List": largeList(150), "JSON": asJSON(t, largeList(150))} {
+	for name, text := range map[string]string{"documents": manyDocuments(150), "List": largeList(150),
+		"JSON": asJSON(t, largeList(150))} {
 		c := candidate{path: filepath.Join(t.TempDir(), "f.yaml")}
 		first := reloaded(t, c, &File{}, text)
 		emptied := reloaded(t, c, first, "")
@@ -136,8 +144,9 @@ func TestReloadEqualsFreshLoad(t *testing.T) {
 		documents := []string{configMap("kept")}
 		for range r.Intn(4) {
 			name := pick(r, "a", "b", "c", "d", "e")
-			documents = append(documents, pick(r, "", "# c\n\n")+pick(r, configMap(name), configMap(name)+"x: &x 1\nz: *x\n",
-				"kind: List\nitems:\n- "+fmt.Sprintf(jsonMap, name)+"\n", "", "a: b: c\n"))
+			documents = append(documents,
+				pick(r, "", "# c\n\n")+pick(r, configMap(name), configMap(name)+"x: &x 1\nz: *x\n",
+					"kind: List\nitems:\n- "+fmt.Sprintf(jsonMap, name)+"\n", "", "a: b: c\n"))
 		}
 		r.Shuffle(len(documents), func(i, j int) { documents[i], documents[j] = documents[j], documents[i] })
 		file = reloaded(t, c, file, strings.Join(documents, "---\n"))

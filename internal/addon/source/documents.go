@@ -63,7 +63,8 @@ func eachDocument(path string, text []byte, visit func(d document, value any) er
 // parse adds what the section's aliases expand to, to the count for its file.
 func (s section) parse(aliasBytes *int) (document, any, error) {
 	if contentBytes(s.text) > maxObjectBytes && !mayBeList.Match(s.text) {
-		return document{}, nil, s.start.errorf("the object is larger than the %d MiB that the Kubernetes API accepts: split it", maxObjectBytes>>20)
+		return document{}, nil, s.start.errorf("the object is larger than the %d MiB that the Kubernetes API "+
+			"accepts: split it", maxObjectBytes>>20)
 	}
 	tree := yamlTree
 	if s.isJSON {

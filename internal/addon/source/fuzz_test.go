@@ -9,8 +9,10 @@ import (
 
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
-		configMap("a") + "---\n" + configMap("b") + "data: {a: &x [1, 0x1, .inf, ~], b: *x, <<: {c: !!binary aGk=}}\n", fmt.Sprintf(jsonMap, "a"),
-		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Secret, metadata: {name: a, annotations: {a: b}}}\n", "[[[[", "&a [*a]", "%YAML 1.2\n---\n...\n",
+		configMap("a") + "---\n" + configMap("b") + "data: {a: &x [1, 0x1, .inf, ~], b: *x, <<: {c: !!binary aGk=}}\n",
+		fmt.Sprintf(jsonMap, "a"),
+		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Secret, metadata: {name: a, " +
+			"annotations: {a: b}}}\n", "[[[[", "&a [*a]", "%YAML 1.2\n---\n...\n",
 	} {
 		f.Add(seed, false)
 		f.Add(seed, true)

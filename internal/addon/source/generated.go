@@ -75,7 +75,8 @@ func withoutGenerated(objects []Object) (kept []Object, note string, err error) 
 	case left == 0:
 		return kept, "", nil
 	case len(kept) == 0:
-		return nil, "", first.errorf("%s, and the file has only such objects: export the workload itself, or remove the file", example)
+		return nil, "", first.errorf("%s, and the file has only such objects: export the workload itself, "+
+			"or remove the file", example)
 	default:
 		return kept, fmt.Sprintf("objects left out because controllers make them: %d (%s)", left, example), nil
 	}

@@ -34,7 +34,8 @@ func TestWhatControllersMakeIsLeftOut(t *testing.T) {
 		}
 		_, _, aloneErr := withoutGenerated([]Object{objects[0]})
 		kept, note, err := withoutGenerated(objects)
-		if err != nil || (len(kept) == 1) != test.leftOut || strings.Contains(note, test.kind) != test.leftOut || (aloneErr != nil) != test.leftOut {
+		if err != nil || (len(kept) == 1) != test.leftOut || strings.Contains(note, test.kind) != test.leftOut ||
+			(aloneErr != nil) != test.leftOut {
 			t.Errorf("%s: kept %d with %q and %v; alone, %v", text, len(kept), note, err, aloneErr)
 		}
 	}

@@ -56,7 +56,8 @@ func outcome(root string, file *File) string {
 // wantError also checks that no error shows the password that tests use.
 func wantError(t *testing.T, root string, file *File, prefix string) {
 	t.Helper()
-	if got := outcome(root, file); file.Err == nil || !strings.HasPrefix(got, prefix) || strings.Contains(got, "hunter2") {
+	if got := outcome(root, file); file.Err == nil || !strings.HasPrefix(got, prefix) ||
+		strings.Contains(got, "hunter2") {
 		t.Errorf("got %q, want an error that starts with %q", got, prefix)
 	}
 }

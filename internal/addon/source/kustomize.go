@@ -157,5 +157,6 @@ func (b *build) charge(r reading) error {
 }
 
 func errBuildTooLarge(path string) error {
-	return Position{File: path}.errorf("the kustomization reads more than the limit of %d files or %d MiB", maxFiles, maxFileBytes>>20)
+	return Position{File: path}.errorf("the kustomization reads more than the limit of %d files or %d MiB",
+		maxFiles, maxFileBytes>>20)
 }

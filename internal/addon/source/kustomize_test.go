@@ -14,11 +14,12 @@ func TestKustomization(t *testing.T) {
 		"app/kustomization.yaml": "\ufeffnamePrefix: p-\r\nresources: [own.yaml, nested, ../.base]\r\n" +
 			"generatorOptions: {disableNameSuffixHash: true}\nconfigMapGenerator: [{name: g, files: [k=crlf.txt]}]\n" +
 			"patches: [{path: patch.yaml}]\ntransformers: [labels.yaml]\n",
-		"app/own.yaml":             "-> ../.elsewhere",
-		".elsewhere":               "# c\n" + configMap("own"),
-		"app/crlf.txt":             "a\r\n",
-		"app/patch.yaml":           configMap("own") + "data: {url: 'https://example.test'}",
-		"app/labels.yaml":          "apiVersion: builtin\nkind: LabelTransformer\nmetadata: {name: l}\nlabels: {a: b}\nfieldSpecs: [{path: metadata/labels, create: true}]",
+		"app/own.yaml":   "-> ../.elsewhere",
+		".elsewhere":     "# c\n" + configMap("own"),
+		"app/crlf.txt":   "a\r\n",
+		"app/patch.yaml": configMap("own") + "data: {url: 'https://example.test'}",
+		"app/labels.yaml": "apiVersion: builtin\nkind: LabelTransformer\nmetadata: {name: l}\nlabels: {a: " +
+			"b}\nfieldSpecs: [{path: metadata/labels, create: true}]",
 		"app/unused.yaml":          "[",
 		"app/nested/Kustomization": "resources: [in.yaml]",
 		"app/nested/in.yaml":       configMap("in"),
@@ -30,7 +31,8 @@ func TestKustomization(t *testing.T) {
 	if len(listing.Files) != 1 || file == nil {
 		t.Fatalf("got %v", listing.Files)
 	}
-	want := "p-own@app/own.yaml:2 (document 1), p-in@app/nested/in.yaml:1 (document 1), p-out@.base/out.yaml:1 (document 1), p-g@app/kustomization.yaml"
+	want := "p-own@app/own.yaml:2 (document 1), p-in@app/nested/in.yaml:1 (document 1), " +
+		"p-out@.base/out.yaml:1 (document 1), p-g@app/kustomization.yaml"
 	if got := outcome(root, file); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -49,22 +51,28 @@ func TestKustomization(t *testing.T) {
 
 func TestEmptyInputs(t *testing.T) {
 	root := tree{
-		"app/kustomization.yaml": "resources: [full.yaml, emptied.yaml]", "app/full.yaml": configMap("full"), "app/emptied.yaml": "",
-		"comment.yaml": "# nothing\n---\n", "list.json": `{"apiVersion": "v1", "kind": "List", "items": []}`, "broken.yaml": "[",
+		"app/kustomization.yaml": "resources: [full.yaml, emptied.yaml]", "app/full.yaml": configMap("full"),
+		"app/emptied.yaml": "",
+		"comment.yaml":     "# nothing\n---\n", "list.json": `{"apiVersion": "v1", "kind": "List", "items": []}`,
+		"broken.yaml": "[",
 	}.write(t)
 	files := Scan(root, nil).Files
-	for name, want := range map[string]bool{"app.kustomization": false, "comment": true, "list.json": true, "broken": false} {
+	for name, want := range map[string]bool{"app.kustomization": false, "comment": true, "list.json": true,
+		"broken": false} {
 		if files[name].IsEmpty() != want {
 			t.Errorf("%s: IsEmpty is not %t", name, want)
 		}
 	}
-	if got := files["app.kustomization"].EmptyInputs; !slices.Equal(got, []string{filepath.Join(root, "app/emptied.yaml")}) {
+	if got := files["app.kustomization"].EmptyInputs; !slices.Equal(got,
+		[]string{filepath.Join(root, "app/emptied.yaml")}) {
 		t.Errorf("the empty inputs are %v", got)
 	}
 }
 
 func TestKustomizationErrors(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a URL was fetched") }))
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("a URL was fetched")
+	}))
 	defer server.Close()
 	// No git can be found, should a refusal be missing.
 	t.Setenv("PATH", t.TempDir())
@@ -89,9 +97,10 @@ func TestKustomizationErrors(t *testing.T) {
 			root := tree{
 				own:                           strings.ReplaceAll(c.text, "URL", "'"+server.URL+"'"),
 				"app/base/kustomization.yaml": "resources:\n- " + server.URL,
-				"app/remote.yaml":             "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: a}\npath: " + server.URL,
-				"app/secret.yaml":             "apiVersion: v1\nkind: Secret\nmetadata: {name: a}",
-				"app/broken.yaml":             configMap("a") + "a: b: c",
+				"app/remote.yaml": "apiVersion: builtin\nkind: PatchTransformer\nmetadata: " +
+					"{name: a}\npath: " + server.URL,
+				"app/secret.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: a}",
+				"app/broken.yaml": configMap("a") + "a: b: c",
 			}.write(t)
 			wantError(t, root, Load(filepath.Join(root, "app")), strings.ReplaceAll(c.want, "URL", server.URL))
 		})

@@ -58,7 +58,8 @@ func (b *build) checkKustomization(path string) error {
 	}
 	if len(k.OpenAPI) > 0 {
 		// Kustomize would keep the schema for all later builds.
-		return locate("openapi").errorf("openapi is not supported: remove it, and use JSON patches for lists in custom resources")
+		return locate("openapi").errorf("openapi is not supported: remove it, " +
+			"and use JSON patches for lists in custom resources")
 	}
 	k.FixKustomization()
 	for _, ref := range references(&k) {

@@ -101,7 +101,8 @@ func cutJSONItems(s section) (rest []byte, items []section) {
 		end = int(decoder.InputOffset())
 		from := end - len(raw)
 		at.Line, counted = at.Line+bytes.Count(s.text[counted:from], []byte("\n")), from
-		items = append(items[:min(len(items), maxObjects+1)], section{slices.Concat([]byte("["), raw, []byte("]")), at, true})
+		item := section{slices.Concat([]byte("["), raw, []byte("]")), at, true}
+		items = append(items[:min(len(items), maxObjects+1)], item)
 	}
 	return slices.Concat(head, s.text[end:]), items
 }

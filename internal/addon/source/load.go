@@ -89,7 +89,8 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 		err = Position{File: c.path}.errorf("this directory has no kustomization.yaml: name a file in it")
 	case kustomized && c.atRoot:
 		// It would swallow the packaged manifests.
-		err = Position{File: c.path}.errorf("a kustomization needs a directory of its own: move it and its files into a subdirectory")
+		err = Position{File: c.path}.errorf("a kustomization needs a directory of its own: " +
+			"move it and its files into a subdirectory")
 	case kustomized:
 		objects, err = kustomize(r, c.path)
 	default:

@@ -32,7 +32,8 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 	checkProperty(t, 10000, func(r *rand.Rand) bool {
 		var path string
 		for range 1 + r.Intn(6) {
-			path += pick(r, "a", "a", "A", "/", "/", ".", "-", "_", " ", "é", "\xff", "\n", "yml", "json", "yaml", strings.Repeat("x", 62))
+			path += pick(r, "a", "a", "A", "/", "/", ".", "-", "_", " ", "é", "\xff", "\n", "yml", "json", "yaml",
+				strings.Repeat("x", 62))
 		}
 		path += pick(r, ".yaml", ".yml", ".json", ".YAML", "/Kustomization")
 		return claim(path) && claim(Name(path)+".yaml")

@@ -91,7 +91,8 @@ func (c *collector) addSection(s section, list map[string]any) error {
 func (c *collector) add(value any, node *yaml.Node, locate locator) error {
 	fields, ok := value.(map[string]any)
 	if !ok {
-		return locate(node).errorf("this is not a Kubernetes object: write a mapping with apiVersion, kind and metadata, or a List of them")
+		return locate(node).errorf("this is not a Kubernetes object: write a mapping with apiVersion, " +
+			"kind and metadata, or a List of them")
 	}
 	if isList(fields) {
 		return c.addItems(fields, fields["items"], child(node, "items"), locate)

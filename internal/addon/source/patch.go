@@ -58,7 +58,8 @@ func findTarget(objects []Object, path string, patch Object) (int, error) {
 	}
 	switch len(matches) {
 	case 0:
-		return 0, patch.Position.errorf("the patch matches no object: %s has no %s %s", path, patch.Kind.GroupVersion(), patch.Reference())
+		return 0, patch.Position.errorf("the patch matches no object: %s has no %s %s",
+			path, patch.Kind.GroupVersion(), patch.Reference())
 	case 1:
 		return matches[0], nil
 	}

@@ -11,16 +11,20 @@ func TestPatch(t *testing.T) {
 		pod    = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\n"
 		chart  = "apiVersion: x/v1\nkind: Chart\nmetadata: {name: c}\n"
 		secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"
-		base   = "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: ns}\nspec: {containers: [{name: a, image: a}, {name: b, image: b}]}\n---\n" +
+		base   = "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: ns}\nspec: {containers: [{name: a, " +
+			"image: a}, {name: b, image: b}]}\n---\n" +
 			chart + "spec: {a: 1, b: 2, list: [1]}\n---\n" + secret
 	)
 	for _, c := range []struct{ name, patch, want, wantErr string }{
-		{"merge by key", pod + "spec: {containers: [{name: b, image: new}]}", `[{"image":"a","name":"a"},{"image":"new","name":"b"}]`, ""},
+		{"merge by key", pod + "spec: {containers: [{name: b, image: new}]}",
+			`[{"image":"a","name":"a"},{"image":"new","name":"b"}]`, ""},
 		{"delete an entry", pod + "spec: {containers: [{name: a, $patch: delete}]}", `[{"image":"b","name":"b"}]`, ""},
-		{"delete objects", pod + "$patch: delete\n---\n" + chart + "$patch: delete", `^{"apiVersion":"v1","kind":"Secret"`, ""},
+		{"delete objects", pod + "$patch: delete\n---\n" + chart + "$patch: delete",
+			`^{"apiVersion":"v1","kind":"Secret"`, ""},
 		{"custom kind", chart + "spec: {a: null, list: [2]}", `"spec":{"b":2,"list":[2]}`, ""},
 		{"no match", pod + "---\n" + configMap("x"), "", "f.yaml.patch:5 (document 2): the patch matches no object"},
-		{"no merge key", pod + "spec: {containers: [{image: a}]}", "", "f.yaml.patch:1 (document 1): the patch does not fit"},
+		{"no merge key", pod + "spec: {containers: [{image: a}]}", "",
+			"f.yaml.patch:1 (document 1): the patch does not fit"},
 		{"secret", secret + "$patch: hunter2", "", "f.yaml.patch:1 (document 1): the patch does not fit"},
 		{"dangling link", "-> nowhere", "", "f.yaml.patch: no such file"},
 	} {

@@ -44,13 +44,19 @@ func TestScan(t *testing.T) {
 		files tree
 		want  string
 	}{
-		{"extensions", tree{"a.yaml": "", "s/b.yml": "", "c.JSON": "", "d.txt": "", "e.yaml.patch": "["}, "a c-json s.b.yml"},
-		{"droppings", tree{"a.yaml~": "", "#a.yaml#": "", ".#a.yaml": "-> me@host", "d.bak/a.yaml": "", "d.dpkg-new/a.yaml": "", ".git/a.yaml": ""}, ""},
+		{"extensions", tree{"a.yaml": "", "s/b.yml": "", "c.JSON": "", "d.txt": "", "e.yaml.patch": "["},
+			"a c-json s.b.yml"},
+		{"droppings", tree{"a.yaml~": "", "#a.yaml#": "", ".#a.yaml": "-> me@host", "d.bak/a.yaml": "",
+			"d.dpkg-new/a.yaml": "", ".git/a.yaml": ""}, ""},
 		{"volume", tree{"..1/a.yaml": configMap("x"), "..data": "-> ..1", "a.yaml": "-> ..data/a.yaml"}, "a:x"},
-		{"skip", tree{"a.yaml": "[", "s/a.yaml.skip": "", "off.yaml": "[", "off.yaml.skip": ""}, "a=skipped off=disabled"},
-		{"skip one kustomization", tree{"a/kustomization.yaml": "", "a/kustomization.yaml.skip": "", "b/kustomization.yaml": "resources: []"},
+		{"skip", tree{"a.yaml": "[", "s/a.yaml.skip": "", "off.yaml": "[", "off.yaml.skip": ""},
+			"a=skipped off=disabled"},
+		{"skip one kustomization", tree{
+			"a/kustomization.yaml": "", "a/kustomization.yaml.skip": "", "b/kustomization.yaml": "resources: []",
+		},
 			"a.kustomization=skipped b.kustomization"},
-		{"kustomization at the root", tree{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": ""}, "a kustomization=error"},
+		{"kustomization at the root", tree{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": ""},
+			"a kustomization=error"},
 		{"links", tree{".x/a.yaml": "", ".x/more": "-> ../.y", ".y/b.yaml": "", "l": "-> .x"}, "l.a l.more.b"},
 		{"loops", tree{"s/a.yaml": "", "s/up": "-> ..", "s/out": "-> ../..", "self": "-> self"}, "!/self s.a"},
 		{"dangling link", tree{"a.yaml": "", "b.yaml": "-> gone"}, "!/b.yaml a"},

@@ -46,7 +46,8 @@ func walk(root string, disables []string, o observer) ([]candidate, map[string]e
 	w := walker{root: root, disables: disables, observer: o, skips: map[string]bool{}, unreadable: map[string]error{}}
 	w.enter(root, "", nil)
 	if w.full() {
-		w.unreadable[root] = fmt.Errorf("%s holds more than the limit of %d manifests or %d entries", root, maxFiles, maxEntries)
+		w.unreadable[root] = fmt.Errorf("%s holds more than the limit of %d manifests or %d entries",
+			root, maxFiles, maxEntries)
 		w.found = w.found[:min(len(w.found), maxFiles)]
 	}
 	for i := range w.found {

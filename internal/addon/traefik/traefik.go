@@ -94,7 +94,9 @@ func Await(ctx context.Context, client dynamic.Interface, waiting <-chan []byte)
 		{Group: "helm.cattle.io", Version: "v1", Resource: "helmchartconfigs"},
 	} {
 		source := factory.ForResource(resource).Informer()
-		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: raise, DeleteFunc: raise, UpdateFunc: func(_, o any) { raise(o) }})
+		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: raise, DeleteFunc: raise, UpdateFunc: func(_, o any) { raise(o) },
+		})
 		// The Helm kinds are being installed at this moment.
 		if err := cmp.Or(err, source.SetWatchErrorHandler(func(*cache.Reflector, error) {})); err != nil {
 			return "", err

@@ -17,9 +17,13 @@ func TestNeed(t *testing.T) {
 		"another class":              {[]string{`{"kind":"Ingress","spec":{"ingressClassName":"nginx"}}`}, false},
 		"no class":                   {[]string{classless}, true},
 		"no class, but a default":    {[]string{classless, nginx}, false},
-		"a config elsewhere":         {[]string{`{"kind":"HelmChartConfig","metadata":{"name":"traefik","namespace":"edge"}}`}, false},
-		"the user's class":           {[]string{classed, `{"kind":"IngressClass","metadata":{"name":"traefik"}}`}, false},
-		"the user's chart":           {[]string{classed, `{"kind":"HelmChart","spec":{"chart":"oci://example.com/traefik"}}`}, false},
+		"a config elsewhere": {
+			[]string{`{"kind":"HelmChartConfig","metadata":{"name":"traefik","namespace":"edge"}}`}, false,
+		},
+		"the user's class": {[]string{classed, `{"kind":"IngressClass","metadata":{"name":"traefik"}}`}, false},
+		"the user's chart": {
+			[]string{classed, `{"kind":"HelmChart","spec":{"chart":"oci://example.com/traefik"}}`}, false,
+		},
 	} {
 		var objects [][]byte
 		for _, text := range c.objects {

@@ -45,7 +45,8 @@ func (j *job) upgrade(history []*release.Release) error {
 	if err != nil {
 		return fmt.Errorf("upgrade failed: %w", err)
 	}
-	j.log.Info("upgraded", "chart", upgraded.Chart.Name(), "version", upgraded.Chart.Metadata.Version, "revision", upgraded.Version)
+	j.log.Info("upgraded", "chart", upgraded.Chart.Name(), "version", upgraded.Chart.Metadata.Version,
+		"revision", upgraded.Version)
 	return nil
 }
 

@@ -40,7 +40,9 @@ func (c *safeClient) Build(manifest io.Reader, validate bool) (kube.ResourceList
 
 // Update deletes only the release's own objects. Helm would delete whatever the
 // stored revision lists, even if another release has it now or it never was ours.
-func (c *safeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+func (c *safeClient) Update(
+	originals, targets kube.ResourceList, options ...kube.ClientUpdateOption,
+) (*kube.Result, error) {
 	var foreign kube.ResourceList
 	for _, dropped := range originals.Difference(targets) {
 		live, err := liveObject(dropped)
@@ -63,7 +65,8 @@ func (c *safeClient) Delete(objects kube.ResourceList, policy metav1.DeletionPro
 
 func (c *safeClient) owns(object metav1.Object) bool {
 	annotations := object.GetAnnotations()
-	return annotations["meta.helm.sh/release-name"] == c.request.name && annotations["meta.helm.sh/release-namespace"] == c.request.namespace
+	return annotations["meta.helm.sh/release-name"] == c.request.name &&
+		annotations["meta.helm.sh/release-namespace"] == c.request.namespace
 }
 
 // awaitDeletions returns once none of the objects is in the middle of being deleted.
@@ -80,7 +83,8 @@ func (c *safeClient) awaitDeletions(objects kube.ResourceList) error {
 			}
 			finalizers := strings.Join(live.GetFinalizers(), ", ")
 			if time.Now().After(deadline) {
-				return fmt.Errorf("%s is still being deleted after %s: end what uses it, or what its finalizers [%s] wait for",
+				return fmt.Errorf("%s is still being deleted after %s: end what uses it, "+
+					"or what its finalizers [%s] wait for",
 					describe(object), c.request.timeout, finalizers)
 			}
 			if !announced {

@@ -53,7 +53,8 @@ func fetchArchive(r *request) ([]byte, error) {
 	}
 	archive, err := f.fetch()
 	if _, unreachable := errors.AsType[net.Error](err); unreachable {
-		err = fmt.Errorf("with no way to the chart's repository, put %s in server/static/charts/ and its images in agent/images/: %w", standIn, err)
+		err = fmt.Errorf("with no way to the chart's repository, "+
+			"put %s in server/static/charts/ and its images in agent/images/: %w", standIn, err)
 	}
 	return archive, err
 }

@@ -25,7 +25,9 @@ func TestSplitAttempts(t *testing.T) {
 	} {
 		var history []*release.Release
 		for i, status := range strings.Fields(statuses) {
-			history = append(history, &release.Release{Version: i + 1, Info: &release.Info{Status: common.Status(status)}})
+			history = append(history, &release.Release{
+				Version: i + 1, Info: &release.Info{Status: common.Status(status)},
+			})
 		}
 		failed, inUse := splitAttempts(history)
 		if got := fmt.Sprint(versions(failed), versions(inUse)); got != want {

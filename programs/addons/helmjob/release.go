@@ -95,7 +95,9 @@ func (j *job) afterFailure(history []*release.Release, last *release.Release) er
 	}
 	switch {
 	case j.failurePolicy == policyAbort:
-		return RefusedError{fmt.Errorf("failurePolicy is abort, so revision %d stays failed: %s", last.Version, last.Info.Description)}
+		return RefusedError{
+			fmt.Errorf("failurePolicy is abort, so revision %d stays failed: %s", last.Version, last.Info.Description),
+		}
 	case j.failurePolicy == policyReinstall:
 		if err := j.remove(); err != nil {
 			return err
@@ -134,7 +136,8 @@ func (j *job) history() ([]*release.Release, error) {
 		}
 		// Helm would act on whichever release the record claims to be.
 		if revision.Name != j.name || revision.Namespace != j.namespace {
-			return nil, fmt.Errorf("a %s in %s with the labels owner=helm,name=%s holds the release %s/%s instead: delete it",
+			return nil, fmt.Errorf("a %s in %s with the labels owner=helm,name=%s holds the release %s/%s "+
+				"instead: delete it",
 				j.driver, j.namespace, j.name, revision.Namespace, revision.Name)
 		}
 		history = append(history, revision)
