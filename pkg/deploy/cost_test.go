@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
+	"knarr/internal/addon/live"
 	"knarr/internal/base/textfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -23,7 +24,7 @@ import (
 const many, perObject, perKind = 50, 2, 1
 
 func TestWaitingForANamespaceMakesNoRequests(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	content := objectsYAML("v1", "ConfigMap", "late", many)
 	r.save("app", content)
 	r.expect("app", k3sv1.StateWaiting, perKind+perObject)
@@ -40,7 +41,7 @@ func TestWaitingForANamespaceMakesNoRequests(t *testing.T) {
 }
 
 func TestRefusalThatTheWatchContradictsIsRetried(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.refusal = apierrors.NewNotFound(corev1.Resource("namespaces"), "default")
 	r.save("app", objectsYAML("v1", "ConfigMap", "default", 1))
 	r.expect("app", k3sv1.StateWaiting, perKind+perObject)
@@ -49,7 +50,7 @@ func TestRefusalThatTheWatchContradictsIsRetried(t *testing.T) {
 }
 
 func TestWaitingForAKindMakesNoRequests(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.save("app", objectsYAML("example.test/v1", "Widget", "default", many))
 	r.expect("app", k3sv1.StateWaiting, perKind)
 	r.watches.kindsChanged(&metav1.ObjectMeta{Name: "things.unrelated.test"})
@@ -66,8 +67,40 @@ func TestWaitingForAKindMakesNoRequests(t *testing.T) {
 	r.expect("app", k3sv1.StateReady, perKind+many*perObject)
 }
 
+func TestWaitingForACustomResourceMakesNoRequests(t *testing.T) {
+	r := newFixture(t)
+	r.servesWidgets = true
+	const notReady = "status: {conditions: [{type: Ready, status: 'False', message: no disk}]}\ndata:"
+	content := objectsYAML("example.test/v1", "Widget", "default", many)
+	content = strings.ReplaceAll(content, "data: {value", notReady+" {value")
+	r.save("app", content)
+	r.expect("app", k3sv1.StateProgressing, perKind+many*perObject)
+	r.expect("app", k3sv1.StateProgressing, 0)
+	r.save("app", "# A comment.\n"+content)
+	r.expect("app", k3sv1.StateProgressing, 0)
+
+	// One that is deleted does not wait for a turn among the others.
+	const last = "/apis/example.test/v1/namespaces/default/configmaps/o49"
+	r.editStored(last, func(object *live.Object) { r.must(r.configMaps.Delete(object)) })
+	delete(r.stored, last)
+	r.expect("app", k3sv1.StateProgressing, perObject)
+
+	for key := range r.stored {
+		if strings.HasPrefix(key, "/apis/example.test/") {
+			r.editStored(key, func(object *live.Object) {
+				delete(object.Object, "status")
+				object.SetResourceVersion("ready")
+				r.must(r.configMaps.Update(object))
+			})
+		}
+	}
+	if status, _ := r.pass("app"); status.State != k3sv1.StateReady {
+		t.Errorf("it is %s: %s", status.State, status.Message)
+	}
+}
+
 func TestRefusedObjectsAreRetriedInTurn(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.refusal = apierrors.NewInternalError(errors.New("the webhook is down"))
 	r.save("app", objectsYAML("v1", "ConfigMap", "default", many))
 	r.expect("app", k3sv1.StateFailed, perKind+many*perObject)
@@ -88,7 +121,7 @@ func TestRefusedObjectsAreRetriedInTurn(t *testing.T) {
 }
 
 func TestObjectThatAnotherFileGivesUpIsTakenAtOnce(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.save("first", objectsYAML("v1", "ConfigMap", "default", many))
 	r.pass("first")
 	r.save("second", objectsYAML("v1", "ConfigMap", "default", many))
@@ -102,7 +135,7 @@ func TestObjectThatAnotherFileGivesUpIsTakenAtOnce(t *testing.T) {
 
 func TestOneEditMakesTheRequestsOfOneObject(t *testing.T) {
 	requestsAmong := func(count int) []string {
-		r := newRig(t)
+		r := newFixture(t)
 		content := objectsYAML("v1", "ConfigMap", "default", count)
 		r.save("app", content)
 		r.pass("app")
@@ -147,7 +180,7 @@ func TestLongPassesDoNotHoldUpOthers(t *testing.T) {
 }
 
 func TestSearchForMovedObjectsReadsEachFileOnce(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.save("broken", "a: b: object-07")
 	var objects []k3sv1.ManagedObject
 	for i := range many {
@@ -178,7 +211,7 @@ func TestSearchForMovedObjectsReadsEachFileOnce(t *testing.T) {
 func BenchmarkPass(b *testing.B) {
 	for _, namespace := range []string{"default", "missing"} {
 		b.Run("5000 objects in "+namespace, func(b *testing.B) {
-			r := newRig(b)
+			r := newFixture(b)
 			r.save("app", objectsYAML("v1", "ConfigMap", namespace, 5000))
 			r.pass("app")
 			b.ReportAllocs()

@@ -28,9 +28,9 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-// rig is a deployer whose passes a test makes by hand. Its API stores what it is
+// fixture is a deployer whose passes a test makes by hand. Its API stores what it is
 // sent, and fills the informers' caches before it answers.
-type rig struct {
+type fixture struct {
 	*deployer
 	t          testing.TB
 	root       string
@@ -46,9 +46,9 @@ type rig struct {
 	servesWidgets bool
 }
 
-func newRig(t testing.TB) *rig {
+func newFixture(t testing.TB) *fixture {
 	t.Helper()
-	r := &rig{t: t, root: t.TempDir(), stored: map[string][]byte{}}
+	r := &fixture{t: t, root: t.TempDir(), stored: map[string][]byte{}}
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	control := &config.Control{DataDir: t.TempDir(), NoLeaderElect: true}
@@ -68,24 +68,32 @@ func newRig(t testing.TB) *rig {
 	return r
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r *rig) addNamespace(name string) {
+func (r *fixture) addNamespace(name string) {
 	r.must(r.watches.namespaces.GetStore().Add(&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 }
 
-func (r *rig) save(name, content string) {
+func (r *fixture) save(name, content string) {
 	r.must(os.WriteFile(filepath.Join(r.root, name+".yaml"), []byte(content), 0o600))
 	r.tracker.update(source.Scan(r.root, nil), nil)
 }
 
+// editStored changes a stored object behind the deployer's back.
+func (r *fixture) editStored(key string, change func(*live.Object)) {
+	object := &live.Object{}
+	r.must(object.UnmarshalJSON(r.stored[key]))
+	change(object)
+	r.stored[key], _ = object.MarshalJSON()
+}
+
 // pass returns the Addon's status afterwards, and when the next pass is due.
-func (r *rig) pass(name string) (k3sv1.AddonStatus, time.Duration) {
+func (r *fixture) pass(name string) (k3sv1.AddonStatus, time.Duration) {
 	r.requests = nil
 	again := r.reconcile(r.t.Context(), name)
 	return r.watches.addon(name).Status, again
@@ -93,7 +101,7 @@ func (r *rig) pass(name string) (k3sv1.AddonStatus, time.Duration) {
 
 // expect makes a pass, and checks its outcome and how many requests it made
 // about objects and kinds.
-func (r *rig) expect(name string, state k3sv1.State, requests int) {
+func (r *fixture) expect(name string, state k3sv1.State, requests int) {
 	r.t.Helper()
 	status, _ := r.pass(name)
 	if sent := len(r.requests) - r.sent("/addons"); status.State != state || sent != requests {
@@ -102,9 +110,9 @@ func (r *rig) expect(name string, state k3sv1.State, requests int) {
 	}
 }
 
-func (r *rig) sent(part string) int { return strings.Count(strings.Join(r.requests, "\n"), part) }
+func (r *fixture) sent(part string) int { return strings.Count(strings.Join(r.requests, "\n"), part) }
 
-func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (r *fixture) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.requests = append(r.requests, request.Method+" "+request.URL.Path)
@@ -119,7 +127,7 @@ func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	_, _ = w.Write(answer)
 }
 
-func (r *rig) answer(request *http.Request) ([]byte, *apierrors.StatusError) {
+func (r *fixture) answer(request *http.Request) ([]byte, *apierrors.StatusError) {
 	key := strings.TrimSuffix(request.URL.Path, "/status")
 	switch {
 	case key == "/api/v1":
