@@ -79,12 +79,12 @@ func TestLargeListsAreParsedByItem(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			want, err := parseWhole(c.text)
 			must(t, err)
-			var m cache
-			got, err := parseManifest(reading{input: input{path: "f.yaml"}, raw: []byte(c.text)}, &m)
+			var cache parseCache
+			got, err := parseManifest(reading{input: input{path: "f.yaml"}, raw: []byte(c.text)}, &cache)
 			must(t, err)
-			if !reflect.DeepEqual(got, want) || len(c.current) != c.sections {
+			if !reflect.DeepEqual(got, want) || len(cache.current) != c.sections {
 				t.Errorf("%d objects from %d sections differ from the %d of the whole text, or from %d sections",
-					len(got), len(c.current), len(want), c.sections)
+					len(got), len(cache.current), len(want), c.sections)
 			}
 		})
 	}
