@@ -12,8 +12,6 @@ import (
 	"knarr/internal/daemon/metrics"
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/node/enroll"
-	"knarr/internal/node/self"
-	"knarr/internal/node/uplink"
 	"knarr/internal/protocol/token"
 	"knarr/pkg/daemons/config"
 )
@@ -48,7 +46,7 @@ func (p *process) join(components *group) error {
 	if err != nil {
 		return err
 	}
-	components.start("own-node", func(ctx context.Context) error { return self.Observe(ctx, api, p.Node.AgentConfig.NodeName, member) })
+	components.start("own-node", func(ctx context.Context) error { return observeNode(ctx, api, p.Node.AgentConfig.NodeName, member) })
 	components.start("membership", member.settleDoubts)
 	return nil
 }
@@ -71,7 +69,7 @@ func (p *process) keepCredentials(components *group, member membership) error {
 		if err != nil || p.Control.NoLeaderElect {
 			return err
 		}
-		return p.keepTunnels(components, uplink.New(p.log, &p.Node, client, member.Doubt))
+		return p.keepTunnels(components, enroll.NewUplink(p.log, &p.Node, client, member.Doubt))
 	}
 
 	// With the servers away, the certificates of the last run have to do.
@@ -97,8 +95,8 @@ func (p *process) keepCredentials(components *group, member membership) error {
 	return nil
 }
 
-func (p *process) startUplink(components *group, member membership) (*uplink.Uplink, error) {
-	link := uplink.New(p.log, &p.Node, member.client, member.Doubt)
+func (p *process) startUplink(components *group, member membership) (*enroll.Uplink, error) {
+	link := enroll.NewUplink(p.log, &p.Node, member.client, member.Doubt)
 	listener, err := link.Listen()
 	if err != nil {
 		return nil, err
@@ -110,7 +108,7 @@ func (p *process) startUplink(components *group, member membership) (*uplink.Upl
 	return link, p.keepTunnels(components, link)
 }
 
-func (p *process) keepTunnels(components *group, link *uplink.Uplink) error {
+func (p *process) keepTunnels(components *group, link *enroll.Uplink) error {
 	metrics.ForUplink(link.Losses.Load)
 	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigK3sController)
 	if err == nil {
@@ -121,7 +119,7 @@ func (p *process) keepTunnels(components *group, link *uplink.Uplink) error {
 
 // followSettings asks after each new tunnel, since settings change only when a
 // server restarts.
-func (p *process) followSettings(ctx context.Context, client *enroll.Client, link *uplink.Uplink) error {
+func (p *process) followSettings(ctx context.Context, client *enroll.Client, link *enroll.Uplink) error {
 	for {
 		select {
 		case <-ctx.Done():

@@ -15,7 +15,6 @@ import (
 	"knarr/internal/node/network/flannel"
 	"knarr/internal/node/network/resolver"
 	"knarr/internal/node/runtime/podrepair"
-	"knarr/internal/node/self"
 	"knarr/internal/node/volumes"
 	"knarr/internal/upstream"
 )
@@ -51,7 +50,7 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	if err != nil {
 		return err
 	}
-	own := self.Watch(ctx, p.log, client, agent.NodeName)
+	own := watchOwnNode(ctx, p.log, client, agent.NodeName)
 	network, err := p.startPodNetwork(components)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package uplink
+package enroll
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 
 const (
 	// graceTime is how long a connection waits for a tunnel to come up.
-	graceTime   = 5 * time.Second
-	dialTimeout = 2 * time.Second
+	graceTime      = 5 * time.Second
+	forwardTimeout = 2 * time.Second
 )
 
 // Listen opens the local port on which the node's components reach the API.
@@ -44,7 +44,7 @@ func (u *Uplink) forward(ctx context.Context, client net.Conn) {
 	defer client.Close()
 	for deadline := time.Now().Add(graceTime); time.Now().Before(deadline); {
 		if server, session := u.pick(); session != nil {
-			if conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(session, "tcp", server); err == nil {
+			if conn, err := (&net.Dialer{Timeout: forwardTimeout}).DialContext(session, "tcp", server); err == nil {
 				// A connection to a server that has died would otherwise hang on.
 				defer context.AfterFunc(session, func() { conn.Close() })()
 				tunnel.Splice(client, conn)

@@ -1,6 +1,4 @@
-// Package uplink links an agent to its servers: it keeps a tunnel to each, and
-// spreads the node's API connections over those that are up.
-package uplink
+package enroll
 
 import (
 	"context"
@@ -20,7 +18,6 @@ import (
 
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
-	"knarr/internal/node/enroll"
 	"knarr/internal/protocol/tunnel"
 	"knarr/pkg/daemons/config"
 )
@@ -38,7 +35,7 @@ const (
 type Uplink struct {
 	log    *slog.Logger
 	node   *config.Node
-	client *enroll.Client
+	client *Client
 	// onRefusal is called when a server does not take this host for its node.
 	onRefusal func()
 	// Connected is readable after a tunnel has come up.
@@ -60,8 +57,8 @@ type link struct {
 	session context.Context
 }
 
-// New returns an Uplink that is not running yet.
-func New(log *slog.Logger, node *config.Node, client *enroll.Client, onRefusal func()) *Uplink {
+// NewUplink returns an Uplink that is not running yet.
+func NewUplink(log *slog.Logger, node *config.Node, client *Client, onRefusal func()) *Uplink {
 	return &Uplink{log: log, node: node, client: client, onRefusal: onRefusal, Connected: make(chan struct{}, 1), links: map[string]*link{}}
 }
 
@@ -78,7 +75,7 @@ func (u *Uplink) Run(ctx context.Context, api kubernetes.Interface) error {
 		// The last server to stop empties the list, and will be back.
 		if servers := serversIn(slice); len(servers) > 0 {
 			u.several.Store(len(servers) > 1)
-			if err := enroll.RememberServers(u.node, servers); err != nil {
+			if err := RememberServers(u.node, servers); err != nil {
 				return err
 			}
 			u.relink(ctx)
@@ -102,7 +99,7 @@ func serversIn(slice *discoveryv1.EndpointSlice) []string {
 }
 
 func (u *Uplink) relink(ctx context.Context) {
-	servers := enroll.Servers(u.node)
+	servers := Servers(u.node)
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for server, link := range u.links {

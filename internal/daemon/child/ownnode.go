@@ -1,5 +1,4 @@
-// Package self follows this host's own Node object.
-package self
+package child
 
 import (
 	"context"
@@ -24,8 +23,8 @@ import (
 	"knarr/internal/protocol/join"
 )
 
-// Node is a live view of the Node.
-type Node struct {
+// ownNode is a live view of the Node.
+type ownNode struct {
 	log    *slog.Logger
 	client kubernetes.Interface
 	name   string
@@ -33,17 +32,17 @@ type Node struct {
 	since  time.Time
 }
 
-// Watch follows the named Node until ctx ends. Call it before the kubelet
+// watchOwnNode follows the named Node until ctx ends. Call it before the kubelet
 // starts, so that a status left by the last run is not mistaken for news.
-func Watch(ctx context.Context, log *slog.Logger, client kubernetes.Interface, name string) *Node {
+func watchOwnNode(ctx context.Context, log *slog.Logger, client kubernetes.Interface, name string) *ownNode {
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
 	lister := factory.Core().V1().Nodes().Lister()
 	factory.Start(ctx.Done())
-	return &Node{log: log, client: client, name: name, lister: lister, since: time.Now().Truncate(time.Second)}
+	return &ownNode{log: log, client: client, name: name, lister: lister, since: time.Now().Truncate(time.Second)}
 }
 
 // AwaitRegistered waits until this run's kubelet has reported.
-func (n *Node) AwaitRegistered(ctx context.Context) error {
+func (n *ownNode) AwaitRegistered(ctx context.Context) error {
 	return n.await(ctx, "the kubelet to register", func(node *corev1.Node) error {
 		if readiness(node).LastHeartbeatTime.Time.Before(n.since) {
 			return errors.New("it has not reported yet")
@@ -53,7 +52,7 @@ func (n *Node) AwaitRegistered(ctx context.Context) error {
 }
 
 // Publish tells the servers' controllers what the kubelet does not report.
-func (n *Node) Publish(ctx context.Context, external []netip.Addr, ports join.OwnPorts) error {
+func (n *ownNode) Publish(ctx context.Context, external []netip.Addr, ports join.OwnPorts) error {
 	encoded, portsErr := json.Marshal(ports)
 	wanted := map[string]string{join.ExternalIPAnnotation: args.List(external), join.OwnPortsAnnotation: string(encoded)}
 	annotations, err := json.Marshal(wanted)
@@ -71,7 +70,7 @@ func (n *Node) Publish(ctx context.Context, external []netip.Addr, ports join.Ow
 }
 
 // AwaitReady waits until the Node is Ready.
-func (n *Node) AwaitReady(ctx context.Context) error {
+func (n *ownNode) AwaitReady(ctx context.Context) error {
 	return n.await(ctx, "the node to be Ready", func(node *corev1.Node) error {
 		if condition := readiness(node); condition.Status != corev1.ConditionTrue {
 			return errors.New(condition.Message)
@@ -80,7 +79,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	})
 }
 
-func (n *Node) await(ctx context.Context, what string, check func(*corev1.Node) error) error {
+func (n *ownNode) await(ctx context.Context, what string, check func(*corev1.Node) error) error {
 	return retry.Until(ctx, n.log, what, func() error {
 		node, err := n.lister.Get(n.name)
 		if err != nil {

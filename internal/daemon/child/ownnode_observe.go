@@ -1,4 +1,4 @@
-package self
+package child
 
 import (
 	"context"
@@ -13,16 +13,16 @@ import (
 	"knarr/internal/base/kubeclient"
 )
 
-// Observer hears of the Node's beginning and end.
-type Observer interface {
+// nodeObserver hears of the Node's beginning and end.
+type nodeObserver interface {
 	// Registered is called when the Node is there.
 	Registered(uid string)
 	// Doubt is called when the Node may have been deleted.
 	Doubt()
 }
 
-// Observe tells the observer of the named Node until ctx ends.
-func Observe(ctx context.Context, client kubernetes.Interface, name string, observer Observer) error {
+// observeNode tells the observer of the named Node until ctx ends.
+func observeNode(ctx context.Context, client kubernetes.Interface, name string, observer nodeObserver) error {
 	nodes := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name)).Core().V1().Nodes().Informer()
 	_, handlerErr := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(node any) { observer.Registered(string(node.(*corev1.Node).UID)) },
