@@ -20,18 +20,18 @@ func Family(addr netip.Addr) int {
 	return netlink.FAMILY_V6
 }
 
-// IPNet converts a prefix for libraries that want the older type.
+// IPNet converts a prefix for libraries that take a net.IPNet.
 func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }
 
-// Addr converts from the older type; nil gives the zero value.
+// Addr converts a net.IP; nil gives the zero value.
 func Addr(ip net.IP) netip.Addr {
 	addr, _ := netip.AddrFromSlice(ip)
 	return addr.Unmap()
 }
 
-// Prefix converts from the older type; nil gives the zero value.
+// Prefix converts a net.IPNet; nil gives the zero value.
 func Prefix(network *net.IPNet) netip.Prefix {
 	if network == nil {
 		return netip.Prefix{}
@@ -47,6 +47,14 @@ func InFamily(addrs []netip.Addr, like netip.Prefix) netip.Addr {
 	}
 	return netip.Addr{}
 }
+
+// OfFamily returns the ranges that are in the IP family of like.
+func OfFamily(ranges []netip.Prefix, like netip.Addr) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(ranges), func(one netip.Prefix) bool { return one.Addr().Is4() != like.Is4() })
+}
+
+// SingleIP returns the range that holds only addr.
+func SingleIP(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
 // NodeAddress picks this host's address in the family of the pod range: the
 // one on the default route's interface, or failing that on any real interface.
@@ -101,7 +109,8 @@ func chooseAddress(assigned []netlink.Addr, pods netip.Prefix, gateway netip.Add
 		addr := Addr(candidate.IP)
 		// For IPv4 the first flag marks a secondary address, such as a floating one.
 		const unstable = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_TENTATIVE
-		return !addr.IsGlobalUnicast() || pods.Contains(addr) || candidate.Flags&unstable != 0 || candidate.Scope != unix.RT_SCOPE_UNIVERSE
+		global := addr.IsGlobalUnicast() && candidate.Scope == unix.RT_SCOPE_UNIVERSE
+		return !global || pods.Contains(addr) || candidate.Flags&unstable != 0
 	})
 	if len(usable) == 0 {
 		return netip.Addr{}, false

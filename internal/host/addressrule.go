@@ -11,7 +11,7 @@ type AddressRule struct {
 	// Given and Interface are the user's --node-ip and --flannel-iface.
 	Given     []netip.Addr
 	Interface string
-	// Original are those with which this run of knarr began. The node returns to them.
+	// Original are the addresses with which this run of knarr began. The node goes back to them when it can.
 	Original []netip.Addr
 }
 

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fileSystemOf describes the one on which path is or would be.
+// fileSystemOf describes the file system on which path is or would be.
 func fileSystemOf(path string) (disk unix.Statfs_t, err error) {
 	err = unix.Statfs(path, &disk)
 	if errors.Is(err, unix.ENOENT) && path != filepath.Dir(path) {

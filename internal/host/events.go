@@ -29,13 +29,14 @@ func WatchKernel(ctx context.Context, protocol int, groups uint32, changed func(
 		return fmt.Errorf("listen to the kernel's network events: %w", err)
 	}
 	context.AfterFunc(ctx, func() { conn.Close() })
+	wanted := func(m netlink.Message) bool { return slices.Contains(types, m.Header.Type) }
 	go func() {
 		for {
 			messages, err := conn.Receive()
 			if err != nil && !retry.Pause(ctx, 100*time.Millisecond) {
 				return
 			}
-			if err != nil || slices.ContainsFunc(messages, func(m netlink.Message) bool { return slices.Contains(types, m.Header.Type) }) {
+			if err != nil || slices.ContainsFunc(messages, wanted) {
 				changed()
 			}
 		}

@@ -28,7 +28,8 @@ func AddressOn(selector string, pods netip.Prefix, preferred netip.Addr) (netip.
 	case chosenByRange && !within.Contains(addr):
 		return inRange, nil
 	case !found:
-		return addr, fmt.Errorf("%s has no address for pods in %s to reach this host by: add one, or correct --flannel-iface", device.Name, pods)
+		return addr, fmt.Errorf("%s has no address for pods in %s to reach this host by: "+
+			"add one, or correct --flannel-iface", device.Name, pods)
 	}
 	return addr, nil
 }
@@ -53,5 +54,6 @@ func selectInterface(selector string, within netip.Prefix) (*net.Interface, neti
 			}
 		}
 	}
-	return nil, netip.Addr{}, fmt.Errorf("no interface of this host has an address in %s: correct --flannel-iface", within)
+	return nil, netip.Addr{}, fmt.Errorf("no interface of this host has an address in %s: correct --flannel-iface",
+		within)
 }

@@ -28,7 +28,8 @@ func LoadModules(names ...string) {
 // has bridged traffic pass the packet filter, which Services rely on.
 func EnableForwarding(nodeIP netip.Addr) error {
 	if !exists("/proc/sys/net/bridge") {
-		return errors.New("the kernel module br_netfilter is missing: install your kernel's extra modules, or load it on the outer host")
+		return errors.New("the kernel module br_netfilter is missing: " +
+			"install your kernel's extra modules, or load it on the outer host")
 	}
 	if nodeIP.Is4() {
 		return errors.Join(setSysctl("net/ipv4/ip_forward", "1"), setSysctl("net/bridge/bridge-nf-call-iptables", "1"))
@@ -42,7 +43,8 @@ func EnableForwarding(nodeIP netip.Addr) error {
 			}
 		}
 	}
-	return errors.Join(setSysctl("net/ipv6/conf/all/forwarding", "1"), setSysctl("net/bridge/bridge-nf-call-ip6tables", "1"))
+	return errors.Join(setSysctl("net/ipv6/conf/all/forwarding", "1"),
+		setSysctl("net/bridge/bridge-nf-call-ip6tables", "1"))
 }
 
 // RouteServices gives a host with no default route a route to the Service
@@ -89,5 +91,6 @@ func CheckKernelDefaults() error {
 	if len(wrong) == 0 {
 		return nil
 	}
-	return errors.New("the kernel's defaults are protected, so set these in /etc/sysctl.d/90-knarr.conf, a line each, and run sysctl --system: " + strings.Join(wrong, " "))
+	return errors.New("the kernel's defaults are protected, so set these in /etc/sysctl.d/90-knarr.conf, " +
+		"a line each, and run sysctl --system: " + strings.Join(wrong, " "))
 }

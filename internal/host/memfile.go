@@ -9,22 +9,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MemoryProgram returns a file that can be run by its Path.
+// MemoryProgram returns a file that can be run by its FDPath.
 func MemoryProgram(name string, content io.Reader) (*os.File, error) {
-	return create(name, unix.MFD_CLOEXEC|unix.MFD_EXEC, content)
+	return sealedMemoryFile(name, unix.MFD_CLOEXEC|unix.MFD_EXEC, content)
 }
 
 // MemoryFile returns a file that stays open across an exec.
 func MemoryFile(name string, content io.Reader) (*os.File, error) {
-	return create(name, unix.MFD_NOEXEC_SEAL, content)
+	return sealedMemoryFile(name, unix.MFD_NOEXEC_SEAL, content)
 }
 
-// FDPath is good while the file is open.
+// FDPath returns a path to the file that works for as long as the file is open.
 func FDPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
 
-// create seals the file, so that a program fails rather than saving to a file
-// that is about to vanish.
-func create(name string, flags int, content io.Reader) (*os.File, error) {
+// sealedMemoryFile cannot be written to, so a program fails rather than saving
+// to a file that is about to vanish.
+func sealedMemoryFile(name string, flags int, content io.Reader) (*os.File, error) {
 	flags |= unix.MFD_ALLOW_SEALING
 	fd, err := unix.MemfdCreate(name, flags)
 	if errors.Is(err, unix.EINVAL) {
@@ -38,7 +38,8 @@ func create(name string, flags int, content io.Reader) (*os.File, error) {
 		return nil, fmt.Errorf("load %s into memory: %w", name, err)
 	}
 	file := os.NewFile(uintptr(fd), name)
-	if _, err = io.Copy(file, content); err == nil {
+	_, err = io.Copy(file, content)
+	if err == nil {
 		_, err = unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
 	}
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Memory is the host's in bytes, or the limit of the container that stands in for one.
+// Memory returns the host's memory in bytes, or the cgroup's limit if knarr runs in a container.
 func Memory() int64 {
 	total := int64(math.MaxInt64)
 	var system unix.Sysinfo_t

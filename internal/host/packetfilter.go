@@ -16,7 +16,7 @@ const (
 	oldestNFTablesKernel = "5.13"
 )
 
-// ChoosePacketFilter fails if Services can use neither.
+// ChoosePacketFilter prefers nftables to iptables, and fails if Services can use neither.
 func ChoosePacketFilter() (PacketFilter, error) {
 	unusable := checkNFTables()
 	_, noIPTables := exec.LookPath("iptables-restore")
@@ -50,7 +50,8 @@ func checkNFTables() error {
 		return fmt.Errorf("nft cannot use this kernel's nftables (%w)", err)
 	}
 	// The rules of load balancers need this, and some vendors' kernels leave it out.
-	if err := exec.Command("nft", "--check", "add table inet knarr-probe { chain probe { fib daddr type local; }; }").Run(); err != nil {
+	const usesFIB = "add table inet knarr-probe { chain probe { fib daddr type local; }; }"
+	if err := exec.Command("nft", "--check", usesFIB).Run(); err != nil {
 		return fmt.Errorf("this kernel's nftables lacks the module nft_fib_inet (%w)", err)
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Process is one that is alive.
+// Process is a running process.
 type Process struct {
 	PID, Parent int
 	Name        string
@@ -14,7 +14,7 @@ type Process struct {
 	Program string
 }
 
-// Processes passes over those that end meanwhile.
+// Processes lists the running processes, without zombies.
 func Processes() []Process {
 	entries, _ := os.ReadDir("/proc")
 	var all []Process
@@ -34,13 +34,13 @@ func Processes() []Process {
 	return all
 }
 
-// stat is the start of the kernel's line on a process or a thread.
+// stat holds the first fields of /proc/PID/stat.
 type stat struct {
 	name, state string
 	parent      int
 }
 
-// parseStat returns the zero stat for the empty text of one that has ended.
+// parseStat returns the zero stat for the empty text of a process that has ended.
 func parseStat(text string) stat {
 	// The name, in brackets, may itself hold brackets and spaces.
 	opening, closing := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')

@@ -40,8 +40,9 @@ func (r AddressRule) original(pods netip.Prefix) netip.Addr {
 	return original
 }
 
-// Review returns the addresses that a running node should have. It leaves one that it has only to
-// return to its original, and moves to no other that may be floating. An error says why it must wait.
+// Review returns the addresses that a running node should have. The node keeps an address that the host
+// still has, unless its original address is back, and never moves to what may be a floating address.
+// An error says why the node must wait.
 func (r AddressRule) Review(current []netip.Addr) ([]netip.Addr, error) {
 	wanted := slices.Clone(current)
 	for i, pods := range r.PodRanges {

@@ -63,7 +63,8 @@ func Detect() (Traits, error) {
 // Adaptations says, a line each, what knarr does differently on this host.
 func (t Traits) Adaptations() (warnings, notes []string) {
 	if t.CgroupV1 {
-		warnings = append(warnings, "this host uses cgroup v1, which Kubernetes has deprecated: running anyway; boot with cgroup v2 when you can")
+		warnings = append(warnings, "this host uses cgroup v1, which Kubernetes has deprecated: running anyway; "+
+			"boot with cgroup v2 when you can")
 	}
 	if !t.Systemd {
 		notes = append(notes, "no systemd: using the cgroupfs driver")

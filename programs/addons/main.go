@@ -29,7 +29,8 @@ func main() {
 	case "netprobe":
 		exitOn(netprobe.Run(os.Args[1:]))
 	default:
-		fmt.Fprintf(os.Stderr, "%s is not an add-on: run this program through a link named coredns, helm, metrics-server or netprobe\n", name)
+		fmt.Fprintf(os.Stderr, "%s is not an add-on: "+
+			"run this program through a link named coredns, helm, metrics-server or netprobe\n", name)
 		os.Exit(2)
 	}
 }

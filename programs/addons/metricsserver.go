@@ -42,7 +42,8 @@ func runMetricsServer(args []string) error {
 func underModelNames(original common.GetOpenAPIDefinitions) common.GetOpenAPIDefinitions {
 	return func(reference common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 		renamed := map[string]common.OpenAPIDefinition{}
-		for name, definition := range original(func(name string) spec.Ref { return reference(util.ToRESTFriendlyName(name)) }) {
+		byModelName := func(name string) spec.Ref { return reference(util.ToRESTFriendlyName(name)) }
+		for name, definition := range original(byModelName) {
 			for i, dependency := range definition.Dependencies {
 				definition.Dependencies[i] = util.ToRESTFriendlyName(dependency)
 			}

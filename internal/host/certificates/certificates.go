@@ -17,7 +17,7 @@ import (
 // caNotice is the time that an operator gets to replace a CA.
 const caNotice = 90 * 24 * time.Hour
 
-// Certificate is one file's first.
+// Certificate describes the first certificate in a file.
 type Certificate struct {
 	// Name is the path below the data directory.
 	Name    string    `json:"name"`

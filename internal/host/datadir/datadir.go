@@ -92,9 +92,11 @@ func checkFormat(path string) error {
 	format, err := strconv.Atoi(strings.TrimSpace(string(content)))
 	switch {
 	case err != nil || format < 1:
-		return fmt.Errorf("%s is damaged: restore it from a backup, or write %d in it if no newer knarr has run here", path, Format)
+		return fmt.Errorf("%s is damaged: restore it from a backup, or write %d in it if no newer knarr has run here",
+			path, Format)
 	case format > Format:
-		return fmt.Errorf("%s: this data has format %d, written by a newer knarr, and this one reads up to format %d: install the newer version again", path, format, Format)
+		return fmt.Errorf("%s: this data has format %d, written by a newer knarr, "+
+			"and this one reads up to format %d: install the newer version again", path, format, Format)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 // Locks are held for as long as their files are open.
 type Locks []*os.File
 
-// Release closes them.
+// Release gives the locks up.
 func (l Locks) Release() {
 	for _, file := range l {
 		file.Close()

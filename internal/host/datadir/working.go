@@ -10,8 +10,8 @@ import (
 	"knarr/internal/base/atomicfile"
 )
 
-// data/ is a common name, so the user may have a directory of that name, and use it
-// still. knarr's entries in it are told by their content as well as by their names.
+// data/ is a common name, so the user may keep files of their own in it. knarr therefore
+// recognises its entries by their content as well as by their names.
 
 // upgradeDirs each hold a binary and perhaps its record.
 func upgradeDirs() []string { return []string{"previous", "earlier", "next"} }
@@ -96,5 +96,6 @@ func checkFree(dataDir string, names ...string) error {
 }
 
 func inTheWay(path string) error {
-	return fmt.Errorf("%s holds what knarr has not made, and knarr needs that name: move it away, or choose another --data-dir", path)
+	return fmt.Errorf("%s holds what knarr has not made, and knarr needs that name: "+
+		"move it away, or choose another --data-dir", path)
 }

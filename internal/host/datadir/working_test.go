@@ -27,9 +27,12 @@ func plant(t *testing.T, entries ...string) {
 }
 
 func TestANameThatIsTakenIsRefused(t *testing.T) {
-	for _, entry := range []string{"data/current/report.pdf", "data/current -> 2026", "data/supervisor", "data/supervisor/notes", "data/lock/file"} {
+	for _, entry := range []string{
+		"data/current/report.pdf", "data/current -> 2026", "data/supervisor", "data/supervisor/notes", "data/lock/file",
+	} {
 		plant(t, entry)
-		if err := CheckIsOurs(".", "server", "agent"); err == nil || !strings.Contains(err.Error(), "knarr has not made") {
+		if err := CheckIsOurs(".", "server", "agent"); err == nil ||
+			!strings.Contains(err.Error(), "knarr has not made") {
 			t.Errorf("with %s: %v", entry, err)
 		}
 	}
@@ -44,9 +47,11 @@ func TestANameThatIsTakenIsRefused(t *testing.T) {
 
 func TestWorkingDataIsOnlyKnarrs(t *testing.T) {
 	own, users := strings.Repeat("a", 64), strings.Repeat("b", 64)
-	plant(t, "data/lock", "data/supervisor", "data/"+own+"/bin/runc", "data/current -> "+own, "data/cni/bridge -> ../current/bin/bridge",
+	plant(t, "data/lock", "data/supervisor", "data/"+own+"/bin/runc", "data/current -> "+own,
+		"data/cni/bridge -> ../current/bin/bridge",
 		"data/previous/knarr", "data/previous/.knarr.123.tmp",
-		"data/"+users, "data/"+strings.Repeat("c", 64)+"/blob", "data/cni/multus", "data/cni/linked -> /opt/cni/bin/linked", "data/next/week", "data/photos/one")
+		"data/"+users, "data/"+strings.Repeat("c", 64)+"/blob", "data/cni/multus",
+		"data/cni/linked -> /opt/cni/bin/linked", "data/next/week", "data/photos/one")
 	want := []string{"data/" + own, "data/current", "data/lock", "data/previous", "data/supervisor", "data/cni/bridge"}
 	if got := WorkingData("."); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -1,4 +1,4 @@
-// Package runstate is how a running knarr tells other programs how it fares.
+// Package runstate is the file in which a running knarr reports its state to other programs.
 // Other versions read its file, so fields are only added.
 package runstate
 
@@ -68,7 +68,8 @@ func Read() State {
 
 // Ready reports whether all components are up.
 func (s State) Ready() bool {
-	return s.Running && len(s.Children) > 0 && !slices.ContainsFunc(s.Children, func(c Child) bool { return !c.Ready || c.Silence != "" })
+	isDown := func(c Child) bool { return !c.Ready || c.Silence != "" }
+	return s.Running && len(s.Children) > 0 && !slices.ContainsFunc(s.Children, isDown)
 }
 
 // Writer belongs to the process that holds the host's lock.
@@ -127,7 +128,9 @@ func (w *Writer) ChildIsReady(name string) { w.updateChild(name, func(c *Child) 
 
 // ChildHasEnded records an end that was not asked for.
 func (w *Writer) ChildHasEnded(name, reason string) {
-	w.updateChild(name, func(c *Child) { *c = Child{Name: name, Exits: c.Exits + 1, LastExit: time.Now(), LastReason: reason} })
+	w.updateChild(name, func(c *Child) {
+		*c = Child{Name: name, Exits: c.Exits + 1, LastExit: time.Now(), LastReason: reason}
+	})
 }
 
 func (w *Writer) updateChild(name string, change func(*Child)) {

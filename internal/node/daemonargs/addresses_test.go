@@ -18,7 +18,8 @@ func TestServiceAddresses(t *testing.T) {
 		{"", "nodeport-addresses=primary,10.1.2.3/8", "[10.0.0.0/8]", "all"},
 	} {
 		agent := &config.Agent{ServiceAddresses: strings.Fields(c.option), ExtraKubeProxyArgs: strings.Fields(c.extra)}
-		if ranges, forProxy := fmt.Sprint(ServiceAddresses(agent)), nodePortAddresses(agent); ranges != c.ranges || forProxy != c.forProxy {
+		if ranges, forProxy := fmt.Sprint(ServiceAddresses(agent)), nodePortAddresses(agent); ranges != c.ranges ||
+			forProxy != c.forProxy {
 			t.Errorf("%+v: got %s and %s", c, ranges, forProxy)
 		}
 	}

@@ -89,7 +89,8 @@ func DropIns(node *config.Node, defaults kubelet.KubeletConfiguration) (dropIns 
 			errs = append(errs, err)
 			continue
 		}
-		if dropIn.JSON, err = dropInToJSON(content, defaults); err != nil {
+		dropIn.JSON, err = dropInToJSON(content, defaults)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", dropIn.Path, err))
 			continue
 		}
@@ -124,12 +125,14 @@ func dropInPaths(node *config.Node) (map[string]string, error) {
 		return nil, err
 	}
 	// These names are reserved, and whatever has them is a stale copy.
-	maps.DeleteFunc(paths, func(name, _ string) bool { return name == namedFile || strings.HasPrefix(name, namedDir+"/") })
+	maps.DeleteFunc(paths, func(name, _ string) bool {
+		return name == namedFile || strings.HasPrefix(name, namedDir+"/")
+	})
 	paths[defaultsFile] = filepath.Join(dir, defaultsFile)
-	if file, _ := args.Take(extra, "config"); file != "" && filepath.Clean(file) != paths[defaultsFile] {
+	if file := args.Value(extra, "config"); file != "" && filepath.Clean(file) != paths[defaultsFile] {
 		paths[namedFile] = file
 	}
-	if source, _ := args.Take(extra, "config-dir"); source != "" && filepath.Clean(source) != dir {
+	if source := args.Value(extra, "config-dir"); source != "" && filepath.Clean(source) != dir {
 		if err := findDropIns(paths, source, namedDir); err != nil {
 			return nil, fmt.Errorf("--kubelet-arg=config-dir: %w", err)
 		}
@@ -165,5 +168,6 @@ func withoutUnset(settings kubelet.KubeletConfiguration) ([]byte, error) {
 		return nil, err
 	}
 	content, err := yaml.JSONToYAML(difference)
-	return append([]byte("# knarr rewrites this file at each start. Put changes in another .conf file here.\n"), content...), err
+	const header = "# knarr rewrites this file at each start. Put changes in another .conf file here.\n"
+	return append([]byte(header), content...), err
 }

@@ -18,7 +18,10 @@ func TestPathsReachTheDaemons(t *testing.T) {
 	}}
 	node.SetDefaults()
 	settings := KubeletDefaults(&node, host.Traits{}, logsapi.LoggingConfiguration{})
-	got := []string{settings.TLSCertFile, settings.TLSPrivateKeyFile, settings.Authentication.X509.ClientCAFile, settings.ContainerRuntimeEndpoint}
+	got := []string{
+		settings.TLSCertFile, settings.TLSPrivateKeyFile, settings.Authentication.X509.ClientCAFile,
+		settings.ContainerRuntimeEndpoint,
+	}
 	if want := []string{"/a/cert", "/a/key", "/a/ca", "unix:///a/socket"}; !slices.Equal(got, want) {
 		t.Errorf("the kubelet's configuration has %q, want %q", got, want)
 	}

@@ -24,8 +24,7 @@ func staticPodDir(node *config.Node) string { return filepath.Join(node.AgentDir
 
 // KubeletRoot is the directory in which the kubelet keeps its state and pods' volumes.
 func KubeletRoot(agent *config.Agent) string {
-	given, _ := args.Take(agent.ExtraKubeletArgs, "root-dir")
-	return filepath.Clean(cmp.Or(given, agent.RootDir))
+	return filepath.Clean(cmp.Or(args.Value(agent.ExtraKubeletArgs, "root-dir"), agent.RootDir))
 }
 
 // RuntimeSocket is the path at which the kubelet finds its container runtime.
@@ -56,7 +55,8 @@ func Kubelet(node *config.Node, traits host.Traits) []string {
 		defaults["cloud-provider"] = "external"
 	}
 	if traits.CredentialProviders {
-		defaults["image-credential-provider-bin-dir"], defaults["image-credential-provider-config"] = agent.ImageCredProvBinDir, agent.ImageCredProvConfig
+		defaults["image-credential-provider-bin-dir"] = agent.ImageCredProvBinDir
+		defaults["image-credential-provider-config"] = agent.ImageCredProvConfig
 	}
 	if len(agent.NodeLabels) > 0 {
 		// Unlike a default, this stays beside the user's own node-labels argument.
@@ -69,7 +69,9 @@ func Kubelet(node *config.Node, traits host.Traits) []string {
 }
 
 // KubeletDefaults returns the first of the kubelet's drop-ins.
-func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.LoggingConfiguration) kubelet.KubeletConfiguration {
+func KubeletDefaults(
+	node *config.Node, traits host.Traits, logging logsapi.LoggingConfiguration,
+) kubelet.KubeletConfiguration {
 	agent := node.AgentConfig
 	defaults := kubelet.KubeletConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: kubelet.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
@@ -101,7 +103,7 @@ func KubeletDefaults(node *config.Node, traits host.Traits, logging logsapi.Logg
 
 		EvictionHard: map[string]string{"imagefs.available": "5%", "nodefs.available": "5%"},
 		// This margin keeps a node from flapping, so pods need not wait upstream's five minutes as well.
-		// A wide one would keep them away from a disk that has all the room that it had before.
+		// A wider margin would keep pods off a disk that is as empty as it was before the pressure.
 		EvictionMinimumReclaim:           map[string]string{"imagefs.available": "1%", "nodefs.available": "1%"},
 		EvictionPressureTransitionPeriod: metav1.Duration{Duration: 10 * time.Second},
 	}

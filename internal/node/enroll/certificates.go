@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,26 +41,21 @@ func (c *Client) FetchCertificates(ctx context.Context) error {
 	defer c.signing.Unlock()
 	node := c.node
 	asked := join.CertificatesRequest{
-		Addresses: slices.Concat(node.AgentConfig.NodeIPs, node.AgentConfig.NodeExternalIPs), Requests: map[join.Certificate][]byte{},
+		Addresses: slices.Concat(node.AgentConfig.NodeIPs, node.AgentConfig.NodeExternalIPs),
+		Requests:  map[join.Certificate][]byte{},
 	}
 	for name, credential := range credentials(node) {
 		key, err := credential.files.KeyToCertify()
 		if err != nil {
 			return err
 		}
-		if asked.Requests[name], err = pki.NewRequest(key); err != nil {
+		asked.Requests[name], err = pki.NewRequest(key)
+		if err != nil {
 			return err
 		}
 	}
-	body, err := json.Marshal(asked)
-	if err != nil {
-		return err
-	}
-	if body, err = c.ask(ctx, http.MethodPost, join.CertificatesPath, body); err != nil {
-		return err
-	}
 	var signed join.CertificatesResponse
-	if err := json.Unmarshal(body, &signed); err != nil {
+	if err := c.call(ctx, join.CertificatesPath, asked, &signed); err != nil {
 		return err
 	}
 	return saveCertificates(node, signed)
@@ -71,7 +64,8 @@ func (c *Client) FetchCertificates(ctx context.Context) error {
 // RenewCertificates fetches them all if any is due.
 func (c *Client) RenewCertificates(ctx context.Context) error {
 	for _, credential := range credentials(c.node) {
-		if pair, err := tls.LoadX509KeyPair(credential.files.Cert, credential.files.Key); err != nil || pki.IsDue(pair.Leaf) {
+		pair, err := tls.LoadX509KeyPair(credential.files.Cert, credential.files.Key)
+		if err != nil || pki.IsDue(pair.Leaf) {
 			return c.FetchCertificates(ctx)
 		}
 	}

@@ -1,18 +1,18 @@
-// Package enroll is the node's side of joining: it verifies a server, then
-// fetches the cluster's settings and the node's certificates.
+// Package enroll is the node's side of joining. It verifies a server, fetches the cluster's
+// settings and the node's certificates, and then keeps a tunnel to each server.
 package enroll
 
 import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +31,7 @@ const (
 // ErrDeleted says that the Node given to Resume is gone.
 var ErrDeleted = errors.New("this host's Node was deleted")
 
-// Client speaks for a node.
+// Client makes a node's requests to its servers.
 type Client struct {
 	log      *slog.Logger
 	node     *config.Node
@@ -41,7 +41,7 @@ type Client struct {
 	tokenFile string
 	// nodeUID is that of the Node given to Resume.
 	nodeUID atomic.Pointer[string]
-	// signing keeps a renewal from crossing the first request.
+	// signing keeps a renewal from running at the same time as the first request.
 	signing sync.Mutex
 
 	warnOfSkew sync.Once
@@ -64,6 +64,23 @@ func (c *Client) BesideServer(tokenFile string) { c.tokenFile = tokenFile }
 // requests fail with ErrDeleted, where the token would otherwise join the host again.
 func (c *Client) Resume(nodeUID string) { c.nodeUID.Store(&nodeUID) }
 
+// call sends request as JSON with POST, or with no request uses GET, and decodes the answer.
+func (c *Client) call(ctx context.Context, path string, request, answer any) error {
+	method, body := http.MethodGet, []byte(nil)
+	if request != nil {
+		encoded, err := json.Marshal(request)
+		if err != nil {
+			return err
+		}
+		method, body = http.MethodPost, encoded
+	}
+	received, err := c.ask(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(received, answer)
+}
+
 // ask sends a request to the first server that answers, once it has been verified.
 func (c *Client) ask(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	var firstErr error
@@ -75,11 +92,12 @@ func (c *Client) ask(ctx context.Context, method, path string, body []byte) ([]b
 		trust, err := c.verify(ctx, server)
 		if err == nil {
 			var answer []byte
-			if answer, err = c.send(ctx, trust, method, server, path, body); err == nil || retry.IsPermanent(err) {
+			answer, err = c.send(ctx, trust, method, server, path, body)
+			if err == nil || retry.IsPermanent(err) {
 				return answer, err
 			}
 		}
-		// Something else may live at a remembered address by now.
+		// Another host may have a remembered address by now, so only the given server's error counts.
 		if i == 0 {
 			firstErr = err
 		}
@@ -96,7 +114,8 @@ func (c *Client) send(ctx context.Context, trust *tls.Config, method, server, pa
 	}
 	own := c.token
 	if c.tokenFile != "" {
-		if own, err = token.Read(c.tokenFile); err != nil {
+		own, err = token.Read(c.tokenFile)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -125,8 +144,11 @@ func (c *Client) newRequest(ctx context.Context, method, server, path string, bo
 // server and nowhere else.
 func roundTrip(trust *tls.Config, request *http.Request) (*http.Response, error) {
 	transport := &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig: trust, TLSHandshakeTimeout: requestTimeout, ResponseHeaderTimeout: requestTimeout, DisableKeepAlives: true,
+		DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:       trust,
+		TLSHandshakeTimeout:   requestTimeout,
+		ResponseHeaderTimeout: requestTimeout,
+		DisableKeepAlives:     true,
 	}
 	response, err := transport.RoundTrip(request)
 	return response, explainTLS(request.URL.Host, err)
@@ -142,7 +164,8 @@ func readAnswer(server string, response *http.Response) ([]byte, error) {
 		return nil, retry.Permanent(ErrDeleted)
 	}
 	refusal := fmt.Sprintf("%s refused: %.500s", server, bytes.TrimSpace(answer))
-	if slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, response.StatusCode) {
+	switch response.StatusCode {
+	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden:
 		return nil, retry.Permanent(errors.New(refusal))
 	}
 	return nil, fmt.Errorf("%s (%s)", refusal, response.Status)
@@ -164,11 +187,12 @@ func (c *Client) Upgrade(ctx context.Context, server, protocol string) (io.ReadW
 	if err != nil {
 		return nil, err
 	}
-	if conn, switched := response.Body.(io.ReadWriteCloser); switched && response.StatusCode == http.StatusSwitchingProtocols {
+	conn, switched := response.Body.(io.ReadWriteCloser)
+	if switched && response.StatusCode == http.StatusSwitchingProtocols {
 		return conn, nil
 	}
-	if _, err = readAnswer(server, response); err == nil {
-		err = fmt.Errorf("%s did not open a tunnel", server)
+	if _, err := readAnswer(server, response); err != nil {
+		return nil, err
 	}
-	return nil, err
+	return nil, fmt.Errorf("%s did not open a tunnel", server)
 }

@@ -26,8 +26,8 @@ func passwordFile(node *config.Node) string {
 	return filepath.Join(node.AgentConfig.NodeConfigPath, "password")
 }
 
-// machine tells a renamed host from a copy of its disk, which must not take its Node.
-func machine(node *config.Node) string {
+// machineID distinguishes a renamed host from a copy of its disk, which must not take its Node.
+func machineID(node *config.Node) string {
 	var facts []byte
 	for _, path := range []string{
 		passwordFile(node), "/etc/machine-id", "/sys/class/dmi/id/product_uuid", "/proc/device-tree/serial-number",
@@ -40,7 +40,7 @@ func machine(node *config.Node) string {
 
 // RememberName notes the name under which this host is in its cluster.
 func RememberName(node *config.Node) error {
-	content, err := json.Marshal(nameRecord{node.AgentConfig.NodeName, machine(node)})
+	content, err := json.Marshal(nameRecord{node.AgentConfig.NodeName, machineID(node)})
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func RememberName(node *config.Node) error {
 func FormerName(node *config.Node) (name string, sameMachine bool) {
 	var record nameRecord
 	if content, _ := os.ReadFile(nameFile(node)); json.Unmarshal(content, &record) == nil && record.Name != "" {
-		return record.Name, record.Machine == machine(node)
+		return record.Name, record.Machine == machineID(node)
 	}
 	chain, err := cert.CertsFromFile(node.AgentConfig.ServingKubeletCert)
 	if err != nil {

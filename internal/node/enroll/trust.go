@@ -47,9 +47,11 @@ func (c *Client) verify(ctx context.Context, server string) (*tls.Config, error)
 		return nil, retry.Permanent(fmt.Errorf("the CA hash in the token (%.12s...) is not that of %s (%.12s...): "+
 			"check --server, or take the token from that server's server/agent-token", c.token.CAHash, server, hash))
 	case known != nil && hash != token.HashCA(known):
-		return nil, retry.Permanent(fmt.Errorf("%s has another CA than the cluster that this node joined: to join it anyway, use its full K10 token", server))
+		return nil, retry.Permanent(fmt.Errorf("%s has another CA than the cluster that this node joined: "+
+			"to join it anyway, use its full K10 token", server))
 	case known == nil && c.token.CAHash == "":
-		c.log.Warn(fmt.Sprintf("the token is a short one, so the CA of %s (%.12s...) is trusted unverified: use the full K10 token to rule out an impostor", server, hash))
+		c.log.Warn(fmt.Sprintf("the token is a short one, so the CA of %s (%.12s...) is trusted unverified: "+
+			"use the full K10 token to rule out an impostor", server, hash))
 	}
 	if known == nil {
 		c.node.CACerts = bundle
@@ -71,7 +73,8 @@ func (c *Client) fetchCA(ctx context.Context, server string) ([]byte, error) {
 	}
 	if theirs, err := http.ParseTime(response.Header.Get("Date")); err == nil && time.Since(theirs).Abs() > maxSkew {
 		c.warnOfSkew.Do(func() {
-			c.log.Warn(fmt.Sprintf("clock skew: this host's clock differs from that of %s by %s: set both, with NTP for instance",
+			c.log.Warn(fmt.Sprintf("clock skew: this host's clock differs from that of %s by %s: "+
+				"set both, with NTP for instance",
 				server, time.Since(theirs).Abs().Round(time.Minute)))
 		})
 	}
@@ -111,8 +114,10 @@ func explainTLS(server string, err error) error {
 	var invalid x509.CertificateInvalidError
 	switch {
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
-		return fmt.Errorf("clock skew: this host's time is %s, but the certificate of %s is valid from %s to %s: set the clock, or if it is right, the server's",
-			time.Now().UTC().Format(time.RFC3339), server, invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+		return fmt.Errorf("clock skew: this host's time is %s, but the certificate of %s is valid from %s to %s: "+
+			"set the clock, or if it is right, the server's",
+			time.Now().UTC().Format(time.RFC3339), server,
+			invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
 	case errors.As(err, new(x509.HostnameError)):
 		return fmt.Errorf("%s has a certificate of the cluster, but not the API's: check --server", server)
 	}

@@ -3,7 +3,6 @@ package enroll
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -18,6 +17,7 @@ import (
 
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
 	"knarr/internal/protocol/tunnel"
 	"knarr/pkg/daemons/config"
 )
@@ -25,30 +25,30 @@ import (
 const (
 	firstRetry   = 200 * time.Millisecond
 	slowestRetry = 3 * time.Second
-	// refusedRetry is for a server that has said no.
+	// refusedRetry is for a server that has refused this node twice.
 	refusedRetry   = 30 * time.Second
 	remindInterval = time.Minute
 	apiService     = "kubernetes"
 )
 
-// Uplink holds the links.
+// Uplink keeps a tunnel to each server, and spreads the node's API connections over those that are up.
 type Uplink struct {
 	log    *slog.Logger
 	node   *config.Node
 	client *Client
 	// onRefusal is called when a server does not take this host for its node.
 	onRefusal func()
-	// Connected is readable after a tunnel has come up.
-	Connected chan struct{}
+	// Connected is raised when a tunnel has come up.
+	Connected wakeup.Signal
 
-	// several says that the cluster has more than one server.
-	several atomic.Bool
+	// severalServers says that the cluster has more than one server.
+	severalServers atomic.Bool
 	// Losses counts the tunnels that have ended.
 	Losses atomic.Int64
 
-	mu        sync.Mutex
-	links     map[string]*link
-	lastAlarm time.Time
+	mu          sync.Mutex
+	links       map[string]*link
+	lastWarning time.Time
 }
 
 type link struct {
@@ -59,14 +59,17 @@ type link struct {
 
 // NewUplink returns an Uplink that is not running yet.
 func NewUplink(log *slog.Logger, node *config.Node, client *Client, onRefusal func()) *Uplink {
-	return &Uplink{log: log, node: node, client: client, onRefusal: onRefusal, Connected: make(chan struct{}, 1), links: map[string]*link{}}
+	return &Uplink{
+		log: log, node: node, client: client, onRefusal: onRefusal, Connected: wakeup.New(), links: map[string]*link{},
+	}
 }
 
 // Run keeps the tunnels up, following the endpoints of the kubernetes Service,
 // until ctx ends.
 func (u *Uplink) Run(ctx context.Context, api kubernetes.Interface) error {
-	u.relink(ctx)
-	factory := informers.NewSharedInformerFactoryWithOptions(api, 0, informers.WithNamespace(metav1.NamespaceDefault), kubeclient.OnlyNamed(apiService))
+	u.syncLinks(ctx)
+	factory := informers.NewSharedInformerFactoryWithOptions(api, 0, informers.WithNamespace(metav1.NamespaceDefault),
+		kubeclient.OnlyNamed(apiService))
 	endpoints := factory.Discovery().V1().EndpointSlices()
 	changes := endpoints.Informer()
 	factory.Start(ctx.Done())
@@ -74,11 +77,11 @@ func (u *Uplink) Run(ctx context.Context, api kubernetes.Interface) error {
 		slice, _ := endpoints.Lister().EndpointSlices(metav1.NamespaceDefault).Get(apiService)
 		// The last server to stop empties the list, and will be back.
 		if servers := serversIn(slice); len(servers) > 0 {
-			u.several.Store(len(servers) > 1)
+			u.severalServers.Store(len(servers) > 1)
 			if err := RememberServers(u.node, servers); err != nil {
 				return err
 			}
-			u.relink(ctx)
+			u.syncLinks(ctx)
 		}
 		return nil
 	}, changes)
@@ -98,7 +101,7 @@ func serversIn(slice *discoveryv1.EndpointSlice) []string {
 	return servers
 }
 
-func (u *Uplink) relink(ctx context.Context) {
+func (u *Uplink) syncLinks(ctx context.Context) {
 	servers := Servers(u.node)
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -124,13 +127,13 @@ func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
 		if err == nil {
 			session, end := context.WithCancel(ctx)
 			u.setSession(l, session)
-			err = tunnel.Serve(ctx, conn, u.node.AgentConfig.KubeletAddress().String(), u.several.Load)
+			err = tunnel.Serve(ctx, conn, u.node.AgentConfig.KubeletAddress().String(), u.severalServers.Load)
 			u.setSession(l, nil)
 			end()
 			u.Losses.Add(1)
 			delay = firstRetry
 		} else if ctx.Err() == nil && (wasRefused || !retry.IsPermanent(err)) {
-			u.alarm(err)
+			u.warnIfAllDown(err)
 		}
 		refused := retry.IsPermanent(err)
 		if refused {
@@ -149,27 +152,34 @@ func (u *Uplink) maintain(ctx context.Context, server string, l *link) {
 func (u *Uplink) setSession(l *link, session context.Context) { //nolint:revive // it is stored, and may be nil
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if l.session = session; session == nil {
+	l.session = session
+	if session == nil {
 		return
 	}
-	if !u.lastAlarm.IsZero() {
-		u.lastAlarm = time.Time{}
+	if !u.lastWarning.IsZero() {
+		u.lastWarning = time.Time{}
 		u.log.Info("a server is back")
 	}
-	select {
-	case u.Connected <- struct{}{}:
-	default:
+	u.Connected.Raise()
+}
+
+// warnIfAllDown stays quiet while any server is up: from behind NAT, some addresses
+// never are.
+func (u *Uplink) warnIfAllDown(reason error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if len(u.connectedServers()) == 0 && time.Since(u.lastWarning) > remindInterval {
+		u.lastWarning = time.Now()
+		u.log.Warn("waiting for a server; pods and rules stay as they are: " + reason.Error())
 	}
 }
 
-// alarm stays quiet while any server is up: from behind NAT, some addresses
-// never are.
-func (u *Uplink) alarm(reason error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	anyUp := slices.ContainsFunc(slices.Collect(maps.Values(u.links)), func(l *link) bool { return l.session != nil })
-	if !anyUp && time.Since(u.lastAlarm) > remindInterval {
-		u.lastAlarm = time.Now()
-		u.log.Warn("waiting for a server; pods and rules stay as they are: " + reason.Error())
+// connectedServers lists the servers whose tunnel is up. The caller holds the lock.
+func (u *Uplink) connectedServers() (up []string) {
+	for server, link := range u.links {
+		if link.session != nil {
+			up = append(up, server)
+		}
 	}
+	return up
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// graceTime is how long a connection waits for a tunnel to come up.
-	graceTime      = 5 * time.Second
+	// tunnelWait is how long a connection waits for a tunnel to come up.
+	tunnelWait     = 5 * time.Second
 	forwardTimeout = 2 * time.Second
 )
 
@@ -42,7 +42,7 @@ func (u *Uplink) Balance(ctx context.Context, listener net.Listener) error {
 
 func (u *Uplink) forward(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	for deadline := time.Now().Add(graceTime); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(tunnelWait); time.Now().Before(deadline); {
 		if server, session := u.pick(); session != nil {
 			if conn, err := (&net.Dialer{Timeout: forwardTimeout}).DialContext(session, "tcp", server); err == nil {
 				// A connection to a server that has died would otherwise hang on.
@@ -60,12 +60,7 @@ func (u *Uplink) forward(ctx context.Context, client net.Conn) {
 func (u *Uplink) pick() (server string, session context.Context) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	var up []string
-	for server, link := range u.links {
-		if link.session != nil {
-			up = append(up, server)
-		}
-	}
+	up := u.connectedServers()
 	if len(up) == 0 {
 		return "", nil
 	}

@@ -49,7 +49,8 @@ func create(root, pv, name string) (string, error) {
 			return "", err
 		}
 	}
-	return path, errors.Join(os.Chmod(path, 0o777), atomicfile.SyncDir(path), atomicfile.SyncDir(parent), atomicfile.SyncDir(filepath.Dir(parent)))
+	return path, errors.Join(os.Chmod(path, 0o777),
+		atomicfile.SyncDir(path), atomicfile.SyncDir(parent), atomicfile.SyncDir(filepath.Dir(parent)))
 }
 
 // remove follows no link below the root, and deletes nothing while a file
@@ -58,7 +59,8 @@ func remove(root, pv, path string) error {
 	name := filepath.Base(path)
 	private := filepath.Join(volume.PrivateDir, name)
 	if path != filepath.Join(root, name) && path != filepath.Join(root, private) || !belongsTo(name, pv) {
-		return retry.Permanent(fmt.Errorf("%s is not this volume's directory in %s: delete the data and the PersistentVolume yourself", path, root))
+		return retry.Permanent(fmt.Errorf("%s is not this volume's directory in %s: "+
+			"delete the data and the PersistentVolume yourself", path, root))
 	}
 	resolved, err := filepath.EvalSymlinks(root)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -86,7 +88,8 @@ func remove(root, pv, path string) error {
 	}
 	defer inside.Close()
 	for _, place := range places {
-		if err := errors.Join(inside.RemoveAll(place), atomicfile.SyncDir(filepath.Dir(filepath.Join(resolved, place)))); err != nil {
+		parent := filepath.Dir(filepath.Join(resolved, place))
+		if err := errors.Join(inside.RemoveAll(place), atomicfile.SyncDir(parent)); err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,8 @@ func privateParent(root string) (string, error) {
 		return "", fmt.Errorf("%s is not a directory: choose another nodePath or --default-local-storage-path", root)
 	}
 	private := filepath.Join(root, volume.PrivateDir)
-	if _, err := os.Lstat(private); err != nil && isOurs(root, info) && (isClosed(info) || holdsOnlyVolumes(root, info)) {
+	_, noPrivateDir := os.Lstat(private)
+	if noPrivateDir != nil && isOurs(root, info) && (isClosed(info) || holdsOnlyVolumes(root, info)) {
 		if err := closeDir(root); err != nil {
 			return "", err
 		}
@@ -61,7 +62,8 @@ func privateParent(root string) (string, error) {
 		return "", err
 	}
 	if info, err := os.Lstat(private); err != nil || !info.IsDir() || !isOurs(private, info) {
-		return "", errors.Join(err, fmt.Errorf("%s is not a directory of root's, so it cannot keep volumes private: move it away", private))
+		return "", errors.Join(err, fmt.Errorf("%s is not a directory of root's, so it cannot keep volumes private: "+
+			"move it away", private))
 	}
 	if err := closeDir(private); err != nil {
 		return "", err
@@ -103,7 +105,8 @@ func closeDir(dir string) error {
 	}
 	err = os.Chmod(dir, info.Mode()&^0o077)
 	if info, statErr := os.Stat(dir); statErr != nil || !isClosed(info) {
-		return errors.Join(fmt.Errorf("%s cannot be closed to the host's users: use a file system that keeps modes, or mount it with umask=077", dir), err)
+		return errors.Join(fmt.Errorf("%s cannot be closed to the host's users: "+
+			"use a file system that keeps modes, or mount it with umask=077", dir), err)
 	}
 	return atomicfile.SyncDir(dir)
 }
@@ -120,7 +123,8 @@ func moveVolumes(root, private string) error {
 		}
 		if path == open {
 			if err := os.Rename(open, filepath.Join(private, name)); err != nil {
-				errs = append(errs, fmt.Errorf("%s stays open to the host's users (%w): unmount what is mounted on it, or run chmod 700 %s", open, err, root))
+				errs = append(errs, fmt.Errorf("%s stays open to the host's users (%w): "+
+					"unmount what is mounted on it, or run chmod 700 %s", open, err, root))
 				continue
 			}
 		}

@@ -35,7 +35,8 @@ func modeOf(t *testing.T, path string) fs.FileMode {
 func openRoot(t *testing.T, mode fs.FileMode, others ...string) (root, old string) {
 	root = filepath.Join(t.TempDir(), "disk")
 	old = filepath.Join(root, oldVolume+"_default_db")
-	must(t, os.MkdirAll(old, 0o777), os.Chmod(old, 0o777), os.Chmod(root, mode), os.WriteFile(old+"/rows", []byte("precious"), 0o666))
+	must(t, os.MkdirAll(old, 0o777), os.Chmod(old, 0o777), os.Chmod(root, mode),
+		os.WriteFile(old+"/rows", []byte("precious"), 0o666))
 	for _, name := range others {
 		must(t, os.Mkdir(filepath.Join(root, name), 0o755))
 	}
@@ -107,10 +108,12 @@ func TestAnInterruptedMoveIsFinished(t *testing.T) {
 func TestWhatCannotKeepVolumesPrivateIsRefused(t *testing.T) {
 	root, _ := openRoot(t, 0o755, "films")
 	file := filepath.Join(root, "file")
-	must(t, os.Symlink("films", filepath.Join(root, volume.PrivateDir)), os.WriteFile(file, nil, 0o644), os.Chmod(file, 0o644))
+	must(t, os.Symlink("films", filepath.Join(root, volume.PrivateDir)),
+		os.WriteFile(file, nil, 0o644), os.Chmod(file, 0o644))
 	before := modeOf(t, root+"/films")
 	for _, root := range []string{root, file} {
-		if _, err := create(root, newVolume, newVolume+"_a_b"); err == nil || !strings.Contains(err.Error(), "is not a directory") {
+		if _, err := create(root, newVolume, newVolume+"_a_b"); err == nil ||
+			!strings.Contains(err.Error(), "is not a directory") {
 			t.Errorf("in %s: %v", root, err)
 		}
 	}

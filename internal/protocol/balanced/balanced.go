@@ -1,4 +1,4 @@
-// Package balanced is how servers and nodes read what concerns LoadBalancer Services.
+// Package balanced reads LoadBalancer Services and their endpoints in the same way on servers and nodes.
 package balanced
 
 import (
@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
 
 	"knarr/internal/protocol/join"
 )
@@ -21,9 +23,11 @@ func IsMarked(s *corev1.Service) bool {
 	return meta.FindStatusCondition(s.Status.Conditions, Condition) != nil
 }
 
-// IsOurs leaves alone a Service that another controller has given addresses.
+// IsOurs reports whether the Service is a load balancer of knarr's. A Service with a class,
+// or with addresses from another controller, is not.
 func IsOurs(s *corev1.Service) bool {
-	return s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.LoadBalancerClass == nil && (IsMarked(s) || len(s.Status.LoadBalancer.Ingress) == 0)
+	return s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.LoadBalancerClass == nil &&
+		(IsMarked(s) || len(s.Status.LoadBalancer.Ingress) == 0)
 }
 
 // Listeners returns what a node has said of the load balancers' ports, or nil.
@@ -39,7 +43,8 @@ func Listeners(node *corev1.Node) join.Listeners {
 // spec or else the older annotation. A range that cannot be read admits nobody.
 func SourceRanges(s *corev1.Service) (ranges []netip.Prefix, restricted bool) {
 	texts := s.Spec.LoadBalancerSourceRanges
-	if annotated := strings.TrimSpace(s.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(texts) == 0 && annotated != "" {
+	annotated := strings.TrimSpace(s.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey])
+	if len(texts) == 0 && annotated != "" {
 		texts = strings.Split(annotated, ",")
 	}
 	for _, text := range texts {
@@ -53,4 +58,13 @@ func SourceRanges(s *corev1.Service) (ranges []netip.Prefix, restricted bool) {
 		}
 	}
 	return ranges, len(texts) > 0
+}
+
+// IsReady reads the endpoint's condition as kube-proxy does.
+func IsReady(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }
+
+// IsDraining reports whether the endpoint's pod is terminating but still serves.
+// kube-proxy sends to such endpoints when it has no ready one.
+func IsDraining(e discoveryv1.Endpoint) bool {
+	return ptr.Deref(e.Conditions.Serving, true) && ptr.Deref(e.Conditions.Terminating, false)
 }

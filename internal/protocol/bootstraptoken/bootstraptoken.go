@@ -39,7 +39,8 @@ func Generate() (string, error) { return util.GenerateBootstrapToken() }
 // Create stores a token. With a zero lifetime it never expires.
 func (s Store) Create(ctx context.Context, token string, lifetime time.Duration, description string) error {
 	if !util.IsValidBootstrapToken(token) {
-		return errors.New("a token is 6 and then 16 lower-case letters and digits, joined by a dot: `knarr token generate` makes one")
+		return errors.New("a token is 6 and then 16 lower-case letters and digits, joined by a dot: " +
+			"`knarr token generate` makes one")
 	}
 	id, secret, _ := strings.Cut(token, ".")
 	data := map[string]string{
@@ -50,7 +51,9 @@ func (s Store) Create(ctx context.Context, token string, lifetime time.Duration,
 		data[api.BootstrapTokenExpirationKey] = time.Now().Add(lifetime).UTC().Format(time.RFC3339)
 	}
 	_, err := s.secrets.Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: util.BootstrapTokenSecretName(id)}, Type: api.SecretTypeBootstrapToken, StringData: data,
+		ObjectMeta: metav1.ObjectMeta{Name: util.BootstrapTokenSecretName(id)},
+		Type:       api.SecretTypeBootstrapToken,
+		StringData: data,
 	}, metav1.CreateOptions{})
 	return err
 }
@@ -64,7 +67,11 @@ func (s Store) List(ctx context.Context) ([]Info, error) {
 	var infos []Info
 	for _, secret := range all.Items {
 		expires, _ := time.Parse(time.RFC3339, secrets.GetData(&secret, api.BootstrapTokenExpirationKey))
-		infos = append(infos, Info{secrets.GetData(&secret, api.BootstrapTokenIDKey), expires, secrets.GetData(&secret, api.BootstrapTokenDescriptionKey)})
+		infos = append(infos, Info{
+			ID:          secrets.GetData(&secret, api.BootstrapTokenIDKey),
+			Expires:     expires,
+			Description: secrets.GetData(&secret, api.BootstrapTokenDescriptionKey),
+		})
 	}
 	return infos, nil
 }
@@ -93,5 +100,6 @@ func (s Store) Valid(ctx context.Context, token string) (bool, error) {
 	}
 	return secret.Type == api.SecretTypeBootstrapToken && secret.DeletionTimestamp == nil &&
 		subtle.ConstantTimeCompare(secret.Data[api.BootstrapTokenSecretKey], []byte(given)) == 1 &&
-		secrets.GetData(secret, api.BootstrapTokenUsageAuthentication) == "true" && !secrets.HasExpired(secret, time.Now()), nil
+		secrets.GetData(secret, api.BootstrapTokenUsageAuthentication) == "true" &&
+		!secrets.HasExpired(secret, time.Now()), nil
 }

@@ -7,7 +7,9 @@ import (
 
 func FuzzParse(f *testing.F) {
 	hash := strings.Repeat("ab", 32)
-	for _, seed := range []string{"secret", "K10" + hash + "::server:a:b", "K10::node:x", "K10" + hash + "::a.b", "K10abc::", "K10::::", " \r\n"} {
+	for _, seed := range []string{
+		"secret", "K10" + hash + "::server:a:b", "K10::node:x", "K10" + hash + "::a.b", "K10abc::", "K10::::", " \r\n",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -135,7 +135,8 @@ func FormerFile(tokenFile string, number int) string { return fmt.Sprint(tokenFi
 
 // CheckSecret refuses a secret that would not come back from a token file as it is.
 func CheckSecret(secret string) error {
-	if len(secret) > maxFileBytes/2 || strings.ContainsFunc(secret, func(char rune) bool { return !unicode.IsPrint(char) }) || !utf8.ValidString(secret) {
+	unprintable := func(char rune) bool { return !unicode.IsPrint(char) }
+	if len(secret) > maxFileBytes/2 || strings.ContainsFunc(secret, unprintable) || !utf8.ValidString(secret) {
 		return fmt.Errorf("a token is one line of at most %d printable characters", maxFileBytes/2)
 	}
 	return nil

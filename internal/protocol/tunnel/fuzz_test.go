@@ -15,7 +15,8 @@ func FuzzReadLine(f *testing.F) {
 		input := strings.NewReader(text)
 		got, err := readLine(input)
 		line, rest, ended := strings.Cut(text, "\n")
-		if fits := ended && len(line) < maxLineBytes; (err == nil) != fits || fits && (got != line || input.Len() != len(rest)) {
+		if fits := ended && len(line) < maxLineBytes; (err == nil) != fits ||
+			fits && (got != line || input.Len() != len(rest)) {
 			t.Fatalf("it gave %q and %v, leaving %d bytes", got, err, input.Len())
 		}
 	})
@@ -23,7 +24,11 @@ func FuzzReadLine(f *testing.F) {
 
 // FuzzNodesFrames sends a server anything at all. Its session must end with the connection.
 func FuzzNodesFrames(f *testing.F) {
-	const open, data, ping = "\x00\x01\x00\x01\x00\x00\x00\x02\x00\x00\x00\x00", "\x00\x00\x00\x00\x00\x00\x00\x01\xff\xff\xff\xff", "\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x07"
+	const (
+		open = "\x00\x01\x00\x01\x00\x00\x00\x02\x00\x00\x00\x00"
+		data = "\x00\x00\x00\x00\x00\x00\x00\x01\xff\xff\xff\xff"
+		ping = "\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x07"
+	)
 	for _, seed := range []string{open, data, ping + ping, "GET / HTTP/1.1\r\n"} {
 		f.Add([]byte(seed))
 	}

@@ -88,7 +88,7 @@ func request(stream net.Conn, target string) error {
 
 // Serve is the node's end. It returns when the tunnel or ctx ends.
 func Serve(ctx context.Context, conn io.ReadWriteCloser, kubeletHost string, hasOthers func() bool) error {
-	watched := &heardConn{ReadWriteCloser: conn}
+	watched := &activityConn{ReadWriteCloser: conn}
 	mux, err := yamux.Server(watched, settings())
 	if err != nil {
 		return err

@@ -8,25 +8,26 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// maxSilence counts seconds.
+// maxSilence is how many seconds a server may send nothing.
 const maxSilence = 3
 
-// heardConn notes any traffic, so that a busy tunnel is not taken for a dead one.
-type heardConn struct {
+// activityConn notes any traffic, so that a busy tunnel is not taken for a dead one.
+type activityConn struct {
 	io.ReadWriteCloser
-	heard atomic.Bool
+	active atomic.Bool
 }
 
-func (c *heardConn) Read(into []byte) (int, error) {
+func (c *activityConn) Read(into []byte) (int, error) {
 	n, err := c.ReadWriteCloser.Read(into)
-	c.heard.Store(true)
+	c.active.Store(true)
 	return n, err
 }
 
 // closeWhenSilent gives a server up quickly, but only while there is another to turn to.
-func closeWhenSilent(mux *yamux.Session, conn *heardConn, hasOthers func() bool) {
+func closeWhenSilent(mux *yamux.Session, conn *activityConn, hasOthers func() bool) {
 	for silence := 0; ; {
-		if silence++; conn.heard.Swap(false) || !hasOthers() {
+		silence++
+		if conn.active.Swap(false) || !hasOthers() {
 			silence = 0
 		}
 		if silence == maxSilence {

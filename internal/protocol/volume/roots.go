@@ -23,13 +23,13 @@ func (r Roots) file(pv string) string { return filepath.Join(string(r), filepath
 // Note records the root of a volume.
 func (r Roots) Note(pv, root string) error { return atomicfile.Write(r.file(pv), []byte(root), 0o600) }
 
-// Of is empty for a volume that is not on record.
+// Of returns the root of a volume, or "" if it is not on record.
 func (r Roots) Of(pv string) string {
 	root, _ := os.ReadFile(r.file(pv))
 	return string(root)
 }
 
-// Forget is for a volume that has been deleted.
+// Forget removes the record of a deleted volume.
 func (r Roots) Forget(pv string) error {
 	if err := os.Remove(r.file(pv)); !errors.Is(err, fs.ErrNotExist) {
 		return err

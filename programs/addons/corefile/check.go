@@ -20,7 +20,9 @@ const checkFlag = "-check-stdin-as"
 // checkInChild uses another process because setting plugins up changes their
 // globals and starts goroutines.
 func checkInChild(path, corefile string) error {
-	child := exec.Cmd{Path: "/proc/self/exe", Args: []string{"coredns", checkFlag, path}, Stdin: strings.NewReader(corefile)}
+	child := exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{"coredns", checkFlag, path}, Stdin: strings.NewReader(corefile),
+	}
 	output, err := child.CombinedOutput()
 	if err == nil {
 		return nil
@@ -39,7 +41,8 @@ func checkHere(path string) error {
 		return err
 	}
 	passed := errors.New("passed")
-	caddy.RegisterParsingCallback(serverType, dnsserver.Directives[len(dnsserver.Directives)-1], func(parsed caddy.Context) error {
+	lastDirective := dnsserver.Directives[len(dnsserver.Directives)-1]
+	caddy.RegisterParsingCallback(serverType, lastDirective, func(parsed caddy.Context) error {
 		servers, err := parsed.MakeServers()
 		if err != nil {
 			return err
@@ -63,8 +66,8 @@ func checkHere(path string) error {
 	return err
 }
 
-// checkAlone finds the mistakes in one key that CoreDNS accepts.
-func checkAlone(path string) error {
+// checkKey finds the mistakes in one key that CoreDNS accepts.
+func checkKey(path string) error {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -105,7 +108,8 @@ func checkFallthrough(tokens caddyfile.Dispenser) error {
 			failsOthers = failsOthers && tokens.Val() != "fallthrough"
 		}
 		if failsOthers {
-			return fmt.Errorf("%s:%d - this hosts block would fail all other names: add the line fallthrough at its end", tokens.File(), line)
+			return fmt.Errorf("%s:%d - this hosts block would fail all other names: "+
+				"add the line fallthrough at its end", tokens.File(), line)
 		}
 	}
 	return nil

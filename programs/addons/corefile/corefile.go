@@ -61,7 +61,8 @@ func (l *loader) Load(serverType string) (caddy.Input, error) {
 		// On an error the reload plugin keeps what runs, with the key's last good version.
 		return nil, errors.New(l.problems)
 	}
-	return caddy.CaddyfileInput{Contents: []byte(l.render(corefile, l.inUse)), Filepath: l.path, ServerTypeName: serverType}, nil
+	rendered := []byte(l.render(corefile, l.inUse))
+	return caddy.CaddyfileInput{Contents: rendered, Filepath: l.path, ServerTypeName: serverType}, nil
 }
 
 func (l *loader) customDir() string { return filepath.Join(filepath.Dir(l.path), "custom") }
@@ -87,7 +88,7 @@ func (l *loader) choose(corefile string, custom keys) {
 	for _, match := range l.importLines().FindAllStringSubmatch(corefile, -1) {
 		imported = append(imported, matching(match[1], slices.Sorted(maps.Keys(custom)))...)
 	}
-	good, faults := l.sift(corefile, imported, l.trial.begin(imported, custom))
+	good, faults := l.selectWorking(corefile, imported, l.trial.begin(imported, custom))
 
 	var problems []string
 	l.held = false
@@ -107,14 +108,15 @@ func (l *loader) choose(corefile string, custom keys) {
 	}
 }
 
-// sift takes each key that works together with the ones taken before it.
-func (l *loader) sift(corefile string, imported, suspects []string) (good []string, faults map[string]error) {
+// selectWorking takes each key that works together with the ones taken before it.
+func (l *loader) selectWorking(corefile string, imported, suspects []string) (good []string, faults map[string]error) {
 	faults = map[string]error{}
 	var candidates []string
 	for _, path := range imported {
 		if slices.Contains(suspects, path) {
-			faults[path] = errors.New("CoreDNS exited soon after loading it and any other new keys; see `kubectl logs --previous` of its pod")
-		} else if err := checkAlone(path); err != nil {
+			faults[path] = errors.New("CoreDNS exited soon after loading it and any other new keys; " +
+				"see `kubectl logs --previous` of its pod")
+		} else if err := checkKey(path); err != nil {
 			faults[path] = err
 		} else {
 			candidates = append(candidates, path)

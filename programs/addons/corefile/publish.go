@@ -53,6 +53,7 @@ func writeStatus(problems string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	_, err = client.ConfigMaps(metav1.NamespaceSystem).Patch(ctx, "coredns-status", types.MergePatchType, patch, metav1.PatchOptions{})
+	configMaps := client.ConfigMaps(metav1.NamespaceSystem)
+	_, err = configMaps.Patch(ctx, "coredns-status", types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

@@ -25,7 +25,8 @@ func Run() error {
 		return err
 	}
 	plugin.Register(nodeHostsDirective, setUpHosts)
-	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "hosts"), nodeHostsDirective)
+	hosts := slices.Index(dnsserver.Directives, "hosts")
+	dnsserver.Directives = slices.Insert(dnsserver.Directives, hosts, nodeHostsDirective)
 	if len(os.Args) == 3 && os.Args[1] == checkFlag {
 		return checkHere(os.Args[2])
 	}

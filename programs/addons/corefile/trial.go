@@ -34,7 +34,7 @@ func newTrial(file string) *trial {
 }
 
 // begin puts the new keys on trial, and returns those that failed the last one.
-// They get another at the next change, which may have cured the guilty one.
+// Those are tried again at the next change, which may have fixed the key that caused the exit.
 func (t *trial) begin(paths []string, custom keys) (suspects []string) {
 	var fresh []string
 	tried := map[string]bool{}
@@ -60,5 +60,5 @@ func (t *trial) begin(paths []string, custom keys) (suspects []string) {
 	return suspects
 }
 
-// end may find no file.
+// end declares the keys on trial good. There may be none, and then no file.
 func (t *trial) end() { _ = os.Remove(t.file) }

@@ -15,8 +15,8 @@ import (
 	"knarr/internal/protocol/wire"
 )
 
-// knock tries two protocols, since firewalls often drop one of them.
-func knock(target netip.AddrPort) wire.Answer {
+// probeHost tries two protocols, since firewalls often drop one of them.
+func probeHost(target netip.AddrPort) wire.Answer {
 	answers := make(chan wire.Answer, 2)
 	go func() { answers <- ping(target.Addr()) }()
 	go func() { answers <- dial(target) }()
@@ -33,7 +33,7 @@ func knock(target netip.AddrPort) wire.Answer {
 }
 
 func dial(target netip.AddrPort) wire.Answer {
-	conn, err := net.DialTimeout("tcp", target.String(), patience)
+	conn, err := net.DialTimeout("tcp", target.String(), peerTimeout)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return wire.Refused
 	}
@@ -57,7 +57,7 @@ func ping(target netip.Addr) wire.Answer {
 	buffer := make([]byte, 1500)
 	for sequence := range attempts {
 		packet, err := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: wire.Port, Seq: sequence}}).Marshal(nil)
-		if errors.Join(err, conn.SetDeadline(time.Now().Add(patience/attempts))) != nil {
+		if errors.Join(err, conn.SetDeadline(time.Now().Add(peerTimeout/attempts))) != nil {
 			break
 		}
 		// A packet that cannot be sent counts as lost.
@@ -72,7 +72,8 @@ func ping(target netip.Addr) wire.Answer {
 			if err != nil || !from.IP.Equal(target.AsSlice()) {
 				continue
 			}
-			if message, err := icmp.ParseMessage(reply.Protocol(), buffer[:length]); err == nil && message.Type == reply {
+			message, err := icmp.ParseMessage(reply.Protocol(), buffer[:length])
+			if err == nil && message.Type == reply {
 				return wire.Replied
 			}
 		}

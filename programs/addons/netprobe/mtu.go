@@ -11,7 +11,8 @@ func searchMTU(assumed func() int, send func(sizes []int) int) int {
 	passed, lost := max(send([]int{full}), smallPacket), full
 	for {
 		full = assumed()
-		if lost = min(lost, full+1); passed+1 >= lost {
+		lost = min(lost, full+1)
+		if passed+1 >= lost {
 			return passed
 		}
 		step := (lost - passed + sizesPerRound - 1) / sizesPerRound

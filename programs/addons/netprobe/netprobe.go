@@ -15,8 +15,8 @@ import (
 	"knarr/internal/protocol/wire"
 )
 
-// patience is how long a peer may stay silent. It covers two lost SYNs.
-const patience = 3500 * time.Millisecond
+// peerTimeout is how long a peer may stay silent. It covers two lost SYNs.
+const peerTimeout = 3500 * time.Millisecond
 
 // Run runs one of the commands in package wire.
 func Run(arguments []string) error {
@@ -50,7 +50,7 @@ func measure(plan wire.Plan) wire.Results {
 	var results wire.Results
 	var work sync.WaitGroup
 	work.Go(func() { results.Pods = each(plan.Pods, measurePath) })
-	work.Go(func() { results.Hosts = each(plan.Hosts, knock) })
+	work.Go(func() { results.Hosts = each(plan.Hosts, probeHost) })
 	if plan.DNS {
 		work.Go(func() { results.DNS, results.DNSPodAnswers = checkDNS(plan.DNSPods) })
 	}

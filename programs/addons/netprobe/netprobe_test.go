@@ -28,7 +28,8 @@ func TestSearchFindsAnyMTU(t *testing.T) {
 			return largest
 		})
 		if found != actual || rounds > 5 {
-			t.Fatalf("device %d, path %d, signalled %t, first lost %t: found %d in %d rounds", device, actual, signalled, firstLost, found, rounds)
+			t.Fatalf("device %d, path %d, signalled %t, first lost %t: found %d in %d rounds",
+				device, actual, signalled, firstLost, found, rounds)
 		}
 	}
 }

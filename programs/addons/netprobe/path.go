@@ -26,7 +26,7 @@ const (
 func measurePath(target netip.AddrPort) wire.Path {
 	var path wire.Path
 	var work sync.WaitGroup
-	work.Go(func() { path.TCP = greets(target) })
+	work.Go(func() { path.TCP = answersTCP(target) })
 	if link, err := dialLink(target); err == nil {
 		path.MTU, path.AssumedMTU = link.measure()
 		path.UDP = path.MTU > 0
@@ -36,13 +36,13 @@ func measurePath(target netip.AddrPort) wire.Path {
 	return path
 }
 
-func greets(target netip.AddrPort) bool {
-	conn, err := net.DialTimeout("tcp", target.String(), patience)
+func answersTCP(target netip.AddrPort) bool {
+	conn, err := net.DialTimeout("tcp", target.String(), peerTimeout)
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	if conn.SetDeadline(time.Now().Add(patience)) != nil {
+	if conn.SetDeadline(time.Now().Add(peerTimeout)) != nil {
 		return false
 	}
 	text, _ := io.ReadAll(io.LimitReader(conn, int64(len(greeting))))
@@ -61,9 +61,11 @@ func dialLink(target netip.AddrPort) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
-	l, discover, always := link{conn, 20 + 8, unix.IPPROTO_IP, unix.IP_MTU}, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO
+	l := link{conn: conn, headers: 20 + 8, level: unix.IPPROTO_IP, mtuOption: unix.IP_MTU}
+	discover, always := unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO
 	if target.Addr().Is6() {
-		l, discover, always = link{conn, 40 + 8, unix.IPPROTO_IPV6, unix.IPV6_MTU}, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO
+		l = link{conn: conn, headers: 40 + 8, level: unix.IPPROTO_IPV6, mtuOption: unix.IPV6_MTU}
+		discover, always = unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO
 	}
 	if err := l.control(func(fd int) error { return unix.SetsockoptInt(fd, l.level, discover, always) }); err != nil {
 		return link{}, errors.Join(err, conn.Close())
@@ -97,7 +99,7 @@ func (l link) assumedMTU() (mtu int) {
 func (l link) measure() (mtu, assumed int) {
 	start := time.Now()
 	for l.exchange([]int{smallPacket}, shortWait) == 0 {
-		if time.Since(start) > patience {
+		if time.Since(start) > peerTimeout {
 			return 0, 0
 		}
 	}
@@ -105,7 +107,8 @@ func (l link) measure() (mtu, assumed int) {
 	wait := min(shortWait+2*time.Since(start), time.Second)
 	mtu = searchMTU(l.assumedMTU, func(sizes []int) (largest int) {
 		for range attempts {
-			if largest = max(largest, l.exchange(sizes, wait)); largest >= slices.Max(sizes) {
+			largest = max(largest, l.exchange(sizes, wait))
+			if largest >= slices.Max(sizes) {
 				break
 			}
 		}

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"knarr/internal/host"
 	"knarr/internal/node/network/firewall"
 	"knarr/internal/protocol/balanced"
 	"knarr/internal/protocol/join"
@@ -23,9 +25,9 @@ type otherAddresses struct {
 	agent *config.Agent
 	// apiPort is where an agent reaches the servers on its own loopback.
 	apiPort int
-	// disabled says that servicelb is.
+	// disabled is set when servicelb is disabled.
 	disabled bool
-	// allowed are the ranges that the options leave.
+	// allowed are the ranges of the host's addresses on which Services may answer.
 	allowed   []netip.Prefix
 	endpoints endpointWatch
 	relays    relaySet
@@ -64,33 +66,30 @@ func (p servedPort) inCluster() netip.AddrPort {
 	return netip.AddrPortFrom(p.clusterIP, uint16(p.Port))
 }
 
-// isGiven reports whether the servers have given the load balancer this port on the node.
-func (o *otherAddresses) isGiven(p servedPort) bool {
+// isAssigned reports whether the Service's status lists this port on one of the node's addresses.
+func (o *otherAddresses) isAssigned(p servedPort) bool {
 	if o.disabled || !balanced.IsOurs(p.service) {
 		return false
 	}
-	isPort := func(given corev1.PortStatus) bool { return given.Port == p.Port && given.Protocol == p.Protocol }
+	isPort := func(status corev1.PortStatus) bool { return status.Port == p.Port && status.Protocol == p.Protocol }
 	return slices.ContainsFunc(p.service.Status.LoadBalancer.Ingress, func(ingress corev1.LoadBalancerIngress) bool {
 		address, _ := netip.ParseAddr(ingress.IP)
-		return address.Is4() == p.clusterIP.Is4() && slices.Contains(o.agent.NodeIPs, address) && slices.ContainsFunc(ingress.Ports, isPort)
+		onThisNode := address.Is4() == p.clusterIP.Is4() && slices.Contains(o.agent.NodeIPs, address)
+		return onThisNode && slices.ContainsFunc(ingress.Ports, isPort)
 	})
 }
 
-func (p servedPort) inFamily(ranges []netip.Prefix) []netip.Prefix {
-	return slices.DeleteFunc(slices.Clone(ranges), func(one netip.Prefix) bool { return one.Addr().Is4() != p.clusterIP.Is4() })
-}
-
-// set takes the ports that the host's programs have on single addresses, which stay theirs.
+// set updates the relays and the rules. The sockets in held belong to the host's programs, and are left to them.
 func (o *otherAddresses) set(ctx context.Context, services []*corev1.Service, held map[hostSocket]bool) error {
 	slices.SortFunc(services, func(a, b *corev1.Service) int { return cmp.Compare(a.UID, b.UID) })
-	var ports, given []servedPort
+	var ports, assigned []servedPort
 	var balancers []*corev1.Service
 	for _, service := range services {
 		ports = append(ports, portsOf(service)...)
 	}
 	for _, p := range ports {
-		if o.isGiven(p) && len(o.beyondLoopback(p)) > 0 {
-			given, balancers = append(given, p), append(balancers, p.service)
+		if o.isAssigned(p) && len(o.nonLoopbackRanges(p)) > 0 {
+			assigned, balancers = append(assigned, p), append(balancers, p.service)
 		}
 	}
 	endpoints, err := o.endpoints.slicesOf(ctx, balancers)
@@ -103,12 +102,22 @@ func (o *otherAddresses) set(ctx context.Context, services []*corev1.Service, he
 	for _, route := range routes {
 		if relay, found := listening[route]; found && route.Indirect {
 			forwards = append(forwards, firewall.Forward{
-				Protocol: route.Protocol, Port: route.Port, To: []netip.Prefix{only(relay.Addr())}, Targets: []netip.AddrPort{relay},
+				Protocol: route.Protocol, Port: route.Port, To: []netip.Prefix{host.SingleIP(relay.Addr())},
+				Targets: []netip.AddrPort{relay},
 			})
 		}
 	}
+	forwards = append(forwards, o.toEndpoints(assigned, endpoints, held)...)
+	return o.forwards.Set(ctx, o.agent.ServiceCIDRs, forwards)
+}
+
+// toEndpoints forwards each port to its endpoints. A port with session affinity keeps one
+// endpoint for as long as that exists.
+func (o *otherAddresses) toEndpoints(
+	ports []servedPort, endpoints []*discoveryv1.EndpointSlice, held map[hostSocket]bool,
+) (forwards []firewall.Forward) {
 	pinned := map[netip.AddrPort]netip.AddrPort{}
-	for _, p := range given {
+	for _, p := range ports {
 		targets := targetsOf(p, endpoints, o.agent.NodeName)
 		if len(targets) == 0 {
 			continue
@@ -120,36 +129,39 @@ func (o *otherAddresses) set(ctx context.Context, services []*corev1.Service, he
 		forwards = append(forwards, o.forward(p, targets, held))
 	}
 	o.pinned = pinned
-	return o.forwards.Set(ctx, o.agent.ServiceCIDRs, forwards)
+	return forwards
 }
 
-func (o *otherAddresses) beyondLoopback(p servedPort) []netip.Prefix {
-	return slices.DeleteFunc(p.inFamily(o.allowed), func(one netip.Prefix) bool { return one.Addr().IsLoopback() })
+func (o *otherAddresses) nonLoopbackRanges(p servedPort) []netip.Prefix {
+	return slices.DeleteFunc(host.OfFamily(o.allowed, p.clusterIP), func(one netip.Prefix) bool {
+		return one.Addr().IsLoopback()
+	})
 }
 
 // routes lists the ports on localhost.
 func (o *otherAddresses) routes(ports []servedPort, held map[hostSocket]bool) (routes []relayRoute) {
 	for _, p := range ports {
 		address := relayAddress(p.clusterIP)
-		if p.Protocol == corev1.ProtocolSCTP || !slices.ContainsFunc(o.allowed, func(one netip.Prefix) bool { return one.Contains(address) }) {
+		allowed := slices.ContainsFunc(o.allowed, func(one netip.Prefix) bool { return one.Contains(address) })
+		if p.Protocol == corev1.ProtocolSCTP || !allowed {
 			continue
 		}
 		port, nodePort := join.PortOf(int(p.Port), string(p.Protocol)), join.PortOf(int(p.NodePort), string(p.Protocol))
-		// The survey also finds the relay that listens on a NodePort, so only the bind can tell whether that is free.
-		if p.NodePort != 0 && !slices.Contains(o.knarrsPorts(), nodePort) {
+		// The scan also finds the relay that listens on a NodePort, so only the bind can tell whether that is free.
+		if p.NodePort != 0 && !slices.Contains(o.reservedPorts(), nodePort) {
 			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.NodePort), Service: p.inCluster()})
 		}
-		isTaken := held[hostSocket{Address: address, Port: port}] || slices.Contains(o.knarrsPorts(), port)
-		if !isTaken && p.Port != p.NodePort && o.isGiven(p) {
+		isTaken := held[hostSocket{Address: address, Port: port}] || slices.Contains(o.reservedPorts(), port)
+		if !isTaken && p.Port != p.NodePort && o.isAssigned(p) {
 			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.Port), Service: p.inCluster(), Indirect: true})
 		}
 	}
 	return routes
 }
 
-// knarrsPorts on loopback stay free while their components restart: those of etcd's
+// reservedPorts must stay free on loopback while their components restart: the ports of etcd's
 // metrics, the kubelet, kube-proxy, the controller-manager, the scheduler and the agent's way to the API.
-func (o *otherAddresses) knarrsPorts() (ports []join.Port) {
+func (o *otherAddresses) reservedPorts() (ports []join.Port) {
 	for _, number := range []int{2381, 10248, 10249, 10256, 10257, 10259, o.apiPort} {
 		ports = append(ports, join.PortOf(number, "TCP"))
 	}
@@ -157,31 +169,32 @@ func (o *otherAddresses) knarrsPorts() (ports []join.Port) {
 }
 
 func (o *otherAddresses) forward(p servedPort, targets []netip.AddrPort, held map[hostSocket]bool) firewall.Forward {
-	everyone := p.inFamily(prefixes("0.0.0.0/0", "::/0"))
-	f := firewall.Forward{Protocol: p.protocol(), Port: uint16(p.Port), To: o.beyondLoopback(p), From: everyone, Masquerade: everyone[0], Targets: targets}
+	anyAddress := host.OfFamily(prefixes("0.0.0.0/0", "::/0"), p.clusterIP)
+	f := firewall.Forward{
+		Protocol: p.protocol(), Port: uint16(p.Port), To: o.nonLoopbackRanges(p), From: anyAddress,
+		Masquerade: anyAddress[0], Targets: targets,
+	}
 	// The node's own addresses are kube-proxy's. Link-local ones serve pods' DNS and metadata.
 	except := prefixes("127.0.0.0/8", "169.254.0.0/16", "::1/128", "fe80::/10")
 	for _, address := range slices.Concat(o.agent.NodeIPs, o.agent.NodeExternalIPs) {
-		except = append(except, only(address))
+		except = append(except, host.SingleIP(address))
 	}
 	for socket := range held {
 		if socket.Port == join.PortOf(int(p.Port), string(p.Protocol)) {
-			except = append(except, only(socket.Address))
+			except = append(except, host.SingleIP(socket.Address))
 		}
 	}
 	slices.SortFunc(except, netip.Prefix.Compare)
-	f.Except = p.inFamily(except)
+	f.Except = host.OfFamily(except, p.clusterIP)
 	if ranges, restricted := balanced.SourceRanges(p.service); restricted {
-		f.From = p.inFamily(ranges)
+		f.From = host.OfFamily(ranges, p.clusterIP)
 	}
-	// Pods are masqueraded even so, since one may be sent to itself.
-	if pods := p.inFamily(o.agent.ClusterCIDRs); p.isLocal() && len(pods) > 0 {
+	// Even with the Local policy, pods are masqueraded, since a pod may be sent to itself.
+	if pods := host.OfFamily(o.agent.ClusterCIDRs, p.clusterIP); p.isLocal() && len(pods) > 0 {
 		f.Masquerade = pods[0]
 	}
 	return f
 }
-
-func only(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
 
 func prefixes(texts ...string) (ranges []netip.Prefix) {
 	for _, text := range texts {

@@ -72,11 +72,16 @@ func TestTargets(t *testing.T) {
 		},
 	}
 	namesake := slice.DeepCopy()
-	namesake.Namespace, namesake.Endpoints = "elsewhere", []discoveryv1.Endpoint{endpoint("10.42.0.9", "here", true, true, false)}
-	for policy, wanted := range map[corev1.ServiceExternalTrafficPolicy]string{"Cluster": "[10.42.1.2:8080]", "Local": "[10.42.0.2:8080]"} {
+	namesake.Namespace, namesake.Endpoints = "elsewhere", []discoveryv1.Endpoint{
+		endpoint("10.42.0.9", "here", true, true, false),
+	}
+	for policy, wanted := range map[corev1.ServiceExternalTrafficPolicy]string{
+		"Cluster": "[10.42.1.2:8080]", "Local": "[10.42.0.2:8080]",
+	} {
 		service := balancer(80)
 		service.Spec.ExternalTrafficPolicy = policy
-		if got := fmt.Sprint(targetsOf(portsOf(service)[0], []*discoveryv1.EndpointSlice{slice, namesake}, "here")); got != wanted {
+		got := fmt.Sprint(targetsOf(portsOf(service)[0], []*discoveryv1.EndpointSlice{slice, namesake}, "here"))
+		if got != wanted {
 			t.Errorf("%s: got %s", policy, got)
 		}
 	}

@@ -34,8 +34,8 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-// surveyInterval applies while a load balancer exists. The kernel has no event for a new listener.
-const surveyInterval = 5 * time.Second
+// scanInterval applies while a load balancer exists. The kernel has no event for a new listener.
+const scanInterval = 5 * time.Second
 
 // Follower keeps a node in step with the cluster's load balancers.
 type Follower struct {
@@ -45,12 +45,12 @@ type Follower struct {
 	disabled  bool
 	nodePorts *firewall.NodePorts
 	addresses *otherAddresses
-	survey    *portSurvey
-	// published is what the Node says, unless a failed request has left that unsure.
+	scanner   *portScanner
+	// published is the Node's annotation. After a failed patch, unsure is set and the Node may differ.
 	published join.Listeners
 	unsure    bool
 
-	// held is the last survey's result for addresses that are not the node's.
+	// held is the last scan's result for addresses that are not the node's.
 	held atomic.Pointer[map[hostSocket]bool]
 
 	services cache.Store
@@ -78,7 +78,8 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 		rulesChanged: wakeup.New(), portsChanged: wakeup.New(), addressesChanged: wakeup.New(),
 	}
 	f.addresses = &otherAddresses{
-		log: log, agent: agent, apiPort: c.Node.LBServerPort, disabled: c.DisableServiceLB, forwards: firewall.NewForwards(log, c.Filter),
+		log: log, agent: agent, apiPort: c.Node.LBServerPort, disabled: c.DisableServiceLB,
+		forwards:  firewall.NewForwards(log, c.Filter),
 		endpoints: endpointWatch{client: c.AsProxy, changed: f.addressesChanged},
 	}
 	// What replaces kube-proxy decides for itself where Services answer.
@@ -95,7 +96,7 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.survey = newPortSurvey(f.published, slices.Concat(agent.NodeIPs, agent.NodeExternalIPs))
+	f.scanner = newPortScanner(f.published, slices.Concat(agent.NodeIPs, agent.NodeExternalIPs))
 	if c.DisableServiceLB && agent.DisableKubeProxy {
 		f.services = cache.NewStore(cache.MetaNamespaceKeyFunc)
 		return nil, errors.Join(f.restrict(ctx), f.report(ctx), f.addresses.set(ctx, nil, nil))
@@ -117,7 +118,9 @@ func follow(ctx context.Context, informer cache.SharedInformer, signals ...wakeu
 			signal.Raise()
 		}
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, after any) { changed(after) }})
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, after any) { changed(after) },
+	})
 	if err != nil {
 		return err
 	}
@@ -138,7 +141,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	}()
 	go func() {
 		for f.addressesChanged.Await(ctx) {
-			// Likewise.
+			// This too fails only when ctx ends.
 			_ = retry.Until(ctx, f.log, "Services to answer on this host's other addresses", func() error {
 				return f.addresses.set(ctx, f.all(), *f.held.Load())
 			})
@@ -147,7 +150,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	for {
 		var due <-chan time.Time
 		if len(f.ours()) > 0 {
-			due = time.After(surveyInterval)
+			due = time.After(scanInterval)
 		}
 		select {
 		case <-ctx.Done():
@@ -169,11 +172,15 @@ func (f *Follower) all() (services []*corev1.Service) {
 }
 
 func (f *Follower) ours() []*corev1.Service {
-	return slices.DeleteFunc(f.all(), func(service *corev1.Service) bool { return f.disabled || !balanced.IsOurs(service) })
+	return slices.DeleteFunc(f.all(), func(service *corev1.Service) bool {
+		return f.disabled || !balanced.IsOurs(service)
+	})
 }
 
 func (f *Follower) restrict(ctx context.Context) error {
-	return retry.Until(ctx, f.log, "the source ranges of NodePorts", func() error { return f.nodePorts.Set(ctx, restrictedPorts(f.ours())) })
+	return retry.Until(ctx, f.log, "the source ranges of NodePorts", func() error {
+		return f.nodePorts.Set(ctx, restrictedPorts(f.ours()))
+	})
 }
 
 func (f *Follower) report(ctx context.Context) error {
@@ -184,8 +191,8 @@ func (f *Follower) report(ctx context.Context) error {
 				wanted = append(wanted, join.PortOf(int(port.Port), string(port.Protocol)))
 			}
 		}
-		found, err := f.survey.Take(time.Now(), wanted)
-		held := f.survey.OnOtherAddresses()
+		found, err := f.scanner.Scan(time.Now(), wanted)
+		held := f.scanner.OnOtherAddresses()
 		if previous := f.held.Swap(&held); previous == nil || !maps.Equal(*previous, held) {
 			f.addressesChanged.Raise()
 		}
@@ -205,7 +212,8 @@ func (f *Follower) publish(ctx context.Context, found join.Listeners) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.nodes.Patch(ctx, f.nodeName, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations), metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations)
+	_, err = f.nodes.Patch(ctx, f.nodeName, types.MergePatchType, patch, metav1.PatchOptions{})
 	f.published, f.unsure = found, err != nil
 	return err
 }
@@ -216,7 +224,9 @@ func restrictedPorts(services []*corev1.Service) []firewall.RestrictedPort {
 		ranges, restricted := balanced.SourceRanges(service)
 		for _, port := range service.Spec.Ports {
 			if restricted && port.NodePort != 0 {
-				ports = append(ports, firewall.RestrictedPort{Protocol: strings.ToLower(string(port.Protocol)), Number: int(port.NodePort), From: ranges})
+				ports = append(ports, firewall.RestrictedPort{
+					Protocol: strings.ToLower(string(port.Protocol)), Number: int(port.NodePort), From: ranges,
+				})
 			}
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"knarr/internal/protocol/balanced"
 )
 
-// endpointWatch follows the EndpointSlices of a few Services, and of none costs nothing.
+// endpointWatch follows the EndpointSlices of a few Services. With no Service it watches nothing.
 type endpointWatch struct {
 	client  kubernetes.Interface
 	changed wakeup.Signal
@@ -42,9 +42,10 @@ func (w *endpointWatch) slicesOf(ctx context.Context, services []*corev1.Service
 		return nil, nil
 	}
 	if w.stop == nil {
-		informer := discoveryinformers.NewFilteredEndpointSliceInformer(w.client, "", 0, nil, func(o *metav1.ListOptions) {
+		onlyOurs := func(o *metav1.ListOptions) {
 			o.LabelSelector = discoveryv1.LabelServiceName + " in (" + strings.Join(names, ",") + ")"
-		})
+		}
+		informer := discoveryinformers.NewFilteredEndpointSliceInformer(w.client, "", 0, nil, onlyOurs)
 		watching, stop := context.WithCancel(ctx)
 		if err := follow(watching, informer, w.changed); err != nil {
 			stop()
@@ -64,9 +65,12 @@ func targetsOf(p servedPort, all []*discoveryv1.EndpointSlice, nodeName string) 
 	var ready, draining []netip.AddrPort
 	for _, slice := range all {
 		i := slices.IndexFunc(slice.Ports, func(port discoveryv1.EndpointPort) bool {
-			return port.Port != nil && ptr.Deref(port.Name, "") == p.Name && ptr.Deref(port.Protocol, corev1.ProtocolTCP) == p.Protocol
+			return port.Port != nil && ptr.Deref(port.Name, "") == p.Name &&
+				ptr.Deref(port.Protocol, corev1.ProtocolTCP) == p.Protocol
 		})
-		if i < 0 || slice.Namespace != p.service.Namespace || slice.Labels[discoveryv1.LabelServiceName] != p.service.Name {
+		ofService := slice.Namespace == p.service.Namespace &&
+			slice.Labels[discoveryv1.LabelServiceName] == p.service.Name
+		if i < 0 || !ofService {
 			continue
 		}
 		for _, e := range slice.Endpoints {

@@ -95,7 +95,8 @@ func describe(proc, inode string) string {
 		// A process may end at any time.
 		descriptors, _ := os.ReadDir(filepath.Join(process, "fd"))
 		for _, descriptor := range descriptors {
-			if target, _ := os.Readlink(filepath.Join(process, "fd", descriptor.Name())); target != "socket:["+inode+"]" {
+			target, _ := os.Readlink(filepath.Join(process, "fd", descriptor.Name()))
+			if target != "socket:["+inode+"]" {
 				continue
 			}
 			if name, err := os.ReadFile(filepath.Join(process, "comm")); err == nil {

@@ -48,7 +48,7 @@ type relay struct {
 	address netip.AddrPort
 }
 
-// relaySet are the listeners of some Routes. The zero value has none.
+// relaySet holds a relay for each route. The zero value has none.
 type relaySet struct{ open map[relayRoute]relay }
 
 // Set closes the relays of other routes, and returns where those of the given ones

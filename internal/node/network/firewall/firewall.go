@@ -38,10 +38,11 @@ type Firewall struct {
 func New(ctx context.Context, log *slog.Logger, filter host.PacketFilter) (*Firewall, error) {
 	f := &Firewall{log: log, filter: filter}
 	if filter == host.NFTables {
-		var err error
-		if f.table, err = WatchTable(ctx, tableName); err != nil {
+		table, err := WatchTable(ctx, tableName)
+		if err != nil {
 			return nil, err
 		}
+		f.table = table
 	}
 	if err := f.resume(ctx); err != nil {
 		log.Warn("cannot restore the pod network's rules before the Nodes are read: " + err.Error())
@@ -107,7 +108,8 @@ func (f *Firewall) Keep(ctx context.Context) error {
 	if f.table != nil {
 		var err error
 		// This is the table in which iptables keeps its FORWARD chain.
-		if filterChanged, err = NotifyNFT(ctx, func(e NFTEvent) bool { return e.Table == "filter" }); err != nil {
+		filterChanged, err = NotifyNFT(ctx, func(e NFTEvent) bool { return e.Table == "filter" })
+		if err != nil {
 			return err
 		}
 		damaged = f.table.Damaged()
@@ -128,7 +130,8 @@ func (f *Firewall) Keep(ctx context.Context) error {
 				continue
 			}
 		}
-		if err := retry.Until(ctx, f.log, "the pod network's rules to be restored", func() error { return f.repair(ctx, restoreTable) }); err != nil {
+		repair := func() error { return f.repair(ctx, restoreTable) }
+		if err := retry.Until(ctx, f.log, "the pod network's rules to be restored", repair); err != nil {
 			return err
 		}
 	}

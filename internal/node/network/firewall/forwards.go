@@ -99,7 +99,8 @@ func renderForwards(services []netip.Prefix, forwards []Forward) (texts ruleText
 					continue
 				}
 				for _, rule := range f.rules(own == forwardsFromHost()) {
-					nft, filled.rules = append(nft, rule.nft(family, f)), append(filled.rules, rule.iptables(f))
+					nft = append(nft, rule.nft(family, f))
+					filled.rules = append(filled.rules, rule.iptables(f))
 				}
 			}
 			texts.iptables = append(texts.iptables, filled)
@@ -115,7 +116,7 @@ func renderForwards(services []netip.Prefix, forwards []Forward) (texts ruleText
 }
 
 func (r forwardRule) nft(family Family, f Forward) string {
-	ip := family.pick("ip", "ip6")
+	ip := family.nftFamily()
 	text := fmt.Sprintf("%s daddr %s %s dport %d ", ip, r.to, f.Protocol, f.Port)
 	if r.from.IsValid() {
 		text += fmt.Sprintf("%s saddr %s ", ip, r.from)

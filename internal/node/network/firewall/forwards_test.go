@@ -12,7 +12,10 @@ import (
 
 func dnsTo(targets ...string) []Forward {
 	everyone := []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}
-	f := Forward{Protocol: "udp", Port: 53, To: everyone, From: everyone, Except: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}}
+	f := Forward{
+		Protocol: "udp", Port: 53, To: everyone, From: everyone,
+		Except: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")},
+	}
 	for _, target := range targets {
 		f.Targets = append(f.Targets, netip.MustParseAddrPort(target))
 	}
@@ -20,7 +23,8 @@ func dnsTo(targets ...string) []Forward {
 }
 
 func TestTargetsShareEvenly(t *testing.T) {
-	texts := renderForwards([]netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")}, dnsTo("10.42.0.2:53", "10.42.0.3:53", "10.42.0.4:53"))
+	texts := renderForwards([]netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
+		dnsTo("10.42.0.2:53", "10.42.0.3:53", "10.42.0.4:53"))
 	const match = "-p udp -m udp --dport 53 -m addrtype --dst-type LOCAL "
 	wanted := []string{
 		"-d 192.0.2.1/32 " + match + "-j RETURN",

@@ -3,9 +3,9 @@ package firewall
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"knarr/internal/base/args"
+	"knarr/internal/host"
 )
 
 // Tunnel is a vxlan port. vxlan has no authentication, so whoever reaches the
@@ -23,14 +23,14 @@ func (f Family) nftOwnTunnel() []string {
 	if f.Tunnel.Port == 0 {
 		return nil
 	}
-	ip := f.pick("ip", "ip6")
+	ip := f.nftFamily()
 	toPort := fmt.Sprintf("meta nfproto %s udp dport %d", f.pick("ipv4", "ipv6"), f.Tunnel.Port)
 	rules := []string{toPort + ` iifname "cni0" drop`, fmt.Sprintf("%s %s saddr %s drop", toPort, ip, f.Cluster)}
 	if len(f.Tunnel.Peers) > 0 {
 		rules = append(rules, fmt.Sprintf("%s %s saddr { %s } accept", toPort, ip, args.List(f.Tunnel.Peers)))
 	}
 	// A rule for each, since a set takes no ranges that overlap.
-	for _, allowed := range f.own(f.Tunnel.Allowed) {
+	for _, allowed := range f.inFamily(f.Tunnel.Allowed) {
 		rules = append(rules, fmt.Sprintf("%s %s saddr %s accept", toPort, ip, allowed))
 	}
 	return append(rules, toPort+` counter drop comment "not a node: see --flannel-allow-from"`)
@@ -42,7 +42,7 @@ func (f Family) nftOtherTunnels() []string {
 	if f.Tunnel.Port == 0 {
 		return nil
 	}
-	ip := f.pick("ip", "ip6")
+	ip := f.nftFamily()
 	fromPod := fmt.Sprintf(`iifname "cni0" udp dport %d`, f.Tunnel.Port)
 	rules := []string{fmt.Sprintf("%s %s daddr != %s @th,96,24 %d drop", fromPod, ip, f.Cluster, f.Tunnel.VNI)}
 	if len(f.Nodes) > 0 {
@@ -65,9 +65,9 @@ func (f Family) iptablesGuards() map[chain][]string {
 		toPort := fmt.Sprintf("-p udp -m udp --dport %d -j ", f.Tunnel.Port)
 		rules := []string{"-i cni0 " + toPort + "DROP", iptablesSource(f.Cluster) + toPort + "DROP"}
 		for _, peer := range f.Tunnel.Peers {
-			rules = append(rules, iptablesSource(netip.PrefixFrom(peer, peer.BitLen()))+toPort+"RETURN")
+			rules = append(rules, iptablesSource(host.SingleIP(peer))+toPort+"RETURN")
 		}
-		for _, allowed := range f.own(f.Tunnel.Allowed) {
+		for _, allowed := range f.inFamily(f.Tunnel.Allowed) {
 			rules = append(rules, iptablesSource(allowed)+toPort+"RETURN")
 		}
 		guards[ownTunnelChain()] = append(rules, toPort+"DROP")
@@ -93,7 +93,7 @@ func iptablesSource(from netip.Prefix) string {
 	return "-s " + from.String() + " "
 }
 
-// own keeps the ranges of this IP family.
-func (f Family) own(ranges []netip.Prefix) []netip.Prefix {
-	return slices.DeleteFunc(slices.Clone(ranges), func(p netip.Prefix) bool { return p.Addr().Is4() != f.Cluster.Addr().Is4() })
+// inFamily keeps the ranges of this IP family.
+func (f Family) inFamily(ranges []netip.Prefix) []netip.Prefix {
+	return host.OfFamily(ranges, f.Cluster.Addr())
 }

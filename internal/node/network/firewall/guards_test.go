@@ -23,7 +23,10 @@ func TestIPTablesGuards(t *testing.T) {
 			Port: 8472, Peers: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
 			Allowed: []netip.Prefix{netip.MustParsePrefix("fd00::/8"), netip.MustParsePrefix("0.0.0.0/0")},
 		}}, map[chain][]string{
-			ownTunnelChain():    {"-i cni0 " + toPort + "DROP", "-s 10.42.0.0/16 " + toPort + "DROP", "-s 192.0.2.2/32 " + toPort + "RETURN", toPort + "RETURN", toPort + "DROP"},
+			ownTunnelChain(): {
+				"-i cni0 " + toPort + "DROP", "-s 10.42.0.0/16 " + toPort + "DROP",
+				"-s 192.0.2.2/32 " + toPort + "RETURN", toPort + "RETURN", toPort + "DROP",
+			},
 			otherTunnelsChain(): {"! -d 10.42.0.0/16 -i cni0 " + toPort + "DROP"},
 		}},
 	} {

@@ -2,7 +2,6 @@ package firewall
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -34,11 +33,13 @@ func KeepHostPorts(ctx context.Context, log *slog.Logger, filter host.PacketFilt
 	kinds := []hostPorts{nftHostPorts("ip"), nftHostPorts("ip6")}
 	if filter == host.NFTables {
 		var err error
-		if changed, err = NotifyNFT(ctx, func(e NFTEvent) bool { return e.Table == hostPortTable }); err != nil {
+		changed, err = NotifyNFT(ctx, func(e NFTEvent) bool { return e.Table == hostPortTable })
+		if err != nil {
 			return err
 		}
 	} else {
-		kinds, poll = []hostPorts{iptablesHostPorts("iptables"), iptablesHostPorts("ip6tables")}, time.Tick(pollInterval)
+		kinds = []hostPorts{iptablesHostPorts("iptables"), iptablesHostPorts("ip6tables")}
+		poll = time.Tick(pollInterval)
 	}
 	for {
 		for _, kind := range kinds {
@@ -80,8 +81,7 @@ func nftHostPorts(family string) hostPorts {
 			return listing
 		},
 		restore: func(ctx context.Context, listing string) error {
-			_, err := run(ctx, fmt.Sprintf("add table %[1]s %[2]s\ndelete table %[1]s %[2]s\n%s", family, hostPortTable, listing), "nft", "-f", "-")
-			return err
+			return recreateTable(ctx, family+" "+hostPortTable, listing)
 		},
 	}
 }
@@ -100,7 +100,7 @@ func iptablesHostPorts(program string) hostPorts {
 			return own.String()
 		},
 		restore: func(ctx context.Context, listing string) error {
-			script := "*nat\n"
+			var script string
 			for line := range strings.Lines(listing) {
 				// Unlike -N, this form accepts a chain that a flush has left.
 				if name, declares := strings.CutPrefix(line, "-N "); declares {
@@ -108,8 +108,7 @@ func iptablesHostPorts(program string) hostPorts {
 				}
 				script += line
 			}
-			_, err := run(ctx, script+"COMMIT\n", program+"-restore", "-w", "--noflush")
-			return err
+			return iptablesRestore(ctx, program, "nat", script)
 		},
 	}
 }

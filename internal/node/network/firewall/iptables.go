@@ -36,8 +36,7 @@ func (c chain) ensure(ctx context.Context, program string, rules []string) error
 	if unlinked != nil {
 		content += "-A " + c.parent + " -j " + c.name + "\n"
 	}
-	_, err := run(ctx, fmt.Sprintf("*%s\n:%s - [0:0]\n%sCOMMIT\n", c.table, c.name, content), program+"-restore", "-w", "--noflush")
-	return err
+	return iptablesRestore(ctx, program, c.table, ":"+c.name+" - [0:0]\n"+content)
 }
 
 func (c chain) remove(ctx context.Context, program string) error {
@@ -46,7 +45,12 @@ func (c chain) remove(ctx context.Context, program string) error {
 	}
 	// This fails if a reload has dropped the jump already.
 	_, _ = run(ctx, "", program, "-w", "-t", c.table, "-D", c.parent, "-j", c.name)
-	_, err := run(ctx, fmt.Sprintf("*%s\n:%[2]s - [0:0]\n-X %[2]s\nCOMMIT\n", c.table, c.name), program+"-restore", "-w", "--noflush")
+	return iptablesRestore(ctx, program, c.table, fmt.Sprintf(":%[1]s - [0:0]\n-X %[1]s\n", c.name))
+}
+
+// iptablesRestore applies the lines to a table in one step, and leaves its other chains alone.
+func iptablesRestore(ctx context.Context, program, table, lines string) error {
+	_, err := run(ctx, "*"+table+"\n"+lines+"COMMIT\n", program+"-restore", "-w", "--noflush")
 	return err
 }
 
@@ -71,12 +75,12 @@ func (f Family) ensureForwarding(ctx context.Context) error {
 }
 
 func run(ctx context.Context, input, program string, arguments ...string) (string, error) {
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, arguments...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaints
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %.1000s", program, err, bytes.TrimSpace(complaints.Bytes()))
+		return "", fmt.Errorf("%s: %w: %.1000s", program, err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return string(output), nil
 }

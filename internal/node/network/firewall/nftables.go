@@ -18,7 +18,7 @@ const (
 func nftBody(families []Family) string {
 	var early, nat, guard, input, forward []string
 	for _, f := range families {
-		ip := f.pick("ip", "ip6")
+		ip := f.nftFamily()
 		for _, rule := range f.natRules() {
 			nat = append(nat, rule.nft(ip))
 		}
@@ -26,14 +26,16 @@ func nftBody(families []Family) string {
 		remote := fmt.Sprintf("%[1]s daddr %s %[1]s daddr != %[3]s", ip, f.Cluster, f.Local)
 		if f.EncryptedBy != "" || f.IPSec {
 			// Without the bridge's route, what was decrypted would leave again.
-			guard = append(guard, fmt.Sprintf(`%s daddr %s oifname != "cni0" oifname != "lo" oifname != "veth*" drop`, ip, f.Local))
+			const notToPods = `oifname != "cni0" oifname != "lo" oifname != "veth*"`
+			guard = append(guard, fmt.Sprintf("%s daddr %s %s drop", ip, f.Local, notToPods))
 		}
 		if f.EncryptedBy != "" {
 			guard = append(guard, fmt.Sprintf("%s oifname != %q drop", remote, f.EncryptedBy))
 		}
 		if f.IPSec {
 			// The tunnel covers pod ranges only, and masquerading would take the uplink's address.
-			snat := fmt.Sprintf("meta mark set meta mark & %#x snat %s to %s fully-random", ^uint32(masqueradeMark), ip, f.Local.Addr().Next())
+			snat := fmt.Sprintf("meta mark set meta mark & %#x snat %s to %s fully-random",
+				^uint32(masqueradeMark), ip, f.Local.Addr().Next())
 			early = append(early,
 				fmt.Sprintf("%s %s saddr != %s %s", remote, ip, f.Local, snat),
 				fmt.Sprintf("%s meta mark & %#x != 0 %s", remote, masqueradeMark, snat))
@@ -58,3 +60,5 @@ func nftChain(name, kind string, rules []string) string {
 func (r natRule) nft(ip string) string {
 	return r.render(ip+" saddr %s ", ip+" saddr != %s ", ip+" daddr %s ", "masquerade fully-random", "return")
 }
+
+func (f Family) nftFamily() string { return f.pick("ip", "ip6") }

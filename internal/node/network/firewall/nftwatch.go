@@ -1,17 +1,16 @@
 package firewall
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os/exec"
-	"strings"
 	"sync"
 
 	"knarr/internal/base/wakeup"
 )
 
-// WatchedTable is one table. Its name begins with the family, inet or bridge, as in "inet filter".
+// WatchedTable is an nftables table that reports changes by other programs.
+// Its name begins with the family, inet or bridge, as in "inet filter".
 type WatchedTable struct {
 	name    string
 	damaged wakeup.Signal
@@ -58,16 +57,16 @@ func RemoveTable(ctx context.Context, name string) error {
 }
 
 func replace(ctx context.Context, name, body string) error {
-	script := fmt.Sprintf("add table %[1]s\ndelete table %[1]s\n", name)
-	if body != "" {
-		script += fmt.Sprintf("table %s {\n%s\n}\n", name, body)
+	if body == "" {
+		return recreateTable(ctx, name, "")
 	}
-	cmd := exec.CommandContext(ctx, "nft", "-f", "-")
-	cmd.Stdin = strings.NewReader(script)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("nft: %w: %.1000s", err, bytes.TrimSpace(output))
-	}
-	return nil
+	return recreateTable(ctx, name, fmt.Sprintf("table %s {\n%s\n}\n", name, body))
+}
+
+// recreateTable deletes the table, if it exists, and runs the script in the same transaction.
+func recreateTable(ctx context.Context, name, script string) error {
+	_, err := run(ctx, fmt.Sprintf("add table %[1]s\ndelete table %[1]s\n%[2]s", name, script), "nft", "-f", "-")
+	return err
 }
 
 // expect adjusts the count and reports whether it could.
@@ -79,8 +78,8 @@ func (t *WatchedTable) expect(change int) bool {
 	return possible
 }
 
-// handle counts transactions instead of asking who made them. If a stranger's
-// is taken for ours, ours is then taken for a stranger's, so none is missed.
+// handle counts transactions instead of asking who made them. If another program's
+// is mistaken for ours, ours is then mistaken for another's, so no change is missed.
 func (t *WatchedTable) handle(e NFTEvent) {
 	if !e.endsTransaction {
 		t.touched = t.touched || e.qualifiedTable() == t.name

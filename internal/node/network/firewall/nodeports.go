@@ -19,7 +19,7 @@ type RestrictedPort struct {
 	From     []netip.Prefix
 }
 
-// NodePorts closes NodePorts to other clients than theirs, before kube-proxy's rules see a packet.
+// NodePorts drops clients outside the source ranges of a NodePort, before kube-proxy's rules see a packet.
 type NodePorts struct {
 	rules    *ruleSet
 	families []Family
@@ -38,7 +38,8 @@ func NewNodePorts(log *slog.Logger, filter host.PacketFilter, services []netip.P
 func (n *NodePorts) Set(ctx context.Context, ports []RestrictedPort) error {
 	wanted := ruleTexts{nft: nftNodePorts(n.families, ports)}
 	for _, family := range n.families {
-		wanted.iptables = append(wanted.iptables, filledChain{family.iptables(), nodePortChain(), family.iptablesNodePorts(ports)})
+		filled := filledChain{family.iptables(), nodePortChain(), family.iptablesNodePorts(ports)}
+		wanted.iptables = append(wanted.iptables, filled)
 	}
 	return n.rules.set(ctx, wanted)
 }
@@ -50,8 +51,8 @@ func nftNodePorts(families []Family, ports []RestrictedPort) string {
 	for _, port := range ports {
 		toPort := fmt.Sprintf("%s dport %d", port.Protocol, port.Number)
 		for _, f := range families {
-			for _, from := range f.own(port.From) {
-				rules = append(rules, fmt.Sprintf("%s %s saddr %s accept", toPort, f.pick("ip", "ip6"), from))
+			for _, from := range f.inFamily(port.From) {
+				rules = append(rules, fmt.Sprintf("%s %s saddr %s accept", toPort, f.nftFamily(), from))
 			}
 		}
 		rules = append(rules, toPort+" ct state new fib daddr type local drop")
@@ -63,7 +64,7 @@ func (f Family) iptablesNodePorts(ports []RestrictedPort) []string {
 	var rules []string
 	for _, port := range ports {
 		toPort := fmt.Sprintf("-p %[1]s -m %[1]s --dport %d", port.Protocol, port.Number)
-		for _, from := range f.own(port.From) {
+		for _, from := range f.inFamily(port.From) {
 			rules = append(rules, iptablesSource(from)+toPort+" -j RETURN")
 		}
 		rules = append(rules, toPort+" -m conntrack --ctstate NEW -m addrtype --dst-type LOCAL -j DROP")

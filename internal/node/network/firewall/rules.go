@@ -3,13 +3,15 @@ package firewall
 import (
 	"fmt"
 	"net/netip"
+
+	"knarr/internal/host"
 )
 
 // Family is the pod network in one IP family.
 type Family struct {
 	// Cluster holds all pods, and Local this node's.
 	Cluster, Local netip.Prefix
-	// Masquerade hides pods behind the node on their way out, but to Except.
+	// Masquerade hides pods behind the node on their way out, unless the destination is in Except.
 	Masquerade bool
 	Except     []netip.Prefix
 	// Nodes are masqueraded to in any case: they would answer a pod's own
@@ -38,11 +40,12 @@ func (f Family) natRules() []natRule {
 		// The answer has to come back through this node.
 		rules = append(rules, natRule{notFrom: f.Cluster, to: f.Cluster, masquerade: true})
 	}
-	rules = append(rules, natRule{to: f.Cluster}, natRule{to: netip.MustParsePrefix(f.pick("224.0.0.0/4", "ff00::/8"))})
-	except := f.own(f.Except)
+	multicast := netip.MustParsePrefix(f.pick("224.0.0.0/4", "ff00::/8"))
+	rules = append(rules, natRule{to: f.Cluster}, natRule{to: multicast})
+	except := f.inFamily(f.Except)
 	if !f.Masquerade || len(except) > 0 {
 		for _, node := range f.Nodes {
-			rules = append(rules, natRule{from: f.Cluster, to: netip.PrefixFrom(node, node.BitLen()), masquerade: true})
+			rules = append(rules, natRule{from: f.Cluster, to: host.SingleIP(node), masquerade: true})
 		}
 	}
 	if !f.Masquerade {
@@ -61,7 +64,7 @@ func (f Family) pick(ipv4, ipv6 string) string {
 	return ipv6
 }
 
-// render spells the rule with one packet filter's words.
+// render writes the rule in one packet filter's syntax.
 func (r natRule) render(from, notFrom, to, masquerade, exempt string) string {
 	var text string
 	formats := []string{from, notFrom, to}

@@ -38,8 +38,11 @@ func (f *Firewall) resume(ctx context.Context) error {
 	if json.Unmarshal(content, &saved) != nil {
 		return nil //nolint:nilerr // this is the first run since the boot
 	}
-	if err := f.Set(ctx, saved.Families); err != nil || saved.Filter != host.IPTables || f.filter == host.IPTables {
+	if err := f.Set(ctx, saved.Families); err != nil {
 		return err
+	}
+	if saved.Filter != host.IPTables || f.filter == host.IPTables {
+		return nil
 	}
 	// The host has got nft since. The old chains would shut out nodes that join later.
 	var errs []error

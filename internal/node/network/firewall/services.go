@@ -24,8 +24,10 @@ func AwaitLostServices(ctx context.Context, ranges []netip.Prefix) error {
 		// Meanwhile the other rules are restored, and a reload of several steps ends.
 		retry.Pause(ctx, 5*settleTime)
 		for _, services := range ranges {
-			if _, err := run(ctx, "", "nft", "--terse", "list", "table", Family{Cluster: services}.pick("ip", "ip6"), "kube-proxy"); err != nil {
-				return errors.New("something deleted the nftables rules of Services, which only a new start brings back; pods keep running")
+			family := Family{Cluster: services}.nftFamily()
+			if _, err := run(ctx, "", "nft", "--terse", "list", "table", family, "kube-proxy"); err != nil {
+				return errors.New("something deleted the nftables rules of Services, " +
+					"which only a new start brings back; pods keep running")
 			}
 		}
 	}

@@ -66,7 +66,8 @@ func (b *bridge) ensurePorts(link netlink.Link, mtu int) error {
 		attrs := device.Attrs()
 		if attrs.MasterIndex == 0 && slices.Contains(earlier, attrs.Index) {
 			// If this fails because the pod has just gone, the next try will not see it.
-			if err := errors.Join(netlink.LinkSetMaster(device, link), netlink.LinkSetHairpin(device, true)); err != nil {
+			err := errors.Join(netlink.LinkSetMaster(device, link), netlink.LinkSetHairpin(device, true))
+			if err != nil {
 				return err
 			}
 		} else if attrs.MasterIndex != link.Attrs().Index {
@@ -119,7 +120,8 @@ func (b *bridge) ensureGateways(link netlink.Link, subnets []netip.Prefix) error
 	var errs []error
 	for _, addr := range present {
 		if addr.Addr().IsGlobalUnicast() && !slices.Contains(wanted, addr) {
-			b.log.Warn(fmt.Sprintf("this node's pod subnet is no longer %s: delete the pods that still run in it", addr.Masked()))
+			b.log.Warn(fmt.Sprintf("this node's pod subnet is no longer %s: delete the pods that still run in it",
+				addr.Masked()))
 			errs = append(errs, netlink.AddrDel(link, &netlink.Addr{IPNet: host.IPNet(addr)}))
 		}
 	}
@@ -127,9 +129,12 @@ func (b *bridge) ensureGateways(link netlink.Link, subnets []netip.Prefix) error
 	for _, addr := range wanted {
 		switch {
 		case !slices.Contains(present, addr):
-			errs = append(errs, netlink.AddrReplace(link, &netlink.Addr{IPNet: host.IPNet(addr), Flags: unix.IFA_F_NODAD}))
+			errs = append(errs, netlink.AddrReplace(link, &netlink.Addr{
+				IPNet: host.IPNet(addr), Flags: unix.IFA_F_NODAD,
+			}))
 		case err == nil && !hasRoute(routes, addr.Masked(), link.Attrs().Index):
-			errs = append(errs, netlink.RouteReplace(&netlink.Route{Dst: host.IPNet(addr.Masked()), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK}))
+			route := linkRoute(addr.Masked(), link.Attrs().Index)
+			errs = append(errs, netlink.RouteReplace(&route))
 		}
 	}
 	return errors.Join(append(errs, err)...)

@@ -28,7 +28,8 @@ const (
 	// charonMarker, in its environment, tells knarr's charon from the host's.
 	charonMarker    = "KNARR_STARTED_CHARON"
 	charonStartTime = time.Minute
-	installCharon   = "install strongSwan (Debian and Ubuntu: strongswan-charon, strongswan-swanctl and libstrongswan-standard-plugins)"
+	installCharon   = "install strongSwan (Debian and Ubuntu: " +
+		"strongswan-charon, strongswan-swanctl and libstrongswan-standard-plugins)"
 
 	charonConfMark = "# Written by knarr at each start.\n"
 	// charonConf names the plugins, since one such as bypass-lan would exempt pods from IPsec.
@@ -47,7 +48,9 @@ const (
 
 // findCharon looks where flannel does.
 func findCharon() (string, error) {
-	for _, dir := range []string{"", "/usr/lib/strongswan", "/usr/lib/ipsec", "/usr/libexec/strongswan", "/usr/libexec/ipsec"} {
+	for _, dir := range []string{
+		"", "/usr/lib/strongswan", "/usr/lib/ipsec", "/usr/libexec/strongswan", "/usr/libexec/ipsec",
+	} {
 		if path, err := exec.LookPath(filepath.Join(dir, "charon")); err == nil {
 			return path, nil
 		}
@@ -61,25 +64,28 @@ func checkCharonPlugins() error {
 	for _, dir := range []string{"/usr/lib*/ipsec", "/usr/lib*/strongswan", "/usr/lib/*/ipsec"} {
 		paths, _ := filepath.Glob(dir + "/plugins/libstrongswan-*.so")
 		for _, path := range paths {
-			plugins = append(plugins, strings.TrimSuffix(strings.TrimPrefix(filepath.Base(path), "libstrongswan-"), ".so"))
+			name := strings.TrimPrefix(filepath.Base(path), "libstrongswan-")
+			plugins = append(plugins, strings.TrimSuffix(name, ".so"))
 		}
 	}
 	for _, needed := range []string{"vici", "openssl"} {
 		if len(plugins) > 0 && !slices.Contains(plugins, needed) {
-			return fmt.Errorf("the ipsec backend needs strongSwan's %s plugin, which is missing: %s", needed, installCharon)
+			return fmt.Errorf("the ipsec backend needs strongSwan's %s plugin, which is missing: %s",
+				needed, installCharon)
 		}
 	}
 	return nil
 }
 
-// stopOwnCharon ends one that an earlier run has left. The kernel would, but AppArmor
+// stopOwnCharon ends a charon that an earlier run has left. The kernel would, but AppArmor
 // cancels the parent-death signal of a program that it confines.
 func stopOwnCharon() {
 	for _, process := range host.Processes() {
 		if process.Name != "charon" || process.InContainer() {
 			continue
 		}
-		if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", process.PID)); strings.Contains(string(environment), charonMarker+"=") {
+		environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", process.PID))
+		if strings.Contains(string(environment), charonMarker+"=") {
 			// It may be ending already.
 			_ = syscall.Kill(process.PID, syscall.SIGTERM)
 		}
@@ -130,7 +136,8 @@ func prepareCharon(node *config.Node) error {
 func writeCharonConf(path string) error {
 	present, _ := textfile.Read(path, 1<<20)
 	if atomicfile.CheckPlain(path) != nil || len(present) > 0 && !bytes.HasPrefix(present, []byte(charonConfMark)) {
-		return retry.Permanent(fmt.Errorf("%s is there already, and knarr has not written it: choose another --strongswan-dir", path))
+		return retry.Permanent(fmt.Errorf("%s is there already, and knarr has not written it: "+
+			"choose another --strongswan-dir", path))
 	}
 	return atomicfile.Write(path, []byte(charonConf), 0o600)
 }

@@ -8,7 +8,8 @@ import (
 
 func TestTheHostsStrongSwanConfStays(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := errors.Join(writeCharonConf("own"), writeCharonConf("own"), os.WriteFile("hosts", []byte("include *.conf"), 0o600)); err != nil {
+	if err := errors.Join(writeCharonConf("own"), writeCharonConf("own"),
+		os.WriteFile("hosts", []byte("include *.conf"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	err := writeCharonConf("hosts")

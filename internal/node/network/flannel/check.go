@@ -1,6 +1,7 @@
 package flannel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,17 +25,14 @@ import (
 // changes nothing of the network.
 func Check(ctx context.Context, log *slog.Logger, node *config.Node, filter host.PacketFilter) error {
 	if node.NoFlannel {
-		if node.FlannelConfOverride || node.FlannelCNIConf != "" || node.FlannelMTU != 0 || node.FlannelNoChecksumOffload {
-			log.Warn("--flannel-conf, --flannel-cni-conf, --flannel-mtu and --flannel-no-checksum-offload have no effect: the cluster's backend is none")
+		if node.FlannelConfOverride || node.FlannelCNIConf != "" ||
+			node.FlannelMTU != 0 || node.FlannelNoChecksumOffload {
+			log.Warn("--flannel-conf, --flannel-cni-conf, --flannel-mtu and --flannel-no-checksum-offload " +
+				"have no effect: the cluster's backend is none")
 		}
 		return nil
 	}
-	checked := *node
-	if checked.AgentConfig.IPSECPSK == "" && node.FlannelBackend == ipsec {
-		// A server makes the key after this check.
-		checked.AgentConfig.IPSECPSK = "pending"
-	}
-	p, err := newPlan(&checked, filter)
+	p, err := planForCheck(*node, filter)
 	if err != nil {
 		return err
 	}
@@ -54,6 +52,23 @@ func Check(ctx context.Context, log *slog.Logger, node *config.Node, filter host
 	return err
 }
 
+// CheckSettings is the part of Check that needs nothing of the host but the user's files.
+func CheckSettings(node config.Node) error {
+	if node.NoFlannel {
+		return nil
+	}
+	_, err := planForCheck(node, host.NFTables)
+	return err
+}
+
+// planForCheck does without the cluster's ipsec key, which a server makes only after the checks.
+func planForCheck(node config.Node, filter host.PacketFilter) (*plan, error) {
+	if node.FlannelBackend == ipsec {
+		node.AgentConfig.IPSECPSK = cmp.Or(node.AgentConfig.IPSECPSK, "pending")
+	}
+	return newPlan(&node, filter)
+}
+
 // checkDevicesAreOurs protects another network that uses the same device names.
 func (p *plan) checkDevicesAreOurs() error {
 	if IsSetUp() {
@@ -62,12 +77,14 @@ func (p *plan) checkDevicesAreOurs() error {
 	links, err := netlink.LinkList()
 	for _, link := range links {
 		name := link.Attrs().Name
-		if name != bridgeName && !flannelDevice.MatchString(name) {
+		if !isPodNetworkDevice(name) {
 			continue
 		}
 		for _, addr := range addressesOf(link) {
-			if addr.Addr().IsGlobalUnicast() && !slices.ContainsFunc(p.ranges, func(pods netip.Prefix) bool { return pods.Contains(addr.Addr()) }) {
-				return fmt.Errorf("%s has the address %s, so it belongs to another container network: stop that one, and run ip link delete %[1]s", name, addr)
+			inCluster := slices.ContainsFunc(p.ranges, func(pods netip.Prefix) bool { return pods.Contains(addr.Addr()) })
+			if addr.Addr().IsGlobalUnicast() && !inCluster {
+				return fmt.Errorf("%s has the address %s, so it belongs to another container network: "+
+					"stop that one, and run ip link delete %[1]s", name, addr)
 			}
 		}
 	}
@@ -119,7 +136,8 @@ func (p *plan) tryKernel() error {
 	module, err := "bridge", netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs("bridge")})
 	switch {
 	case err != nil:
-		return fmt.Errorf("pods need the kernel module bridge, which is missing (%w): install your kernel's extra modules", err)
+		return fmt.Errorf("pods need the kernel module bridge, which is missing (%w): "+
+			"install your kernel's extra modules", err)
 	case netlink.LinkAdd(&netlink.Veth{LinkAttrs: attrs("veth"), PeerName: "peer"}) != nil:
 		return errors.New("pods need the kernel module veth, which is missing: install your kernel's extra modules")
 	case p.is(vxlan):
@@ -128,13 +146,15 @@ func (p *plan) tryKernel() error {
 		module, err = "wireguard", netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: attrs("tunnel")})
 	case p.is(ipsec):
 		module, err = "esp4, with xfrm_user and gcm", netlink.XfrmStateAdd(&netlink.XfrmState{
-			Src: net.IPv4(192, 0, 2, 1), Dst: net.IPv4(192, 0, 2, 2), Spi: 256, Proto: netlink.XFRM_PROTO_ESP, Mode: netlink.XFRM_MODE_TUNNEL,
+			Src: net.IPv4(192, 0, 2, 1), Dst: net.IPv4(192, 0, 2, 2), Spi: 256,
+			Proto: netlink.XFRM_PROTO_ESP, Mode: netlink.XFRM_MODE_TUNNEL,
 			Aead: &netlink.XfrmStateAlgo{Name: "rfc4106(gcm(aes))", Key: make([]byte, 20), ICVLen: 128},
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("the %s backend needs the kernel module %s, which is missing (%w): install your kernel's extra modules, "+
-			"or give the servers another --flannel-backend", p.conf.Backend.Type, module, err)
+		return fmt.Errorf("the %s backend needs the kernel module %s, which is missing (%w): "+
+			"install your kernel's extra modules, or give the servers another --flannel-backend",
+			p.conf.Backend.Type, module, err)
 	}
 	return nil
 }

@@ -46,7 +46,8 @@ type pluginConf struct {
 func readCNITemplate(node *config.Node) (t cniTemplate, err error) {
 	t.file = jsonFile{text: []byte(defaultConfList)}
 	if node.FlannelCNIConf != "" {
-		if t.file, err = readJSONFile("flannel-cni-conf", node.FlannelCNIConf); err != nil {
+		t.file, err = readJSONFile("flannel-cni-conf", node.FlannelCNIConf)
+		if err != nil {
 			return t, err
 		}
 	}
@@ -66,8 +67,10 @@ func readCNITemplate(node *config.Node) (t cniTemplate, err error) {
 			return t, t.file.errorAbout("plugins", fmt.Sprintf("plugin %d has no type", i+1))
 		}
 		for key, fixed := range map[string]string{"type": "bridge", "bridge": bridgeName} {
-			if value, set := plugin.Delegate[key]; set && plugin.Type == "flannel" && string(value) != string(encode(fixed)) {
-				return t, t.file.errorAbout("delegate", fmt.Sprintf("the delegate's %s can only be %q: remove it", key, fixed))
+			value, set := plugin.Delegate[key]
+			if set && plugin.Type == "flannel" && string(value) != string(encode(fixed)) {
+				return t, t.file.errorAbout("delegate",
+					fmt.Sprintf("the delegate's %s can only be %q: remove it", key, fixed))
 			}
 		}
 	}
@@ -79,7 +82,8 @@ func readCNITemplate(node *config.Node) (t cniTemplate, err error) {
 func (t cniTemplate) checkPlugins(binDir string) error {
 	for _, plugin := range t.known {
 		if _, err := os.Stat(filepath.Join(binDir, plugin.Type)); err != nil && plugin.Type != "flannel" {
-			return t.file.errorAbout(plugin.Type, fmt.Sprintf("the CNI plugin %q is not in %s: put it there", plugin.Type, binDir))
+			return t.file.errorAbout(plugin.Type,
+				fmt.Sprintf("the CNI plugin %q is not in %s: put it there", plugin.Type, binDir))
 		}
 	}
 	return nil

@@ -21,6 +21,10 @@ import (
 
 var flannelDevice = regexp.MustCompile(`^flannel((-v6)?\.\d+|-wg(-v6)?)$`)
 
+func isPodNetworkDevice(name string) bool {
+	return name == bridgeName || flannelDevice.MatchString(name)
+}
+
 // tuneDevices sets what flannel does not on a device that it found there, and
 // returns the devices' indexes.
 func (p *plan) tuneDevices(mtu int) (map[string]int, error) {
@@ -66,13 +70,17 @@ func (p *plan) checkDevices(indexes map[string]int, subnets []netip.Prefix, mtu 
 			return errors.New(name + " was set down")
 		case link.Attrs().MTU != mtu:
 			return errors.New(name + " got another MTU")
-		case !slices.ContainsFunc(addressesOf(link), func(addr netip.Prefix) bool { return addr.Addr() == subnets[i].Addr() }):
+		case !hasAddress(link, subnets[i].Addr()):
 			return errors.New(name + " lost its address")
 		case p.is(wireguard) && !hasRoute(routes, pods, indexes[name]):
 			return errors.New(name + " lost its route")
 		}
 	}
 	return nil
+}
+
+func hasAddress(link netlink.Link, wanted netip.Addr) bool {
+	return slices.ContainsFunc(addressesOf(link), func(addr netip.Prefix) bool { return addr.Addr() == wanted })
 }
 
 func addressesOf(link netlink.Link) []netip.Prefix {

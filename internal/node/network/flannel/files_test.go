@@ -60,7 +60,8 @@ func TestBadNetConf(t *testing.T) {
 		"{\"Backend\": {\"Type\": \"ipsec\",\n\"PSK\": \"hush\"}}":     ":2: PSK must have at least 96",
 		"{\"Backend\": {\"Type\": \"wireguard\",\n\"PSK\": \"hush\"}}": ":2: PSK must be a key",
 	} {
-		if _, _, err := netConfFrom(t, vxlan, text); err == nil || !strings.Contains(err.Error(), "file.json"+want) || strings.Contains(err.Error(), "hush") {
+		if _, _, err := netConfFrom(t, vxlan, text); err == nil || !strings.Contains(err.Error(), "file.json"+want) ||
+			strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -77,7 +78,8 @@ func TestDamagedFiles(t *testing.T) {
 	}
 	for range 1000 {
 		text := damage(k3sNetConf)
-		if conf, _, err := netConfFrom(t, wireguard, text); err == nil && !conf.encrypted() || err != nil && !strings.Contains(err.Error(), "file.json:") {
+		if conf, _, err := netConfFrom(t, wireguard, text); err == nil && !conf.encrypted() ||
+			err != nil && !strings.Contains(err.Error(), "file.json:") {
 			t.Fatalf("%s: got %+v, %v", text, conf, err)
 		}
 		text = damage(defaultConfList)

@@ -37,7 +37,10 @@ type Network struct {
 
 // Prepare makes it safe to start pods, and needs no API. The network's rules go
 // into rules, which the caller keeps in repair.
-func Prepare(log *slog.Logger, node *config.Node, filter host.PacketFilter, client kubernetes.Interface, rules *firewall.Firewall) (*Network, error) {
+func Prepare(
+	log *slog.Logger, node *config.Node, filter host.PacketFilter, client kubernetes.Interface,
+	rules *firewall.Firewall,
+) (*Network, error) {
 	p, err := newPlan(node, filter)
 	if err == nil {
 		err = p.cni.checkPlugins(node.AgentConfig.CNIBinDir)
@@ -52,7 +55,7 @@ func Prepare(log *slog.Logger, node *config.Node, filter host.PacketFilter, clie
 	}
 	n := &Network{plan: p, log: log, client: client, firewall: rules, changed: wakeup.New()}
 	n.bridge = bridge{log: log, mac: stableMAC(node.AgentConfig.NodeName, bridgeName)}
-	return n, p.closePlainPaths()
+	return n, p.removeUnencryptedPaths()
 }
 
 // Backend names the backend in use, which --flannel-conf may have chosen.
@@ -85,7 +88,8 @@ func (n *Network) Run(ctx context.Context, up func()) error {
 		return nil
 	}
 	for {
-		if err := retry.Until(ctx, n.log, "the pod network", func() error { return n.sync(ctx, nodes.GetStore()) }); err != nil {
+		err := retry.Until(ctx, n.log, "the pod network", func() error { return n.sync(ctx, nodes.GetStore()) })
+		if err != nil {
 			return err
 		}
 		up()

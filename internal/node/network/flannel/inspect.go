@@ -49,7 +49,7 @@ func Devices() []string {
 	links, _ := netlink.LinkList()
 	var names []string
 	for _, link := range links {
-		if name := link.Attrs().Name; name == bridgeName || flannelDevice.MatchString(name) {
+		if name := link.Attrs().Name; isPodNetworkDevice(name) {
 			names = append(names, name)
 		}
 	}

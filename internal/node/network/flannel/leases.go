@@ -33,21 +33,23 @@ type leases struct {
 	more    wakeup.Signal
 }
 
-// tell never blocks, although a backend may take a minute over one event.
-func (l *leases) tell(what lease.EventType, about peer) {
-	told := lease.Lease{Attrs: lease.LeaseAttrs{BackendType: l.config.BackendType}}
+// notify queues an event for the backend. It never blocks, although a backend may take a minute over one event.
+func (l *leases) notify(what lease.EventType, about peer) {
+	theirs := lease.Lease{Attrs: lease.LeaseAttrs{BackendType: l.config.BackendType}}
 	for _, e := range about.ends {
-		setSubnet(&told, e.subnet)
+		setSubnet(&theirs, e.subnet)
 		if e.public.Is4() {
-			told.Attrs.PublicIP, told.Attrs.BackendData = ip.FromIP(e.public.AsSlice()), json.RawMessage(e.data)
+			theirs.Attrs.PublicIP, theirs.Attrs.BackendData = ip.FromIP(e.public.AsSlice()), json.RawMessage(e.data)
 		} else {
-			told.Attrs.PublicIPv6, told.Attrs.BackendV6Data = ip.FromIP6(e.public.AsSlice()), json.RawMessage(e.data)
+			theirs.Attrs.PublicIPv6, theirs.Attrs.BackendV6Data = ip.FromIP6(e.public.AsSlice()), json.RawMessage(e.data)
 		}
 	}
-	event := lease.Event{Type: what, Lease: told}
+	event := lease.Event{Type: what, Lease: theirs}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.pending = slices.DeleteFunc(l.pending, func(e lease.Event) bool { return what == lease.EventAdded && reflect.DeepEqual(e, event) })
+	l.pending = slices.DeleteFunc(l.pending, func(e lease.Event) bool {
+		return what == lease.EventAdded && reflect.DeepEqual(e, event)
+	})
 	l.pending = append(l.pending, event)
 	l.more.Raise()
 }

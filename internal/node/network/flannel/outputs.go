@@ -21,20 +21,27 @@ func (p *plan) writeFiles(subnets []netip.Prefix, up uplink) error {
 	for _, pods := range subnets {
 		setSubnet(&own, pods)
 	}
+	list := p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)
 	return errors.Join(
 		subnet.WriteSubnetFile(subnetFile, conf, !p.node.Flannel.NoMasquerade, own.Subnet, own.IPv6Subnet, up.podMTU),
-		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, ConfListName), p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)))
+		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, ConfListName), list))
 }
 
 func (p *plan) rules(subnets []netip.Prefix, up uplink, others []*corev1.Node) []firewall.Family {
 	var families []firewall.Family
 	for i, pods := range p.ranges {
-		family := firewall.Family{Cluster: pods, Local: subnets[i], Masquerade: p.masquerades(pods), Except: p.node.Flannel.MasqueradeExcept, IPSec: p.is(ipsec)}
+		family := firewall.Family{
+			Cluster: pods, Local: subnets[i], Masquerade: p.masquerades(pods),
+			Except: p.node.Flannel.MasqueradeExcept, IPSec: p.is(ipsec),
+		}
 		if !p.is(hostGW) {
 			family.Nodes = hostAddresses(others, pods)
 		}
 		if p.is(vxlan) {
-			family.Tunnel = firewall.Tunnel{Port: p.conf.Backend.Port, VNI: p.conf.Backend.VNI, Peers: family.Nodes, Allowed: p.node.Flannel.AllowFrom}
+			family.Tunnel = firewall.Tunnel{
+				Port: p.conf.Backend.Port, VNI: p.conf.Backend.VNI, Peers: family.Nodes,
+				Allowed: p.node.Flannel.AllowFrom,
+			}
 			if p.node.AgentConfig.Rootless {
 				// rootlesskit relays the host's port from the node's own address.
 				family.Tunnel.Peers = []netip.Addr{up.local[i]}

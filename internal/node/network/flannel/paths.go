@@ -11,7 +11,7 @@ import (
 	"knarr/internal/host"
 )
 
-// paths are the kernel's ways to other nodes' subnets, after all others are removed.
+// paths are the kernel's routes and tunnel entries for other nodes' subnets, after stale ones are pruned.
 type paths struct {
 	plan   *plan
 	routes []netlink.Route
@@ -21,8 +21,8 @@ type paths struct {
 	routed map[netip.Prefix]bool
 }
 
-// sweepPaths removes what flannel leaves of nodes that changed while it was not looking.
-func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink, rangeRoutes []netlink.Route) (*paths, error) {
+// prunePaths removes what flannel leaves of nodes that changed while it was not looking.
+func (p *plan) prunePaths(peers []peer, own []netip.Prefix, up uplink, rangeRoutes []netlink.Route) (*paths, error) {
 	ends := map[netip.Prefix]end{}
 	for _, other := range peers {
 		for _, e := range other.ends {
@@ -31,7 +31,7 @@ func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink, rangeRout
 	}
 	found := &paths{plan: p, tunnelled: map[netip.Prefix]int{}, routed: map[netip.Prefix]bool{}}
 	var err error
-	found.routes, err = sweepRoutes(p.node, rangeRoutes, func(route netlink.Route) bool {
+	found.routes, err = pruneRoutes(p.node, rangeRoutes, func(route netlink.Route) bool {
 		e, known := ends[host.Prefix(route.Dst)]
 		intoTunnel := p.is(vxlan) && host.Addr(route.Gw) == e.subnet.Addr()
 		direct := host.Addr(route.Gw) == e.public && (p.is(hostGW) || p.conf.Backend.DirectRouting)
@@ -44,10 +44,10 @@ func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink, rangeRout
 	switch {
 	case p.is(vxlan):
 		for _, name := range p.devices() {
-			err = errors.Join(err, found.sweepNeighbours(name, ends))
+			err = errors.Join(err, found.pruneNeighbours(name, ends))
 		}
 	case p.is(ipsec):
-		err = errors.Join(err, sweepPolicies(p.ranges[0], func(local, remote end) bool {
+		err = errors.Join(err, prunePolicies(p.ranges[0], func(local, remote end) bool {
 			wanted := local.subnet == own[0] && local.public == up.local[0] && ends[remote.subnet].public == remote.public
 			if wanted {
 				found.tunnelled[remote.subnet]++
@@ -58,11 +58,12 @@ func (p *plan) sweepPaths(peers []peer, own []netip.Prefix, up uplink, rangeRout
 	return found, err
 }
 
-func (f *paths) sweepNeighbours(device string, ends map[netip.Prefix]end) error {
+func (f *paths) pruneNeighbours(device string, ends map[netip.Prefix]end) error {
 	link, err := netlink.LinkByName(device)
 	if errors.As(err, new(netlink.LinkNotFoundError)) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	type entry struct {

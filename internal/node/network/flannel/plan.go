@@ -23,27 +23,34 @@ type plan struct {
 }
 
 func newPlan(node *config.Node, filter host.PacketFilter) (*plan, error) {
-	p := &plan{node: node, filter: filter, ranges: node.AgentConfig.ClusterCIDRs, conf: generatedConf(node, node.FlannelBackend)}
+	p := &plan{
+		node: node, filter: filter, ranges: node.AgentConfig.ClusterCIDRs,
+		conf: generatedConf(node, node.FlannelBackend),
+	}
 	var err error
 	if node.FlannelConfOverride {
-		if p.conf, p.warnings, err = readNetConf(node); err != nil {
+		p.conf, p.warnings, err = readNetConf(node)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if p.cni, err = readCNITemplate(node); err != nil {
+	p.cni, err = readCNITemplate(node)
+	if err != nil {
 		return nil, err
 	}
 	if p.is(ipsec) && p.conf.EnableIPv6 {
 		return nil, errors.New("the ipsec backend carries only IPv4: use wireguard")
 	}
 	if p.is(ipsec) && p.ipsecKey() == "" {
-		return nil, errors.New("the cluster has no ipsec key: start the servers with --flannel-backend=ipsec, or give PSK in --flannel-conf")
+		return nil, errors.New("the cluster has no ipsec key: " +
+			"start the servers with --flannel-backend=ipsec, or give PSK in --flannel-conf")
 	}
 	if node.FlannelNoChecksumOffload && !p.is(vxlan) {
 		p.warnings = append(p.warnings, "--flannel-no-checksum-offload has no effect: the backend is not vxlan")
 	}
 	if node.Flannel.ExternalIP && len(node.AgentConfig.NodeExternalIPs) == 0 {
-		p.warnings = append(p.warnings, "the cluster has --flannel-external-ip, but this node has no --node-external-ip: others reach it at its own address")
+		p.warnings = append(p.warnings, "the cluster has --flannel-external-ip, "+
+			"but this node has no --node-external-ip: others reach it at its own address")
 	}
 	return p, nil
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/vishvananda/netlink"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -28,9 +27,9 @@ const (
 	subnetFile = "/run/flannel/subnet.env"
 )
 
-// replaceEarlier removes what another backend has left, but for its routes to
-// other nodes, which each sweep covers.
-func (p *plan) replaceEarlier() error {
+// removeOtherBackends removes what another backend has left, except its routes to
+// other nodes, which each sync prunes.
+func (p *plan) removeOtherBackends() error {
 	errs := []error{removeDevices(p.devices()...)}
 	if !p.is(wireguard) {
 		errs = append(errs, removeFile(wireguardKeyFile(p.node)))
@@ -44,12 +43,13 @@ func (p *plan) replaceEarlier() error {
 	return atomicfile.Write(backendFile, []byte(p.conf.Backend.Type), 0o644)
 }
 
-// closePlainPaths does not wait for the API, as the next sweep would.
-func (p *plan) closePlainPaths() error {
-	if err := addRoutes(p.fence()); err != nil || !p.conf.encrypted() {
+// removeUnencryptedPaths removes an unencrypted backend's routes and devices. Unlike a sync, it
+// does not wait for the API.
+func (p *plan) removeUnencryptedPaths() error {
+	if err := addRoutes(p.unreachableRoutes()); err != nil || !p.conf.encrypted() {
 		return err
 	}
-	_, err := sweepRoutes(p.node, p.rangeRoutes(uplink{device: new(net.Interface)}, p.ranges, 0), func(netlink.Route) bool { return false })
+	_, err := pruneRoutes(p.node, p.rangeRoutes(uplink{device: new(net.Interface)}, p.ranges, 0), noPeer)
 	return errors.Join(err, removeDevices(p.devices()...))
 }
 
@@ -66,7 +66,7 @@ func removeEarlierIPSec(node *config.Node) error {
 	return removeFile(charonConfFile(node))
 }
 
-// Remove is TakeDown for good: it also deletes the keys and the generated files.
+// Remove calls TakeDown, and also deletes the keys and the generated files.
 func Remove(ctx context.Context, node *config.Node) error {
 	generated := filepath.Join(node.AgentDir(), "etc")
 	err := errors.Join(removeEarlierIPSec(node), removeFile(wireguardKeyFile(node)),
@@ -82,9 +82,10 @@ func TakeDown(ctx context.Context, node *config.Node) error {
 	if !IsSetUp() {
 		return nil
 	}
-	_, err := sweepRoutes(node, nil, func(netlink.Route) bool { return false })
-	err = errors.Join(err, removeEarlierIPSec(node))
-	if err := errors.Join(err, removeDevices(), removeBridge(), firewall.Remove(ctx), removeFile(subnetFile), removeFile(portsFile)); err != nil {
+	_, err := pruneRoutes(node, nil, noPeer)
+	err = errors.Join(err, removeEarlierIPSec(node), removeDevices(), removeBridge(), firewall.Remove(ctx),
+		removeFile(subnetFile), removeFile(portsFile))
+	if err != nil {
 		return err
 	}
 	return removeFile(backendFile)

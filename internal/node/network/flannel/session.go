@@ -26,16 +26,17 @@ type session struct {
 	// ctx ends with the reason why the session is of no more use.
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	// basis describes the uplink and subnets that it was started with.
-	basis string
+	// inputs describes the uplink and subnets that it was started with.
+	inputs string
 	// devices has the index of each device when it was set up.
 	devices map[string]int
-	// told holds the peers that the backend knows.
-	told map[string]peer
+	// knownPeers holds the peers that the backend knows.
+	knownPeers map[string]peer
 }
 
-func sessionBasis(up uplink, subnets []netip.Prefix) string {
-	return fmt.Sprintf("%s (index %d) at %s, subnets %s, MTU %d", up.device.Name, up.device.Index, up.local, subnets, up.podMTU)
+func sessionInputs(up uplink, subnets []netip.Prefix) string {
+	return fmt.Sprintf("%s (index %d) at %s, subnets %s, MTU %d",
+		up.device.Name, up.device.Index, up.local, subnets, up.podMTU)
 }
 
 func (p *plan) startSession(ctx context.Context, up uplink, subnets []netip.Prefix, changed func()) (*session, error) {
@@ -43,7 +44,7 @@ func (p *plan) startSession(ctx context.Context, up uplink, subnets []netip.Pref
 	if err != nil {
 		return nil, err
 	}
-	s := &session{basis: sessionBasis(up, subnets), told: map[string]peer{}}
+	s := &session{inputs: sessionInputs(up, subnets), knownPeers: map[string]peer{}}
 	s.leases = &leases{config: conf, nodeName: p.node.AgentConfig.NodeName, subnets: subnets, more: wakeup.New()}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
 	if err := s.start(p, up); err != nil {
@@ -75,7 +76,8 @@ func (s *session) start(p *plan, up uplink) error {
 	if err != nil {
 		return err
 	}
-	if s.devices, err = p.tuneDevices(up.podMTU); err != nil {
+	s.devices, err = p.tuneDevices(up.podMTU)
+	if err != nil {
 		return err
 	}
 	if p.is(ipsec) {
@@ -105,20 +107,20 @@ func (s *session) follow(peers []peer, installed func(peer) bool) {
 	for _, other := range peers {
 		wanted[other.name] = other
 	}
-	for name, known := range s.told {
+	for name, known := range s.knownPeers {
 		if slices.Equal(known.ends, wanted[name].ends) {
 			continue
 		}
-		delete(s.told, name)
-		// vxlan would spend a minute on entries that the sweep has removed already.
+		delete(s.knownPeers, name)
+		// vxlan would spend a minute on entries that have been pruned already.
 		if s.leases.config.BackendType != vxlan {
-			s.leases.tell(lease.EventRemoved, known)
+			s.leases.notify(lease.EventRemoved, known)
 		}
 	}
 	for _, other := range peers {
-		if _, known := s.told[other.name]; !known || !installed(other) {
-			s.told[other.name] = other
-			s.leases.tell(lease.EventAdded, other)
+		if _, known := s.knownPeers[other.name]; !known || !installed(other) {
+			s.knownPeers[other.name] = other
+			s.leases.notify(lease.EventAdded, other)
 		}
 	}
 }

@@ -28,7 +28,8 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(n.firewall.Set(ctx, n.rules(subnets, up, others)), n.bridge.ensure(subnets, up.podMTU)); err != nil {
+	err = errors.Join(n.firewall.Set(ctx, n.rules(subnets, up, others)), n.bridge.ensure(subnets, up.podMTU))
+	if err != nil {
 		return err
 	}
 	bridge, err := net.InterfaceByName(bridgeName)
@@ -40,7 +41,7 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 		return err
 	}
 	peers := n.peersAmong(others)
-	paths, err := n.sweepPaths(peers, subnets, up, rangeRoutes)
+	paths, err := n.prunePaths(peers, subnets, up, rangeRoutes)
 	if err != nil {
 		return err
 	}
@@ -51,7 +52,8 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 	// A request that hangs must not hold up repairs.
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	return errors.Join(annotate(ctx, n.client, own, n.annotations(own, up, n.session.leases.attrs)), declareAvailable(ctx, n.client, own))
+	annotations := n.annotations(own, up, n.session.leases.attrs)
+	return errors.Join(annotate(ctx, n.client, own, annotations), setNetworkAvailable(ctx, n.client, own))
 }
 
 // split lists the other nodes oldest first.
@@ -72,13 +74,16 @@ func (n *Network) split(store cache.Store) (own *corev1.Node, others []*corev1.N
 func (n *Network) ownSubnets(own *corev1.Node) ([]netip.Prefix, error) {
 	switch {
 	case own == nil:
-		return nil, fmt.Errorf("there is no Node %s; if it was deleted, restart knarr to register it again", n.node.AgentConfig.NodeName)
+		return nil, fmt.Errorf("there is no Node %s; if it was deleted, restart knarr to register it again",
+			n.node.AgentConfig.NodeName)
 	case len(own.Spec.PodCIDRs) == 0:
-		return nil, errors.New("the controller-manager has assigned this node no pod subnet; if this lasts, --cluster-cidr may be used up")
+		return nil, errors.New("the controller-manager has assigned this node no pod subnet; " +
+			"if this lasts, --cluster-cidr may be used up")
 	}
 	subnets := n.subnetsOf(own)
 	if subnets == nil {
-		return nil, fmt.Errorf("this node's pod subnets %s are from another --cluster-cidr than %s: restore it, or delete the Node and restart knarr", own.Spec.PodCIDRs, n.ranges)
+		return nil, fmt.Errorf("this node's pod subnets %s are from another --cluster-cidr than %s: "+
+			"restore it, or delete the Node and restart knarr", own.Spec.PodCIDRs, n.ranges)
 	}
 	return subnets, nil
 }
@@ -87,19 +92,21 @@ func (n *Network) peersAmong(others []*corev1.Node) []peer {
 	var peers []peer
 	warnings, holders := map[string]bool{}, map[string]string{}
 	for _, node := range others {
+		warn := func(why string) { warnings["the pods of node "+node.Name+" are out of reach"+why] = true }
 		found, usable := n.peerOf(node)
-		var twin string
+		var duplicateOf string
 		for _, e := range found.ends {
-			twin = cmp.Or(twin, holders[e.identity])
+			duplicateOf = cmp.Or(duplicateOf, holders[e.identity])
 		}
 		switch backend := node.Annotations[backendAnnotation]; {
 		case backend != "" && backend != n.Backend():
-			warnings[fmt.Sprintf("the pods of node %s are out of reach while its backend is %q and this node's is %s", node.Name, backend, n.Backend())] = true
+			warn(fmt.Sprintf(" while its backend is %q and this node's is %s", backend, n.Backend()))
 		case !usable:
-		case twin != "" && n.crossesNAT():
-			warnings[fmt.Sprintf("the pods of node %s are out of reach: it has the key or MAC address of the older node %s; delete that Node if its host is gone", node.Name, twin)] = true
+		case duplicateOf != "" && n.crossesNAT():
+			warn(": it has the key or MAC address of the older node " + duplicateOf +
+				"; delete that Node if its host is gone")
 		case n.is(hostGW) && slices.ContainsFunc(found.ends, func(e end) bool { return !isOnLink(e.public) }):
-			warnings[fmt.Sprintf("the pods of node %s are out of reach: host-gw needs all nodes in one subnet; use vxlan with --flannel-direct-routing", node.Name)] = true
+			warn(": host-gw needs all nodes in one subnet; use vxlan with --flannel-direct-routing")
 		default:
 			peers = append(peers, found)
 			for _, e := range found.ends {
@@ -122,8 +129,8 @@ func (n *Network) ensureSession(ctx context.Context, up uplink, subnets []netip.
 		if damage == nil {
 			damage = n.checkDevices(s.devices, subnets, up.podMTU, found.routes)
 		}
-		if basis := sessionBasis(up, subnets); basis != s.basis {
-			damage = errors.New("it now runs over " + basis)
+		if inputs := sessionInputs(up, subnets); inputs != s.inputs {
+			damage = errors.New("it now runs over " + inputs)
 		}
 		if damage == nil || ctx.Err() != nil {
 			return ctx.Err()
@@ -132,7 +139,7 @@ func (n *Network) ensureSession(ctx context.Context, up uplink, subnets []netip.
 		s.stop(damage)
 		n.session = nil
 	}
-	if err := n.replaceEarlier(); err != nil {
+	if err := n.removeOtherBackends(); err != nil {
 		return err
 	}
 	started, err := n.startSession(ctx, up, subnets, n.changed.Raise)

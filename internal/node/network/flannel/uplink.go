@@ -31,7 +31,8 @@ func (p *plan) findUplink() (up uplink, err error) {
 		}
 		// Only wireguard leaves the choice of interface to the kernel.
 		if up.device != nil && up.device.Index != device.Index && !p.is(wireguard) {
-			return up, fmt.Errorf("%s needs both IP families on one interface, but %s is on %s and %s on %s: set --flannel-iface",
+			return up, fmt.Errorf("%s needs both IP families on one interface, but %s is on %s and %s on %s: "+
+				"set --flannel-iface",
 				p.conf.Backend.Type, up.local[0], up.device.Name, local, device.Name)
 		}
 		if up.device == nil || device.MTU < up.device.MTU {
@@ -57,13 +58,15 @@ func (p *plan) addresses(pods netip.Prefix) (local, public netip.Addr, err error
 		}
 	}
 	if p.node.FlannelIface != "" {
-		if local, err = host.AddressOn(p.node.FlannelIface, pods, local); err != nil {
+		local, err = host.AddressOn(p.node.FlannelIface, pods, local)
+		if err != nil {
 			return local, public, err
 		}
 	}
 	public = cmp.Or(public, local)
 	if public != local && !p.crossesNAT() {
-		err = fmt.Errorf("%s cannot cross NAT, and the external address %s is not on the pod network's interface: use vxlan or wireguard, or remove --flannel-external-ip",
+		err = fmt.Errorf("%s cannot cross NAT, and the external address %s is not on the pod network's interface: "+
+			"use vxlan or wireguard, or remove --flannel-external-ip",
 			p.conf.Backend.Type, public)
 	}
 	return local, public, err
@@ -77,10 +80,12 @@ func (p *plan) podMTU(device *net.Interface) (int, error) {
 	mtu := cmp.Or(p.node.FlannelMTU, cmp.Or(p.conf.Backend.MTU, device.MTU)-overhead)
 	switch {
 	case mtu > device.MTU-overhead && device.Flags&net.FlagLoopback == 0:
-		return 0, fmt.Errorf("pods cannot have an MTU of %d: %s has %d, of which %s takes %d; lower --flannel-mtu, or MTU in --flannel-conf",
+		return 0, fmt.Errorf("pods cannot have an MTU of %d: %s has %d, of which %s takes %d; "+
+			"lower --flannel-mtu, or MTU in --flannel-conf",
 			mtu, device.Name, device.MTU, p.conf.Backend.Type, overhead)
 	case mtu < smallestIPv6MTU && p.conf.EnableIPv6:
-		return 0, fmt.Errorf("pods would have an MTU of %d, and IPv6 needs %d: raise --flannel-mtu or the MTU of %s", mtu, smallestIPv6MTU, device.Name)
+		return 0, fmt.Errorf("pods would have an MTU of %d, and IPv6 needs %d: raise --flannel-mtu or the MTU of %s",
+			mtu, smallestIPv6MTU, device.Name)
 	}
 	return mtu, nil
 }

@@ -39,18 +39,23 @@ func readNetConf(node *config.Node) (conf netConf, warnings []string, err error)
 	}
 	backend := cmp.Or(strings.ToLower(strings.TrimSpace(named.Backend.Type)), node.FlannelBackend)
 	if backendKeys(backend) == nil {
-		return conf, nil, file.errorAbout("Type", fmt.Sprintf("there is no backend %q: use vxlan, host-gw, wireguard or ipsec", backend))
+		return conf, nil, file.errorAbout("Type",
+			fmt.Sprintf("there is no backend %q: use vxlan, host-gw, wireguard or ipsec", backend))
 	}
 	// flannel's own files may have these, which it too leaves unused under Kubernetes.
-	unused := []string{"EnableNFTables", "SubnetLen", "SubnetMin", "SubnetMax", "IPv6SubnetLen", "IPv6SubnetMin", "IPv6SubnetMax"}
+	unused := []string{
+		"EnableNFTables", "SubnetLen", "SubnetMin", "SubnetMax", "IPv6SubnetLen", "IPv6SubnetMin", "IPv6SubnetMax",
+	}
 	for _, key := range slices.Sorted(maps.Keys(top)) {
 		if isAmong(key, unused) {
 			warnings = append(warnings, file.errorAbout(key, key+" has no effect in knarr: remove it").Error())
 			delete(top, key)
 		}
 	}
-	err = cmp.Or(checkKeys(file, top, "the file", []string{"EnableIPv4", "EnableIPv6", "Network", "IPv6Network", "Backend"}),
-		checkKeys(file, nested.Backend, "the "+backend+" backend", backendKeys(backend)), checkRanges(file, node))
+	err = cmp.Or(
+		checkKeys(file, top, "the file", []string{"EnableIPv4", "EnableIPv6", "Network", "IPv6Network", "Backend"}),
+		checkKeys(file, nested.Backend, "the "+backend+" backend", backendKeys(backend)),
+		checkRanges(file, node))
 	if err != nil {
 		return conf, nil, err
 	}
@@ -62,7 +67,8 @@ func readNetConf(node *config.Node) (conf netConf, warnings []string, err error)
 	}
 	conf.Backend.Type = backend
 	if generatedConf(node, node.FlannelBackend).encrypted() && !conf.encrypted() {
-		return conf, nil, file.errorAbout("Type", fmt.Sprintf("%s would send in plain text what the cluster's %s encrypts: remove Type", backend, node.FlannelBackend))
+		return conf, nil, file.errorAbout("Type", fmt.Sprintf(
+			"%s would send in plain text what the cluster's %s encrypts: remove Type", backend, node.FlannelBackend))
 	}
 	if err := checkValues(file, conf.Backend); err != nil {
 		return conf, nil, err
@@ -81,7 +87,8 @@ func isAmong(key string, known []string) bool {
 func checkKeys(file jsonFile, given object, owner string, known []string) error {
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		if !isAmong(key, known) {
-			return file.errorAbout(key, fmt.Sprintf("%s has no key %q; it takes %s", owner, key, strings.Join(known, ", ")))
+			return file.errorAbout(key,
+				fmt.Sprintf("%s has no key %q; it takes %s", owner, key, strings.Join(known, ", ")))
 		}
 	}
 	return nil
@@ -114,7 +121,8 @@ func checkRanges(file jsonFile, node *config.Node) error {
 	default:
 		return nil
 	}
-	return file.errorAbout(key, fmt.Sprintf("%s does not match the cluster's --cluster-cidr %s: remove it", key, args.List(node.AgentConfig.ClusterCIDRs)))
+	return file.errorAbout(key, fmt.Sprintf("%s does not match the cluster's --cluster-cidr %s: remove it",
+		key, args.List(node.AgentConfig.ClusterCIDRs)))
 }
 
 func checkValues(file jsonFile, b backendConf) error {
@@ -127,7 +135,8 @@ func checkValues(file jsonFile, b backendConf) error {
 		{"PersistentKeepaliveInterval", b.PersistentKeepaliveInterval, 0, 65535},
 	} {
 		if isAmong(number.key, backendKeys(b.Type)) && (number.value < number.low || number.value > number.top) {
-			return file.errorAbout(number.key, fmt.Sprintf("%s must be from %d to %d", number.key, number.low, number.top))
+			return file.errorAbout(number.key,
+				fmt.Sprintf("%s must be from %d to %d", number.key, number.low, number.top))
 		}
 	}
 	_, badKey := wgtypes.ParseKey(b.PSK)

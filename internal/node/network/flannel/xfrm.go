@@ -16,8 +16,8 @@ import (
 // flannelReqID marks the IPsec policies and states that flannel makes.
 const flannelReqID = 11
 
-// sweepPolicies deletes flannel's IPsec policies within pods that are not wanted.
-func sweepPolicies(pods netip.Prefix, wanted func(local, remote end) bool) error {
+// prunePolicies deletes flannel's IPsec policies within pods that are not wanted.
+func prunePolicies(pods netip.Prefix, wanted func(local, remote end) bool) error {
 	policies, err := netlink.XfrmPolicyList(netlink.FAMILY_V4)
 	for _, policy := range policies {
 		if len(policy.Tmpls) != 1 || policy.Tmpls[0].Reqid != flannelReqID || !isInside(host.Prefix(policy.Dst), pods) {
@@ -50,7 +50,7 @@ func removeIPSec(pods netip.Prefix) error {
 			_ = netlink.XfrmStateDel(&state)
 		}
 	}
-	return errors.Join(err, sweepPolicies(pods, func(_, _ end) bool { return false }))
+	return errors.Join(err, prunePolicies(pods, func(_, _ end) bool { return false }))
 }
 
 // From linux/xfrm.h.
@@ -60,7 +60,8 @@ const (
 )
 
 func watchPolicies(ctx context.Context, deleted func()) error {
-	return host.WatchKernel(ctx, unix.NETLINK_XFRM, xfrmPolicyGroup, deleted, nl.XFRM_MSG_DELPOLICY, nl.XFRM_MSG_FLUSHPOLICY)
+	return host.WatchKernel(ctx, unix.NETLINK_XFRM, xfrmPolicyGroup, deleted,
+		nl.XFRM_MSG_DELPOLICY, nl.XFRM_MSG_FLUSHPOLICY)
 }
 
 func watchKeys(ctx context.Context, flushed func()) error {

@@ -71,7 +71,8 @@ func auditFile(path string) (string, error) {
 	// A power cut can leave zeros, or a part of the first line.
 	start = bytes.Trim(start, "\x00")
 	if err != nil || !regexp.MustCompile(`^$|^\{"time":"[^"]*(","direction":|"?$)`).Match(start) {
-		return "", errors.Join(err, fmt.Errorf("%s holds something other than this log, which rotation would delete: name another file", path))
+		return "", errors.Join(err, fmt.Errorf("%s holds something other than this log, "+
+			"which rotation would delete: name another file", path))
 	}
 	return filepath.EvalSymlinks(path)
 }

@@ -28,12 +28,15 @@ func Check(ctx context.Context, agent *config.Agent) error {
 		{senderTable, "prerouting", "use a kernel with CONFIG_NF_TABLES_BRIDGE"},
 	} {
 		cmd := exec.CommandContext(ctx, "nft", "--check", "-f", "-")
-		cmd.Stdin = strings.NewReader(fmt.Sprintf("table %s-probe {\nchain probe {\ntype filter hook %s priority filter\n}\n}\n", probe.table, probe.hook))
+		const script = "table %s-probe {\nchain probe {\ntype filter hook %s priority filter\n}\n}\n"
+		cmd.Stdin = strings.NewReader(fmt.Sprintf(script, probe.table, probe.hook))
 		switch output, err := cmd.CombinedOutput(); {
 		case errors.Is(err, exec.ErrNotFound):
-			return errors.New("NetworkPolicy cannot be enforced without the nft program: install the nftables package, " + orDisable)
+			return errors.New("NetworkPolicy cannot be enforced without the nft program: " +
+				"install the nftables package, " + orDisable)
 		case err != nil:
-			return fmt.Errorf("NetworkPolicy cannot be enforced, because nft does not work (%w: %.200q): %s, %s", err, bytes.TrimSpace(output), probe.cure, orDisable)
+			return fmt.Errorf("NetworkPolicy cannot be enforced, because nft does not work (%w: %.200q): %s, %s",
+				err, bytes.TrimSpace(output), probe.cure, orDisable)
 		}
 	}
 	return nil
@@ -43,7 +46,8 @@ func Check(ctx context.Context, agent *config.Agent) error {
 func CheckSettings(agent *config.Agent) error {
 	// IPVS takes a Service's packets at the input hook and sends them on as the node's own.
 	if !agent.DisableNPC && !agent.DisableKubeProxy && daemonargs.UsesIPVS(agent) {
-		return errors.New("NetworkPolicy cannot be enforced in kube-proxy's ipvs mode, where Services bypass it: remove that mode from --kube-proxy-arg, " + orDisable)
+		return errors.New("NetworkPolicy cannot be enforced in kube-proxy's ipvs mode, where Services bypass it: " +
+			"remove that mode from --kube-proxy-arg, " + orDisable)
 	}
 	return nil
 }

@@ -41,7 +41,8 @@ func TestANodeThatCannotEnforceIsRefused(t *testing.T) {
 		switch err := Check(t.Context(), &c.agent); {
 		case (err == nil) != (c.wanted == ""):
 			t.Errorf("nft %q, arguments %v: got %v", c.nft, c.agent.ExtraKubeProxyArgs, err)
-		case err != nil && (!strings.Contains(err.Error(), c.wanted) || !strings.Contains(err.Error(), "--disable-network-policy")):
+		case err != nil && (!strings.Contains(err.Error(), c.wanted) ||
+			!strings.Contains(err.Error(), "--disable-network-policy")):
 			t.Errorf("got %v, want %q and the flag", err, c.wanted)
 		}
 	}

@@ -6,11 +6,13 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"knarr/internal/host"
 )
 
-// forgetConnections keeps the next pod at each address from inheriting the
+// deleteConntrackEntries keeps the next pod at each address from inheriting the
 // connections that its predecessor was allowed.
-func forgetConnections(addresses []netip.Addr) error {
+func deleteConntrackEntries(addresses []netip.Addr) error {
 	released := map[netlink.InetFamily]flowsOf{unix.AF_INET: {}, unix.AF_INET6: {}}
 	for _, address := range addresses {
 		if address.Is4() {
@@ -33,7 +35,5 @@ type flowsOf map[netip.Addr]bool
 
 // MatchConntrackFlow looks at the two sources, which are free of translation.
 func (f flowsOf) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
-	client, _ := netip.AddrFromSlice(flow.Forward.SrcIP)
-	server, _ := netip.AddrFromSlice(flow.Reverse.SrcIP)
-	return f[client.Unmap()] || f[server.Unmap()]
+	return f[host.Addr(flow.Forward.SrcIP)] || f[host.Addr(flow.Reverse.SrcIP)]
 }

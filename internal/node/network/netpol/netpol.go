@@ -19,7 +19,8 @@ type Enforcer struct {
 	log    *slog.Logger
 	client kubernetes.Interface
 	table  *table
-	// senders keeps pods to their own addresses, and broadcasts from isolated pods, while there are policies.
+	// senders is the bridge table. While there are policies, it stops pods from spoofing
+	// addresses, and keeps broadcasts away from isolated pods.
 	senders *table
 	// audit is nil without an audit log.
 	audit *auditLog
@@ -27,7 +28,7 @@ type Enforcer struct {
 	enforced atomic.Pointer[view]
 
 	changed  wakeup.Signal
-	policies *policyFeed
+	policies *policyWatch
 	// workloads is nil while no policy exists.
 	workloads *workloads
 }
@@ -39,14 +40,17 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 	e := &Enforcer{log: log, client: client, changed: wakeup.New()}
 	var err error
 	if auditPath != "" {
-		if e.audit, err = openAuditLog(auditPath); err != nil {
+		e.audit, err = openAuditLog(auditPath)
+		if err != nil {
 			return nil, retry.Permanent(err)
 		}
 	}
-	if e.table, err = resumeTable(ctx, log, policyTable, savedPolicies); err != nil {
+	e.table, err = resumeTable(ctx, log, policyTable, savedPolicies)
+	if err != nil {
 		return nil, err
 	}
-	if e.senders, err = resumeTable(ctx, log, senderTable, savedSenders); err != nil {
+	e.senders, err = resumeTable(ctx, log, senderTable, savedSenders)
+	if err != nil {
 		return nil, err
 	}
 	return e, e.holdNewPods(ctx)
@@ -59,10 +63,11 @@ func (e *Enforcer) Run(ctx context.Context) error {
 	if e.audit != nil {
 		go e.audit.record(ctx, e.log, e.enforced.Load)
 	}
-	var err error
-	if e.policies, err = watchPolicies(ctx, e.log, e.client, e.changed.Raise); err != nil {
+	policies, err := watchPolicies(ctx, e.log, e.client, e.changed.Raise)
+	if err != nil {
 		return err
 	}
+	e.policies = policies
 	for {
 		var took time.Duration
 		err := retry.Until(ctx, e.log, "network policy to be enforced", func() error {
@@ -72,7 +77,7 @@ func (e *Enforcer) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// A busy cluster may take half a core, not all of it.
+		// Pausing for as long as the sync took limits this loop to half a core.
 		retry.Pause(ctx, min(took, time.Second))
 		if !e.changed.Await(ctx) {
 			return nil
@@ -81,7 +86,7 @@ func (e *Enforcer) Run(ctx context.Context) error {
 }
 
 func (e *Enforcer) sync(ctx context.Context) error {
-	if e.policies.doubted.Load() {
+	if e.policies.stale.Load() {
 		if err := e.holdNewPods(ctx); err != nil {
 			return err
 		}
@@ -103,7 +108,8 @@ func (e *Enforcer) sync(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if e.workloads, err = watchWorkloads(ctx, e.client, e.changed.Raise); err != nil {
+		e.workloads, err = watchWorkloads(ctx, e.client, e.changed.Raise)
+		if err != nil {
 			return err
 		}
 	}
@@ -115,7 +121,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 		return err
 	}
 	current := newView(e.workloads.objects(e.policies), attached)
-	groups := newGroupTraffic(ports, current.isOpen)
+	groups := newMulticast(ports, current.isOpen)
 	// A new pod is tied to its addresses before the policies let it send.
 	if err := e.senders.set(ctx, renderSenders(ports)+groups.renderReceivers()); err != nil {
 		return err
@@ -124,7 +130,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 		return err
 	}
 	if previous := e.enforced.Swap(current); previous != nil {
-		if err := forgetConnections(current.releasedSince(previous)); err != nil {
+		if err := deleteConntrackEntries(current.releasedSince(previous)); err != nil {
 			e.log.Warn("cannot clear the tracked connections of deleted pods: " + err.Error())
 		}
 	}
@@ -141,7 +147,7 @@ func (e *Enforcer) holdNewPods(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	groups := newGroupTraffic(ports, func(bridgePort, direction) bool { return true })
+	groups := newMulticast(ports, func(bridgePort, direction) bool { return true })
 	if err := e.senders.set(ctx, groups.renderReceivers()); err != nil {
 		return err
 	}

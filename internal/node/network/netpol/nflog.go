@@ -59,7 +59,8 @@ func listenToDenials() (*netlink.Conn, error) {
 	}
 	if err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("the kernel needs the module nfnetlink_log, and its group %d must be free: %w", auditGroup, err)
+		return nil, fmt.Errorf("the kernel needs the module nfnetlink_log, and its group %d must be free: %w",
+			auditGroup, err)
 	}
 	return conn, nil
 }

@@ -9,12 +9,14 @@ import (
 const (
 	// podBridge is the bridge of knarr's CNI configuration.
 	podBridge = "cni0"
+	// routerAndGroupMessages are the ICMPv6 types that any IPv6 host sends when its link comes up.
+	routerAndGroupMessages = "nd-router-solicit, mld-listener-report, mld-listener-done, mld2-listener-report"
 	// auditLimit applies to each pod and direction, so that one noisy pod does
 	// not hide the others.
 	auditLimit = "limit rate 10/second burst 20 packets"
 )
 
-// own and peer name the header fields with the selected pod's address and with
+// fields returns names in nft. own and peer are the header fields with the selected pod's address and with
 // the other end's; port names the interface on the selected pod's side.
 func (d direction) fields() (own, peer, port string) {
 	if d == ingress {
@@ -28,16 +30,16 @@ func (d direction) fields() (own, peer, port string) {
 type renderer struct {
 	script
 	view   *view
-	groups groupTraffic
+	groups multicast
 	audit  bool
 }
 
-func newRenderer(v *view, groups groupTraffic, audit bool) *renderer {
+func newRenderer(v *view, groups multicast, audit bool) *renderer {
 	return &renderer{script: script{names: map[string]string{}}, view: v, groups: groups, audit: audit}
 }
 
 // renderHold lets the pods that run now do anything, and later ones nothing.
-func renderHold(attached attachments, groups groupTraffic) string {
+func renderHold(attached attachments, groups multicast) string {
 	r := newRenderer(nil, groups, false)
 	verdicts := map[netip.Addr]string{}
 	for address := range attached {
@@ -48,7 +50,7 @@ func renderHold(attached attachments, groups groupTraffic) string {
 	return r.finish()
 }
 
-func renderPolicies(v *view, groups groupTraffic, audit bool) string {
+func renderPolicies(v *view, groups multicast, audit bool) string {
 	r := newRenderer(v, groups, audit)
 	for _, d := range []direction{egress, ingress} {
 		var addresses []netip.Addr
@@ -90,7 +92,8 @@ func (r *renderer) deny(d direction, match, why string) []string {
 	if !r.audit {
 		return []string{drop}
 	}
-	return []string{fmt.Sprintf(`%s%s log prefix "%s" group %d snaplen %d`, match, auditLimit, d, auditGroup, auditedBytes), drop}
+	log := fmt.Sprintf(`%s%s log prefix "%s" group %d snaplen %d`, match, auditLimit, d, auditGroup, auditedBytes)
+	return []string{log, drop}
 }
 
 // entry writes the chain that sorts packets by pod. Whatever else is on the pod
@@ -99,7 +102,7 @@ func (r *renderer) entry(d direction, addresses []netip.Addr, verdicts map[netip
 	own, _, port := d.fields()
 	rules := []string{
 		"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } ip6 hoplimit 255 accept",
-		"icmpv6 type { nd-router-solicit, mld-listener-report, mld-listener-done, mld2-listener-report } ip6 daddr ff02::/16 accept",
+		"icmpv6 type { " + routerAndGroupMessages + " } ip6 daddr ff02::/16 accept",
 	}
 	pods := elements{}
 	for _, address := range addresses {
@@ -128,7 +131,8 @@ func (r *renderer) finish() string {
 		direction
 	}{{"forward", egress}, {"forward", ingress}, {"input", egress}} {
 		for i, priority := range []string{"filter - 2", "filter - 1"} {
-			fmt.Fprintf(r, "chain %[1]s-%[2]s-%[3]d {\ntype filter hook %[1]s priority %[4]s\nct state established,related accept\ngoto %[2]s\n}\n",
+			fmt.Fprintf(r, "chain %[1]s-%[2]s-%[3]d {\ntype filter hook %[1]s priority %[4]s\n"+
+				"ct state established,related accept\ngoto %[2]s\n}\n",
 				base.hook, base.direction, i+1, priority)
 		}
 	}

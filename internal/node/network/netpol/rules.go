@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
 )
 
 // policyChains name the chain of each policy in one direction. A policy that
@@ -118,10 +120,7 @@ func (r *renderer) portsVerdict(ports []networkingv1.NetworkPolicyPort, d direct
 	}
 	var rules []string
 	for _, port := range ports {
-		protocol := corev1.ProtocolTCP
-		if port.Protocol != nil {
-			protocol = *port.Protocol
-		}
+		protocol := ptr.Deref(port.Protocol, corev1.ProtocolTCP)
 		switch name := protocolName(protocol); {
 		case name == "":
 		case port.Port == nil:
@@ -168,14 +167,11 @@ func (r *renderer) namedPortRules(name string, protocol corev1.Protocol, d direc
 	return rules
 }
 
+// protocolName is empty for a protocol that a policy cannot have.
 func protocolName(protocol corev1.Protocol) string {
 	switch protocol {
-	case corev1.ProtocolTCP:
-		return "tcp"
-	case corev1.ProtocolUDP:
-		return "udp"
-	case corev1.ProtocolSCTP:
-		return "sctp"
+	case corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP:
+		return strings.ToLower(string(protocol))
 	}
 	return ""
 }

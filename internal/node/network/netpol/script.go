@@ -3,7 +3,6 @@ package netpol
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -59,8 +58,7 @@ func (s *script) declare(kind, prefix, content string) string {
 }
 
 func (s *script) set(elementType string, members []string) string {
-	members = slices.Compact(slices.Sorted(slices.Values(members)))
-	return "@" + s.declare("set", "set", fmt.Sprintf("type %s\nelements = { %s }", elementType, strings.Join(members, ", ")))
+	return "@" + s.declare("set", "set", "type "+elementType+"\nelements = "+inlineSet(members))
 }
 
 func (s *script) chain(prefix string, rules []string) string {

@@ -14,7 +14,7 @@ import (
 // deviceName passes only names that are safe between nft's quotes.
 var deviceName = regexp.MustCompile(`^[-\w.]{1,15}$`)
 
-// bridgePort is one pod's cable to the pod bridge.
+// bridgePort is one pod's veth pair on the pod bridge.
 type bridgePort struct {
 	// device is the host's end, and mac the address of the pod's end.
 	device    string
@@ -33,15 +33,15 @@ func (r cniRecord) port() (port bridgePort, found bool) {
 			continue
 		}
 		// The bridge plugin lists the bridge, the host's end and the pod's end, in this order.
-		cable := r.Result.Interfaces[max(ip.Interface-2, 0) : ip.Interface+1]
-		if len(cable) != 3 || cable[0].Name != podBridge || !deviceName.MatchString(cable[1].Name) {
+		devices := r.Result.Interfaces[max(ip.Interface-2, 0) : ip.Interface+1]
+		if len(devices) != 3 || devices[0].Name != podBridge || !deviceName.MatchString(devices[1].Name) {
 			continue
 		}
-		mac, err := net.ParseMAC(cable[2].MAC)
+		mac, err := net.ParseMAC(devices[2].MAC)
 		if err != nil || len(mac) != 6 {
 			continue
 		}
-		port.device, port.mac, port.addresses = cable[1].Name, mac, append(port.addresses, address)
+		port.device, port.mac, port.addresses = devices[1].Name, mac, append(port.addresses, address)
 		if address.Is4() {
 			port.broadcast = broadcastOf(ip.Address)
 		}
@@ -70,7 +70,10 @@ func renderSenders(ports []bridgePort) string {
 		jumps = append(jumps, fmt.Sprintf("%q : goto %s", port.device, s.chain("port", port.rules())))
 		macs, taken = append(macs, port.mac.String()), slices.Concat(taken, port.addresses, port.gateways)
 	}
-	rules := []string{"iifname vmap { " + strings.Join(jumps, ", ") + " }", "ether saddr " + s.set("ether_addr", macs) + " drop"}
+	rules := []string{
+		"iifname vmap { " + strings.Join(jumps, ", ") + " }",
+		"ether saddr " + s.set("ether_addr", macs) + " drop",
+	}
 	if v4 := inFamily(taken, ipv4); len(v4) > 0 {
 		set := s.set(ipv4.addressType(), args.Strings(v4))
 		rules = append(rules, "ip saddr "+set+" drop", "arp saddr ip "+set+" drop")
@@ -83,11 +86,15 @@ func renderSenders(ports []bridgePort) string {
 	}
 	senders, known := s.chain("senders", rules), s.set("ifname", devices)
 	// A new pod announces its address at once, which corrects neighbours that knew an earlier holder.
-	strangers := s.chain("strangers", []string{"ether type arp accept", "ether type ip6 icmpv6 type nd-neighbor-advert accept", "drop"})
+	unknownPorts := s.chain("strangers", []string{
+		"ether type arp accept", "ether type ip6 icmpv6 type nd-neighbor-advert accept", "drop",
+	})
 	// Twice, for the reason given at renderer.finish. Both come before br_netfilter translates anything.
 	for i, priority := range []string{"filter - 2", "filter - 1"} {
-		fmt.Fprintf(s, "chain prerouting-%d {\ntype filter hook prerouting priority %s\ngoto %s\n}\n", i+1, priority, senders)
-		fmt.Fprintf(s, "chain forward-%d {\ntype filter hook forward priority %s\noifname %s iifname != %[3]s goto %s\n}\n", i+1, priority, known, strangers)
+		fmt.Fprintf(s, "chain prerouting-%d {\ntype filter hook prerouting priority %s\ngoto %s\n}\n",
+			i+1, priority, senders)
+		fmt.Fprintf(s, "chain forward-%d {\ntype filter hook forward priority %s\n"+
+			"oifname %s iifname != %[3]s goto %s\n}\n", i+1, priority, known, unknownPorts)
 	}
 	return s.String()
 }
@@ -96,7 +103,8 @@ func renderSenders(ports []bridgePort) string {
 func (p bridgePort) rules() []string {
 	rules := []string{fmt.Sprintf("ether saddr != %s drop", p.mac), "ether type != { ip, ip6, arp } drop"}
 	for _, address := range inFamily(p.addresses, ipv4) {
-		rules = append(rules, fmt.Sprintf("ip saddr %s accept", address), fmt.Sprintf("arp saddr ether %s arp saddr ip %s accept", p.mac, address))
+		rules = append(rules, fmt.Sprintf("ip saddr %s accept", address),
+			fmt.Sprintf("arp saddr ether %s arp saddr ip %s accept", p.mac, address))
 	}
 	own := inFamily(p.addresses, ipv6)
 	if len(own) == 0 {
@@ -112,7 +120,7 @@ func (p bridgePort) rules() []string {
 		"icmpv6 type { nd-router-advert, nd-redirect } drop",
 		fmt.Sprintf("ip6 saddr { %s } accept", args.List(own)),
 		linkLocalMulticast+" accept",
-		"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-solicit, mld-listener-report, mld-listener-done, mld2-listener-report } accept",
+		"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, "+routerAndGroupMessages+" } accept",
 		"drop")
 }
 

@@ -95,7 +95,8 @@ func (t *table) keep(ctx context.Context) {
 			return
 		case <-t.kernel.Damaged():
 		}
-		if retry.Until(ctx, t.log, "the network policy rules to be restored", func() error { return t.restore(ctx) }) == nil {
+		err := retry.Until(ctx, t.log, "the network policy rules to be restored", func() error { return t.restore(ctx) })
+		if err == nil {
 			t.log.Warn("something changed the nftables table " + t.name + ": restored it")
 		}
 	}
@@ -103,5 +104,6 @@ func (t *table) keep(ctx context.Context) {
 
 // Disable removes the rules of an earlier run.
 func Disable(ctx context.Context) error {
-	return errors.Join(os.RemoveAll(savedPolicies), os.RemoveAll(savedSenders), firewall.RemoveTable(ctx, policyTable), firewall.RemoveTable(ctx, senderTable))
+	return errors.Join(os.RemoveAll(savedPolicies), os.RemoveAll(savedSenders),
+		firewall.RemoveTable(ctx, policyTable), firewall.RemoveTable(ctx, senderTable))
 }

@@ -35,7 +35,7 @@ func Serve(ctx context.Context, addr netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	own := &netlink.Addr{IPNet: host.IPNet(netip.PrefixFrom(addr, addr.BitLen())), Scope: unix.RT_SCOPE_HOST, Flags: unix.IFA_F_NODAD}
+	own := &netlink.Addr{IPNet: host.IPNet(host.SingleIP(addr)), Scope: unix.RT_SCOPE_HOST, Flags: unix.IFA_F_NODAD}
 	if err := netlink.AddrReplace(loopback, own); err != nil {
 		return fmt.Errorf("add %s to lo: %w", addr, err)
 	}

@@ -3,6 +3,7 @@ package containerd
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"knarr/internal/base/imagename"
 	"knarr/internal/base/retry"
 	"knarr/internal/node/runtime/registries"
+	"knarr/pkg/daemons/config"
 )
 
 const configVersion = 4
@@ -92,7 +94,7 @@ type ociRuntime struct {
 	} `toml:"options"`
 }
 
-func (d *Daemon) stock() configFile {
+func (d *Daemon) defaultConfig() configFile {
 	node := d.node
 	paths, agent := node.Containerd, node.AgentConfig
 	file := configFile{
@@ -153,28 +155,43 @@ func (d *Daemon) adopt(content []byte) error {
 	}
 	runtimes := final.Plugins.Runtime.Containerd
 	if _, found := runtimes.Runtimes[runtimes.Default]; !found {
-		return fmt.Errorf("the default runtime %s is not on this host, which has %s: install it, or change --default-runtime",
+		return fmt.Errorf("the default runtime %s is not on this host, which has %s: "+
+			"install it, or change --default-runtime",
 			runtimes.Default, strings.Join(slices.Sorted(maps.Keys(runtimes.Runtimes)), ", "))
 	}
 	if address := final.Plugins.GRPC.Address; address != d.node.Containerd.Address {
-		return fmt.Errorf("a template or drop-in in %s moves containerd's socket to %s: remove that setting", d.configDir(), address)
+		return fmt.Errorf("a template or drop-in in %s moves containerd's socket to %s: remove that setting",
+			d.configDir(), address)
 	}
 	d.node.AgentConfig.Snapshotter = final.Plugins.Images.Snapshotter
 	return nil
 }
 
+// render returns knarr's defaults with the user's templates and drop-ins merged over them.
+func (d *Daemon) render(ctx context.Context) ([]byte, error) {
+	defaults, err := toml.Marshal(d.defaultConfig())
+	if err != nil {
+		return nil, err
+	}
+	content, err := d.applyLayers(ctx, defaults)
+	if err != nil {
+		return nil, err
+	}
+	return content, d.adopt(content)
+}
+
 func (d *Daemon) writeConfig(ctx context.Context) error {
-	node := d.node
-	content, err := toml.Marshal(d.stock())
-	if err == nil {
-		content, err = d.applyLayers(ctx, content)
-	}
-	if err == nil {
-		err = d.adopt(content)
-	}
+	content, err := d.render(ctx)
 	if err != nil {
 		return retry.Permanent(err)
 	}
 	content = append([]byte("# knarr rewrites this file at each start.\n"), content...)
-	return atomicfile.Write(node.Containerd.Config, content, 0o600)
+	return atomicfile.Write(d.node.Containerd.Config, content, 0o600)
+}
+
+// Check says why Prepare would refuse the default runtime, a template or a drop-in.
+func Check(ctx context.Context, node config.Node) error {
+	d := &Daemon{log: slog.New(slog.DiscardHandler), node: &node, runtimes: findRuntimes()}
+	_, err := d.render(ctx)
+	return err
 }

@@ -46,7 +46,8 @@ func (r Restart) Error() string { return r.Reason }
 func Prepare(ctx context.Context, log *slog.Logger, node *config.Node, traits host.Traits) (*Daemon, error) {
 	// containerd would take the socket from under its owner.
 	if host.SocketAnswers(node.Containerd.Address) == nil {
-		return nil, retry.Permanent(fmt.Errorf("another containerd answers at %s: stop the k3s or RKE2 that runs on this host", node.Containerd.Address))
+		return nil, retry.Permanent(fmt.Errorf("another containerd answers at %s: "+
+			"stop the k3s or RKE2 that runs on this host", node.Containerd.Address))
 	}
 	binDir, err := payload.Unpack(node.DataDir)
 	if err != nil {
@@ -74,18 +75,19 @@ func (d *Daemon) configDir() string { return filepath.Dir(d.node.Containerd.Conf
 
 // Run serves until SIGTERM, or returns a Restart.
 func (d *Daemon) Run(ctx context.Context, verbose bool) error {
-	if err := d.awaitRoom(ctx); err != nil {
+	if err := d.awaitDiskSpace(ctx); err != nil {
 		return err
 	}
 	level := "error"
 	if verbose {
 		level = "info"
 	}
+	arguments := []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level}
 	ended := make(chan error)
 	logrus.AddHook(&recovery{Daemon: d, ctx: ctx, ended: ended, pause: recoveryPause, discard: d.discard})
 	go func() {
 		// It handles SIGTERM itself. A cancellation while it starts would kill containers.
-		ended <- command.App().Run(context.WithoutCancel(ctx), []string{"containerd", "--config", d.node.Containerd.Config, "--log-level", level})
+		ended <- command.App().Run(context.WithoutCancel(ctx), arguments)
 	}()
 	return <-ended
 }

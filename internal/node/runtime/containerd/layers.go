@@ -60,7 +60,7 @@ func (d *Daemon) findLayers() []layer {
 	return layers
 }
 
-// expand leaves "base" empty, as the stock settings lie under every layer anyway.
+// expand leaves "base" empty, as knarr's defaults lie under every layer anyway.
 func (d *Daemon) expand(path string, text []byte) ([]byte, error) {
 	parsed, err := template.New(path).Parse(string(text) + `{{define "base"}}{{end}}`)
 	if err != nil {
@@ -90,7 +90,8 @@ func (d *Daemon) readLayer(l layer) ([]byte, error) {
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := located.Position()
 		return nil, fmt.Errorf("%s:%d: %w", where, line, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", where, err)
 	}
 	if parsed.Version == 0 {
@@ -100,10 +101,10 @@ func (d *Daemon) readLayer(l layer) ([]byte, error) {
 }
 
 // applyLayers has containerd's own loader migrate and merge them.
-func (d *Daemon) applyLayers(ctx context.Context, stock []byte) ([]byte, error) {
+func (d *Daemon) applyLayers(ctx context.Context, defaults []byte) ([]byte, error) {
 	layers := d.findLayers()
 	if len(layers) == 0 {
-		return stock, nil
+		return defaults, nil
 	}
 	merged := serverconfig.Config{
 		Version: configVersion, Timeouts: map[string]string{},
@@ -121,7 +122,7 @@ func (d *Daemon) applyLayers(ctx context.Context, stock []byte) ([]byte, error) 
 		}
 		return serverconfig.LoadConfigWithPlugins(ctx, scratch, plugins, &merged)
 	}
-	if err := merge(stock); err != nil {
+	if err := merge(defaults); err != nil {
 		return nil, err
 	}
 	for _, l := range layers {

@@ -42,7 +42,7 @@ func (r *recovery) Fire(entry *logrus.Entry) error {
 		r.notLoaded(id, cause)
 	case entry.Level == logrus.FatalLevel && strings.Contains(cause.Error(), "failed to reserve container name"):
 		// An earlier run lost sight of a container, and its name was given out again.
-		if err := r.discardNamesakes(r.ctx); err != nil {
+		if err := r.discardDuplicates(r.ctx); err != nil {
 			r.restart("two containers have one name, and removing one failed: " + err.Error())
 		}
 		r.restart("two containers had one name, and one has been removed")
@@ -60,7 +60,8 @@ func (r *recovery) notLoaded(id string, cause error) {
 	if isDamage(cause) {
 		err := r.discard(r.ctx, id)
 		if err == nil {
-			r.log.Warn(fmt.Sprintf("ended the container %.12s, whose record is damaged, so that the kubelet can replace it", id))
+			r.log.Warn(fmt.Sprintf("ended the container %.12s, whose record is damaged, "+
+				"so that the kubelet can replace it", id))
 			return
 		}
 		cause = err
@@ -72,7 +73,8 @@ func (r *recovery) notLoaded(id string, cause error) {
 // cancels the loading of all containers when it fails to add one.
 func isDamage(err error) bool {
 	_, fromKernel := errors.AsType[syscall.Errno](err)
-	return errors.Is(err, fs.ErrNotExist) || !fromKernel && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled)
+	interrupted := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+	return errors.Is(err, fs.ErrNotExist) || !fromKernel && !interrupted
 }
 
 // restart never returns, since the plugin would then go on.

@@ -47,7 +47,9 @@ func TestNoRunningContainerIsPassedOver(t *testing.T) {
 			return c.discardErr
 		}}
 		go func() {
-			served <- hook.Fire(&logrus.Entry{Message: "Failed to load container", Data: logrus.Fields{"container": c.id, logrus.ErrorKey: c.cause}})
+			served <- hook.Fire(&logrus.Entry{
+				Message: "Failed to load container", Data: logrus.Fields{"container": c.id, logrus.ErrorKey: c.cause},
+			})
 		}()
 		select {
 		case err := <-ended:
@@ -71,10 +73,12 @@ func TestOnlyOlderCopiesAreSuperseded(t *testing.T) {
 	var running []*runtimev1.Container
 	for i, c := range [][2]string{{"a", "db"}, {"a", "proxy"}, {"b", "db"}, {"a", "db"}, {"", "manual"}, {"", "manual"}} {
 		running = append(running, &runtimev1.Container{
-			CreatedAt: int64(i), Labels: map[string]string{"io.kubernetes.pod.uid": c[0]}, Metadata: &runtimev1.ContainerMetadata{Name: c[1]},
+			CreatedAt: int64(i), Labels: map[string]string{"io.kubernetes.pod.uid": c[0]},
+			Metadata: &runtimev1.ContainerMetadata{Name: c[1]},
 		})
 	}
-	if older := superseded(running, roleOf, (*runtimev1.Container).GetCreatedAt); len(older) != 1 || older[0] != running[0] {
+	older := superseded(running, podAndName, (*runtimev1.Container).GetCreatedAt)
+	if len(older) != 1 || older[0] != running[0] {
 		t.Errorf("got %v", older)
 	}
 }

@@ -26,7 +26,8 @@ func (d *Daemon) loadRegistries() error {
 	settings, err := registries.Read(d.node.AgentConfig.PrivateRegistry)
 	if err != nil {
 		saved, _ := os.ReadFile(d.lastGoodFile())
-		if settings = (registries.Settings{}); json.Unmarshal(saved, &settings) != nil {
+		settings = registries.Settings{}
+		if json.Unmarshal(saved, &settings) != nil {
 			return retry.Permanent(err)
 		}
 	}
@@ -34,9 +35,10 @@ func (d *Daemon) loadRegistries() error {
 }
 
 func (d *Daemon) useRegistries(settings registries.Settings) error {
-	standIns, err := settings.WriteHosts(d.hostsDir(), d.node.Containerd.NoDefaultEndpoint)
-	for _, path := range standIns {
-		d.log.Warn(path + " is your own file, so it stands in for that registry's mirrors and TLS settings in registries.yaml")
+	overridden, err := settings.WriteHosts(d.hostsDir(), d.node.Containerd.NoDefaultEndpoint)
+	for _, path := range overridden {
+		d.log.Warn(path + " is your own file, " +
+			"so it stands in for that registry's mirrors and TLS settings in registries.yaml")
 	}
 	saved, encodeErr := json.Marshal(settings)
 	if err := errors.Join(err, encodeErr, atomicfile.Write(d.lastGoodFile(), saved, 0o600)); err != nil {
@@ -58,22 +60,24 @@ func (d *Daemon) FollowRegistries(ctx context.Context) error {
 		settings, err := registries.Read(path)
 		kept := "registry settings"
 		if err == nil && !reflect.DeepEqual(settings, d.registries) {
-			if err = d.useRegistries(settings); err == nil {
+			err = d.useRegistries(settings)
+			if err == nil {
 				d.log.Info("applied " + path)
 			}
 		}
 		if err == nil && !maps.Equal(running, settings.LoginsByHost()) {
 			// A template that has broken since would keep the daemon from coming back.
-			if err = d.writeConfig(ctx); err == nil {
+			err = d.writeConfig(ctx)
+			if err == nil {
 				stop(Restart{"the registries' logins have changed"})
 			}
 			kept = "logins"
 		}
-		if problem := fmt.Sprint(err); problem != reported {
-			if reported = problem; err != nil {
-				d.log.Error(problem + ". The last good " + kept + " stay in use")
-			}
+		problem := fmt.Sprint(err)
+		if err != nil && problem != reported {
+			d.log.Error(problem + ". The last good " + kept + " stay in use")
 		}
+		reported = problem
 		return err == nil
 	})
 	if err != nil {

@@ -35,7 +35,9 @@ func findRuntimes() map[string]extraRuntime {
 
 // findProgram also looks where the NVIDIA and KWasm operators install theirs.
 func findProgram(name string) string {
-	for _, dir := range []string{"/usr/local/nvidia/toolkit", "/opt/kwasm/bin", "", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"} {
+	for _, dir := range []string{
+		"/usr/local/nvidia/toolkit", "/opt/kwasm/bin", "", "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin",
+	} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path
 		}

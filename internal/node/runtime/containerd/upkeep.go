@@ -42,14 +42,17 @@ func (d *Daemon) Keep(ctx context.Context, ready func()) error {
 	ready()
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error {
-		return retry.Until(ctx, d.log, "second copies of containers to stop", func() error { return d.stopCopies(ctx, runtime) })
+		return retry.Until(ctx, d.log, "second copies of containers to stop", func() error {
+			return d.stopDuplicates(ctx, runtime)
+		})
 	})
 	running.Go(func() error { return d.keepFiles(ctx) })
 	running.Go(func() error { return d.awaitMissedExit(ctx, runtime) })
 	return running.Wait()
 }
 
-// keepFiles minds the reserve, and the sockets, which are in a directory that k3s's uninstall script deletes.
+// keepFiles maintains the disk reserve and watches the sockets, which are in a directory that k3s's
+// uninstall script deletes.
 func (d *Daemon) keepFiles(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -75,17 +78,18 @@ func isMissing(path string) bool { return !atomicfile.Exists(path) }
 // that ended on the full disk. Its own retries are up to five minutes apart, and the pod waits for them.
 func (d *Daemon) awaitMissedExit(ctx context.Context, runtime runtimev1.RuntimeServiceClient) error {
 	for d.missedExit.Await(ctx) {
-		for d.checkRoom() != nil {
+		for d.checkDiskSpace() != nil {
 			if !retry.Pause(ctx, time.Second) {
 				return nil
 			}
 		}
-		before := d.endedUnnoticed(ctx, runtime)
+		before := d.missedExits(ctx, runtime)
 		retry.Pause(ctx, catchUpTime)
-		if !slices.ContainsFunc(d.endedUnnoticed(ctx, runtime), func(id string) bool { return slices.Contains(before, id) }) {
+		after := d.missedExits(ctx, runtime)
+		if !slices.ContainsFunc(after, func(id string) bool { return slices.Contains(before, id) }) {
 			continue
 		}
-		if d.checkRoom() == nil {
+		if d.checkDiskSpace() == nil {
 			return Restart{"containers ended while the disk was full"}
 		}
 		d.missedExit.Raise()
@@ -93,9 +97,9 @@ func (d *Daemon) awaitMissedExit(ctx context.Context, runtime runtimev1.RuntimeS
 	return nil
 }
 
-func (d *Daemon) endedUnnoticed(ctx context.Context, runtime runtimev1.RuntimeServiceClient) (ids []string) {
-	// A daemon that does not answer is the supervisor's business.
-	running, _ := listRunning(ctx, runtime)
+func (d *Daemon) missedExits(ctx context.Context, runtime runtimev1.RuntimeServiceClient) (ids []string) {
+	// The supervisor deals with a daemon that does not answer.
+	running, _ := cri.RunningContainers(ctx, runtime, "")
 	for _, container := range running {
 		if !d.hasTask(container.Id) {
 			ids = append(ids, container.Id)

@@ -21,7 +21,7 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-// Dial does not wait for the socket.
+// Dial returns a connection to the runtime at once, whether or not the socket answers yet.
 func Dial(socket string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
@@ -36,13 +36,24 @@ func CrictlConfig(node *config.Node) string {
 	return filepath.Join(node.AgentDir(), "etc", "crictl.yaml")
 }
 
-// WriteCrictlConfig writes that file.
+// WriteCrictlConfig writes the file at CrictlConfig.
 func WriteCrictlConfig(node *config.Node) error {
-	content := fmt.Sprintf("runtime-endpoint: %q\nimage-endpoint: %q\n", "unix://"+node.AgentConfig.RuntimeSocket, "unix://"+ImageSocket(node))
+	content := fmt.Sprintf("runtime-endpoint: %q\nimage-endpoint: %q\n",
+		"unix://"+node.AgentConfig.RuntimeSocket, "unix://"+ImageSocket(node))
 	return atomicfile.Write(CrictlConfig(node), []byte(content), 0o600)
 }
 
-// Runtime is what one says of itself. Only containerd fills in more than the name.
+// RunningContainers lists the running containers of a sandbox, or of all sandboxes if the id is empty.
+func RunningContainers(
+	ctx context.Context, runtime runtimev1.RuntimeServiceClient, sandboxID string,
+) ([]*runtimev1.Container, error) {
+	running := &runtimev1.ContainerStateValue{State: runtimev1.ContainerState_CONTAINER_RUNNING}
+	filter := &runtimev1.ContainerFilter{PodSandboxId: sandboxID, State: running}
+	list, err := runtime.ListContainers(ctx, &runtimev1.ListContainersRequest{Filter: filter})
+	return list.GetContainers(), err
+}
+
+// Runtime is what a container runtime reports about itself. Only containerd fills in more than the name.
 type Runtime struct {
 	Name, Snapshotter string
 	// CgroupDriver is for containerd 1, which cannot tell the kubelet itself.
@@ -65,8 +76,10 @@ func Describe(ctx context.Context, socket string) (found Runtime, err error) {
 	client := runtimev1.NewRuntimeServiceClient(conn)
 	name, err := client.Version(ctx, &runtimev1.VersionRequest{})
 	if status.Code(err) == codes.Unimplemented {
-		return found, fmt.Errorf("%s does not speak CRI v1: if it is containerd's, take cri out of disabled_plugins in /etc/containerd/config.toml", socket)
-	} else if err != nil {
+		return found, fmt.Errorf("%s does not speak CRI v1: "+
+			"if it is containerd's, take cri out of disabled_plugins in /etc/containerd/config.toml", socket)
+	}
+	if err != nil {
 		return found, err
 	}
 	state, stateErr := client.Status(ctx, &runtimev1.StatusRequest{Verbose: true})

@@ -18,7 +18,7 @@ func lentFile(node *config.Node) string {
 	return filepath.Join(node.AgentDir(), "etc", "lent-to-runtime.json")
 }
 
-// Lent returns that list.
+// Lent returns the paths that knarr has put in an external runtime's directories.
 func Lent(node *config.Node) (paths []string) {
 	text, _ := os.ReadFile(lentFile(node))
 	// With no list, nothing is taken back.
@@ -26,10 +26,11 @@ func Lent(node *config.Node) (paths []string) {
 	return paths
 }
 
-// IsStillLent is false for a plugin of that list if another has been installed over it.
+// IsStillLent reports whether a path from Lent is still knarr's. Another plugin may have been installed over it.
 func IsStillLent(path, confFile string) bool {
 	target, _ := os.Readlink(path)
-	return filepath.Base(path) == confFile || strings.HasSuffix(target, filepath.Join("/data", "cni", filepath.Base(path)))
+	name := filepath.Base(path)
+	return name == confFile || strings.HasSuffix(target, filepath.Join("/data", "cni", name))
 }
 
 // Lend links the bundled CNI plugins that the runtime lacks, and notes them with the
@@ -75,8 +76,10 @@ func checkComesFirst(dir, confFile string, lent []string) error {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if entry.Name() <= confFile && !slices.Contains(lent, path) && slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(path)) {
-			return fmt.Errorf("the runtime would give pods the network in %s, and not the cluster's: move that file away, or use --flannel-backend=none", path)
+		isNetwork := slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(path))
+		if isNetwork && entry.Name() <= confFile && !slices.Contains(lent, path) {
+			return fmt.Errorf("the runtime would give pods the network in %s, and not the cluster's: "+
+				"move that file away, or use --flannel-backend=none", path)
 		}
 	}
 	return nil

@@ -41,18 +41,22 @@ func StopAllPods(ctx context.Context, socket string) (int, error) {
 		pods, err = runtime.ListPodSandbox(ctx, &runtimev1.ListPodSandboxRequest{})
 		if err == nil {
 			break
-		} else if !retry.Pause(ctx, 100*time.Millisecond) {
+		}
+		if !retry.Pause(ctx, 100*time.Millisecond) {
 			return 0, err
 		}
 	}
-	return len(pods.Items), each(pods.Items, func(pod *runtimev1.PodSandbox) error { return stopPod(ctx, runtime, pod.Id) })
+	return len(pods.Items), inParallel(pods.Items, func(pod *runtimev1.PodSandbox) error {
+		return stopPod(ctx, runtime, pod.Id)
+	})
 }
 
 func stopPod(ctx context.Context, runtime runtimev1.RuntimeServiceClient, id string) error {
-	filter := &runtimev1.ContainerFilter{PodSandboxId: id, State: &runtimev1.ContainerStateValue{State: runtimev1.ContainerState_CONTAINER_RUNNING}}
-	running, err := runtime.ListContainers(ctx, &runtimev1.ListContainersRequest{Filter: filter})
+	running, err := RunningContainers(ctx, runtime, id)
 	if err == nil {
-		err = each(running.Containers, func(container *runtimev1.Container) error { return stopContainer(ctx, runtime, container) })
+		err = inParallel(running, func(container *runtimev1.Container) error {
+			return stopContainer(ctx, runtime, container)
+		})
 	}
 	_, sandboxErr := runtime.StopPodSandbox(ctx, &runtimev1.StopPodSandboxRequest{PodSandboxId: id})
 	return errors.Join(err, sandboxErr)
@@ -60,7 +64,8 @@ func stopPod(ctx context.Context, runtime runtimev1.RuntimeServiceClient, id str
 
 func stopContainer(ctx context.Context, runtime runtimev1.RuntimeServiceClient, container *runtimev1.Container) error {
 	grace := maxGrace
-	if seconds, err := strconv.Atoi(container.Annotations[graceAnnotation]); err == nil && seconds < int(maxGrace.Seconds()) {
+	seconds, err := strconv.Atoi(container.Annotations[graceAnnotation])
+	if err == nil && seconds < int(maxGrace.Seconds()) {
 		grace = time.Duration(seconds) * time.Second
 	}
 	deadline := time.Now().Add(grace)
@@ -68,17 +73,20 @@ func stopContainer(ctx context.Context, runtime runtimev1.RuntimeServiceClient, 
 	if json.Unmarshal([]byte(container.Annotations[preStopAnnotation]), &hook) == nil && grace > 0 {
 		if hook.Exec != nil {
 			// As with the kubelet, a hook that fails does not keep the container running.
-			_, _ = runtime.ExecSync(ctx, &runtimev1.ExecSyncRequest{ContainerId: container.Id, Cmd: hook.Exec.Command, Timeout: int64(grace.Seconds())})
+			_, _ = runtime.ExecSync(ctx, &runtimev1.ExecSyncRequest{
+				ContainerId: container.Id, Cmd: hook.Exec.Command, Timeout: int64(grace.Seconds()),
+			})
 		} else if hook.Sleep != nil {
 			retry.Pause(ctx, time.Duration(min(hook.Sleep.Seconds, int64(grace.Seconds())))*time.Second)
 		}
 	}
 	// The kubelet, too, always leaves two seconds.
-	_, err := runtime.StopContainer(ctx, &runtimev1.StopContainerRequest{ContainerId: container.Id, Timeout: max(int64(time.Until(deadline).Seconds()), 2)})
+	left := max(int64(time.Until(deadline).Seconds()), 2)
+	_, err = runtime.StopContainer(ctx, &runtimev1.StopContainerRequest{ContainerId: container.Id, Timeout: left})
 	return err
 }
 
-func each[T any](items []T, do func(T) error) error {
+func inParallel[T any](items []T, do func(T) error) error {
 	errs := make([]error, len(items))
 	var running sync.WaitGroup
 	for i, item := range items {
@@ -86,4 +94,11 @@ func each[T any](items []T, do func(T) error) error {
 	}
 	running.Wait()
 	return errors.Join(errs...)
+}
+
+// StopPods stops the pods with these sandbox ids, all at once.
+func StopPods(ctx context.Context, runtime runtimev1.RuntimeServiceClient, sandboxes []string) error {
+	ctx, cancel := context.WithTimeout(ctx, StopTimeout)
+	defer cancel()
+	return inParallel(sandboxes, func(id string) error { return stopPod(ctx, runtime, id) })
 }

@@ -18,8 +18,8 @@ func archiveSuffixes() []string {
 }
 
 func isArchive(name string) bool {
-	return !strings.HasPrefix(name, ".") &&
-		slices.ContainsFunc(archiveSuffixes(), func(suffix string) bool { return strings.HasSuffix(strings.ToLower(name), suffix) })
+	matches := func(suffix string) bool { return strings.HasSuffix(strings.ToLower(name), suffix) }
+	return !strings.HasPrefix(name, ".") && slices.ContainsFunc(archiveSuffixes(), matches)
 }
 
 type tarStream struct {

@@ -28,7 +28,8 @@ func (i *importer) archivesIn(dir string) ([]source, error) {
 		case err != nil:
 			i.report(path, err.Error())
 		case !info.Mode().IsRegular() || !isArchive(entry.Name()):
-			i.report(path, fmt.Sprintf("ignoring %s: a list ends in .txt, and an archive in %s", path, strings.Join(archiveSuffixes(), ", ")))
+			i.report(path, fmt.Sprintf("ignoring %s: a list ends in .txt, and an archive in %s",
+				path, strings.Join(archiveSuffixes(), ", ")))
 		default:
 			open := func() (io.ReadCloser, error) { return openArchive(path) }
 			sources = append(sources, source{

@@ -27,7 +27,10 @@ func unpacked(t *testing.T, content []byte) ([]byte, error) {
 
 // FuzzOpenArchive ends where containerd's own reader of tar files takes over.
 func FuzzOpenArchive(f *testing.F) {
-	for _, seed := range []string{"", "oci-layout\x00", "BZh91AY&SY", "\x04\x22\x4d\x18\x64\x70", "\x02\x21\x4c\x18\xff\xff\xff\x7f", "\x28\xb5\x2f\xfd\x00\xf8", "\x1f\x8b\x08"} {
+	for _, seed := range []string{
+		"", "oci-layout\x00", "BZh91AY&SY", "\x04\x22\x4d\x18\x64\x70", "\x02\x21\x4c\x18\xff\xff\xff\x7f",
+		"\x28\xb5\x2f\xfd\x00\xf8", "\x1f\x8b\x08",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {

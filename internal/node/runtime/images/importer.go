@@ -41,7 +41,9 @@ type importer struct {
 }
 
 func newImporter(log *slog.Logger, s store, recordsFile string) *importer {
-	i := &importer{log: log, store: s, recordsFile: recordsFile, reported: map[string]string{}, rejected: map[string]string{}}
+	i := &importer{
+		log: log, store: s, recordsFile: recordsFile, reported: map[string]string{}, rejected: map[string]string{},
+	}
 	i.loadRecords()
 	return i
 }
@@ -53,7 +55,8 @@ func (i *importer) sync(ctx context.Context, sources []source, incomplete error)
 	present := map[string]bool{}
 	for _, source := range sources {
 		repeated := present[source.name]
-		if present[source.name] = true; repeated || i.rejected[source.name] == source.stamp {
+		present[source.name] = true
+		if repeated || i.rejected[source.name] == source.stamp {
 			continue
 		}
 		switch err := i.importIfChanged(ctx, source); {
@@ -61,7 +64,7 @@ func (i *importer) sync(ctx context.Context, sources []source, incomplete error)
 		case source.kind == listedImage:
 			i.report(source.name, fmt.Sprintf("cannot pull %s for now: %v", source.name, err))
 			done = false
-		case source.kind == builtInArchive || errdefs.IsUnavailable(err) || strings.Contains(err.Error(), syscall.ENOSPC.Error()):
+		case source.kind == builtInArchive || isTemporary(err):
 			i.report(source.name, fmt.Sprintf("cannot import %s for now: %v", source.name, err))
 			done = false
 		default:
@@ -74,7 +77,9 @@ func (i *importer) sync(ctx context.Context, sources []source, incomplete error)
 		i.report("", incomplete.Error())
 		return false
 	}
-	err := i.updateRecords(ctx, func() { maps.DeleteFunc(i.records, func(name string, _ record) bool { return !present[name] }) })
+	err := i.updateRecords(ctx, func() {
+		maps.DeleteFunc(i.records, func(name string, _ record) bool { return !present[name] })
+	})
 	return done && err == nil
 }
 
@@ -101,4 +106,9 @@ func (i *importer) report(name, problem string) {
 		i.reported[name] = problem
 		i.log.Warn(problem)
 	}
+}
+
+// isTemporary matches a full disk by its text, since the error has come through gRPC.
+func isTemporary(err error) bool {
+	return errdefs.IsUnavailable(err) || strings.Contains(err.Error(), syscall.ENOSPC.Error())
 }

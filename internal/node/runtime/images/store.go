@@ -22,6 +22,8 @@ import (
 // pinnedLabel is the CRI plugin's. The kubelet never collects a pinned image.
 const pinnedLabel = "io.cri-containerd.pinned"
 
+func pinned() map[string]string { return map[string]string{pinnedLabel: "pinned"} }
+
 // imported maps image names to the digests that an archive gave them.
 type imported map[string]string
 
@@ -44,8 +46,8 @@ func (s store) load(ctx context.Context, open func() (io.ReadCloser, error)) (im
 	// An unreleased lease expires by itself.
 	defer func() { _ = release(context.WithoutCancel(ctx)) }()
 
-	loaded, err := s.client.Import(ctx, archive, containerd.WithImportPlatform(platforms.Default()), containerd.WithSkipMissing(),
-		containerd.WithImageLabels(map[string]string{pinnedLabel: "pinned"}))
+	loaded, err := s.client.Import(ctx, archive, containerd.WithImportPlatform(platforms.Default()),
+		containerd.WithSkipMissing(), containerd.WithImageLabels(pinned()))
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +79,7 @@ func nameByDigest(name, digest string) string {
 
 func (s store) pinByDigest(ctx context.Context, image images.Image) error {
 	image.Name = nameByDigest(image.Name, image.Target.Digest.String())
-	image.Labels = map[string]string{pinnedLabel: "pinned"}
+	image.Labels = pinned()
 	_, err := s.client.ImageService().Create(ctx, image)
 	if errdefs.IsAlreadyExists(err) {
 		_, err = s.client.ImageService().Update(ctx, image, "labels."+pinnedLabel)
@@ -91,9 +93,10 @@ func (s store) pull(ctx context.Context, name string) (imported, error) {
 	if !ok {
 		return nil, errors.New("containerd's client has no gRPC connection")
 	}
-	_, pullErr := cri.NewImageServiceClient(conn).PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: name}})
-	// Offline, one that is here already will do.
-	image, err := s.client.ImageService().Update(ctx, images.Image{Name: name, Labels: map[string]string{pinnedLabel: "pinned"}}, "labels."+pinnedLabel)
+	_, pullErr := cri.NewImageServiceClient(conn).PullImage(ctx,
+		&cri.PullImageRequest{Image: &cri.ImageSpec{Image: name}})
+	// Offline, an image that is here already will do.
+	image, err := s.client.ImageService().Update(ctx, images.Image{Name: name, Labels: pinned()}, "labels."+pinnedLabel)
 	if err != nil && pullErr != nil {
 		return nil, errors.New(status.Convert(pullErr).Message())
 	}

@@ -17,12 +17,13 @@ import (
 // ErrCleared asks for a new start of the node, whose other files may have been deleted too.
 var ErrCleared = errors.New("the clearing of the kubelet's directory has ended")
 
-// awaitCleaners returns ErrCleared if there was one to wait for.
+// awaitCleaners waits for processes that are deleting the kubelet's directory. It returns ErrCleared if there were any.
 func (k *Keeper) awaitCleaners(ctx context.Context) error {
 	if checkNoCleaner(k.root) == nil {
 		return nil
 	}
-	return cmp.Or(retry.Until(ctx, k.log, "the clearing of "+k.root+" to end", func() error { return checkNoCleaner(k.root) }), ErrCleared)
+	err := retry.Until(ctx, k.log, "the clearing of "+k.root+" to end", func() error { return checkNoCleaner(k.root) })
+	return cmp.Or(err, ErrCleared)
 }
 
 // checkNoCleaner fails while a process may yet delete the kubelet's directory. It would
@@ -32,7 +33,8 @@ func checkNoCleaner(root string) error {
 		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", process.PID))
 		arguments := strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")
 		if isCleaner(arguments, root) && !process.InContainer() {
-			return fmt.Errorf("process %d (%.80q) could delete the data of volumes that were mounted now", process.PID, strings.Join(arguments, " "))
+			return fmt.Errorf("process %d (%.80q) could delete the data of volumes that were mounted now",
+				process.PID, strings.Join(arguments, " "))
 		}
 	}
 	return nil
@@ -42,7 +44,9 @@ func checkNoCleaner(root string) error {
 func isCleaner(arguments []string, root string) bool {
 	switch program := filepath.Base(arguments[0]); program {
 	case "rm":
-		return slices.ContainsFunc(arguments[1:], func(path string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", root+"/") })
+		return slices.ContainsFunc(arguments[1:], func(path string) bool {
+			return strings.HasPrefix(filepath.Clean(path)+"/", root+"/")
+		})
 	case "sh", "ash", "bash", "dash":
 		return slices.ContainsFunc(arguments[1:], func(path string) bool {
 			script := filepath.Base(path)

@@ -46,7 +46,8 @@ func (m mount) isVolume() bool {
 
 func newPodFiles(kubeletRoot string) *podFiles {
 	dir := filepath.Join(kubeletRoot, "pods")
-	return &podFiles{dir: dir, everMounted: map[string]bool{}, listMounts: func() ([]mount, error) { return mountsBelow(dir) }}
+	listMounts := func() ([]mount, error) { return mountsBelow(dir) }
+	return &podFiles{dir: dir, everMounted: map[string]bool{}, listMounts: listMounts}
 }
 
 func mountsBelow(dir string) (found []mount, err error) {
@@ -121,7 +122,8 @@ func (f *podFiles) mountsOfVolume(podUID, name string) (paths []string) {
 
 // isAlwaysMounted leaves out emptyDir, ConfigMap and CSI volumes, which may be plain directories.
 func isAlwaysMounted(path string) bool {
+	plugins := []string{"local-volume", "nfs", "iscsi", "fc", "secret", "projected", "downward-api"}
 	parts := strings.Split(path, "/")
 	return len(parts) == 4 && parts[1] == "volumes" &&
-		slices.Contains([]string{"local-volume", "nfs", "iscsi", "fc", "secret", "projected", "downward-api"}, strings.TrimPrefix(parts[2], "kubernetes.io~"))
+		slices.Contains(plugins, strings.TrimPrefix(parts[2], "kubernetes.io~"))
 }

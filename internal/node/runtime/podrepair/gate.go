@@ -34,7 +34,8 @@ func (k *Keeper) admit(request *runtimev1.CreateContainerRequest) error {
 	if err := k.files.refresh(); err != nil {
 		return err
 	}
-	loss := k.files.check(request.GetSandboxConfig().GetMetadata().GetUid(), hostPaths(request.GetConfig().GetMounts()))
+	podUID := request.GetSandboxConfig().GetMetadata().GetUid()
+	loss := k.files.check(podUID, hostPaths(request.GetConfig().GetMounts()))
 	if loss == nil {
 		return nil
 	}

@@ -43,13 +43,13 @@ type Keeper struct {
 	refused atomic.Pointer[error]
 
 	runtime runtimev1.RuntimeServiceClient
-	// mounts and plugs hold what the runtime has said of each container and sandbox.
-	mounts map[string][]string
-	plugs  map[string]plug
+	// mounts and networks hold what the runtime has said of each container and sandbox.
+	mounts   map[string][]string
+	networks map[string]sandboxNetwork
 	// inherited holds the damage from before this kubelet, which is no reason to restart it.
 	inherited map[string]damage
-	// landmarks says, of the files that the kubelet makes only at its start, which have been seen.
-	landmarks map[string]bool
+	// startupFiles says, of the files that the kubelet makes only at its start, which have been seen.
+	startupFiles map[string]bool
 }
 
 // New returns the Keeper for the kubelet's directory root.
@@ -70,7 +70,7 @@ func (k *Keeper) Prepare(ctx context.Context, runtimeSocket string) error {
 		return err
 	}
 	err = retry.Until(ctx, k.log, "the container runtime", func() (err error) {
-		k.inherited, err = k.survey(ctx)
+		k.inherited, err = k.findDamage(ctx)
 		return err
 	})
 	if err != nil {
@@ -84,11 +84,11 @@ func (k *Keeper) Prepare(ctx context.Context, runtimeSocket string) error {
 			return err
 		}
 	}
-	// This one is made here so that no moment passes in which a clearing leaves no trace.
+	// Made before the kubelet starts, so that a deletion of the directory is noticed at any time.
 	registry := filepath.Join(k.root, "plugins_registry")
-	k.landmarks = map[string]bool{
-		registry: os.MkdirAll(registry, 0o750) == nil, filepath.Join(k.root, "pod-resources", "kubelet.sock"): false, deviceplugin.KubeletSocket: false,
-	}
+	created := os.MkdirAll(registry, 0o750) == nil
+	podResources := filepath.Join(k.root, "pod-resources", "kubelet.sock")
+	k.startupFiles = map[string]bool{registry: created, podResources: false, deviceplugin.KubeletSocket: false}
 	return nil
 }
 
@@ -96,7 +96,8 @@ func (k *Keeper) Prepare(ctx context.Context, runtimeSocket string) error {
 func (k *Keeper) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	err := errors.Join(watchMounts(ctx, k.changed.Raise), host.WatchKernel(ctx, unix.NETLINK_ROUTE, unix.RTMGRP_LINK, k.changed.Raise, unix.RTM_DELLINK))
+	err := errors.Join(watchMounts(ctx, k.changed.Raise),
+		host.WatchKernel(ctx, unix.NETLINK_ROUTE, unix.RTMGRP_LINK, k.changed.Raise, unix.RTM_DELLINK))
 	if err != nil {
 		return err
 	}
@@ -117,12 +118,13 @@ func (k *Keeper) inspect(ctx context.Context) (done bool, loss error) {
 	if refused := k.refused.Load(); refused != nil {
 		return true, *refused
 	}
-	for path, seen := range k.landmarks {
-		if k.landmarks[path] = atomicfile.Exists(path); seen && !k.landmarks[path] {
+	for path, seen := range k.startupFiles {
+		k.startupFiles[path] = atomicfile.Exists(path)
+		if seen && !k.startupFiles[path] {
 			return true, fmt.Errorf("something deleted %s", path)
 		}
 	}
-	damaged, err := k.survey(ctx)
+	damaged, err := k.findDamage(ctx)
 	if err != nil {
 		// The kubelet reports a runtime that is away.
 		return false, nil

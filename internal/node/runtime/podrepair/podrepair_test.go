@@ -31,19 +31,23 @@ func TestAContainerIsCreatedOnlyOnItsRealVolumes(t *testing.T) {
 		deleted     bool
 		refusal     string
 	}{
-		"mounted":                          {path: local, now: []string{local}},
-		"unmounted":                        {path: local, refusal: "unmounted"},
-		"unmounted and deleted":            {path: local, deleted: true, refusal: "deleted"},
-		"emptyDir":                         {path: scratch},
-		"deleted emptyDir":                 {path: scratch, deleted: true, refusal: "deleted"},
-		"unmounted emptyDir in memory":     {path: scratch, before: []string{scratch}, refusal: "unmounted"},
-		"a sidecar's own mount has ended":  {path: scratch, before: []string{scratch}, fsType: "fuse.rclone"},
-		"subPath beside a pod's own mount": {path: subPath, before: []string{csi, csi + "/inner"}, now: []string{csi, subPath}},
-		"CSI driver that mounts nothing":   {path: csi},
-		"unmounted CSI volume":             {path: csi, before: []string{csi}, refusal: "unmounted"},
-		"subPath":                          {path: subPath, now: []string{local, subPath}},
-		"subPath of an unmounted volume":   {path: subPath, before: []string{local}, now: []string{subPath}, refusal: "something"},
-		"hostPath outside the pod's part":  {path: "other/volumes/kubernetes.io~nfs/a", deleted: true},
+		"mounted":                         {path: local, now: []string{local}},
+		"unmounted":                       {path: local, refusal: "unmounted"},
+		"unmounted and deleted":           {path: local, deleted: true, refusal: "deleted"},
+		"emptyDir":                        {path: scratch},
+		"deleted emptyDir":                {path: scratch, deleted: true, refusal: "deleted"},
+		"unmounted emptyDir in memory":    {path: scratch, before: []string{scratch}, refusal: "unmounted"},
+		"a sidecar's own mount has ended": {path: scratch, before: []string{scratch}, fsType: "fuse.rclone"},
+		"subPath beside a pod's own mount": {
+			path: subPath, before: []string{csi, csi + "/inner"}, now: []string{csi, subPath},
+		},
+		"CSI driver that mounts nothing": {path: csi},
+		"unmounted CSI volume":           {path: csi, before: []string{csi}, refusal: "unmounted"},
+		"subPath":                        {path: subPath, now: []string{local, subPath}},
+		"subPath of an unmounted volume": {
+			path: subPath, before: []string{local}, now: []string{subPath}, refusal: "something",
+		},
+		"hostPath outside the pod's part": {path: "other/volumes/kubernetes.io~nfs/a", deleted: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			keeper := New(logging.New(io.Discard, false), t.TempDir(), true)
@@ -81,13 +85,15 @@ func TestAContainerIsCreatedOnlyOnItsRealVolumes(t *testing.T) {
 }
 
 func TestAPodKeepsItsNetworkWhileTheHostsEndExists(t *testing.T) {
-	var cable plug
-	const info = `{"pid":7,"cniResult":{"Interfaces":{"cni0":{"Sandbox":""},"veth1a":{"Sandbox":""},"eth0":{"Sandbox":"/run/netns/a"}}}}`
-	if err := json.Unmarshal([]byte(info), &cable); err != nil || cable.PID != 7 {
-		t.Fatalf("got %v, %v", cable, err)
+	var network sandboxNetwork
+	const info = `{"pid":7,"cniResult":{"Interfaces":{
+		"cni0":{"Sandbox":""},"veth1a":{"Sandbox":""},"eth0":{"Sandbox":"/run/netns/a"}}}}`
+	if err := json.Unmarshal([]byte(info), &network); err != nil || network.PID != 7 {
+		t.Fatalf("got %v, %v", network, err)
 	}
 	for devices, want := range map[string]bool{"eth0 cni0 veth1a": true, "eth0 cni0 veth2b": false} {
-		if got := cable.hasHostEnd(func(name string) bool { return slices.Contains(strings.Fields(devices), name) }); got != want {
+		exists := func(name string) bool { return slices.Contains(strings.Fields(devices), name) }
+		if got := network.hasHostEnd(exists); got != want {
 			t.Errorf("with %s on the host: got %v", devices, got)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
-		sample, "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"), "mirrors: {..: {endpoint: [a]}}", "mirrors: &a {a: *a}",
+		sample, "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"),
+		"mirrors: {..: {endpoint: [a]}}", "mirrors: &a {a: *a}",
 		`mirrors: {a: {endpoint: ["http://b/\"]\n[c"]}}`, "configs: {a: {tls: {ca_file: \"\\0\"}}}", "\xff\xfem\x00",
 	} {
 		f.Add(seed)

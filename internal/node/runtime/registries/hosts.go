@@ -62,7 +62,7 @@ func (s Settings) mirrorEntry(endpoint Endpoint) (address string, entry hostEntr
 // hostsFile lists the mirrors in order. containerd tries the top table last, and
 // takes it for the registry itself unless it names a server.
 func (s Settings) hostsFile(registry string, noDefault bool) ([]byte, error) {
-	mirrors, last := slices.Clone(orWildcard(s.Mirrors, registry)), s.entryFor(ownHost(registry))
+	mirrors, last := slices.Clone(orWildcard(s.Mirrors, registry)), s.entryFor(defaultHost(registry))
 	if !noDefault {
 		mirrors = slices.DeleteFunc(mirrors, func(e Endpoint) bool { return e.isDefaultOf(registry) })
 	} else if n := len(mirrors) - 1; n >= 0 {
@@ -76,19 +76,27 @@ func (s Settings) hostsFile(registry string, noDefault bool) ([]byte, error) {
 		if address, entry := s.mirrorEntry(mirror); !slices.Contains(written, address) {
 			table, tableErr := toml.Marshal(entry)
 			// A URL is printable ASCII, which Go and TOML quote alike.
-			text, err, written = fmt.Appendf(text, "\n[host.%q]\n%s", address, table), errors.Join(err, tableErr), append(written, address)
+			text = fmt.Appendf(text, "\n[host.%q]\n%s", address, table)
+			written = append(written, address)
+			err = errors.Join(err, tableErr)
 		}
 	}
 	return append([]byte(hostsMark), text...), err
 }
 
 // WriteHosts brings a certs.d directory in step. It leaves the user's own files
-// there alone, and returns those that stand in for one of its own.
-func (s Settings) WriteHosts(dir string, noDefault bool) (standIns []string, err error) {
+// there alone, and returns those that override a file that it would have written.
+func (s Settings) WriteHosts(dir string, noDefault bool) (overridden []string, err error) {
 	wanted := map[string]string{}
 	for _, registry := range slices.Concat(slices.Collect(maps.Keys(s.Mirrors)), slices.Collect(maps.Keys(s.TLS))) {
-		name := cmp.Or(map[string]string{wildcard: "_default", hubHost: hub}[registry], registry)
-		wanted[filepath.Join(dir, name, "hosts.toml")] = cmp.Or(map[string]string{hubHost: hub}[registry], registry)
+		name := registry
+		switch registry {
+		case wildcard:
+			name = "_default"
+		case hubHost:
+			name, registry = hub, hub
+		}
+		wanted[filepath.Join(dir, name, "hosts.toml")] = registry
 	}
 	present, _ := os.ReadDir(dir)
 	for _, entry := range present {
@@ -96,7 +104,7 @@ func (s Settings) WriteHosts(dir string, noDefault bool) (standIns []string, err
 		switch content, absent := os.ReadFile(path); {
 		case absent != nil:
 		case !bytes.HasPrefix(content, []byte(hostsMark)) && wanted[path] != "":
-			standIns = append(standIns, path)
+			overridden = append(overridden, path)
 			delete(wanted, path)
 		case bytes.HasPrefix(content, []byte(hostsMark)) && wanted[path] == "":
 			err = errors.Join(err, os.Remove(path))
@@ -111,5 +119,5 @@ func (s Settings) WriteHosts(dir string, noDefault bool) (standIns []string, err
 		}
 		err = errors.Join(err, atomicfile.Write(path, content, 0o600))
 	}
-	return standIns, err
+	return overridden, err
 }

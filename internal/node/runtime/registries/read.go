@@ -25,18 +25,18 @@ const (
 // line, and quote no secret.
 func Read(path string) (Settings, error) { return readSettings(path, false) }
 
-// Check is Read's error, or else a slip that Read lets pass because the value may be meant.
+// Check returns Read's error, or else a likely typo that Read accepts because it may be intended.
 func Check(path string) error {
 	_, err := readSettings(path, true)
 	return err
 }
 
-func readSettings(path string, wary bool) (Settings, error) {
+func readSettings(path string, strict bool) (Settings, error) {
 	text, err := textfile.Read(path, maxFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Settings{}, err
 	}
-	r := &reader{path: path, wary: wary}
+	r := &reader{path: path, strict: strict}
 	r.Settings = Settings{Mirrors: map[string][]Endpoint{}, Logins: map[string]Login{}, TLS: map[string]TLS{}}
 	roots, err := yamltext.Parse(text)
 	if err != nil {
@@ -54,9 +54,9 @@ func readSettings(path string, wary bool) (Settings, error) {
 // reader keeps the first error, and does nothing after it.
 type reader struct {
 	Settings
-	path string
-	wary bool
-	err  error
+	path   string
+	strict bool
+	err    error
 }
 
 func (r *reader) fail(at *yaml.Node, message string) {
@@ -71,17 +71,17 @@ func (r *reader) top(root *yaml.Node) {
 		r.Mirrors[registry] = r.mirror(registry, entry)
 	}
 	for host, entry := range r.byHost(sections["auths"]) {
-		r.Logins[ownHost(host)] = r.login(entry)
+		r.Logins[defaultHost(host)] = r.login(entry)
 	}
 	configs := r.byHost(sections["configs"])
 	// Of the names of Docker Hub, the contacted one sorts last and so wins.
 	for _, host := range slices.Sorted(maps.Keys(configs)) {
 		parts := r.fields(configs[host], "auth", "tls")
-		if _, known := r.Logins[ownHost(host)]; parts["auth"] != nil || !known {
-			r.Logins[ownHost(host)] = r.login(parts["auth"])
+		if _, known := r.Logins[defaultHost(host)]; parts["auth"] != nil || !known {
+			r.Logins[defaultHost(host)] = r.login(parts["auth"])
 		}
-		if _, known := r.TLS[ownHost(host)]; parts["tls"] != nil || !known {
-			r.TLS[ownHost(host)] = r.tls(parts["tls"])
+		if _, known := r.TLS[defaultHost(host)]; parts["tls"] != nil || !known {
+			r.TLS[defaultHost(host)] = r.tls(parts["tls"])
 		}
 	}
 	if r.Logins[wildcard] != (Login{}) && len(slices.Concat(slices.Collect(maps.Values(r.Mirrors))...)) == 0 {
@@ -97,9 +97,10 @@ func resolved(node *yaml.Node) *yaml.Node {
 }
 
 // entries reads a mapping, which may be absent or empty.
-func (r *reader) entries(node *yaml.Node, spell func(key *yaml.Node) string) map[string]*yaml.Node {
+func (r *reader) entries(node *yaml.Node, normalize func(key *yaml.Node) string) map[string]*yaml.Node {
 	found := map[string]*yaml.Node{}
-	switch node = resolved(node); {
+	node = resolved(node)
+	switch {
 	case r.err != nil || node == nil || yamltext.IsNull(node):
 	case node.Kind != yaml.MappingNode:
 		r.fail(node, `expected lines of "key: value" here, with a colon and a space`)
@@ -107,7 +108,7 @@ func (r *reader) entries(node *yaml.Node, spell func(key *yaml.Node) string) map
 		r.fail(node, fmt.Sprintf("this has more than the limit of %d entries", maxEntries))
 	default:
 		for pair := range slices.Chunk(node.Content, 2) {
-			key := spell(pair[0])
+			key := normalize(pair[0])
 			if found[key] != nil {
 				r.fail(pair[0], "this key is given twice: join the two")
 			}
@@ -120,9 +121,11 @@ func (r *reader) entries(node *yaml.Node, spell func(key *yaml.Node) string) map
 func (r *reader) fields(node *yaml.Node, known ...string) map[string]*yaml.Node {
 	plain := strings.NewReplacer("_", "", "-", "", " ", "")
 	return r.entries(node, func(key *yaml.Node) string {
-		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(plain.Replace(name), plain.Replace(key.Value)) })
+		i := slices.IndexFunc(known, func(name string) bool {
+			return strings.EqualFold(plain.Replace(name), plain.Replace(key.Value))
+		})
 		if i < 0 {
-			// A slip may have made a password part of the key.
+			// The key is not quoted, since a typo may have made a password part of it.
 			r.fail(key, "unknown key: here the keys are "+strings.Join(known, ", ")+"; check the indentation too")
 			return ""
 		}

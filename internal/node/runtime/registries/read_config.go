@@ -17,12 +17,17 @@ import (
 
 func (r *reader) login(node *yaml.Node) Login {
 	fields := r.fields(node, "username", "password", "auth", "identity_token")
-	login := Login{r.credential(fields, "username"), r.credential(fields, "password"), r.credential(fields, "identity_token")}
+	login := Login{
+		Username:      r.credential(fields, "username"),
+		Password:      r.credential(fields, "password"),
+		IdentityToken: r.credential(fields, "identity_token"),
+	}
 	if encoded := strings.Join(strings.Fields(r.text(fields["auth"])), ""); encoded != "" && login.Username == "" {
 		decoded, err := base64.StdEncoding.DecodeString(encoded)
 		var found bool
 		// Without -n, echo leaves a newline in it.
-		if login.Username, login.Password, found = strings.Cut(strings.TrimRight(string(decoded), "\r\n"), ":"); err != nil || !found {
+		login.Username, login.Password, found = strings.Cut(strings.TrimRight(string(decoded), "\r\n"), ":")
+		if err != nil || !found {
 			r.fail(fields["auth"], "auth must be the base64 of USER:PASSWORD")
 		}
 	}
@@ -36,9 +41,9 @@ func (r *reader) login(node *yaml.Node) Login {
 func (r *reader) credential(fields map[string]*yaml.Node, key string) string {
 	text := r.text(fields[key])
 	invisible := func(char rune) bool { return unicode.IsSpace(char) || !unicode.IsGraphic(char) }
-	if r.wary && strings.TrimFunc(text, invisible) != text {
-		r.fail(fields[key], "the "+key+" starts or ends with a space, a line break or an invisible character: retype it. "+
-			"If that is part of the login, give auth, the base64 of USER:PASSWORD, instead")
+	if r.strict && strings.TrimFunc(text, invisible) != text {
+		r.fail(fields[key], "the "+key+" starts or ends with a space, a line break or an invisible character: "+
+			"retype it. If that is part of the login, give auth, the base64 of USER:PASSWORD, instead")
 	}
 	return text
 }
@@ -46,18 +51,25 @@ func (r *reader) credential(fields map[string]*yaml.Node, key string) string {
 func (r *reader) tls(node *yaml.Node) TLS {
 	fields := r.fields(node, "ca_file", "cert_file", "key_file", "insecure_skip_verify")
 	skip := strings.ToLower(r.text(fields["insecure_skip_verify"]))
-	settings := TLS{r.file(fields["ca_file"]), r.file(fields["cert_file"]), r.file(fields["key_file"]), slices.Contains([]string{"true", "yes", "on"}, skip)}
+	settings := TLS{
+		CAFile:     r.file(fields["ca_file"]),
+		CertFile:   r.file(fields["cert_file"]),
+		KeyFile:    r.file(fields["key_file"]),
+		SkipVerify: slices.Contains([]string{"true", "yes", "on"}, skip),
+	}
 	if !settings.SkipVerify && !slices.Contains([]string{"", "false", "no", "off"}, skip) {
 		r.fail(fields["insecure_skip_verify"], "insecure_skip_verify is true or false")
 	}
 	if settings.CAFile != "" && !x509.NewCertPool().AppendCertsFromPEM(r.pem(fields["ca_file"], settings.CAFile)) {
-		r.fail(fields["ca_file"], settings.CAFile+" holds no PEM certificate: save it as plain ASCII, with no byte order mark")
+		r.fail(fields["ca_file"], settings.CAFile+" holds no PEM certificate: "+
+			"save it as plain ASCII, with no byte order mark")
 	}
 	if settings.CertFile == "" && settings.KeyFile != "" {
 		r.fail(fields["key_file"], "key_file needs a cert_file")
 	} else if settings.CertFile != "" {
 		at := fields["cert_file"]
-		if _, err := tls.X509KeyPair(r.pem(at, settings.CertFile), r.pem(at, cmp.Or(settings.KeyFile, settings.CertFile))); err != nil {
+		cert, key := r.pem(at, settings.CertFile), r.pem(at, cmp.Or(settings.KeyFile, settings.CertFile))
+		if _, err := tls.X509KeyPair(cert, key); err != nil {
 			r.fail(at, "cert_file and key_file are not a PEM certificate and its key: "+err.Error())
 		}
 	}

@@ -22,19 +22,21 @@ var (
 )
 
 func parseEndpoint(text string) (Endpoint, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "//" + text
 	}
 	address, err := url.Parse(text)
 	switch {
 	case err == nil && address.User != nil:
 		return Endpoint{}, errors.New("an endpoint holds no login: put that under configs")
-	case err != nil || !hostAndPort.MatchString(strings.ToLower(address.Host)) || address.RawQuery+address.Fragment != "" ||
-		!slices.Contains([]string{"", "http", "https"}, address.Scheme):
+	case err != nil || !hostAndPort.MatchString(strings.ToLower(address.Host)) ||
+		address.RawQuery+address.Fragment != "" || !slices.Contains([]string{"", "http", "https"}, address.Scheme):
 		return Endpoint{}, errors.New("an endpoint is HOST[:PORT], or an http or https URL")
 	}
 	// As in k3s, a path replaces /v2.
-	return Endpoint{address.Scheme, strings.ToLower(address.Host), cmp.Or(strings.TrimSuffix(path.Clean("/"+address.Path), "/"), "/v2")}, nil
+	prefix := cmp.Or(strings.TrimSuffix(path.Clean("/"+address.Path), "/"), "/v2")
+	return Endpoint{Scheme: address.Scheme, Host: strings.ToLower(address.Host), Path: prefix}, nil
 }
 
 func (r *reader) mirror(registry string, entry *yaml.Node) []Endpoint {
@@ -59,7 +61,8 @@ func (r *reader) mirror(registry string, entry *yaml.Node) []Endpoint {
 		if err != nil {
 			r.fail(item, err.Error())
 		}
-		if endpoint.Host = ownHost(endpoint.Host); !endpoint.isDefaultOf(registry) {
+		endpoint.Host = defaultHost(endpoint.Host)
+		if !endpoint.isDefaultOf(registry) {
 			endpoint.Path = path.Join(endpoint.Path, prefix)
 		} else if prefix != "" && len(items) == 1 {
 			r.fail(item, "this is the registry's own address, which is never rewritten: add :443 to make it a mirror")
@@ -70,7 +73,7 @@ func (r *reader) mirror(registry string, entry *yaml.Node) []Endpoint {
 }
 
 func (e Endpoint) isDefaultOf(registry string) bool {
-	return e.Scheme != "http" && e.Host == ownHost(registry) && e.Path == "/v2" && !isLoopback(e.Host)
+	return e.Scheme != "http" && e.Host == defaultHost(registry) && e.Path == "/v2" && !isLoopback(e.Host)
 }
 
 // prefix reads the one kind of rewrite that upstream containerd can express.
@@ -79,7 +82,8 @@ func (r *reader) prefix(node *yaml.Node) (prefix string) {
 	for pattern, replacement := range rules {
 		match := addsPrefix.FindStringSubmatch(r.text(replacement))
 		if match == nil || !wholeName.MatchString(pattern) || len(rules) > 1 {
-			r.fail(replacement, fmt.Sprintf(`the rewrite of %.100q is not supported: the one rule allowed adds a prefix to every name, as in "^(.*)$": "PREFIX/$1"`, pattern))
+			r.fail(replacement, fmt.Sprintf(`the rewrite of %.100q is not supported: `+
+				`the one rule allowed adds a prefix to every name, as in "^(.*)$": "PREFIX/$1"`, pattern))
 			return ""
 		}
 		prefix = match[1]

@@ -51,8 +51,8 @@ type TLS struct {
 	SkipVerify bool   `json:"skipVerify"`
 }
 
-// ownHost is the host that serves a registry when no mirror does.
-func ownHost(registry string) string {
+// defaultHost is the host that serves a registry when no mirror does.
+func defaultHost(registry string) string {
 	if registry == hub || registry == "index.docker.io" {
 		return hubHost
 	}

@@ -45,7 +45,8 @@ func contacted(t *testing.T, settings Settings, dir, registry string, noDefault 
 	if _, err := settings.WriteHosts(dir, noDefault); err != nil {
 		t.Fatal(err)
 	}
-	hosts, err := hostsconfig.ConfigureHosts(t.Context(), hostsconfig.HostOptions{HostDir: hostsconfig.HostDirFromRoot(dir)})(registry)
+	hosts, err := hostsconfig.ConfigureHosts(t.Context(),
+		hostsconfig.HostOptions{HostDir: hostsconfig.HostDirFromRoot(dir)})(registry)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +68,8 @@ func TestContainerdTriesTheMirrorsInOrder(t *testing.T) {
 		noDefault bool
 		want      string
 	}{
-		{"docker.io", false, "https://b.example/v2 http://a.example:5000/v2 https://c.example/v2/project https://registry-1.docker.io/v2"},
+		{"docker.io", false, "https://b.example/v2 http://a.example:5000/v2 https://c.example/v2/project " +
+			"https://registry-1.docker.io/v2"},
 		{"quay.io", false, "https://a.example/v2/cache/quay https://quay.io/v2"},
 		{"quay.io", true, "https://a.example/v2/cache/quay"},
 		{"local.example", true, "https://local.example/v2"},
@@ -82,7 +84,10 @@ func TestContainerdTriesTheMirrorsInOrder(t *testing.T) {
 		t.Errorf("with the settings gone: %s", got)
 	}
 	shared := Login{Username: "a", Password: "hunter2"}
-	want := map[string]Login{hubHost: {Username: "me", Password: "hunter2"}, "a.example": shared, "a.example:5000": shared, "c.example": shared, "all.example": shared}
+	want := map[string]Login{
+		hubHost: {Username: "me", Password: "hunter2"}, "a.example": shared, "a.example:5000": shared,
+		"c.example": shared, "all.example": shared,
+	}
 	if got := settings.LoginsByHost(); !maps.Equal(got, want) {
 		t.Errorf("logins: %v", got)
 	}
@@ -100,7 +105,8 @@ func TestMistakesArePlaced(t *testing.T) {
 		"configs:\n  a:\n    tls: {ca_file: /absent}":            ":3: open /absent",
 		"configs:\n  '*':\n    auth: {username: a, password: b}": `:1: the auth of "*" goes only to listed mirrors`,
 	} {
-		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -114,10 +120,12 @@ func TestDamagedFilesAreRefusedOrUsable(t *testing.T) {
 		at, slip := random.IntN(len(sample)), []rune(slips)
 		text := sample[:at] + string(slip[random.IntN(len(slip))]) + sample[at+random.IntN(2):]
 		settings, err := read(t, text)
-		if message := fmt.Sprint(err); err != nil && (!strings.Contains(message, "registries.yaml:") || strings.Contains(message, "hunter")) {
+		if message := fmt.Sprint(err); err != nil &&
+			(!strings.Contains(message, "registries.yaml:") || strings.Contains(message, "hunter")) {
 			t.Errorf("%v, for:\n%s", err, text)
 		}
-		if mirrors := settings.Mirrors["quay.io"]; err == nil && len(mirrors) > 0 && !strings.Contains(contacted(t, settings, dir, "quay.io", false), mirrors[0].Host) {
+		if mirrors := settings.Mirrors["quay.io"]; err == nil && len(mirrors) > 0 &&
+			!strings.Contains(contacted(t, settings, dir, "quay.io", false), mirrors[0].Host) {
 			t.Errorf("containerd does not see the mirror in:\n%s", text)
 		}
 	}

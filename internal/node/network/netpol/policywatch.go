@@ -23,20 +23,22 @@ import (
 // slowWatch is longer than a server in reach takes to renew a watch.
 const slowWatch = 250 * time.Millisecond
 
-// policyFeed follows the policies and knows when it may be behind. After an
+// policyWatch follows the policies and knows when it may be behind. After an
 // outage the kubelet can hear of a pod long before an informer hears of its policy.
-type policyFeed struct {
+type policyWatch struct {
 	cache.SharedInformer
 	api     typed.NetworkPolicyInterface
 	changed func()
-	// open says that a watch is running, and doubted that one has failed since
-	// the cache was last confirmed.
-	open, doubted atomic.Bool
+	// open says that a watch is running. stale says that a watch has failed since
+	// the cache was last compared with the API.
+	open, stale atomic.Bool
 }
 
 // watchPolicies returns once the policies are known.
-func watchPolicies(ctx context.Context, log *slog.Logger, client kubernetes.Interface, changed func()) (*policyFeed, error) {
-	f := &policyFeed{api: client.NetworkingV1().NetworkPolicies(""), changed: changed}
+func watchPolicies(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface, changed func(),
+) (*policyWatch, error) {
+	f := &policyWatch{api: client.NetworkingV1().NetworkPolicies(""), changed: changed}
 	f.SharedInformer = cache.NewSharedInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return f.api.List(ctx, options)
@@ -59,18 +61,18 @@ func watchPolicies(ctx context.Context, log *slog.Logger, client kubernetes.Inte
 
 // awaitAccess notices the API sooner than an informer's back-off would, and
 // says why it waits.
-func (f *policyFeed) awaitAccess(ctx context.Context, log *slog.Logger) error {
+func (f *policyWatch) awaitAccess(ctx context.Context, log *slog.Logger) error {
 	return retry.Until(ctx, log, "the cluster's network policies", func() error {
 		_, err := f.api.List(ctx, metav1.ListOptions{Limit: 1})
 		return err
 	})
 }
 
-func (f *policyFeed) watch(ctx context.Context, log *slog.Logger, options metav1.ListOptions) (watch.Interface, error) {
-	slow := time.AfterFunc(slowWatch, f.doubt)
+func (f *policyWatch) watch(ctx context.Context, log *slog.Logger, options metav1.ListOptions) (watch.Interface, error) {
+	slow := time.AfterFunc(slowWatch, f.markStale)
 	events, err := f.api.Watch(ctx, options)
 	if !slow.Stop() || err != nil {
-		f.doubt()
+		f.markStale()
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.awaitAccess(ctx, log))
@@ -78,20 +80,20 @@ func (f *policyFeed) watch(ctx context.Context, log *slog.Logger, options metav1
 	f.open.Store(true)
 	return watch.Filter(events, func(event watch.Event) (watch.Event, bool) {
 		if event.Type == watch.Error {
-			f.doubt()
+			f.markStale()
 		}
 		return event, true
 	}), nil
 }
 
-func (f *policyFeed) doubt() {
+func (f *policyWatch) markStale() {
 	f.open.Store(false)
-	f.doubted.Store(true)
+	f.stale.Store(true)
 	f.changed()
 }
 
 // confirm fails until the cache has caught up with the API.
-func (f *policyFeed) confirm(ctx context.Context) error {
+func (f *policyWatch) confirm(ctx context.Context) error {
 	if !f.open.Load() {
 		return errors.New("the policies cannot be watched, so new pods are held back")
 	}
@@ -109,6 +111,6 @@ func (f *policyFeed) confirm(ctx context.Context) error {
 	if !maps.Equal(wanted, cached) {
 		return errors.New("the policies are being read again")
 	}
-	f.doubted.Store(!f.open.Load())
+	f.stale.Store(!f.open.Load())
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // An agent remembers the cluster's settings and servers, so that it can start
-// while they are away. A damaged file is as good as none.
+// while they are away. A damaged file counts as absent.
 
 func settingsFile(node *config.Node) string {
 	return filepath.Join(node.AgentDir(), "etc", "cluster-settings.json")
@@ -46,7 +46,7 @@ func (c *Client) RememberedSettings() (settings join.Settings, found bool) {
 	return settings, found && c.HasCertificates()
 }
 
-// SavedSettings returns those that a server last gave.
+// SavedSettings returns the settings that a server last gave.
 func SavedSettings(node *config.Node) (settings join.Settings, found bool) {
 	content, _ := os.ReadFile(settingsFile(node))
 	found = json.Unmarshal(content, &settings) == nil && len(settings.ClusterCIDRs) > 0
@@ -62,7 +62,8 @@ func Servers(node *config.Node) []string {
 	if content, _ := os.ReadFile(serversFile(node)); json.Unmarshal(content, &remembered) != nil {
 		return servers
 	}
-	return append(servers, slices.DeleteFunc(remembered, func(server string) bool { return slices.Contains(servers, server) })...)
+	isGiven := func(server string) bool { return slices.Contains(servers, server) }
+	return append(servers, slices.DeleteFunc(remembered, isGiven)...)
 }
 
 // RememberServers replaces the remembered servers.

@@ -18,7 +18,9 @@ import (
 
 // annotations tell other nodes how to reach this one's pods.
 func (p *plan) annotations(own *corev1.Node, up uplink, attrs lease.LeaseAttrs) map[string]string {
-	wanted := map[string]string{backendAnnotation: attrs.BackendType, managedAnnotation: "true", portsAnnotation: p.conf.ports()}
+	wanted := map[string]string{
+		backendAnnotation: attrs.BackendType, managedAnnotation: "true", portsAnnotation: p.conf.ports(),
+	}
 	var sources []netip.Addr
 	for i, pods := range p.ranges {
 		publicKey, dataKey := familyAnnotations(pods)
@@ -26,7 +28,8 @@ func (p *plan) annotations(own *corev1.Node, up uplink, attrs lease.LeaseAttrs) 
 		if pods.Addr().Is6() {
 			wanted[dataKey] = string(attrs.BackendV6Data)
 		}
-		if given, err := netip.ParseAddr(own.Annotations[publicKey+overwriteSuffix]); err == nil && isEndpoint(given, pods) && p.crossesNAT() {
+		given, err := netip.ParseAddr(own.Annotations[publicKey+overwriteSuffix])
+		if err == nil && isEndpoint(given, pods) && p.crossesNAT() {
 			wanted[publicKey] = given.String()
 		}
 		if p.is(vxlan) && wanted[publicKey] != up.local[i].String() {
@@ -63,8 +66,8 @@ func annotate(ctx context.Context, client kubernetes.Interface, own *corev1.Node
 	return err
 }
 
-// declareAvailable lifts the condition with which some clouds keep pods off a new node.
-func declareAvailable(ctx context.Context, client kubernetes.Interface, own *corev1.Node) error {
+// setNetworkAvailable clears NetworkUnavailable, with which some clouds keep pods off a new node.
+func setNetworkAvailable(ctx context.Context, client kubernetes.Interface, own *corev1.Node) error {
 	if len(own.Status.Conditions) > 0 && own.Status.Conditions[0].Status == corev1.ConditionFalse {
 		return nil
 	}

@@ -18,8 +18,8 @@ const (
 	udpProofTime = 4 * time.Second
 )
 
-// portSurvey finds out, time after time, which ports the host's programs listen on.
-type portSurvey struct {
+// portScanner tracks which ports the host's programs listen on.
+type portScanner struct {
 	proc      string
 	addresses []netip.Addr
 	known     map[join.Port]portState
@@ -43,19 +43,21 @@ type portState struct {
 	described string
 }
 
-// newPortSurvey counts the listeners on all addresses and on the node's. What the
+// newPortScanner counts the listeners on all addresses and on the node's. What the
 // last run published is kept for a while, since at boot knarr may start before
 // the host's other programs.
-func newPortSurvey(published join.Listeners, addresses []netip.Addr) *portSurvey {
-	s := &portSurvey{proc: "/proc", addresses: addresses, known: map[join.Port]portState{}, lastSeen: map[hostSocket]time.Time{}}
+func newPortScanner(published join.Listeners, addresses []netip.Addr) *portScanner {
+	s := &portScanner{
+		proc: "/proc", addresses: addresses, known: map[join.Port]portState{}, lastSeen: map[hostSocket]time.Time{},
+	}
 	for port, holder := range published {
 		s.known[port] = portState{holder: holder}
 	}
 	return s
 }
 
-// Take reports on each of the wanted ports.
-func (s *portSurvey) Take(now time.Time, wanted []join.Port) (join.Listeners, error) {
+// Scan reports on each of the wanted ports.
+func (s *portScanner) Scan(now time.Time, wanted []join.Port) (join.Listeners, error) {
 	sockets, err := s.sockets(now, wanted)
 	if err != nil {
 		return nil, err
@@ -71,9 +73,9 @@ func (s *portSurvey) Take(now time.Time, wanted []join.Port) (join.Listeners, er
 	return ports, nil
 }
 
-// OnOtherAddresses returns the wanted ports that programs had, at the last Take or
+// OnOtherAddresses returns the wanted ports that programs had, at the last Scan or
 // shortly before, on loopback or on another address that is not the node's.
-func (s *portSurvey) OnOtherAddresses() map[hostSocket]bool {
+func (s *portScanner) OnOtherAddresses() map[hostSocket]bool {
 	held := map[hostSocket]bool{}
 	for socket := range s.lastSeen {
 		held[socket] = true
@@ -81,7 +83,7 @@ func (s *portSurvey) OnOtherAddresses() map[hostSocket]bool {
 	return held
 }
 
-func (s *portSurvey) next(now time.Time, port join.Port, inode string) portState {
+func (s *portScanner) next(now time.Time, port join.Port, inode string) portState {
 	state, seenBefore := s.known[port]
 	if state.inode != inode || state.since.IsZero() {
 		state.inode, state.since = inode, now
@@ -98,7 +100,7 @@ func (s *portSurvey) next(now time.Time, port join.Port, inode string) portState
 }
 
 // sockets has the inode of a listener on each port, in the protocols that are wanted.
-func (s *portSurvey) sockets(now time.Time, wanted []join.Port) (map[join.Port]string, error) {
+func (s *portScanner) sockets(now time.Time, wanted []join.Port) (map[join.Port]string, error) {
 	inodes := map[join.Port]string{}
 	for _, protocol := range []string{"TCP", "UDP"} {
 		if !slices.ContainsFunc(wanted, func(port join.Port) bool { return protocolOf(port) == protocol }) {

@@ -43,6 +43,7 @@ type peer struct {
 	ends []end
 }
 
+// end is a peer's end of the pod network in one IP family.
 type end struct {
 	subnet netip.Prefix
 	public netip.Addr
@@ -55,7 +56,7 @@ type end struct {
 // watchNodes keeps of each Node only what the pod network needs.
 func watchNodes(ctx context.Context, client kubernetes.Interface, changed func()) (cache.SharedInformer, error) {
 	nodes := coreinformers.NewNodeInformer(client, 0, nil)
-	if err := nodes.SetTransform(strip); err != nil {
+	if err := nodes.SetTransform(trimNode); err != nil {
 		return nil, err
 	}
 	_, err := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -63,7 +64,8 @@ func watchNodes(ctx context.Context, client kubernetes.Interface, changed func()
 		DeleteFunc: func(any) { changed() },
 		UpdateFunc: func(before, after any) {
 			was, is := *before.(*corev1.Node), *after.(*corev1.Node)
-			if was.ResourceVersion = is.ResourceVersion; !reflect.DeepEqual(was, is) {
+			was.ResourceVersion = is.ResourceVersion
+			if !reflect.DeepEqual(was, is) {
 				changed()
 			}
 		},
@@ -74,13 +76,15 @@ func watchNodes(ctx context.Context, client kubernetes.Interface, changed func()
 	return nodes, err
 }
 
-func strip(object any) (any, error) {
+func trimNode(object any) (any, error) {
 	node, ok := object.(*corev1.Node)
 	if !ok {
 		return object, nil
 	}
-	kept := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion, Annotations: map[string]string{}}}
-	kept.CreationTimestamp = node.CreationTimestamp
+	kept := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: node.Name, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp,
+		Annotations: map[string]string{},
+	}}
 	kept.Spec.PodCIDRs, kept.Status.Addresses = node.Spec.PodCIDRs, node.Status.Addresses
 	for key, value := range node.Annotations {
 		if strings.HasPrefix(key, annotationPrefix) || key == portsAnnotation || key == sourcesAnnotation {
@@ -139,7 +143,8 @@ func (p *plan) identityIn(data string) (identity string, usable bool) {
 	switch p.conf.Backend.Type {
 	case vxlan:
 		mac, err := net.ParseMAC(announced.VtepMAC)
-		return mac.String(), readable && err == nil && len(mac) == 6 && mac[0]&1 == 0 && !bytes.Equal(mac, make([]byte, 6))
+		unicast := err == nil && len(mac) == 6 && mac[0]&1 == 0 && !bytes.Equal(mac, make([]byte, 6))
+		return mac.String(), readable && unicast
 	case wireguard:
 		key, err := wgtypes.ParseKey(announced.PublicKey)
 		return key.String(), readable && err == nil

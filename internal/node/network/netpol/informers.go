@@ -12,6 +12,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 )
 
 // livePods are those with an address of their own. A finished pod's status
@@ -33,11 +34,14 @@ type workloads struct {
 
 func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed func()) (*workloads, error) {
 	w := &workloads{
-		pods:       coreinformers.NewFilteredPodInformer(client, "", 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = livePods }),
+		pods: coreinformers.NewFilteredPodInformer(client, "", 0, nil, func(o *metav1.ListOptions) {
+			o.FieldSelector = livePods
+		}),
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
 	}
 	ctx, w.stop = context.WithCancel(ctx)
-	err := errors.Join(watchAttachments(ctx, attachmentDirs(), changed), follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
+	err := errors.Join(watchAttachments(ctx, attachmentDirs(), changed),
+		follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
 	if err != nil {
 		w.stop()
 		return nil, err
@@ -66,14 +70,14 @@ func list[T metav1.Object](informer cache.SharedInformer) []T {
 
 // follow runs an informer that keeps, and reports changes of, only what matters.
 func follow(ctx context.Context, informer cache.SharedInformer, changed func()) error {
-	if err := informer.SetTransform(strip); err != nil {
+	if err := informer.SetTransform(trim); err != nil {
 		return err
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { changed() },
 		DeleteFunc: func(any) { changed() },
 		UpdateFunc: func(before, after any) {
-			if !reflect.DeepEqual(essence(before, ""), essence(after, "")) {
+			if !reflect.DeepEqual(trimmed(before, ""), trimmed(after, "")) {
 				changed()
 			}
 		},
@@ -84,17 +88,19 @@ func follow(ctx context.Context, informer cache.SharedInformer, changed func()) 
 	return err
 }
 
-func strip(object any) (any, error) {
+func trim(object any) (any, error) {
 	if meta, ok := object.(metav1.Object); ok {
-		return essence(object, meta.GetResourceVersion()), nil
+		return trimmed(object, meta.GetResourceVersion()), nil
 	}
 	return object, nil
 }
 
-// essence copies the fields that rules depend on.
-func essence(object any, version string) any {
+// trimmed copies the fields that rules depend on.
+func trimmed(object any, version string) any {
 	meta := func(m metav1.ObjectMeta) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, UID: m.UID, Labels: m.Labels, ResourceVersion: version}
+		return metav1.ObjectMeta{
+			Namespace: m.Namespace, Name: m.Name, UID: m.UID, Labels: m.Labels, ResourceVersion: version,
+		}
 	}
 	switch object := object.(type) {
 	case *networkingv1.NetworkPolicy:
@@ -130,7 +136,8 @@ func namedPorts(pod *corev1.Pod) []corev1.ContainerPort {
 		add(&pod.Spec.Containers[i])
 	}
 	for i := range pod.Spec.InitContainers {
-		if container := &pod.Spec.InitContainers[i]; container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		container := &pod.Spec.InitContainers[i]
+		if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
 			add(container)
 		}
 	}

@@ -13,13 +13,15 @@ import (
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/errdefs"
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"knarr/internal/node/runtime/cri"
 )
 
 const (
 	criNamespace   = "k8s.io"
 	discardTimeout = time.Minute
-	// copyGraceSeconds is the kubelet's default.
-	copyGraceSeconds = 30
+	// stopGraceSeconds is the kubelet's default.
+	stopGraceSeconds = 30
 )
 
 // withClient uses containerd's own API, which answers while the CRI does not yet.
@@ -52,12 +54,13 @@ func (d *Daemon) discard(ctx context.Context, id string) error {
 	})
 }
 
-// discardNamesakes keeps the newest of the containers that share a name, which is the
+// discardDuplicates keeps the newest of the containers that share a name, which is the
 // one that the kubelet knows.
-func (d *Daemon) discardNamesakes(ctx context.Context) error {
+func (d *Daemon) discardDuplicates(ctx context.Context) error {
 	return d.withClient(ctx, func(ctx context.Context, client *containerd.Client) error {
 		all, err := client.ContainerService().List(ctx)
-		for _, older := range superseded(all, criName, func(c containers.Container) int64 { return c.CreatedAt.UnixNano() }) {
+		createdAt := func(c containers.Container) int64 { return c.CreatedAt.UnixNano() }
+		for _, older := range superseded(all, criName, createdAt) {
 			err = errors.Join(err, d.discard(ctx, older.ID))
 		}
 		return err
@@ -73,20 +76,22 @@ func criName(container containers.Container) string {
 	return record.Metadata.Name
 }
 
-// stopCopies ends running containers that have been replaced. The kubelet looks only at the newest.
-func (d *Daemon) stopCopies(ctx context.Context, runtime runtimev1.RuntimeServiceClient) error {
-	running, err := listRunning(ctx, runtime)
-	for _, older := range superseded(running, roleOf, (*runtimev1.Container).GetCreatedAt) {
+// stopDuplicates ends running containers that have been replaced. The kubelet looks only at the newest.
+func (d *Daemon) stopDuplicates(ctx context.Context, runtime runtimev1.RuntimeServiceClient) error {
+	running, err := cri.RunningContainers(ctx, runtime, "")
+	for _, older := range superseded(running, podAndName, (*runtimev1.Container).GetCreatedAt) {
 		d.log.Warn(fmt.Sprintf("the container %s of the pod %s/%s runs twice: stopping the older copy",
-			older.GetMetadata().GetName(), older.Labels["io.kubernetes.pod.namespace"], older.Labels["io.kubernetes.pod.name"]))
-		_, stopErr := runtime.StopContainer(ctx, &runtimev1.StopContainerRequest{ContainerId: older.Id, Timeout: copyGraceSeconds})
+			older.GetMetadata().GetName(),
+			older.Labels["io.kubernetes.pod.namespace"], older.Labels["io.kubernetes.pod.name"]))
+		request := &runtimev1.StopContainerRequest{ContainerId: older.Id, Timeout: stopGraceSeconds}
+		_, stopErr := runtime.StopContainer(ctx, request)
 		err = errors.Join(err, stopErr)
 	}
 	return err
 }
 
-// roleOf is empty for a container that is not the kubelet's.
-func roleOf(container *runtimev1.Container) string {
+// podAndName is empty for a container that is not the kubelet's.
+func podAndName(container *runtimev1.Container) string {
 	if pod := container.Labels["io.kubernetes.pod.uid"]; pod != "" {
 		return pod + "/" + container.GetMetadata().GetName()
 	}
@@ -96,7 +101,8 @@ func roleOf(container *runtimev1.Container) string {
 // superseded returns each item that has a newer one of its name. An empty name matches none.
 func superseded[T any](items []T, name func(T) string, created func(T) int64) (older []T) {
 	seen := map[string]bool{}
-	for _, item := range slices.SortedFunc(slices.Values(items), func(a, b T) int { return cmp.Compare(created(b), created(a)) }) {
+	newestFirst := func(a, b T) int { return cmp.Compare(created(b), created(a)) }
+	for _, item := range slices.SortedFunc(slices.Values(items), newestFirst) {
 		key := name(item)
 		if key != "" && seen[key] {
 			older = append(older, item)
@@ -104,10 +110,4 @@ func superseded[T any](items []T, name func(T) string, created func(T) int64) (o
 		seen[key] = true
 	}
 	return older
-}
-
-func listRunning(ctx context.Context, runtime runtimev1.RuntimeServiceClient) ([]*runtimev1.Container, error) {
-	filter := &runtimev1.ContainerFilter{State: &runtimev1.ContainerStateValue{State: runtimev1.ContainerState_CONTAINER_RUNNING}}
-	list, err := runtime.ListContainers(ctx, &runtimev1.ListContainersRequest{Filter: filter})
-	return list.GetContainers(), err
 }

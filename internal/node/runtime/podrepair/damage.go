@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"knarr/internal/node/runtime/cri"
 )
 
 // damage is why a running pod has to start again.
@@ -21,30 +23,33 @@ type damage struct {
 	inFiles bool
 }
 
-// survey returns the damaged pods by sandbox id. It looks twice, because a pod that
-// ends meanwhile loses its volumes and its network by right.
-func (k *Keeper) survey(ctx context.Context) (map[string]damage, error) {
-	first, err := k.look(ctx)
+// findDamage returns the damaged pods by sandbox id. It looks twice, because a pod that
+// ends meanwhile is meant to lose its volumes and its network.
+func (k *Keeper) findDamage(ctx context.Context) (map[string]damage, error) {
+	first, err := k.findDamageOnce(ctx)
 	if err != nil || len(first) == 0 {
 		return nil, err
 	}
-	second, err := k.look(ctx)
-	maps.DeleteFunc(second, func(id string, now damage) bool { return first[id].cause == nil || first[id].inFiles != now.inFiles })
+	second, err := k.findDamageOnce(ctx)
+	maps.DeleteFunc(second, func(id string, now damage) bool {
+		return first[id].cause == nil || first[id].inFiles != now.inFiles
+	})
 	return second, err
 }
 
-func (k *Keeper) look(ctx context.Context) (map[string]damage, error) {
-	ready := &runtimev1.PodSandboxFilter{State: &runtimev1.PodSandboxStateValue{State: runtimev1.PodSandboxState_SANDBOX_READY}}
-	running := &runtimev1.ContainerFilter{State: &runtimev1.ContainerStateValue{State: runtimev1.ContainerState_CONTAINER_RUNNING}}
+func (k *Keeper) findDamageOnce(ctx context.Context) (map[string]damage, error) {
+	ready := &runtimev1.PodSandboxFilter{
+		State: &runtimev1.PodSandboxStateValue{State: runtimev1.PodSandboxState_SANDBOX_READY},
+	}
 	sandboxes, sandboxesErr := k.runtime.ListPodSandbox(ctx, &runtimev1.ListPodSandboxRequest{Filter: ready})
-	containers, containersErr := k.runtime.ListContainers(ctx, &runtimev1.ListContainersRequest{Filter: running})
+	containers, containersErr := cri.RunningContainers(ctx, k.runtime, "")
 	if err := errors.Join(sandboxesErr, containersErr, k.files.refresh()); err != nil {
 		return nil, err
 	}
 	// Neither changes while its owner runs, so each is asked for once.
-	mounts, plugs := map[string][]string{}, map[string]plug{}
+	mounts, networks := map[string][]string{}, map[string]sandboxNetwork{}
 	inSandbox := map[string][]string{}
-	for _, container := range containers.Containers {
+	for _, container := range containers {
 		if paths, known := k.mountsOf(ctx, container.Id); known {
 			mounts[container.Id] = paths
 			inSandbox[container.PodSandboxId] = append(inSandbox[container.PodSandboxId], paths...)
@@ -56,41 +61,42 @@ func (k *Keeper) look(ctx context.Context) (map[string]damage, error) {
 		name := pod.GetNamespace() + "/" + pod.GetName()
 		if err := k.files.check(pod.GetUid(), inSandbox[sandbox.Id]); err != nil {
 			found[sandbox.Id] = damage{name, err, true}
-		} else if cable, known := k.plugOf(ctx, sandbox.Id); known {
-			plugs[sandbox.Id] = cable
-			if lacksDevice(cable.PID) && !cable.hasHostEnd(deviceExists) {
+		} else if network, known := k.networkOf(ctx, sandbox.Id); known {
+			networks[sandbox.Id] = network
+			if lacksDevice(network.PID) && !network.hasHostEnd(deviceExists) {
 				found[sandbox.Id] = damage{name, errors.New("something deleted its network device"), false}
 			}
 		}
 	}
-	k.mounts, k.plugs = mounts, plugs
+	k.mounts, k.networks = mounts, networks
 	return found, nil
 }
 
 // mountsOf includes the container's termination log, a file of its own. That tells of a
 // cleared directory even after the kubelet has made the pod's volumes anew.
 func (k *Keeper) mountsOf(ctx context.Context, container string) (paths []string, known bool) {
-	if paths, known = k.mounts[container]; known {
+	if paths, cached := k.mounts[container]; cached {
 		return paths, true
 	}
 	answer, err := k.runtime.ContainerStatus(ctx, &runtimev1.ContainerStatusRequest{ContainerId: container})
 	return hostPaths(answer.GetStatus().GetMounts()), err == nil
 }
 
-// plug is what the runtime says of a sandbox's network.
-type plug struct {
+// sandboxNetwork is what the runtime says of a sandbox's network.
+type sandboxNetwork struct {
 	PID       int
 	CNIResult struct {
 		Interfaces map[string]struct{ Sandbox string }
 	}
 }
 
-// plugOf gives no PID for a sandbox that has no device on knarr's bridge, or whose runtime does not say.
-func (k *Keeper) plugOf(ctx context.Context, sandbox string) (info plug, known bool) {
-	if info, known = k.plugs[sandbox]; known || !k.ownsNetwork {
+// networkOf gives no PID for a sandbox that has no device on knarr's bridge, or whose runtime does not say.
+func (k *Keeper) networkOf(ctx context.Context, sandbox string) (info sandboxNetwork, known bool) {
+	if info, cached := k.networks[sandbox]; cached || !k.ownsNetwork {
 		return info, true
 	}
-	answer, err := k.runtime.PodSandboxStatus(ctx, &runtimev1.PodSandboxStatusRequest{PodSandboxId: sandbox, Verbose: true})
+	answer, err := k.runtime.PodSandboxStatus(ctx,
+		&runtimev1.PodSandboxStatusRequest{PodSandboxId: sandbox, Verbose: true})
 	if answer.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() != runtimev1.NamespaceMode_NODE {
 		_ = json.Unmarshal([]byte(answer.GetInfo()["info"]), &info)
 	}
@@ -99,7 +105,7 @@ func (k *Keeper) plugOf(ctx context.Context, sandbox string) (info plug, known b
 
 // hasHostEnd spares a pod that has renamed its device or moved it to another namespace,
 // as routers and VPNs do. The two ends of a veth are deleted together.
-func (p plug) hasHostEnd(exists func(device string) bool) bool {
+func (p sandboxNetwork) hasHostEnd(exists func(device string) bool) bool {
 	for name, device := range p.CNIResult.Interfaces {
 		if device.Sandbox == "" && strings.HasPrefix(name, "veth") && exists(name) {
 			return true

@@ -20,8 +20,8 @@ const (
 	// reserveBytes are set aside for the daemon's records. Without them it can neither start
 	// nor end a container on a full disk, so the kubelet could not free space by eviction.
 	reserveBytes = 8 << 20
-	// roomBytes hold a block for each of 256 containers.
-	roomBytes = 1 << 20
+	// minFreeBytes hold a block for each of 256 containers.
+	minFreeBytes = 1 << 20
 )
 
 func (d *Daemon) reserveFile() string { return filepath.Join(d.node.Containerd.Root, "knarr-reserve") }
@@ -34,25 +34,28 @@ func (d *Daemon) keepReserve() {
 	if atomicfile.Exists(path) {
 		return
 	}
-	if free, _, err := host.DiskSpace(path); err == nil && free > 8*reserveBytes && allocate(path, reserveBytes) != nil {
+	if free, _, err := host.DiskSpace(path); err != nil || free <= 8*reserveBytes {
+		return
+	}
+	if err := allocate(path, reserveBytes); err != nil {
 		d.releaseReserve()
 	}
 }
 
-// checkRoom fails only for lack of space. It allocates, since free blocks say nothing
+// checkDiskSpace fails only for lack of space. It allocates, since free blocks say nothing
 // of inodes and quotas.
-func (d *Daemon) checkRoom() error {
+func (d *Daemon) checkDiskSpace() error {
 	probe := filepath.Join(d.node.Containerd.Root, "knarr-probe")
 	defer os.Remove(probe)
-	if err := allocate(probe, roomBytes); host.IsFull(err) {
+	if err := allocate(probe, minFreeBytes); host.IsFull(err) {
 		return err
 	}
 	return nil
 }
 
-// awaitRoom holds the daemon back while it would lose sight of containers that run.
-func (d *Daemon) awaitRoom(ctx context.Context) error {
-	if d.checkRoom() == nil {
+// awaitDiskSpace holds the daemon back while it would lose sight of containers that run.
+func (d *Daemon) awaitDiskSpace(ctx context.Context) error {
+	if d.checkDiskSpace() == nil {
 		return nil
 	}
 	d.releaseReserve()
@@ -60,8 +63,9 @@ func (d *Daemon) awaitRoom(ctx context.Context) error {
 		return nil
 	}
 	return retry.Until(ctx, d.log, "disk space", func() error {
-		if err := d.checkRoom(); err != nil {
-			return fmt.Errorf("no pod can start or stop until you free some on the disk of %s (%w)", d.node.Containerd.Root, err)
+		if err := d.checkDiskSpace(); err != nil {
+			return fmt.Errorf("no pod can start or stop until you free some on the disk of %s (%w)",
+				d.node.Containerd.Root, err)
 		}
 		return nil
 	})

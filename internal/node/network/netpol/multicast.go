@@ -12,10 +12,10 @@ import (
 // linkLocalMulticast is what mDNS and the like send in IPv6.
 const linkLocalMulticast = "ip6 saddr fe80::/10 ip6 daddr ff00::/8"
 
-// groupTraffic is broadcast and multicast on the pod bridge. Such a packet's
+// multicast is broadcast and multicast on the pod bridge. Such a packet's
 // address does not say which pod a copy is for. The policy table therefore lets it
 // pass, and the bridge table, which sees each copy's port, keeps it from isolated pods.
-type groupTraffic struct {
+type multicast struct {
 	// destinations has a match for each IP family, or none without pods on the bridge.
 	destinations []string
 	// devices are the ports of all known pods, and receivers of those not isolated for ingress.
@@ -24,7 +24,7 @@ type groupTraffic struct {
 	senderMACs []string
 }
 
-func newGroupTraffic(ports []bridgePort, isOpen func(bridgePort, direction) bool) (g groupTraffic) {
+func newMulticast(ports []bridgePort, isOpen func(bridgePort, direction) bool) (g multicast) {
 	if len(ports) == 0 {
 		return g
 	}
@@ -52,9 +52,10 @@ func (v *view) isOpen(port bridgePort, d direction) bool {
 }
 
 // exemptions are the policy table's rules for packets that have no pod's address on that side.
-func (g groupTraffic) exemptions(d direction) (rules []string) {
+func (g multicast) exemptions(d direction) (rules []string) {
 	if d == egress && len(g.senderMACs) > 0 {
-		return []string{fmt.Sprintf("iifname %q ether saddr %s %s accept", podBridge, inlineSet(g.senderMACs), linkLocalMulticast)}
+		senders := inlineSet(g.senderMACs)
+		return []string{fmt.Sprintf("iifname %q ether saddr %s %s accept", podBridge, senders, linkLocalMulticast)}
 	}
 	if d == ingress {
 		for _, destination := range g.destinations {
@@ -65,7 +66,7 @@ func (g groupTraffic) exemptions(d direction) (rules []string) {
 }
 
 // renderReceivers writes the bridge table's part. It goes by the IP address, since a sender may choose any MAC address.
-func (g groupTraffic) renderReceivers() string {
+func (g multicast) renderReceivers() string {
 	if len(g.devices) == 0 {
 		return ""
 	}
