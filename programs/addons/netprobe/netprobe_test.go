@@ -15,7 +15,8 @@ func TestSearchFindsAnyMTU(t *testing.T) {
 		signalled, firstLost := random.IntN(2) == 0, random.IntN(2) == 0
 		assumed, rounds := device, 0
 		found := searchMTU(func() int { return assumed }, func(sizes []int) (largest int) {
-			if rounds++; rounds == 1 && firstLost {
+			rounds++
+			if rounds == 1 && firstLost {
 				return 0
 			}
 			for _, size := range sizes {

@@ -55,7 +55,8 @@ const nginx = `a program of the host ("nginx")`
 func TestListenersThatCount(t *testing.T) {
 	s := scannerOf(t, nil)
 	write(t, s.proc+"/net/tcp", heading+row("0.0.0.0:80", "0A", "7")+row("0.0.0.0:22", "0A", "1")+
-		row("127.0.0.1:81", "0A", "2")+row("192.0.2.1:82", "0A", "3")+row("0.0.0.0:9", "0A", "4")+row("192.0.2.1:83", "01", "5"))
+		row("127.0.0.1:81", "0A", "2")+row("192.0.2.1:82", "0A", "3")+
+		row("0.0.0.0:9", "0A", "4")+row("192.0.2.1:83", "01", "5"))
 	write(t, s.proc+"/net/tcp6", heading+row("[::]:84", "0A", "7")+row("[::ffff:192.0.2.1]:85", "0A", "7"))
 	write(t, s.proc+"/net/udp", heading+row("192.0.2.1:54", "01", "8")+
 		row("127.0.0.53:53", "07", "9")+row("0.0.0.0:55", "07", "7"))

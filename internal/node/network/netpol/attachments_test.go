@@ -13,7 +13,8 @@ import (
 
 func TestRecordsOfEachRuntime(t *testing.T) {
 	const record = `{"cniArgs": [["K8S_POD_NAMESPACE", "shop"], ["K8S_POD_NAME", "web"]<uid>], "result": {
-		"interfaces": [{"name": "cni0"}, {"name": "<device>"}, {"name": "eth0", "mac": "02:00:00:00:00:02", "sandbox": "<namespace>"}],
+		"interfaces": [{"name": "cni0"}, {"name": "<device>"},
+			{"name": "eth0", "mac": "02:00:00:00:00:02", "sandbox": "<namespace>"}],
 		"ips": [{"address": "10.42.0.5/24", "interface": 2}]}}`
 	for _, c := range []struct {
 		name, uid, device, namespace string
@@ -34,7 +35,8 @@ func TestRecordsOfEachRuntime(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		v := newView(objects{pods: []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "1"}}}}, attached)
+		web := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "1"}}
+		v := newView(objects{pods: []*corev1.Pod{web}}, attached)
 		if found := v.byAddress[netip.MustParseAddr("10.42.0.5")] != nil; found != c.isLocal {
 			t.Errorf("%s: the pod has the address: %t", c.name, found)
 		}

@@ -8,8 +8,10 @@ import (
 )
 
 const bridgeRecord = `{"netns": "/", "cniArgs": [["K8S_POD_NAME", "web"], ["K8S_POD_UID", "1"]], "result": {
-	"interfaces": [{"name": "cni0"}, {"name": "veth1", "mac": "02:00:00:00:00:01"}, {"name": "eth0", "mac": "02:00:00:00:00:02"}, {"name": "bwp1"}],
-	"ips": [{"address": "10.42.0.5/24", "gateway": "10.42.0.1", "interface": 2}, {"address": "fd42::5/64", "gateway": "fd42::1", "interface": 2}]}}`
+	"interfaces": [{"name": "cni0"}, {"name": "veth1", "mac": "02:00:00:00:00:01"},
+		{"name": "eth0", "mac": "02:00:00:00:00:02"}, {"name": "bwp1"}],
+	"ips": [{"address": "10.42.0.5/24", "gateway": "10.42.0.1", "interface": 2},
+		{"address": "fd42::5/64", "gateway": "fd42::1", "interface": 2}]}}`
 
 func sendersOf(t *testing.T, record string) string {
 	t.Helper()
@@ -27,7 +29,8 @@ func sendersOf(t *testing.T, record string) string {
 func TestAPodIsTiedToItsPort(t *testing.T) {
 	rules := sendersOf(t, bridgeRecord)
 	for _, wanted := range []string{
-		`"veth1" : goto port-`, "ether saddr != 02:00:00:00:00:02 drop", "ip saddr 10.42.0.5 accept", "{ 10.42.0.1, 10.42.0.5 }",
+		`"veth1" : goto port-`, "ether saddr != 02:00:00:00:00:02 drop",
+		"ip saddr 10.42.0.5 accept", "{ 10.42.0.1, 10.42.0.5 }",
 		"0xfd420000000000000000000000000005 accept", "0xfd420000000000000000000000000001 drop",
 	} {
 		if !strings.Contains(rules, wanted) {

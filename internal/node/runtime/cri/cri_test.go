@@ -3,9 +3,10 @@ package cri
 import "testing"
 
 func TestCgroupDriver(t *testing.T) {
+	const runtimes = `{"containerd":{"defaultRuntimeName":"runc","runtimes":`
 	for settings, want := range map[string]string{
-		`{"containerd":{"defaultRuntimeName":"runc","runtimes":{"runc":{"options":{"SystemdCgroup":true}}}}}`:                         "systemd",
-		`{"containerd":{"defaultRuntimeName":"runc","runtimes":{"runc":{"options":null},"crun":{"options":{"SystemdCgroup":true}}}}}`: "cgroupfs",
+		runtimes + `{"runc":{"options":{"SystemdCgroup":true}}}}}`:                         "systemd",
+		runtimes + `{"runc":{"options":null},"crun":{"options":{"SystemdCgroup":true}}}}}`: "cgroupfs",
 		`{"sandboxImage":"pause"}`: "",
 		"":                         "",
 	} {
