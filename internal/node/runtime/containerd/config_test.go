@@ -143,6 +143,7 @@ func TestConfiguration(t *testing.T) {
 func TestTemplatesAndDropIns(t *testing.T) {
 	const v2 = "[plugins.'io.containerd.grpc.v1.cri'.containerd]\nsnapshotter = "
 	const v3 = "[plugins.'io.containerd.cri.v1.images']\nsnapshotter = "
+	const v2Runtimes = "[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes]\n"
 	const dropIn = "config-v3.toml.d/a.toml"
 	for _, c := range []struct {
 		name  string
@@ -152,6 +153,11 @@ func TestTemplatesAndDropIns(t *testing.T) {
 	}{
 		{"a drop-in", map[string]string{dropIn: v3 + "'native'"}, "native"},
 		{"the older format", map[string]string{"config.toml.d/a.toml": v2 + "'native'"}, "native"},
+		{
+			"the older format with runtimes",
+			map[string]string{"config.toml.d/a.toml": v2 + "'native'\n" + v2Runtimes + "runc = {}"},
+			"native",
+		},
 		{"names give the order", map[string]string{dropIn: v3 + "'x'", "config-v3.toml.d/b.toml": v3 + "'last'"}, "last"},
 		{"a backup is ignored", map[string]string{dropIn + ".bak": v3 + "'native'"}, "overlayfs"},
 		{
@@ -183,9 +189,12 @@ func TestTemplatesAndDropIns(t *testing.T) {
 		},
 	} {
 		d := daemonWith(t, c.files)
-		_, err := d.render(t.Context())
+		content, err := d.render(t.Context())
 		if got := d.node.AgentConfig.Snapshotter; err == nil && got != c.want || err != nil && !refuses(err, c.want) {
 			t.Errorf("%s: got %q, %v", c.name, got, err)
+		}
+		if err == nil && !strings.Contains(string(content), "runtime_type = '"+runcShim) {
+			t.Errorf("%s: knarr's settings for runc are lost:\n%s", c.name, content)
 		}
 	}
 }

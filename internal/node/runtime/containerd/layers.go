@@ -97,7 +97,25 @@ func (d *Daemon) readLayer(l layer) ([]byte, error) {
 	if parsed.Version == 0 {
 		text = fmt.Appendf(nil, "version = %d\n%s", l.version, text)
 	}
-	return text, nil
+	return withRuntimesTable(text), nil
+}
+
+// withRuntimesTable adds an empty table of runtimes to a version 2 layer. Without that table,
+// containerd's migration drops the settings beside it, such as the snapshotter.
+func withRuntimesTable(text []byte) []byte {
+	var older struct {
+		Plugins struct {
+			CRI struct {
+				Containerd map[string]any
+			} `toml:"io.containerd.grpc.v1.cri"`
+		}
+	}
+	extended := fmt.Appendf(nil, "%s\n[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes]\n", text)
+	// The text does not parse if the layer has the table already.
+	if toml.Unmarshal(extended, &older) != nil || len(older.Plugins.CRI.Containerd) < 2 {
+		return text
+	}
+	return extended
 }
 
 // applyLayers has containerd's own loader migrate and merge them.
