@@ -9,8 +9,8 @@ import (
 
 	"knarr/internal/daemon/child"
 	"knarr/internal/daemon/launch"
-	"knarr/internal/daemon/resident"
 	"knarr/internal/daemon/rootless"
+	"knarr/internal/daemon/supervisor"
 )
 
 // Command returns the command.
@@ -24,7 +24,7 @@ func Command() *cli.Command {
 			}
 			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 			defer stop()
-			if c.Args().First() == resident.PlanChild {
+			if c.Args().First() == supervisor.PlanChild {
 				return launch.Replan(ctx, c.App.Reader, c.App.Writer)
 			}
 			return child.Run(ctx, c.Args().First(), c.App.Reader)

@@ -1,5 +1,10 @@
-// Package cluster creates, joins, resets and restores a cluster. It owns what cannot be
-// regenerated: the datastore, and the credentials that all servers share.
+// Package cluster is the life of a cluster, as one of its servers sees it. It owns what
+// cannot be regenerated: the datastore, and the credentials that all servers share.
+//
+// At each start a server calls Prepare, which joins other servers if it has to (join.go).
+// Its control plane then calls Open (open.go), which creates the cluster if the datastore
+// is empty (create.go). The rest is asked for by a person: removing a server (leave.go),
+// Reset (reset.go) and Restore (restore.go).
 package cluster
 
 import (
@@ -7,172 +12,81 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
+	"os"
 	"path/filepath"
-	"time"
+	"strings"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/base/retry"
-	"knarr/internal/options"
+	"knarr/internal/release/version"
 	"knarr/internal/store/datastore"
-	"knarr/internal/store/vault"
+	"knarr/internal/store/etcd"
 	"knarr/pkg/daemons/config"
 )
 
-// Cluster is an open datastore.
-type Cluster struct {
-	log     *slog.Logger
-	control *config.Control
-	store   *datastore.Store
-	key     vault.Key
+// Prepare readies a server's data directory for Open. It finishes a restore that was
+// interrupted, refuses options that contradict what is on disk, and fetches the cluster's
+// credentials if the server is to join another.
+func Prepare(ctx context.Context, log *slog.Logger, control *config.Control, node config.Node) error {
+	if err := finishMoves(log, control); err != nil {
+		return err
+	}
+	if err := checkDatastore(control); err != nil {
+		return err
+	}
+	os.Remove(resetFlag(control))
+	if err := recordVersion(control); err != nil {
+		return err
+	}
+	if !hasYetToJoin(control) {
+		return nil
+	}
+	return joinServers(ctx, log, control, node)
 }
 
-// Open creates a cluster's credentials and datastore at first start, and later
-// checks and opens them. It never replaces a datastore that is missing or damaged.
-// Embedded etcd must be running.
-func Open(ctx context.Context, log *slog.Logger, control *config.Control) (*Cluster, error) {
-	if datastore.KindOf(control) == datastore.SQLite {
-		if err := checkSQLite(control); err != nil {
-			return nil, err
-		}
-	}
-	store, err := datastore.Serve(ctx, log, control)
-	if err != nil {
-		return nil, err
-	}
-	c := &Cluster{log: log, control: control, store: store}
-	if err := retry.Until(ctx, log, "the datastore", func() error { return c.enter(ctx) }); err != nil {
-		store.Close()
-		return nil, err
-	}
-	return c, nil
+// Check says why the server would refuse its options or its tokens, and changes nothing.
+func Check(control *config.Control) error {
+	return errors.Join(checkDatastore(control), checkTokensOnDisk(control))
 }
 
-// Close stops serving and closes the database.
-func (c *Cluster) Close() error {
-	c.store.Close()
+func checkDatastore(control *config.Control) error {
+	kind, hasEtcd, hasSQLite := datastore.KindOf(control), etcd.HasData(control), atomicfile.Exists(datastore.SQLiteFile(control))
+	switch {
+	case atomicfile.Exists(etcd.RemovedMarker(control)):
+		return Removed(control)
+	case kind.IsExternal() && (hasEtcd || hasSQLite):
+		return fmt.Errorf("this server's cluster is in %s: remove --datastore-endpoint, or move the cluster there with knarr snapshot save and restore",
+			control.Datastore.Dir)
+	case control.JoinURL != "" && hasSQLite && !hasEtcd:
+		return fmt.Errorf("this server has a cluster of its own: remove --server, or to give that cluster up, move %s away", control.Datastore.Dir)
+	case kind != datastore.EmbeddedEtcd && len(control.ExtraEtcdArgs) > 0:
+		return errors.New("--etcd-arg is for embedded etcd: remove it, or add --cluster-init")
+	case hasYetToJoin(control) && len(knownSecrets(control)) == 0:
+		return errors.New("to join, a server needs the token in server/token of another: set --token, --token-file or KNARR_TOKEN")
+	}
 	return nil
 }
 
+func versionFile(control *config.Control) string {
+	return filepath.Join(control.ServerDir(), "version")
+}
+
+// recordVersion guards the datastore against a binary that was swapped without
+// knarr upgrade. Kubernetes reads what the next and the previous minor version wrote.
+func recordVersion(control *config.Control) error {
+	path := versionFile(control)
+	content, _ := os.ReadFile(path)
+	last := strings.TrimSpace(string(content))
+	if version.IsTooFar(last) {
+		return fmt.Errorf("%s last ran here (see %s), and %s is more than one minor version from it: install each in turn", last, path, version.Number())
+	}
+	return atomicfile.Write(path, []byte(version.Number()+"\n"), 0o600)
+}
+
+// marker is the file that says that this server has a cluster.
 func marker(control *config.Control) string { return filepath.Join(control.ServerDir(), "initialized") }
 
 func isInitialized(control *config.Control) bool { return atomicfile.Exists(marker(control)) }
 
 func markInitialized(control *config.Control) error {
 	return atomicfile.Write(marker(control), []byte("This server has a cluster. While this file exists, knarr will not start with an empty database.\n"), 0o600)
-}
-
-func checkSQLite(control *config.Control) error {
-	err := datastore.CheckSQLite(datastore.SQLiteFile(control), isInitialized(control))
-	if errors.As(err, new(datastore.Damage)) {
-		return retry.Permanent(fmt.Errorf("%w; it was left as it is. To recover, run knarr snapshot restore, or salvage a copy with sqlite3's .recover. "+
-			"To start an empty cluster instead, move %s away and remove %s", err, control.Datastore.Dir, marker(control)))
-	}
-	return err
-}
-
-// enter takes this server into the datastore's cluster, founding that if there is none.
-func (c *Cluster) enter(ctx context.Context) error {
-	control := c.control
-	id, err := options.ServerID(control)
-	if err != nil {
-		return err
-	}
-	stored, revision, err := c.store.Get(ctx, vault.StoreKey)
-	if err == nil && revision == 0 {
-		stored, err = c.found(ctx, id)
-	}
-	if err != nil {
-		return err
-	}
-	if c.key, err = unlock(control, stored); err != nil {
-		return err
-	}
-	var overruled []string
-	state, err := vault.Vault{Store: c.store, Key: c.key}.Update(ctx, func(state *vault.State) (err error) {
-		alone := c.store.Kind == datastore.SQLite
-		if alone {
-			maps.DeleteFunc(state.Settings.Given, func(other string, _ options.Shared) bool { return other != id })
-		}
-		_, known := state.Settings.Given[id]
-		overruled, err = agree(control, state, id, !alone && !known && !isInitialized(control))
-		if control.EncryptSecrets && !state.Encryption.Enabled() {
-			state.Encryption.AddKey(control.EncryptProvider)
-		}
-		takeRenewedCAs(control, state)
-		ensureIPSECKey(control, state)
-		return retry.Permanent(errors.Join(err, checkGivenTokens(control, *state)))
-	})
-	if err != nil {
-		return err
-	}
-	warnOfOverruled(c.log, control, state, overruled)
-	control.IPSECPSK = ipsecKey(control, state)
-	if err := errors.Join(c.key.Save(control), Install(c.log, control, state)); err != nil {
-		return err
-	}
-	return markInitialized(control)
-}
-
-// found lets one of several servers that start at once win, and all take its credentials.
-func (c *Cluster) found(ctx context.Context, id string) ([]byte, error) {
-	control := c.control
-	if isInitialized(control) {
-		return nil, retry.Permanent(fmt.Errorf("this server has a cluster, but %s holds none. Check --datastore-endpoint; to move the cluster there, "+
-			"use knarr snapshot restore. To start an empty cluster instead, remove %s", c.store.Kind, marker(control)))
-	}
-	files, err := ensureCredentials(control)
-	state := vault.State{Files: files, Token: firstToken(control), TokenSince: time.Now().UTC().Truncate(time.Second)}
-	if err == nil {
-		state.Settings, _, err = options.Agreement{}.With(id, control.ClusterWide, false)
-	}
-	// Others than this server's root can read an external datastore, and its backups.
-	if control.EncryptSecrets || c.store.Kind.IsExternal() && !control.PlainSecrets && !control.HasOwnEncryption() {
-		// There is nothing to encrypt again, and nobody to wait for.
-		state.Encryption.AddKey(control.EncryptProvider)
-		state.Encryption.Stage = vault.StageFinished
-	}
-	// The token is on disk before anything is sealed with it.
-	if err == nil {
-		err = errors.Join(checkGivenTokens(control, state), writeTokens(control, state))
-	}
-	if err != nil {
-		return nil, retry.Permanent(err)
-	}
-	key := vault.NewKey()
-	stored, err := vault.Sealed{}.With(key, state)
-	if err != nil {
-		return nil, err
-	}
-	switch won, err := c.store.Swap(ctx, vault.StoreKey, stored, 0); {
-	case err != nil:
-		return nil, err
-	case !won:
-		return nil, errors.New("another server has just founded the cluster")
-	}
-	return stored, key.Save(control)
-}
-
-func agree(control *config.Control, state *vault.State, id string, joining bool) (overruled []string, err error) {
-	if joining && control.EncryptSecrets && !state.Encryption.Enabled() {
-		return nil, errors.New(`secrets-encryption is "true" here, but "false" in the cluster: first run knarr secrets-encrypt enable on another server`)
-	}
-	state.Settings, overruled, err = state.Settings.With(id, control.ClusterWide, joining)
-	return overruled, err
-}
-
-func warnOfOverruled(log *slog.Logger, control *config.Control, state vault.State, overruled []string) {
-	for _, difference := range overruled {
-		log.Warn(difference + ", as another server has changed it: the cluster's value applies")
-	}
-	if state.Encryption.Enabled() && control.HasOwnEncryption() {
-		log.Warn("your encryption-provider-config replaces the cluster's keys: until all Secrets have been written again, it must also list the providers in " +
-			control.Runtime.EncryptionConfig)
-	}
-	if state.Encryption.Enabled() && control.PlainSecrets {
-		log.Warn(`secrets-encryption is "false" here, but the cluster encrypts its Secrets, and that stays on`)
-	}
-	if given := givenSecret(control); given != "" && given != state.Token {
-		log.Warn("the token in the configuration has been rotated: remove it, or use the one in " + control.Runtime.TokenFile)
-	}
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"crypto"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -45,48 +44,6 @@ func sharedFiles(control *config.Control) map[string]string {
 		paths[name+".crt"], paths[name+".key"] = files.Cert, files.Key
 	}
 	return paths
-}
-
-// ensureCredentials creates what the user has not supplied for a new cluster.
-func ensureCredentials(control *config.Control) (map[string][]byte, error) {
-	_, err := loadOrCreateKey(control.Runtime.ServiceKey)
-	for name, files := range authorities(control) {
-		if err == nil {
-			err = ensureCA("knarr-"+name, files)
-		}
-	}
-	contents := map[string][]byte{}
-	for name, path := range sharedFiles(control) {
-		if err == nil {
-			contents[name], err = textfile.Read(path, maxCredentialBytes)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w. knarr never replaces a CA or the service account key: correct the file, or restore it from a backup", err)
-	}
-	return contents, os.Chmod(control.Runtime.TLSDir, 0o700)
-}
-
-// ensureCA writes the key first, so an interrupted first start can be resumed.
-func ensureCA(name string, files pki.Pair) error {
-	if !atomicfile.Exists(files.Cert) {
-		key, err := loadOrCreateKey(files.Key)
-		if err != nil {
-			return err
-		}
-		if err := pki.CreateCA(files.Cert, name, key); err != nil {
-			return err
-		}
-	}
-	_, err := pki.LoadCA(files.Cert, files.Key)
-	return err
-}
-
-func loadOrCreateKey(path string) (crypto.Signer, error) {
-	if atomicfile.Exists(path) {
-		return pki.LoadKey(path)
-	}
-	return pki.CreateKey(path)
 }
 
 // takeRenewedCAs gives the cluster a CA certificate that the user has extended.

@@ -28,7 +28,7 @@ func journalFile(control *config.Control) string {
 	return filepath.Join(control.ServerDir(), "pending-moves.json")
 }
 
-// movesInto takes those of the paths that exist, to the same places as they have below home.
+// movesInto moves each path that exists into dir, keeping its name relative to home.
 func movesInto(dir, home string, paths ...string) (moves []move) {
 	for _, path := range paths {
 		if atomicfile.Exists(path) {

@@ -69,17 +69,15 @@ func Restore(ctx context.Context, log *slog.Logger, control *config.Control, giv
 
 // keepNewerToken keeps a restore from undoing a rotation that this server knows of.
 func (r *restoration) keepNewerToken() {
-	file, state := r.control.Runtime.TokenFile, &r.content.State
-	var former []string
-	for n := 1; atomicfile.Exists(token.FormerFile(file, n)); n++ {
-		stored, _ := token.Read(token.FormerFile(file, n))
-		former = append(former, stored.Secret)
-	}
+	file, state, former := r.control.Runtime.TokenFile, &r.content.State, formerSecrets(r.control)
 	current, readErr := token.Read(file)
-	if info, err := os.Stat(file); err == nil && readErr == nil && current.CAHash == caHash(*state) && slices.Contains(former, state.Token) {
-		state.Token, state.TokenSince, state.FormerTokens = current.Secret, info.ModTime().UTC().Truncate(time.Second), former
-		r.content.Vault.Key = nil
+	info, statErr := os.Stat(file)
+	if readErr != nil || statErr != nil || current.CAHash != caHash(*state) || !slices.Contains(former, state.Token) {
+		return
 	}
+	state.Token, state.FormerTokens = current.Secret, former
+	state.TokenSince = info.ModTime().UTC().Truncate(time.Second)
+	r.content.Vault.Key = nil
 }
 
 func (r *restoration) run(ctx context.Context) error {
@@ -125,8 +123,8 @@ func (r *restoration) run(ctx context.Context) error {
 	return nil
 }
 
-// stageUsersFiles keeps the snapshot's manifests from the old cluster, which would
-// apply them if the restore got no further.
+// stageUsersFiles stages the snapshot's manifests and static files. Written in place,
+// they would be applied to the old cluster if the restore got no further.
 func (r *restoration) stageUsersFiles() (moves []move, err error) {
 	staging := filepath.Join(r.control.ServerDir(), stagingName)
 	names, err := r.content.StageFiles(r.control, staging)
@@ -158,9 +156,10 @@ func (r *restoration) stageCredentials() (replaced []string, err error) {
 	// File by file, since users keep files of their own in these directories.
 	err = fs.WalkDir(os.DirFS(staged.ServerDir()), ".", func(name string, entry fs.DirEntry, err error) error {
 		if path := filepath.Join(r.control.ServerDir(), name); err == nil && !entry.IsDir() {
-			replaced, r.incoming = append(replaced, path), append(r.incoming, move{filepath.Join(staged.ServerDir(), name), path})
+			replaced = append(replaced, path)
+			r.incoming = append(r.incoming, move{filepath.Join(staged.ServerDir(), name), path})
 		}
 		return err
 	})
-	return append(replaced, filepath.Join(r.control.ServerDir(), "version")), err
+	return append(replaced, versionFile(r.control)), err
 }

@@ -12,9 +12,17 @@ import (
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/retry"
 	"knarr/internal/protocol/token"
+	"knarr/internal/store/datastore"
 	"knarr/internal/store/vault"
 	"knarr/pkg/daemons/config"
 )
+
+var errOtherCA = errors.New("the token names another cluster's CA: " +
+	"to start a new cluster, give only the secret after its last colon")
+
+func wrongToken(control *config.Control) error {
+	return fmt.Errorf("the token differs from this cluster's: leave it out, or use the one in %s", control.Runtime.TokenFile)
+}
 
 func caHash(state vault.State) string { return token.HashCA(state.Files["server-ca.crt"]) }
 
@@ -26,12 +34,19 @@ func givenSecret(control *config.Control) string {
 
 // knownSecrets lists the token given, the one on disk, and those before it.
 func knownSecrets(control *config.Control) []string {
-	secrets := []string{givenSecret(control)}
-	for path, n := control.Runtime.TokenFile, 1; n == 1 || atomicfile.Exists(path); path, n = token.FormerFile(control.Runtime.TokenFile, n), n+1 {
-		stored, _ := token.Read(path)
+	stored, _ := token.Read(control.Runtime.TokenFile)
+	secrets := append([]string{givenSecret(control), stored.Secret}, formerSecrets(control)...)
+	return slices.Compact(slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" }))
+}
+
+// formerSecrets lists the tokens that rotations have replaced. One that cannot be read is empty.
+func formerSecrets(control *config.Control) (secrets []string) {
+	file := control.Runtime.TokenFile
+	for n := 1; atomicfile.Exists(token.FormerFile(file, n)); n++ {
+		stored, _ := token.Read(token.FormerFile(file, n))
 		secrets = append(secrets, stored.Secret)
 	}
-	return slices.Compact(slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" }))
+	return secrets
 }
 
 func firstToken(control *config.Control) string {
@@ -70,9 +85,9 @@ func checkGivenTokens(control *config.Control, state vault.State) error {
 		case err != nil:
 			return err
 		case given.CAHash != "" && given.CAHash != caHash(state) && !isInitialized(control):
-			return errors.New("the token names another cluster's CA: to start a new cluster, give only the secret after its last colon")
+			return errOtherCA
 		case given.Secret != state.Token && !slices.Contains(state.FormerTokens, given.Secret):
-			return fmt.Errorf("the token differs from this cluster's: leave it out, or use the one in %s", control.Runtime.TokenFile)
+			return wrongToken(control)
 		}
 	}
 	secret, err := agentSecret(state)
@@ -111,4 +126,24 @@ func writeTokens(control *config.Control, state vault.State) error {
 		write(files.TokenFile, token.ServerUser, state.Token),
 		atomicfile.Symlink(filepath.Base(files.TokenFile), filepath.Join(filepath.Dir(files.TokenFile), "node-token")),
 	)
+}
+
+// checkTokensOnDisk is checkGivenTokens with the files in place of the vault. Only a
+// lone server's files are sure to be up to date.
+func checkTokensOnDisk(control *config.Control) error {
+	given, _ := token.Parse(control.Token)
+	if given.Secret == "" || control.JoinURL != "" || datastore.KindOf(control).IsExternal() {
+		return nil
+	}
+	if given.CAHash != "" && !atomicfile.Exists(control.Runtime.ServerCA) && !atomicfile.Exists(control.Datastore.Dir) {
+		return errOtherCA
+	}
+	tokenless := *control
+	tokenless.Token = ""
+	stored := knownSecrets(&tokenless)
+	_, unreadable := token.Read(control.Runtime.TokenFile)
+	if unreadable == nil && datastore.KindOf(control) == datastore.SQLite && !slices.Contains(stored, given.Secret) {
+		return wrongToken(control)
+	}
+	return nil
 }

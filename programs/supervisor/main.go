@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 
-	"knarr/internal/daemon/resident"
+	"knarr/internal/daemon/supervisor"
 )
 
 func main() {
-	if err := resident.Run(context.Background()); err != nil {
+	if err := supervisor.Main(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}

@@ -1,4 +1,5 @@
-// Package child wires the processes that the supervisor starts.
+// Package child is the inside of the processes that the supervisor starts: etcd, the
+// control plane, the controllers, containerd and the node. Each wires its components together.
 package child
 
 import (
@@ -20,43 +21,16 @@ import (
 	"knarr/internal/base/pki"
 	"knarr/internal/base/retry"
 	"knarr/internal/daemon/footprint"
-	"knarr/internal/daemon/rootless"
+	"knarr/internal/daemon/launch"
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host"
 	"knarr/internal/options"
-	"knarr/internal/protocol/join"
 	"knarr/internal/upstream"
 )
 
-// The children's names.
-const (
-	ControlPlane = "control-plane"
-	Controllers  = "controllers"
-	Etcd         = "etcd"
-	Containerd   = "containerd"
-	Node         = "node"
-)
-
-// Spec is what a child reads from its standard input. Secrets travel this way
-// and not as arguments, and every restart sees the same configuration.
-type Spec struct {
-	options.Config
-	Traits host.Traits
-	// Joined holds the settings that an agent took from a server; nil on a server.
-	Joined *join.Settings
-	// InEffect holds the cluster-wide options that a server's Config was made with.
-	InEffect options.Shared
-	// HostPorts is set for a rootless node.
-	HostPorts rootless.Ports
-	// SkipImages has containerd import nothing.
-	SkipImages bool
-	// Start is the time that stages are measured from.
-	Start time.Time
-}
-
 // process is a running child's view of itself.
 type process struct {
-	Spec
+	launch.Spec
 	log      *slog.Logger
 	upstream *upstreamlog.Upstream
 	stages   logging.Stages
@@ -68,8 +42,11 @@ type process struct {
 // which reports it.
 func Run(ctx context.Context, name string, input io.Reader) error {
 	run, known := map[string]func(*process, context.Context) error{
-		ControlPlane: (*process).controlPlane, Containerd: (*process).containerd, Node: (*process).nodeUnlessDeleted,
-		Controllers: (*process).controllers, Etcd: (*process).etcd,
+		launch.EtcdChild:         (*process).etcd,
+		launch.ControlPlaneChild: (*process).controlPlane,
+		launch.ControllersChild:  (*process).controllers,
+		launch.ContainerdChild:   (*process).containerd,
+		launch.NodeChild:         (*process).nodeUnlessDeleted,
 	}[name]
 	if !known {
 		return fmt.Errorf("there is no child named %q", name)
@@ -78,13 +55,17 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	if err != nil {
 		return err
 	}
-	var spec Spec
+	var spec launch.Spec
 	if err := json.NewDecoder(input).Decode(&spec); err != nil {
 		return err
 	}
 	host.SetProcessName()
 
-	go footprint.Govern(ctx, footprint.Process{HostMemory: host.Memory(), StartsPods: name == Containerd, KeepsHistory: name == ControlPlane})
+	go footprint.Govern(ctx, footprint.Process{
+		HostMemory:    host.Memory(),
+		StartsPods:    name == launch.ContainerdChild,
+		HasWatchCache: name == launch.ControlPlaneChild,
+	})
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}}
 	p.ready = func() {
@@ -95,7 +76,8 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	go p.pulse.run(ctx, reporter)
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
 	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
-	if err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), upstream.SetDefaultFeatureGates()); err == nil {
+	err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), upstream.SetDefaultFeatureGates())
+	if err == nil {
 		err = run(p, ctx)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -108,9 +90,9 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 // its process, which has one logger.
 func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
 	passedThrough := map[string][][]string{
-		ControlPlane: {p.Control.ExtraAPIArgs, p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
-		Controllers:  {p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
-		Node:         {p.Node.AgentConfig.ExtraKubeletArgs, p.Node.AgentConfig.ExtraKubeProxyArgs},
+		launch.ControlPlaneChild: {p.Control.ExtraAPIArgs, p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
+		launch.ControllersChild:  {p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
+		launch.NodeChild:         {p.Node.AgentConfig.ExtraKubeletArgs, p.Node.AgentConfig.ExtraKubeProxyArgs},
 	}
 	for _, extra := range passedThrough[name] {
 		text, _ := args.Take(extra, "v")

@@ -75,7 +75,7 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 			return localpath.Run(ctx, client, shared, c.router.DialService)
 		}},
 		{"encryption", control.EncryptSecrets, rotator.Run},
-		{"servers", c.roster != nil, func(ctx context.Context) error { return c.roster.Retire(ctx, c.log, c.release) }},
+		{"servers", c.roster != nil, func(ctx context.Context) error { return c.roster.Retire(ctx, c.log, c.removeServer) }},
 	} {
 		if controller.wanted {
 			components.start(controller.name, controller.run)

@@ -3,13 +3,9 @@ package child
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
 
 	"knarr/internal/base/pki"
-	"knarr/internal/node/enroll"
-	"knarr/internal/options"
-	"knarr/internal/protocol/token"
 	"knarr/internal/store/etcd"
 	"knarr/pkg/cluster"
 )
@@ -32,8 +28,11 @@ func (p *process) etcd(ctx context.Context) error {
 		pki.KeepRenewing(ctx, p.log, p.Control.CertificateLifetime, member.EnsureCertificates)
 		return nil
 	})
+	join := func(ctx context.Context, peerURL string) (string, error) {
+		return cluster.JoinEtcd(ctx, p.log, &p.Control, p.Node, peerURL)
+	}
 	components.start("member", func(ctx context.Context) error {
-		return member.Run(ctx, p.joinEtcd, func(read func(context.Context) error) {
+		return member.Run(ctx, join, func(read func(context.Context) error) {
 			p.pulse.watch(read)
 			p.stages.Done("etcd has a quorum")
 			p.ready()
@@ -44,22 +43,4 @@ func (p *process) etcd(ctx context.Context) error {
 		return leaveCluster("etcd has removed this member")
 	}
 	return err
-}
-
-func (p *process) joinEtcd(ctx context.Context, peerURL string) (string, error) {
-	own, err := token.Read(p.Control.Runtime.TokenFile)
-	if err != nil {
-		return "", err
-	}
-	client, err := JoiningClient(p.log, p.Config, own.Encode())
-	if err != nil {
-		return "", err
-	}
-	return client.JoinEtcd(ctx, peerURL)
-}
-
-// JoiningClient speaks for a server to the one that it joins.
-func JoiningClient(log *slog.Logger, cfg options.Config, secret string) (*enroll.Client, error) {
-	cfg.Node.ServerAddress, cfg.Node.Token = cfg.Control.JoinURL, secret
-	return enroll.NewClient(log, &cfg.Node)
 }

@@ -10,9 +10,7 @@ import (
 
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/daemon/supervisor"
-	"knarr/internal/store/datastore"
-	"knarr/internal/store/etcd"
-	"knarr/internal/store/vault"
+	"knarr/pkg/cluster"
 )
 
 // startAmongOthers runs what a server needs where there may be several.
@@ -47,17 +45,6 @@ func (c *plane) serverNames() (names []string) {
 	return names
 }
 
-// release takes a server out of etcd and out of the vault.
-func (c *plane) release(ctx context.Context, server servers.Server) error {
-	if c.vault.Store.Kind == datastore.EmbeddedEtcd {
-		if err := (etcd.Members{Client: c.vault.Store.Client}).Remove(ctx, &c.Control, server.Name, server.PeerURL); err != nil {
-			return err
-		}
-	}
-	_, err := c.vault.Update(ctx, func(state *vault.State) error {
-		delete(state.Settings.Given, server.ID)
-		delete(state.Encryption.Loaded, server.Name)
-		return nil
-	})
-	return err
+func (c *plane) removeServer(ctx context.Context, server servers.Server) error {
+	return cluster.RemoveServer(ctx, c.vault, &c.Control, server)
 }

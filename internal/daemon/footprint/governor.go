@@ -32,8 +32,9 @@ type Process struct {
 	HostMemory int64
 	// StartsPods keeps its timers exact, since pods would inherit lax ones for good.
 	StartsPods bool
-	// KeepsHistory says that objects made under load stay, so only a heavy one gets room.
-	KeepsHistory bool
+	// HasWatchCache marks the control plane. Its cached objects are long-lived and
+	// fragment a large heap, so its GC target is raised only under heavy load.
+	HasWatchCache bool
 }
 
 // Govern runs the process on one core with a tight heap while it is quiet, and
@@ -61,7 +62,7 @@ func Govern(ctx context.Context, process Process) {
 				unmapProgram()
 			}
 			started, last = true, measure()
-		case pastStart && load.wantsRoom(process.KeepsHistory):
+		case pastStart && load.wantsRoom(process.HasWatchCache):
 			g.setHeap(roomyPercent(now.live, process.HostMemory))
 		case pastStart:
 			g.setHeap(tightGCPercent)
@@ -88,7 +89,8 @@ func (g *governor) setResting(resting bool) {
 	if resting == g.resting {
 		return
 	}
-	if g.resting = resting; resting {
+	g.resting = resting
+	if resting {
 		if g.setsCores {
 			runtime.GOMAXPROCS(1)
 		}

@@ -25,7 +25,7 @@ func (l load) after(allocated int64, cpu time.Duration) load {
 	}
 }
 
-func (l load) wantsRoom(keepsHistory bool) bool { return l.heavy.on || l.busy.on && !keepsHistory }
+func (l load) wantsRoom(hasWatchCache bool) bool { return l.heavy.on || l.busy.on && !hasWatchCache }
 
 // bucket leaks one unit of work a sample. It is on from when it is full until it is
 // empty, so that a brief job does not turn it on and a pause does not turn it off.

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"knarr/internal/base/retry"
-	"knarr/internal/daemon/resident"
+	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host/runstate"
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/enroll"
@@ -18,7 +18,7 @@ func Agent(ctx context.Context, cfg *options.Config) error {
 	return enter(ctx, cfg, options.Agent)
 }
 
-func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
+func (l *launcher) agent(ctx context.Context) ([]supervisor.Child, error) {
 	settings, err := l.clusterSettings(ctx)
 	if err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (l *launcher) agent(ctx context.Context) ([]resident.Child, error) {
 	if err := l.settleNetwork(ctx); err != nil {
 		return nil, err
 	}
-	return l.nodeChildren(), nil
+	return l.spec.nodeChildren(), nil
 }
 
 func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings, err error) {
@@ -52,7 +52,7 @@ func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings,
 			return err
 		}
 		l.log.Warn("no server answers, so starting with the settings of the last run: " + err.Error())
-		resident.TellServiceManager("Waiting for a server")
+		supervisor.TellServiceManager("Waiting for a server")
 		settings = remembered
 		return nil
 	})

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"knarr/internal/base/args"
-	"knarr/internal/daemon/child"
 	"knarr/internal/store/datastore"
 )
 
@@ -37,13 +36,13 @@ func childEnvironment(own, direct []string) []string {
 }
 
 // clusterHosts lists what is inside the cluster, in NO_PROXY's syntax.
-func (l *launcher) clusterHosts() []string {
-	agent := l.spec.Node.AgentConfig
+func (s *Spec) clusterHosts() []string {
+	agent := s.Node.AgentConfig
 	hosts := slices.Concat([]string{".svc", "." + agent.ClusterDomain},
 		args.Strings(agent.ClusterCIDRs), args.Strings(agent.ServiceCIDRs), args.Strings(agent.NodeIPs))
-	addresses := []string{l.spec.Node.ServerAddress}
-	if datastore.KindOf(&l.spec.Control) == datastore.ExternalEtcd {
-		addresses = append(addresses, datastore.AddressOf(&l.spec.Control).URLs...)
+	addresses := []string{s.Node.ServerAddress}
+	if datastore.KindOf(&s.Control) == datastore.ExternalEtcd {
+		addresses = append(addresses, datastore.AddressOf(&s.Control).URLs...)
 	}
 	for _, address := range addresses {
 		if server, err := url.Parse(address); err == nil {
@@ -57,11 +56,11 @@ func (l *launcher) clusterHosts() []string {
 func ownProxy(environment []string, childName string) []string {
 	for _, variable := range environment {
 		plain, prefixed := strings.CutPrefix(variable, "CONTAINERD_")
-		if name, _, _ := strings.Cut(plain, "="); prefixed && childName == child.Containerd && strings.HasSuffix(name, "_PROXY") {
+		if name, _, _ := strings.Cut(plain, "="); prefixed && childName == ContainerdChild && strings.HasSuffix(name, "_PROXY") {
 			environment = append(environment, plain)
 		}
 	}
-	if childName == child.Etcd {
+	if childName == EtcdChild {
 		// It talks only to other servers.
 		return append(environment, "NO_PROXY=*")
 	}

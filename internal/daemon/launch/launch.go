@@ -17,8 +17,7 @@ import (
 	"knarr/internal/base/logging"
 	"knarr/internal/base/shell"
 	"knarr/internal/controlplane/credentials"
-	"knarr/internal/daemon/child"
-	"knarr/internal/daemon/resident"
+	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
 	"knarr/internal/host/runstate"
@@ -29,7 +28,7 @@ import (
 
 type launcher struct {
 	log  *slog.Logger
-	spec child.Spec
+	spec Spec
 	// addressRule is what the user said of the node's addresses.
 	addressRule host.AddressRule
 }
@@ -37,7 +36,7 @@ type launcher struct {
 // configured is the user's configuration, before the host and the cluster add to it.
 type configured struct {
 	Role options.Role
-	Spec child.Spec
+	Spec Spec
 }
 
 // start claims the parts of the data directory and runs one role.
@@ -76,19 +75,20 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 			return err
 		}
 	}
-	switch err = settleName(l.log, &l.spec.Node); {
+	err = settleName(l.log, &l.spec.Node)
+	switch {
 	case err != nil:
 	case role == options.Server && cfg.Control.ClusterReset:
-		err = l.reset(ctx)
+		err = l.resetCluster(ctx)
 	default:
 		err = l.handOver(ctx, role, state, locks)
 	}
-	return resident.Conclude(ctx, l.log, state, err)
+	return supervisor.Conclude(ctx, l.log, state, err)
 }
 
 // handOver returns only if it fails or ctx ends.
 func (l *launcher) handOver(ctx context.Context, role options.Role, state *runstate.Writer, locks datadir.Locks) (err error) {
-	handover := resident.Handover{Debug: l.spec.Log.Debug}
+	handover := supervisor.Handover{Debug: l.spec.Log.Debug}
 	if handover.Configured, err = json.Marshal(configured{role, l.spec}); err != nil {
 		return err
 	}
@@ -113,14 +113,14 @@ func Replan(ctx context.Context, input io.Reader, output io.Writer) error {
 	given.Spec.Start = time.Now()
 	l := &launcher{log: logging.New(os.Stderr, given.Spec.Log.Debug), spec: given.Spec}
 	plan, err := l.plan(ctx, given.Role)
-	answer := resident.Replanned{Plan: plan}
+	answer := supervisor.Replanned{Plan: plan}
 	if err != nil {
 		answer.Error = err.Error()
 	}
 	return json.NewEncoder(output).Encode(answer)
 }
 
-func (l *launcher) plan(ctx context.Context, role options.Role) (plan resident.Plan, err error) {
+func (l *launcher) plan(ctx context.Context, role options.Role) (plan supervisor.Plan, err error) {
 	if role == options.Server {
 		plan.Children, err = l.server(ctx)
 		plan.ReadyNote = "; the kubeconfig is " + credentials.AdminKubeconfigOf(&l.spec.Control).Path()
@@ -134,16 +134,4 @@ func (l *launcher) plan(ctx context.Context, role options.Role) (plan resident.P
 	plan.Start, plan.NodeName, plan.Addresses, plan.AddressRule = l.spec.Start, agent.NodeName, agent.NodeIPs, l.addressRule
 	plan.Input, err = json.Marshal(l.spec)
 	return plan, err
-}
-
-// child describes this program run again as one of the children. The stop
-// timeouts of a server's children add up to less than ten seconds.
-func (l *launcher) child(name string, stopTimeout time.Duration, after ...string) resident.Child {
-	return resident.Child{
-		Name: name, After: after, StopTimeout: stopTimeout,
-		Env:            childEnvironment(ownProxy(os.Environ(), name), l.clusterHosts()),
-		HideEtcdClient: name == child.ControlPlane && !l.spec.Log.Debug,
-		// Interrupted while it finds its shims again, containerd takes them for dead and kills their containers.
-		KillUntilReady: name == child.Containerd,
-	}
 }

@@ -1,12 +1,58 @@
 package launch
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
+	"knarr/internal/base/args"
+	"knarr/internal/base/retry"
+	"knarr/internal/host"
+	"knarr/internal/host/runstate"
+	"knarr/internal/node/network/flannel"
+	"knarr/internal/node/network/netpol"
 	"knarr/pkg/daemons/config"
 )
+
+// settleNetwork finds the node's address in each of the cluster's IP families,
+// and checks that the host can carry the pod network and enforce its policies.
+func (l *launcher) settleNetwork(ctx context.Context) error {
+	if err := checkNetwork(&l.spec.Node); err != nil {
+		return err
+	}
+	agent := l.spec.Node.AgentConfig
+	if agent.DisableCCM && len(agent.NodeExternalIPs) > 0 {
+		l.log.Warn("the cloud controller is disabled, so --node-external-ip is not among the Node's addresses; only certificates and the pod network use it")
+	}
+	l.addressRule = host.AddressRule{PodRanges: agent.ClusterCIDRs, Given: agent.NodeIPs, Interface: l.spec.Node.FlannelIface}
+	for _, text := range strings.Fields(runstate.OriginalAddresses.Value()) {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			l.addressRule.Original = append(l.addressRule.Original, addr)
+		}
+	}
+	// At boot the network may still be coming up.
+	err := retry.Until(ctx, l.log, "this host's address", func() (err error) {
+		l.spec.Node.AgentConfig.NodeIPs, err = l.addressRule.Resolve()
+		return err
+	})
+	if err == nil && l.addressRule.Original == nil {
+		l.addressRule.Original = l.spec.Node.AgentConfig.NodeIPs
+		err = runstate.OriginalAddresses.Set(strings.Join(args.Strings(l.addressRule.Original), " "))
+	}
+	if err != nil {
+		return err
+	}
+	l.spec.Node.SetDefaults()
+	if l.spec.Control.DisableAgent {
+		return nil
+	}
+	if err := netpol.Check(ctx, &l.spec.Node.AgentConfig); err != nil {
+		return err
+	}
+	return flannel.Check(ctx, l.log, &l.spec.Node, l.spec.Traits.PacketFilter)
+}
 
 // checkNetwork refuses settings that this host's pod network cannot have.
 func checkNetwork(node *config.Node) error {

@@ -6,17 +6,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"time"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/daemon/child"
-	"knarr/internal/daemon/resident"
 	"knarr/internal/host"
 	"knarr/internal/node/daemonargs"
 	"knarr/pkg/daemons/config"
 )
 
-// examineHost checks what a node needs of it.
+// examineHost checks that the host can run a node.
 func (l *launcher) examineHost() (err error) {
 	node, agent := &l.spec.Node, &l.spec.Node.AgentConfig
 	if l.spec.Traits, err = host.Detect(); err != nil {
@@ -39,7 +36,7 @@ func (l *launcher) adaptToHost() error {
 	return host.VacateCgroupRoot(l.spec.Traits)
 }
 
-// findCredentialProviders minds missing ones only if the user has named them.
+// findCredentialProviders accepts that there are none, unless the user has named them.
 func (l *launcher) findCredentialProviders() error {
 	var usual config.Node
 	usual.SetDefaults()
@@ -54,22 +51,11 @@ func (l *launcher) findCredentialProviders() error {
 	return nil
 }
 
-// checkDocker lets a cri-dockerd pass that is installed, as it may be starting.
+// checkDocker accepts an installed cri-dockerd that has no socket yet, as it may be starting.
 func checkDocker(node *config.Node) error {
 	if _, absent := exec.LookPath("cri-dockerd"); !node.Docker || absent == nil || atomicfile.Exists(node.AgentConfig.RuntimeSocket) {
 		return nil
 	}
 	return fmt.Errorf("--docker needs cri-dockerd at %s: install it from github.com/Mirantis/cri-dockerd, and run systemctl enable --now cri-docker.socket",
 		node.AgentConfig.RuntimeSocket)
-}
-
-// nodeChildren start after these others.
-func (l *launcher) nodeChildren(after ...string) []resident.Child {
-	switch {
-	case l.spec.Control.DisableAgent:
-		return nil
-	case l.spec.Node.HasExternalRuntime():
-		return []resident.Child{l.child(child.Node, 2*time.Second, after...)}
-	}
-	return []resident.Child{l.child(child.Containerd, 2*time.Second), l.child(child.Node, 2*time.Second, append(after, child.Containerd)...)}
 }

@@ -6,14 +6,13 @@ import (
 	"io"
 	"net/netip"
 
-	"knarr/internal/daemon/child"
 	"knarr/internal/daemon/rootless"
 	"knarr/internal/options"
 )
 
 // enter starts a role here or, if it is rootless, inside the user's namespaces.
 func enter(ctx context.Context, cfg *options.Config, role options.Role) error {
-	given := configured{role, child.Spec{Config: *cfg}}
+	given := configured{role, Spec{Config: *cfg}}
 	if !cfg.Node.AgentConfig.Rootless {
 		return start(ctx, given, cfg.Fingerprint())
 	}

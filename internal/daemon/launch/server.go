@@ -6,44 +6,39 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"knarr/internal/base/args"
-	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/logging/upstreamlog"
 	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/daemonargs"
-	"knarr/internal/daemon/child"
-	"knarr/internal/daemon/resident"
+	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host/runstate"
 	nodeargs "knarr/internal/node/daemonargs"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
 	"knarr/internal/protocol/join"
-	"knarr/internal/release/version"
 	"knarr/internal/store/datastore"
-	"knarr/pkg/daemons/config"
+	"knarr/pkg/cluster"
 )
 
-const portPatience = 10 * time.Second
+const portTimeout = 10 * time.Second
 
 // Server runs a control plane and a node until ctx ends.
 func Server(ctx context.Context, cfg *options.Config) error {
 	return enter(ctx, cfg, options.Server)
 }
 
-func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
+func (l *launcher) server(ctx context.Context) ([]supervisor.Child, error) {
 	control, node := &l.spec.Control, &l.spec.Node
 	if err := l.awaitFreePort(ctx); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(l.enterCluster(ctx), ctx.Err()); err != nil {
+	if err := cmp.Or(l.prepareCluster(ctx), ctx.Err()); err != nil {
 		return nil, err
 	}
 	if err := nodeargs.CheckProxyMode(&node.AgentConfig, control); err != nil {
@@ -70,35 +65,42 @@ func (l *launcher) server(ctx context.Context) ([]resident.Child, error) {
 	}
 	control.SANs = slices.Concat(control.SANs, []string{agent.NodeName}, args.Strings(agent.NodeIPs), args.Strings(agent.NodeExternalIPs))
 	node.ServerAddress = credentials.LocalURL(control)
-	return l.serverChildren(), options.Publish(l.spec.Config)
-}
-
-func (l *launcher) serverChildren() []resident.Child {
+	children := l.spec.serverChildren()
 	if runstate.ServerRemoved.IsSet() {
-		// The node child only says so, and stops any pods. An exit would have the service manager bring the server back.
-		if l.spec.Control.DisableAgent {
-			return []resident.Child{l.child(child.Node, 2*time.Second)}
-		}
-		return l.nodeChildren()
+		children = l.spec.removedServerChildren()
 	}
-	children := []resident.Child{l.child(child.ControlPlane, 5*time.Second)}
-	if !l.spec.Control.NoLeaderElect {
-		children = []resident.Child{l.child(child.ControlPlane, 3*time.Second), l.child(child.Controllers, time.Second, child.ControlPlane)}
-	}
-	if datastore.KindOf(&l.spec.Control) == datastore.EmbeddedEtcd {
-		children[0].After = []string{child.Etcd}
-		children = slices.Insert(children, 0, l.child(child.Etcd, 1800*time.Millisecond))
-	}
-	return append(children, l.nodeChildren(child.ControlPlane)...)
+	return children, options.Publish(l.spec.Config)
 }
 
-// awaitFreePort is patient because a killed supervisor's control plane, also killed, lets go of the port later than it.
+// prepareCluster completes the configuration with the cluster-wide settings.
+func (l *launcher) prepareCluster(ctx context.Context) (err error) {
+	if runstate.ServerRemoved.IsSet() {
+		// All that is left to run is the runtime, which needs the settings.
+		_, err := l.spec.Inherit()
+		return err
+	}
+	control := &l.spec.Control
+	if err := cluster.Prepare(ctx, l.log, control, l.spec.Node); err != nil {
+		return err
+	}
+	l.spec.InEffect, err = l.spec.Inherit()
+	control.NoLeaderElect = datastore.KindOf(control) == datastore.SQLite
+	return err
+}
+
+func (l *launcher) resetCluster(ctx context.Context) error {
+	upstream := upstreamlog.New(ctx, l.log, "datastore", l.spec.Log.Debug)
+	upstream.CaptureLogrus()
+	return cluster.Reset(ctx, l.log, upstream.Zap(), &l.spec.Control, l.spec.Node.AgentConfig.NodeName)
+}
+
+// awaitFreePort retries because, when a supervisor is killed, its control plane holds the port a little longer.
 func (l *launcher) awaitFreePort(ctx context.Context) error {
 	control, host := &l.spec.Control, ""
 	if control.BindAddress.IsValid() {
 		host = control.BindAddress.String()
 	}
-	deadline := time.Now().Add(portPatience)
+	deadline := time.Now().Add(portTimeout)
 	return retry.Until(ctx, l.log, "the API's port", func() error {
 		listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(control.ListenPort)))
 		switch {
@@ -109,16 +111,4 @@ func (l *launcher) awaitFreePort(ctx context.Context) error {
 		}
 		return retry.Permanent(fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port or --bind-address", err))
 	})
-}
-
-// recordVersion guards the datastore against a binary that was swapped without
-// knarr upgrade. Kubernetes reads what the next and the previous minor version wrote.
-func recordVersion(control *config.Control) error {
-	path := filepath.Join(control.ServerDir(), "version")
-	content, _ := os.ReadFile(path)
-	last := strings.TrimSpace(string(content))
-	if version.IsTooFar(last) {
-		return fmt.Errorf("%s last ran here (see %s), and %s is more than one minor version from it: install each in turn", last, path, version.Number())
-	}
-	return atomicfile.Write(path, []byte(version.Number()+"\n"), 0o600)
 }

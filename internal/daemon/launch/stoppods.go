@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"knarr/internal/base/logging"
-	"knarr/internal/daemon/child"
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
@@ -23,11 +22,12 @@ import (
 // StopPods ends the pods of a knarr that has stopped. Only containerd knows their
 // stop signals and can take down their networks, so it runs for as long as that takes.
 func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) error {
-	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: child.Spec{Config: *cfg, Start: time.Now()}}
+	l := &launcher{log: logging.New(os.Stderr, cfg.Log.Debug), spec: Spec{Config: *cfg, Start: time.Now()}}
 	if cfg.Node.HasExternalRuntime() {
 		return l.stopAll(ctx)
 	}
-	if tasks, _ := filepath.Glob(filepath.Join(cfg.Node.Containerd.State, "io.containerd.runtime.v2.task", "*", "*")); len(tasks) == 0 {
+	tasks, _ := filepath.Glob(filepath.Join(cfg.Node.Containerd.State, "io.containerd.runtime.v2.task", "*", "*"))
+	if len(tasks) == 0 {
 		l.log.Info("no pod is running")
 		return nil
 	}
@@ -45,13 +45,13 @@ func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) 
 	if err != nil {
 		return err
 	}
-	runtime := l.child(child.Containerd, 2*time.Second).Supervised(release.Self, input)
+	plan := supervisor.Plan{Children: []supervisor.Child{l.spec.child(ContainerdChild, nodeStopTimeout)}, Input: input}
 
 	ctx, cancel := context.WithTimeoutCause(ctx, cri.StopTimeout+20*time.Second, errors.New("containerd did not answer in time"))
 	defer cancel()
 	var stopped bool
 	var stopErr error
-	err = supervisor.Run(ctx, l.log, []supervisor.Child{runtime}, func() {
+	err = supervisor.Supervisor{Log: l.log, Binary: release.Self}.Run(ctx, plan, func() {
 		stopErr = l.stopAll(ctx)
 		stopped = true
 		cancel()

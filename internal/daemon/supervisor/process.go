@@ -11,8 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
+	"knarr/internal/base/logging"
 	"knarr/internal/host"
 )
 
@@ -25,11 +25,17 @@ type ending struct {
 	killed    bool
 }
 
-// Command makes a process that gets SIGTERM when ctx ends, and dies with the thread
-// that starts it. The caller must therefore stay locked to that thread.
-func Command(ctx context.Context, path string, stopTimeout time.Duration) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, path)
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, stopTimeout
+// childCommand makes a `knarr child` process that gets SIGTERM when ctx ends, and dies with
+// the thread that starts it. The caller must therefore stay locked to that thread.
+func childCommand(ctx context.Context, binary string, child Child, input []byte) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary)
+	cmd.Args, cmd.Env = []string{"knarr", "child", child.Name}, child.Env
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), os.Stderr
+	if child.HideEtcdClient {
+		cmd.Stderr = logging.WithoutEtcdClient(os.Stderr)
+	}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = child.StopTimeout
 	// Its own process group keeps Ctrl-C from reaching the child out of order.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	return cmd
@@ -42,10 +48,8 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	}
 	defer reports.Close()
 
-	cmd := Command(ctx, s.Path, s.StopTimeout)
-	cmd.Args, cmd.Env = s.Args, s.Env
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(s.Input), os.Stdout, s.Stderr
-	cmd.ExtraFiles = []*os.File{childEnd}
+	cmd := childCommand(ctx, s.Binary, s.Child, s.input)
+	cmd.Stdout, cmd.ExtraFiles = os.Stdout, []*os.File{childEnd}
 	var ready atomic.Bool
 	terminate := cmd.Cancel
 	cmd.Cancel = func() error {
@@ -62,11 +66,11 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	if err != nil {
 		return ending{reason: err.Error()}
 	}
-	s.OnStart(cmd.Process.Pid)
+	s.Observer.ChildHasStarted(s.Name, cmd.Process.Pid)
 
 	beats, verdict := make(chan string), make(chan string, 1)
 	go func() { verdict <- s.killIfHung(cmd.Process, beats) }()
-	announce := sync.OnceFunc(s.OnReady)
+	announce := sync.OnceFunc(func() { s.Observer.ChildIsReady(s.Name) })
 	last := readReports(reports, beats, func() {
 		ready.Store(true)
 		announce()
@@ -85,7 +89,7 @@ func (s *supervised) runOnce(ctx context.Context) ending {
 	return ending{reason: cmd.ProcessState.String(), killed: !cmd.ProcessState.Exited()}
 }
 
-// readReports returns the child's last word once it has ended, and closes beats.
+// readReports returns the child's last report once it has ended, and closes beats.
 func readReports(pipe io.Reader, beats chan<- string, onReady func()) (last report) {
 	defer close(beats)
 	for decoder := json.NewDecoder(pipe); ; {
@@ -109,11 +113,11 @@ func (s *supervised) killIfHung(process *os.Process, beats <-chan string) (hang 
 	hang = watchdog{
 		activity: func() host.Activity { return host.ActivityOf(process.Pid) },
 		onSilence: func(reason string) {
-			s.OnSilence(reason)
+			s.Observer.ChildIsSilent(s.Name, reason)
 			if reason == "" {
-				s.log.Info(s.Name + " answers again")
+				s.Log.Info(s.Name + " answers again")
 			} else if !silent {
-				s.log.Warn(s.Name + " does not answer: " + reason)
+				s.Log.Warn(s.Name + " does not answer: " + reason)
 			}
 			silent = reason != ""
 		},

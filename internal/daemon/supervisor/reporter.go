@@ -22,7 +22,7 @@ type report struct {
 	Beat bool
 }
 
-// Outdated is a child's failure that says that all the children need a new
+// Outdated is an error that says that all the children need a new
 // configuration. Run stops them and returns it.
 type Outdated struct{ Reason string }
 
@@ -33,10 +33,10 @@ type Reload struct{ Reason string }
 
 func (r Reload) Error() string { return r.Reason }
 
-// Reporter is a child's line to its supervisor.
+// Reporter is a child's pipe to its supervisor.
 type Reporter struct{ pipe *os.File }
 
-// NewReporter opens the line, and fails in a process that has no supervisor.
+// NewReporter opens the pipe, and fails in a process that has no supervisor.
 func NewReporter() (Reporter, error) {
 	var stat syscall.Stat_t
 	if syscall.Fstat(reportFD, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFIFO {

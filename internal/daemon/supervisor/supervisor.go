@@ -1,11 +1,13 @@
 // Package supervisor runs knarr's child processes: it starts them in order,
 // restarts those that die or hang, and stops them in reverse.
+//
+// It is also a small program of its own, which stays in memory for as long as
+// knarr runs. It must import nothing that is large or costly to start.
 package supervisor
 
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -24,50 +26,60 @@ const (
 	maxFailedStarts = 3
 )
 
-// Child describes one process.
-type Child struct {
-	Name string
-	// Path is the program, and Args its arguments from the program name on.
-	Path string
-	Args []string
-	Env  []string
-	// Input is the standard input of each start.
-	Input  []byte
-	Stderr io.Writer
-	// After names earlier children that must have been ready once.
-	After []string
-	// StopTimeout is the time between SIGTERM and SIGKILL.
-	StopTimeout time.Duration
-	// KillUntilReady is for a child that does harm if it is asked to stop while it starts.
-	KillUntilReady bool
-	// OnStart, OnReady and OnExit are called for each run; the last not when it is asked to stop.
-	OnStart func(pid int)
-	OnReady func()
-	OnExit  func(reason string)
-	// OnSilence says why a child does not answer, and gets "" when it answers again.
-	OnSilence func(reason string)
+// Observer is told about each run of a child.
+type Observer interface {
+	ChildHasStarted(name string, pid int)
+	ChildIsReady(name string)
+	// ChildIsSilent gets why a child does not answer, and "" when it answers again.
+	ChildIsSilent(name, reason string)
+	// ChildHasEnded is not called for a child that was asked to stop.
+	ChildHasEnded(name, reason string)
 }
 
+type noObserver struct{}
+
+func (noObserver) ChildHasStarted(string, int)  {}
+func (noObserver) ChildIsReady(string)          {}
+func (noObserver) ChildIsSilent(string, string) {}
+func (noObserver) ChildHasEnded(string, string) {}
+
+// Supervisor runs plans.
+type Supervisor struct {
+	Log *slog.Logger
+	// Binary is the path of the knarr that children are started from.
+	Binary string
+	// Observer may be nil.
+	Observer Observer
+}
+
+// supervised is a child while its plan runs.
 type supervised struct {
+	Supervisor
 	Child
-	log       *slog.Logger
+	input     []byte
 	ready     chan struct{}
 	markReady func()
 	stop      context.CancelFunc
 	stopped   chan struct{}
 }
 
-// Run supervises children until ctx ends or one cannot start, and returns the
-// cause when all are gone. It calls onReady once, when every child has been ready.
-func Run(ctx context.Context, log *slog.Logger, children []Child, onReady func()) error {
+// Run supervises the plan's children until ctx ends or one cannot start, and returns
+// the cause when all are gone. It calls onReady once, when every child has been ready.
+func (sup Supervisor) Run(ctx context.Context, plan Plan, onReady func()) error {
+	if sup.Observer == nil {
+		sup.Observer = noObserver{}
+	}
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
 	byName := map[string]*supervised{}
 	var all []*supervised
-	for _, child := range children {
+	for _, child := range plan.Children {
 		life, stop := context.WithCancel(context.WithoutCancel(ctx))
-		s := &supervised{Child: child, log: log, ready: make(chan struct{}), stop: stop, stopped: make(chan struct{})}
+		s := &supervised{
+			Supervisor: sup, Child: child, input: plan.Input,
+			ready: make(chan struct{}), stop: stop, stopped: make(chan struct{}),
+		}
 		s.markReady = sync.OnceFunc(func() { close(s.ready) })
 		var needs []*supervised
 		for _, name := range child.After {
@@ -122,20 +134,21 @@ func (s *supervised) keepAlive(running, life context.Context) error {
 			return Outdated{end.reason}
 		}
 		if end.reload {
-			s.log.Info(fmt.Sprintf("%s: restarting %s, with pods still running", end.reason, s.Name))
+			s.Log.Info(fmt.Sprintf("%s: restarting %s, with pods still running", end.reason, s.Name))
 			continue
 		}
-		s.OnExit(end.reason)
+		s.Observer.ChildHasEnded(s.Name, end.reason)
 		// Once a child has worked, its faults must not take the others down.
 		if !end.killed && !s.hasBeenReady() {
-			if failedStarts++; end.permanent || failedStarts >= maxFailedStarts {
+			failedStarts++
+			if end.permanent || failedStarts >= maxFailedStarts {
 				return fmt.Errorf("%s: %s", s.Name, end.reason)
 			}
 		}
 		if time.Since(started) > stableTime {
 			backOff = firstBackOff
 		}
-		s.log.Warn(fmt.Sprintf("%s stopped (%s); restarting it in %s", s.Name, end.reason, backOff))
+		s.Log.Warn(fmt.Sprintf("%s stopped (%s); restarting it in %s", s.Name, end.reason, backOff))
 		if !retry.Pause(running, backOff) {
 			return nil
 		}

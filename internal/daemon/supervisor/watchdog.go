@@ -93,7 +93,8 @@ func (w watchdog) awaitHang(beats <-chan string) string {
 			if !open {
 				return ""
 			}
-			if failure = beat; failure == "" {
+			failure = beat
+			if failure == "" {
 				seen = silence{}
 				tell("")
 				next.Reset(missedBeats * BeatInterval)

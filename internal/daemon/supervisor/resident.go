@@ -1,9 +1,6 @@
-// Package resident is the part of the supervisor that stays. It is a small program
-// of its own, so it must import nothing that is costly to start.
-package resident
+package supervisor
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,13 +16,13 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"knarr/internal/base/logging"
-	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host/runstate"
 )
 
 // planStopTimeout lets a planner finish the file that it is writing.
 const planStopTimeout = 5 * time.Second
 
+// resident is the supervisor program, which outlasts each plan.
 type resident struct {
 	log     *slog.Logger
 	state   *runstate.Writer
@@ -33,8 +30,8 @@ type resident struct {
 	rotated chan os.Signal
 }
 
-// Run takes over from the process's previous program, and supervises until SIGTERM.
-func Run(ctx context.Context) error {
+// Main is the supervisor program. It takes over from Handover.Exec, and supervises until SIGTERM.
+func Main(ctx context.Context) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	// It does next to nothing, so one thread and a heap of under a megabyte are plenty.
@@ -70,20 +67,20 @@ func Conclude(ctx context.Context, log *slog.Logger, state *runstate.Writer, err
 func (r *resident) follow(ctx context.Context, plan Plan, configured []byte) error {
 	for {
 		err := r.supervise(ctx, plan)
-		outdated, is := errors.AsType[supervisor.Outdated](err)
+		outdated, is := errors.AsType[Outdated](err)
 		if !is {
 			return err
 		}
 		r.log.Info(outdated.Reason + ": starting again, with pods still running")
-		if plan, err = r.replan(ctx, configured); err != nil {
+		plan, err = r.replan(ctx, configured)
+		if err != nil {
 			return err
 		}
 	}
 }
 
 func (r *resident) replan(ctx context.Context, configured []byte) (Plan, error) {
-	planner := supervisor.Command(ctx, r.binary, planStopTimeout)
-	planner.Args, planner.Stdin, planner.Stderr = []string{"knarr", "child", PlanChild}, bytes.NewReader(configured), os.Stderr
+	planner := childCommand(ctx, r.binary, Child{Name: PlanChild, StopTimeout: planStopTimeout}, configured)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var answer Replanned
@@ -106,18 +103,12 @@ func (r *resident) supervise(ctx context.Context, plan Plan) error {
 	go func() { stop(awaitNewAddress(ctx, r.log, plan.AddressRule, plan.Addresses)) }()
 	go func() { stop(awaitClockJump(ctx)) }()
 	go func() { stop(r.awaitRotation(ctx)) }()
-	var children []supervisor.Child
 	var listed []runstate.Child
-	for _, planned := range plan.Children {
-		child := planned.Supervised(r.binary, plan.Input)
-		child.OnStart = func(pid int) { r.state.ChildHasStarted(child.Name, pid) }
-		child.OnSilence = func(reason string) { r.state.ChildIsSilent(child.Name, reason) }
-		child.OnReady = func() { r.state.ChildIsReady(child.Name) }
-		child.OnExit = func(reason string) { r.state.ChildHasEnded(child.Name, reason) }
-		children, listed = append(children, child), append(listed, runstate.Child{Name: child.Name})
+	for _, child := range plan.Children {
+		listed = append(listed, runstate.Child{Name: child.Name})
 	}
 	r.state.Update(func(s *runstate.State) { s.NodeName, s.Children = plan.NodeName, listed })
-	return supervisor.Run(ctx, r.log, children, func() {
+	return Supervisor{Log: r.log, Binary: r.binary, Observer: r.state}.Run(ctx, plan, func() {
 		TellServiceManager("Ready")
 		logging.Stages{Log: r.log, Start: plan.Start}.Done("knarr is ready%s", plan.ReadyNote)
 	})

@@ -61,7 +61,6 @@ func (r *restoration) stageDatastore(ctx context.Context) error {
 	}
 }
 
-// fillExternalEtcd keeps the old data as a snapshot, since etcd has no other place for it.
 func (r *restoration) fillExternalEtcd(ctx context.Context, dump datastore.Dump) error {
 	store, err := datastore.Connect(r.control)
 	if err != nil {
@@ -71,34 +70,34 @@ func (r *restoration) fillExternalEtcd(ctx context.Context, dump datastore.Dump)
 	if err := store.CheckEtcdIsFree(ctx, r.content.Revision); err != nil {
 		return err
 	}
-	stored, revision, err := store.Get(ctx, vault.StoreKey)
-	if err != nil {
-		return err
-	}
-	var old vault.Vault
-	switch sealed, _ := vault.Parse(stored); {
-	case revision != 0 && len(stored) == 0:
-		// An interrupted restore has saved the old data already.
-	case revision == 0:
-		err = store.CheckIsEmpty(ctx)
-	default:
-		if old = (vault.Vault{Store: store, Key: r.content.Key}); !opens(sealed, old.Key) {
-			err = errors.New("this etcd holds another cluster: restore into an empty one")
-		}
-	}
-	if err == nil && old.Store != nil {
-		var kept *snapshot.Archive
-		if kept, err = (snapshot.Keeper{Log: r.log, Control: r.control, Node: r.content.Node}).Save(ctx, old, "before-restore"); err == nil {
-			r.log.Info("what etcd held is kept in " + kept.Path)
-		}
-	}
-	if err != nil {
+	if err := r.saveExternalEtcd(ctx, store); err != nil {
 		return err
 	}
 	return store.ImportEtcd(ctx, dump, vault.StoreKey)
 }
 
-func opens(sealed vault.Sealed, key vault.Key) bool {
-	_, err := sealed.Open(key)
-	return err == nil
+// saveExternalEtcd keeps the old data as a snapshot, since etcd has no other place for it.
+func (r *restoration) saveExternalEtcd(ctx context.Context, store *datastore.Store) error {
+	stored, revision, err := store.Get(ctx, vault.StoreKey)
+	switch {
+	case err != nil:
+		return err
+	case revision == 0:
+		return store.CheckIsEmpty(ctx)
+	case len(stored) == 0:
+		// An interrupted restore has saved the old data already.
+		return nil
+	}
+	// What cannot be parsed cannot be opened either.
+	sealed, _ := vault.Parse(stored)
+	if _, err := sealed.Open(r.content.Key); err != nil {
+		return errors.New("this etcd holds another cluster: restore into an empty one")
+	}
+	keeper := snapshot.Keeper{Log: r.log, Control: r.control, Node: r.content.Node}
+	kept, err := keeper.Save(ctx, vault.Vault{Store: store, Key: r.content.Key}, "before-restore")
+	if err != nil {
+		return err
+	}
+	r.log.Info("what etcd held is kept in " + kept.Path)
+	return nil
 }

@@ -56,7 +56,7 @@ func InitEtcd(ctx context.Context, log *slog.Logger, control *config.Control) er
 	if len(moves) > 0 {
 		log.Info("the SQLite database is kept in " + kept)
 	}
-	// The journal's work must outlast this function.
+	// The staging directory goes when this returns, but a replay of the journal needs the member.
 	ready := filepath.Join(datastore.EtcdDir(control), "member.new")
 	if err := errors.Join(os.RemoveAll(ready), atomicfile.Move(member, ready)); err != nil {
 		return err

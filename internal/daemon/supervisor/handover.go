@@ -1,4 +1,4 @@
-package resident
+package supervisor
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ import (
 // handoverVariable holds the descriptor that the Handover is read from. Children do not get it.
 const handoverVariable = "KNARR_HANDOVER"
 
-// Handover is all that the small program takes over from the big one.
+// Handover is all that the supervisor program takes over from the knarr binary.
 type Handover struct {
 	Debug bool
 	State runstate.State
