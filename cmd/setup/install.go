@@ -38,7 +38,7 @@ func runInstall(c *cli.Context) (err error) {
 			return err
 		}
 	case options.IsRootless(append(fromEnvironment, arguments...)):
-		return install.ForUser(c.Context, c.App.Writer, arguments)
+		return install.Run(c.Context, install.Request{Out: c.App.Writer, Arguments: arguments, Rootless: true})
 	case os.Geteuid() != 0:
 		code, err := install.AsRoot(c.Context, arguments)
 		if err == nil && code != 0 {
@@ -49,5 +49,5 @@ func runInstall(c *cli.Context) (err error) {
 	if err := command.NeedRoot(c); err != nil {
 		return err
 	}
-	return install.Run(c.Context, c.App.Writer, arguments)
+	return install.Run(c.Context, install.Request{Out: c.App.Writer, Arguments: arguments})
 }

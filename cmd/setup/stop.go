@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/cmd/command"
-	"knarr/internal/admin/install"
 	"knarr/internal/admin/installed"
 	"knarr/internal/admin/teardown"
 	"knarr/internal/admin/upgrade"
@@ -51,7 +50,7 @@ func UninstallCommand() *cli.Command {
 		if c.Args().Present() || c.IsSet("data-dir") || c.IsSet("config") {
 			return errors.New("for a rootless knarr, uninstall takes only --purge and --dry-run")
 		}
-		return install.UninstallForUser(c.Context, c.App.Writer, c.Bool("purge"), c.Bool("dry-run"))
+		return teardown.UninstallRootless(c.Context, c.App.Writer, c.Bool("purge"), c.Bool("dry-run"))
 	}
 	return uninstall
 }

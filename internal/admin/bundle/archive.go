@@ -63,7 +63,8 @@ func (a Archive) Write(ctx context.Context, names []string) error {
 	for i, name := range names {
 		a.Progress.begin(name, i+1, len(names))
 		root, pullErr := a.pull(ctx, resolver, store, platform, name)
-		if a.Progress.end(pullErr); ctx.Err() != nil {
+		a.Progress.end(pullErr)
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if pullErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", name, pullErr))
@@ -121,7 +122,8 @@ func (a Archive) pull(ctx context.Context, resolver remotes.Resolver, store cont
 	// An image with one manifest is pulled whatever its platform.
 	if err == nil && images.IsManifestType(root.MediaType) {
 		var built []oci.Platform
-		if built, err = images.Platforms(ctx, store, root); err == nil && !slices.ContainsFunc(built, platform.Match) {
+		built, err = images.Platforms(ctx, store, root)
+		if err == nil && !slices.ContainsFunc(built, platform.Match) {
 			err = errdefs.ErrNotFound
 		}
 	}

@@ -40,7 +40,8 @@ func (s *survey) render(ctx context.Context, object source.Object) ([][]byte, er
 		Chart: spec.Chart, Repo: spec.Repo, Version: spec.Version, CAs: []byte(spec.RepoCA + "\n"),
 		PassCredentials: spec.AuthPassCredentials, Insecure: spec.InsecureSkipTLSVerify, PlainHTTP: spec.PlainHTTP,
 	}}
-	if b.Archive, b.err = s.localArchive(spec); b.err == nil && b.Archive == nil {
+	b.Archive, b.err = s.localArchive(spec)
+	if b.err == nil && b.Archive == nil {
 		b.addCredentials(spec)
 	}
 	b.addValues(spec.ValuesContent, spec.Values, spec.ValuesSecrets)

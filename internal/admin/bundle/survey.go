@@ -66,7 +66,8 @@ func (s *survey) read(dir string, control *config.Control) error {
 	var texts [][]byte
 	for _, name := range slices.Sorted(maps.Keys(listing.Files)) {
 		file := listing.Files[name]
-		if problems = append(problems, file.Err); file.Writing {
+		problems = append(problems, file.Err)
+		if file.Writing {
 			problems = append(problems, fmt.Errorf("%s: a program has it open for writing", file.Path))
 		}
 		for _, object := range file.Objects {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"knarr/internal/admin/finding"
 	"knarr/internal/admin/installed"
 	"knarr/internal/admin/status"
 	"knarr/internal/base/atomicfile"
@@ -23,9 +22,9 @@ import (
 	"knarr/internal/release"
 )
 
-// WriteBundle saves what a helper would ask for. It takes no key, kubeconfig, manifest
+// WriteBundle saves what a bug report needs. It takes no key, kubeconfig, manifest
 // or object's content, and masks the secrets that logs and messages may quote.
-func WriteBundle(ctx context.Context, path string, h installed.Host, findings finding.List) error {
+func WriteBundle(ctx context.Context, path string, h installed.Host, findings status.Findings) error {
 	files := map[string]string{
 		"doctor.json": toJSON(findings), "status.json": toJSON(status.Take(ctx, h)), "config.json": toJSON(h.Report),
 		"mounts.txt": read("/proc/self/mountinfo"), "memory.txt": read("/proc/meminfo"), "os.txt": read("/etc/os-release") + read("/proc/version"),
@@ -66,7 +65,7 @@ func WriteBundle(ctx context.Context, path string, h installed.Host, findings fi
 	return atomicfile.Write(path, content.Bytes(), 0o600)
 }
 
-func toJSON[T finding.List | status.Report | *options.Report](value T) string {
+func toJSON[T status.Findings | status.Report | *options.Report](value T) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")

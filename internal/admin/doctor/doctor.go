@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"knarr/internal/admin/finding"
 	"knarr/internal/admin/installed"
+	"knarr/internal/admin/status"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/node/runtime/registries"
 	"knarr/internal/options"
@@ -22,13 +22,13 @@ const ProgramsTopic = "programs"
 
 type exam struct {
 	installed.Host
-	finding.List
+	status.Findings
 	// node has the cluster's settings too.
 	node config.Node
 }
 
 // Examine runs every check.
-func Examine(ctx context.Context, h installed.Host) finding.List {
+func Examine(ctx context.Context, h installed.Host) status.Findings {
 	e := &exam{Host: h, node: h.Config.Node}
 	h.Settings.ApplyTo(&e.node)
 	if h.ConfigErr != nil {
@@ -54,7 +54,7 @@ func Examine(ctx context.Context, h installed.Host) finding.List {
 	e.firewalls(ctx)
 	e.clock()
 	e.disk()
-	return e.List
+	return e.Findings
 }
 
 // ask returns what a program prints, and whether it is there and succeeded.

@@ -106,7 +106,7 @@ func (e *exam) routes() {
 		e.Fail(topic, "cannot list them: "+err.Error(), "")
 		return
 	}
-	before, ranges := len(e.List), slices.Concat(e.node.AgentConfig.ClusterCIDRs, e.node.AgentConfig.ServiceCIDRs)
+	before, ranges := len(e.Findings), slices.Concat(e.node.AgentConfig.ClusterCIDRs, e.node.AgentConfig.ServiceCIDRs)
 	for i, own := range ranges {
 		option := "--cluster-cidr"
 		if i >= len(e.node.AgentConfig.ClusterCIDRs) {
@@ -123,7 +123,8 @@ func (e *exam) routes() {
 			if to.Bits() <= 1 || !to.Overlaps(own) || pods || inside && e.node.NoFlannel && e.State.PID != 0 {
 				continue
 			}
-			detail, next := fmt.Sprintf("%s %s overlaps the route to %s on %s", option, own, to, device), "create the cluster with a "+option+" that your networks do not use"
+			detail := fmt.Sprintf("%s %s overlaps the route to %s on %s", option, own, to, device)
+			next := "create the cluster with a " + option + " that your networks do not use"
 			if inside {
 				e.Fail(topic, detail, next)
 			} else {
@@ -131,14 +132,14 @@ func (e *exam) routes() {
 			}
 		}
 	}
-	if len(e.List) == before {
+	if len(e.Findings) == before {
 		e.Pass(topic, "none overlaps "+args.List(ranges))
 	}
 }
 
 func (e *exam) firewalls(ctx context.Context) {
 	const topic = "firewall"
-	before := len(e.List)
+	before := len(e.Findings)
 	var ufw, firewalld []string
 	ufwRules := read("/etc/ufw/user.rules") + read("/etc/ufw/user6.rules")
 	_, firewalldRuns := ask(ctx, "firewall-cmd", "--state")
@@ -172,7 +173,7 @@ func (e *exam) firewalls(ctx context.Context) {
 		e.Warn(topic, "firewalld is on, and lacks rules for the cluster", strings.Join(append(firewalld, "firewall-cmd --reload"), "\n"))
 	}
 	e.forwardPolicy(ctx)
-	if len(e.List) == before {
+	if len(e.Findings) == before {
 		e.Pass(topic, "nothing of ufw, firewalld or Docker is in the way")
 	}
 }

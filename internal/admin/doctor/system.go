@@ -92,7 +92,7 @@ func (e *exam) kernelDefaults() {
 
 // programs makes the checks that a start makes.
 func (e *exam) programs(ctx context.Context) {
-	before := len(e.List)
+	before := len(e.Findings)
 	filter, err := host.ChoosePacketFilter()
 	if err == nil {
 		err = netpol.Check(ctx, &e.node.AgentConfig)
@@ -108,7 +108,7 @@ func (e *exam) programs(ctx context.Context) {
 			e.Fail(ProgramsTopic, err.Error(), "")
 		}
 	}
-	if len(e.List) == before {
+	if len(e.Findings) == before {
 		e.Pass(ProgramsTopic, "all that knarr needs; Services use "+string(filter))
 	}
 }

@@ -19,7 +19,7 @@ func TestIPTablesIsEnoughOnlyWithoutNetworkPolicy(t *testing.T) {
 		e.node.AgentConfig.DisableNPC = disabled
 		e.programs(t.Context())
 		if e.Failed() == disabled {
-			t.Errorf("with --disable-network-policy=%t: %v", disabled, e.List)
+			t.Errorf("with --disable-network-policy=%t: %v", disabled, e.Findings)
 		}
 	}
 }

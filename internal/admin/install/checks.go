@@ -9,12 +9,24 @@ import (
 	"slices"
 
 	"knarr/internal/admin/doctor"
-	"knarr/internal/admin/finding"
+	"knarr/internal/admin/status"
 	"knarr/internal/base/retry"
 	"knarr/internal/node/enroll"
 	"knarr/internal/release/version"
 	"knarr/pkg/daemons/config"
 )
+
+func (i *installer) check(ctx context.Context) error {
+	switch err := i.checkPlaces(); {
+	case i.rootless:
+		// rootless.Check has examined the host.
+		return err
+	case err != nil:
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	fmt.Fprintf(i.Out, "Checking this host for knarr %s, as %s %s\n", version.Number(), article(i.Role.String()), i.Role)
+	return i.checkHost(ctx)
+}
 
 // checkHost refuses before anything has changed. Only then does it add packages.
 func (i *installer) checkHost(ctx context.Context) error {
@@ -34,16 +46,16 @@ func (i *installer) checkHost(ctx context.Context) error {
 	if err := installPackages(ctx, i.Out, i.Settings.FlannelBackend == config.FlannelBackendIPSEC); err != nil {
 		fmt.Fprintln(i.Out, "warning:", err)
 	}
-	if err := i.report(ctx, true); !i.skipStart {
+	if err := i.report(ctx, true); err != nil && !i.skipStart {
 		return err
 	}
 	return nil
 }
 
-// report prints the problems, either with programs or with all else.
+// report prints doctor's problems: either those that packages can cure, or all the others.
 func (i *installer) report(ctx context.Context, programs bool) error {
-	problems := slices.DeleteFunc(doctor.Examine(ctx, i.Host), func(f finding.Finding) bool {
-		return f.Level == finding.OK || (f.Topic == doctor.ProgramsTopic) != programs
+	problems := slices.DeleteFunc(doctor.Examine(ctx, i.Host), func(f status.Finding) bool {
+		return f.Level == status.OK || (f.Topic == doctor.ProgramsTopic) != programs
 	})
 	if err := problems.Print(i.Out); err != nil || !problems.Failed() {
 		return err
@@ -62,10 +74,10 @@ func (i *installer) askServer(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	visitor := config.Node{DataDir: scratch, ServerAddress: i.Config.Node.ServerAddress, Token: i.Config.Node.Token}
-	visitor.AgentConfig.NodeConfigPath = scratch
-	visitor.SetDefaults()
-	client, err := enroll.NewClient(slog.New(slog.DiscardHandler), &visitor)
+	trial := config.Node{DataDir: scratch, ServerAddress: i.Config.Node.ServerAddress, Token: i.Config.Node.Token}
+	trial.AgentConfig.NodeConfigPath = scratch
+	trial.SetDefaults()
+	client, err := enroll.NewClient(slog.New(slog.DiscardHandler), &trial)
 	if err != nil {
 		return err
 	}

@@ -23,10 +23,13 @@ func (i *installer) scripts() []service.File {
 		content := fmt.Sprintf("#!/bin/sh\nexec %s %s \"$@\"\n", shell.Quote(i.Service.Binary), command)
 		return service.File{Path: cmp.Or(given, filepath.Join(i.toolDir, name)), Content: content, Mode: 0o755}
 	}
-	if i.readOnly {
+	if i.readOnly || i.rootless {
 		return nil
 	}
-	scripts := []service.File{script(i.killAllScript, "knarr-killall.sh", "killall"), script(i.uninstallScript, "knarr-uninstall.sh", "uninstall")}
+	scripts := []service.File{
+		script(i.killAllScript, "knarr-killall.sh", "killall"),
+		script(i.uninstallScript, "knarr-uninstall.sh", "uninstall"),
+	}
 	if i.Role == options.Agent && i.uninstallScript == "" {
 		scripts = append(scripts, script("", "knarr-agent-uninstall.sh", "uninstall"))
 	}
@@ -35,23 +38,25 @@ func (i *installer) scripts() []service.File {
 
 // links are for the tools that the host lacks.
 func (i *installer) links() []string {
+	if i.readOnly || i.rootless || i.symlink == "skip" {
+		return nil
+	}
 	var links []string
 	for _, tool := range []string{"kubectl", "crictl", "ctr"} {
 		path := filepath.Join(i.toolDir, tool)
 		_, absent := os.Lstat(path)
 		_, notOnPath := exec.LookPath(tool)
-		if !i.readOnly && i.symlink != "skip" && (i.symlink == "force" || absent != nil && notOnPath != nil) {
+		if i.symlink == "force" || absent != nil && notOnPath != nil {
 			links = append(links, path)
 		}
 	}
 	return links
 }
 
-// writeFiles reports whether the service's own changed, and returns how to get
-// the earlier ones back.
+// writeFiles reports whether the service's files or its saved options have changed,
+// and returns a function that puts the earlier ones back.
 func (i *installer) writeFiles(ctx context.Context) (changed bool, undo func() error, err error) {
-	manager := i.Service.Manager()
-	files := manager.Files()
+	files := i.unit.Files()
 	if i.saved.Content != nil {
 		files = append(files, service.File{Path: i.saved.DropIn, Content: string(i.saved.Content), Mode: 0o600})
 	}
@@ -61,7 +66,7 @@ func (i *installer) writeFiles(ctx context.Context) (changed bool, undo func() e
 		for _, restore := range restores {
 			errs = append(errs, restore())
 		}
-		return errors.Join(append(errs, manager.Reload(ctx))...)
+		return errors.Join(append(errs, i.unit.Reload(ctx))...)
 	}
 	// The record comes first, so that an uninstall finds whatever follows.
 	if err := i.writeRecord(); err != nil {
@@ -69,7 +74,7 @@ func (i *installer) writeFiles(ctx context.Context) (changed bool, undo func() e
 	}
 	for _, file := range files {
 		old, err := os.ReadFile(file.Path)
-		if absent := errors.Is(err, fs.ErrNotExist); absent {
+		if errors.Is(err, fs.ErrNotExist) {
 			restores = append(restores, func() error { return os.Remove(file.Path) })
 		} else if string(old) != file.Content {
 			restores = append(restores, func() error { return atomicfile.Write(file.Path, old, file.Mode) })
@@ -87,8 +92,8 @@ func (i *installer) writeFiles(ctx context.Context) (changed bool, undo func() e
 	}
 	changed = len(restores) > 0
 	restores = append(restores, func() error {
-		i.Service, i.Version, i.DataDir, i.DropIn = i.earlier.Service, i.earlier.Version, i.earlier.DataDir, i.earlier.DropIn
-		i.Layout = i.earlier.Layout
+		i.Service, i.Version, i.Layout = i.earlier.Service, i.earlier.Version, i.earlier.Layout
+		i.DataDir, i.DropIn = i.earlier.DataDir, i.earlier.DropIn
 		return i.Write()
 	})
 	for _, script := range i.scripts() {
@@ -97,12 +102,15 @@ func (i *installer) writeFiles(ctx context.Context) (changed bool, undo func() e
 	for _, link := range i.links() {
 		err = errors.Join(err, i.link(link))
 	}
-	return changed, undo, errors.Join(err, manager.Reload(ctx))
+	return changed, undo, errors.Join(err, i.unit.Reload(ctx))
 }
 
 func (i *installer) writeRecord() error {
+	if i.rootless {
+		return nil
+	}
 	i.Files = append(i.Files, i.links()...)
-	for _, file := range append(i.Service.Manager().Files(), i.scripts()...) {
+	for _, file := range append(i.unit.Files(), i.scripts()...) {
 		i.Files = append(i.Files, file.Path)
 	}
 	if i.ownsBinary() {

@@ -1,4 +1,5 @@
-// Package install makes this program the host's knarr service.
+// Package install makes this program a service: the host's, or for a rootless knarr the user's.
+// Both go through the steps in Run.
 package install
 
 import (
@@ -6,38 +7,72 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"knarr/internal/admin/installed"
+	"knarr/internal/admin/service"
 	"knarr/internal/admin/upgrade"
-	"knarr/internal/base/shell"
 	"knarr/internal/host/runstate"
 	"knarr/internal/options"
 	"knarr/internal/release"
 	"knarr/internal/release/version"
 )
 
+// Request is one run of the installer.
+type Request struct {
+	Out io.Writer
+	// Arguments are the role and its flags.
+	Arguments []string
+	// Rootless installs for the calling user. Such a knarr has no scripts, links or
+	// install record, adds no packages, and is upgraded with no rollback.
+	Rootless bool
+}
+
 type installer struct {
 	settings
 	// Installation becomes what the host is to have; earlier is what it had.
 	*upgrade.Installation
-	earlier installed.Record
-	saved   *options.Saved
+	earlier  installed.Record
+	rootless bool
+	// self is the binary to install.
+	self  string
+	saved *options.Saved
+	unit  service.Unit
 	// toolDir takes the scripts and links.
 	toolDir string
 }
 
 // Run installs, reconfigures or upgrades, as the host needs.
-func Run(ctx context.Context, out io.Writer, arguments []string) error {
-	i, err := prepare(out, arguments)
-	if err != nil {
+func Run(ctx context.Context, request Request) error {
+	given, err := readSettings(request.Arguments)
+	i := &installer{
+		settings: given, rootless: request.Rootless, self: release.Self,
+		Installation: &upgrade.Installation{Out: request.Out, Timeout: given.timeout},
+	}
+	if err := errors.Join(err, i.findEarlier()); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Checking this host for knarr %s, as %s %s\n", version.Number(), article(i.Role.String()), i.Role)
-	if err := i.checkHost(ctx); err != nil {
+	return i.run(ctx)
+}
+
+// findEarlier reads what is installed, and checks that this process may change it.
+func (i *installer) findEarlier() (err error) {
+	if i.rootless {
+		i.earlier.Service = service.ReadUser()
+		return errors.Join(i.checkForRootless(), rootless.Check())
+	}
+	i.earlier, err = installed.Read()
+	err = errors.Join(err, upgrade.Lock())
+	i.Record, i.State = i.earlier, runstate.Read()
+	i.recallLayout()
+	return err
+}
+
+func (i *installer) run(ctx context.Context) error {
+	if err := i.plan(); err != nil {
+		return err
+	}
+	if err := i.check(ctx); err != nil {
 		return err
 	}
 	if err := i.apply(ctx); err != nil {
@@ -47,61 +82,32 @@ func Run(ctx context.Context, out io.Writer, arguments []string) error {
 	return nil
 }
 
-func prepare(out io.Writer, arguments []string) (*installer, error) {
-	given, err := readSettings(arguments)
-	earlier, recordErr := installed.Read()
-	if err := errors.Join(err, recordErr, upgrade.Lock()); err != nil {
-		return nil, err
-	}
-	host := installed.Host{Record: earlier, State: runstate.Read()}
-	i := &installer{settings: given, earlier: earlier, Installation: &upgrade.Installation{Host: host, Out: out, Timeout: given.timeout}}
-	i.recallLayout()
-	if err := i.chooseRole(); err != nil {
-		return nil, err
-	}
-	if i.saved, err = options.Save(i.Role, i.arguments, earlier.Service.Env[installed.ConfigVariable]); err != nil {
-		return nil, err
-	}
-	for _, warning := range i.saved.Warnings {
-		fmt.Fprintln(out, "warning:", warning)
-	}
-	i.Config = &i.saved.Config
-	if earlier.Service.Name == "" {
-		i.Found = installed.Survey(&i.Config.Node)
-	} else if earlier.DataDir != i.Config.Node.DataDir {
-		i.Found = append(i.Found, slices.DeleteFunc(installed.Survey(&i.Config.Node), func(path string) bool {
-			return !strings.HasPrefix(path, i.Config.Node.DataDir)
-		})...)
-	}
-	if err := i.chooseService(); err != nil {
-		return nil, err
-	}
-	return i, i.checkPlaces()
-}
-
 func (i *installer) apply(ctx context.Context) error {
-	// The checks and packages may have taken long.
-	i.State = runstate.Read()
-	upgrading := i.earlier.HasService() && !release.Same(release.Self, i.CurrentBinary()) && release.Exists(i.CurrentBinary())
+	i.reportSaved()
+	if !i.rootless {
+		// The checks and packages may have taken long.
+		i.State = runstate.Read()
+		fmt.Fprintf(i.Out, "Setting up the %s service %s\n", i.Service.Init, i.Service.Name)
+	}
+	current := i.CurrentBinary()
+	upgrading := i.earlier.HasService() && !release.Same(i.self, current) && release.Exists(current)
 	if !upgrading {
 		i.Version = version.Number()
 	}
-	reportSaved(i.Out, i.saved)
-	fmt.Fprintf(i.Out, "Setting up the %s service %s\n", i.Service.Init, i.Service.Name)
 	changed, undo, err := i.writeFiles(ctx)
 	if err == nil && !upgrading && !i.readOnly {
-		err = upgrade.CopyBinary(release.Self, i.Service.Binary)
+		err = upgrade.CopyBinary(i.self, i.Service.Binary)
 	}
 	if err == nil && !i.skipEnable {
-		err = i.Service.Manager().Enable(ctx)
+		err = i.unit.Enable(ctx)
 	}
 	switch {
 	case err != nil:
 		return err
 	case upgrading && i.skipStart:
-		return i.Stage(ctx, release.Self, version.Number(), false)
+		return i.Stage(ctx, i.self, version.Number(), false)
 	case upgrading:
-		return i.To(ctx, release.Self, version.Number(), undo)
+		return i.To(ctx, i.self, version.Number(), undo)
 	case i.skipStart:
 		return nil
 	case i.State.Running && !changed && !i.forceRestart && i.State.Fingerprint == i.Config.Fingerprint():
@@ -111,12 +117,26 @@ func (i *installer) apply(ctx context.Context) error {
 		}
 		return i.Await(ctx, i.State.Started.Add(-time.Second), 0)
 	}
+	fmt.Fprintln(i.Out, "Starting it, and waiting until the node is Ready")
+	if i.rootless {
+		return i.startRootless(ctx)
+	}
 	return i.start(ctx, changed, undo)
+}
+
+// startRootless leaves the wait to systemd, since knarr's state file is inside its namespaces.
+func (i *installer) startRootless(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, i.timeout)
+	defer cancel()
+	var unit service.User
+	if err := unit.Restart(ctx); err != nil {
+		return fmt.Errorf("%w\nIt keeps trying: see %s", err, unit.LogCommand())
+	}
+	return nil
 }
 
 func (i *installer) start(ctx context.Context, changed bool, undo func() error) error {
 	manager := i.Service.Manager()
-	fmt.Fprintln(i.Out, "Starting it, and waiting until the node is Ready")
 	failure := i.Restart(ctx, 0)
 	switch {
 	case failure == nil:
@@ -131,37 +151,7 @@ func (i *installer) start(ctx context.Context, changed bool, undo func() error) 
 	case errors.Is(failure, upgrade.ErrSlow):
 		return fmt.Errorf("%w\nIt keeps trying: see knarr status, and %s", failure, manager.LogCommand())
 	}
-	return errors.Join(fmt.Errorf("%w\nThe service is stopped. Correct this and run the installer again. %s", failure, savedNote), manager.Stop(ctx))
-}
-
-func (i *installer) sayWhatIsNext() {
-	// Paths are whole, because sudo may have a PATH of its own without their directory, as on RHEL.
-	manager, knarr := i.Service.Manager(), shell.Quote(i.Service.Binary)
-	kubectl := knarr + " kubectl"
-	if link := filepath.Join(i.toolDir, "kubectl"); slices.Contains(i.Files, link) {
-		kubectl = shell.Quote(link)
-	}
-	switch {
-	case i.skipStart && i.State.Running:
-		fmt.Fprintf(i.Out, "\nknarr %s is installed, and takes effect with:\n  sudo %s\n", version.Number(), manager.RestartCommand())
-	case i.skipStart:
-		fmt.Fprintf(i.Out, "\nknarr %s is installed. To start it:\n  sudo %s\n", version.Number(), manager.StartCommand())
-	case i.Role == options.Server:
-		fmt.Fprintf(i.Out, "\nknarr %s is running. Next:\n  sudo %s get nodes\n  sudo %s token join    # prints the line that adds a node\n",
-			version.Number(), kubectl, knarr)
-	default:
-		fmt.Fprintf(i.Out, "\nknarr %s is running, and the node %s has joined. Next:\n  sudo %s status\n",
-			version.Number(), runstate.Read().NodeName, knarr)
-	}
-}
-
-const savedNote = "The options are saved: give one again to change it, or remove it with --unset NAME"
-
-func reportSaved(out io.Writer, saved *options.Saved) {
-	if len(saved.Kept) > 0 {
-		fmt.Fprintln(out, "Keeping the saved options (--unset NAME removes one):", strings.Join(saved.Kept, ", "))
-	}
-	if len(saved.Dropped) > 0 {
-		fmt.Fprintln(out, "No longer set:", strings.Join(saved.Dropped, ", "))
-	}
+	failure = fmt.Errorf("%w\nThe service is stopped. Correct this and run the installer again. "+
+		"The options are saved: give one again to change it, or remove it with --unset NAME", failure)
+	return errors.Join(failure, manager.Stop(ctx))
 }

@@ -24,7 +24,8 @@ func packageManagers() []packageManager {
 	plain := []string{"strongswan"}
 	return []packageManager{
 		{
-			slices.Concat(apt, []string{"update"}), slices.Concat(apt, []string{"install", "-y", "--no-install-recommends", "--no-remove"}),
+			slices.Concat(apt, []string{"update"}),
+			slices.Concat(apt, []string{"install", "-y", "--no-install-recommends", "--no-remove"}),
 			[]string{"strongswan-charon", "strongswan-swanctl", "libstrongswan-standard-plugins"},
 		},
 		{nil, []string{"dnf", "-q", "-y", "install"}, plain},

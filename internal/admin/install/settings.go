@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"knarr/internal/admin/installed"
 	"knarr/internal/admin/upgrade"
 	"knarr/internal/base/shell"
 	"knarr/internal/release/version"
@@ -28,7 +29,7 @@ type settings struct {
 	timeout                         time.Duration
 }
 
-// variables notes the mistakes in what is read through it.
+// variables reads the INSTALL_ variables, and collects the mistakes in them.
 type variables struct {
 	read []string
 	errs []error
@@ -59,7 +60,8 @@ func (v *variables) directory(name string) string {
 		return ""
 	}
 	// systemd runs no program whose path has one of these.
-	if !filepath.IsAbs(value) || strings.ContainsFunc(value, func(char rune) bool { return char < ' ' || strings.ContainsRune(`"'\`, char) }) {
+	unusable := func(char rune) bool { return char < ' ' || strings.ContainsRune(`"'\`, char) }
+	if !filepath.IsAbs(value) || strings.ContainsFunc(value, unusable) {
 		v.fail(name, "must be an absolute path with no quote, backslash or line break")
 	}
 	return filepath.Clean(value)
@@ -68,10 +70,17 @@ func (v *variables) directory(name string) string {
 func readSettings(arguments []string) (settings, error) {
 	var v variables
 	s := settings{
-		name: v.text("NAME"), binDir: v.directory("BIN_DIR"), unitDir: v.directory("SYSTEMD_DIR"),
-		unitType: v.choice("TYPE", "notify", "exec", "simple"), symlink: v.choice("SYMLINK", "skip", "force"),
-		readOnly: v.flag("BIN_DIR_READ_ONLY"), skipEnable: v.flag("SKIP_ENABLE"), skipStart: v.flag("SKIP_START"), forceRestart: v.flag("FORCE_RESTART"),
-		killAllScript: os.Getenv("KILLALL_K3S_SH"), uninstallScript: os.Getenv("UNINSTALL_K3S_SH"),
+		name:            v.text("NAME"),
+		binDir:          v.directory("BIN_DIR"),
+		unitDir:         v.directory("SYSTEMD_DIR"),
+		unitType:        v.choice("TYPE", "notify", "exec", "simple"),
+		symlink:         v.choice("SYMLINK", "skip", "force"),
+		readOnly:        v.flag("BIN_DIR_READ_ONLY"),
+		skipEnable:      v.flag("SKIP_ENABLE"),
+		skipStart:       v.flag("SKIP_START"),
+		forceRestart:    v.flag("FORCE_RESTART"),
+		killAllScript:   os.Getenv("KILLALL_K3S_SH"),
+		uninstallScript: os.Getenv("UNINSTALL_K3S_SH"),
 	}
 	s.skipStart = s.skipStart || s.skipEnable
 	words, err := shell.Split(v.text("EXEC"))
@@ -82,7 +91,8 @@ func readSettings(arguments []string) (settings, error) {
 	if !regexp.MustCompile(`^[\w.-]{0,64}$`).MatchString(s.name) || s.name == "pods" {
 		v.fail("NAME", "takes up to 64 letters, digits, dots, dashes and underscores, and not the word pods")
 	}
-	if s.timeout, err = time.ParseDuration(cmp.Or(v.text("TIMEOUT"), upgrade.DefaultTimeout.String())); err != nil || s.timeout <= 0 {
+	s.timeout, err = time.ParseDuration(cmp.Or(v.text("TIMEOUT"), upgrade.DefaultTimeout.String()))
+	if err != nil || s.timeout <= 0 {
 		v.fail("TIMEOUT", "takes a duration such as 10m")
 	}
 	v.checkDownload()
@@ -105,7 +115,8 @@ func (v *variables) checkDownload() {
 	}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if short := strings.TrimPrefix(strings.TrimPrefix(name, "INSTALL_K3S_"), "INSTALL_KNARR_"); short != name && value != "" && !slices.Contains(v.read, short) {
+		short := strings.TrimPrefix(strings.TrimPrefix(name, "INSTALL_K3S_"), "INSTALL_KNARR_")
+		if short != name && value != "" && !slices.Contains(v.read, short) {
 			v.errs = append(v.errs, fmt.Errorf("%s is not a variable of the installer: see docs/install.md", name))
 		}
 	}
@@ -115,4 +126,36 @@ func (v *variables) checkDownload() {
 // saved in the drop-in instead.
 func isForService(name string) bool {
 	return regexp.MustCompile(`^(CONTAINERD_)?(HTTPS?|NO)_PROXY$|^(https?|no)_proxy$`).MatchString(name)
+}
+
+func (s settings) checkForRootless() error {
+	if s.name+s.binDir+s.unitDir+s.unitType+s.symlink != "" || s.readOnly {
+		return errors.New("of the INSTALL_KNARR_ variables that place the service and the programs, none applies to --rootless")
+	}
+	return nil
+}
+
+// recallLayout gives the variables that place files their earlier values, unless they are set, if only to nothing.
+func (i *installer) recallLayout() {
+	given := func(names ...string) (found bool) {
+		for _, name := range names {
+			_, set := os.LookupEnv(name)
+			found = found || set
+		}
+		return found
+	}
+	was := i.earlier.Layout
+	if !given("INSTALL_KNARR_SYMLINK", "INSTALL_K3S_SYMLINK") {
+		i.symlink = was.Symlink
+	}
+	if !given("INSTALL_KNARR_BIN_DIR_READ_ONLY", "INSTALL_K3S_BIN_DIR_READ_ONLY") {
+		i.readOnly = was.ReadOnly
+	}
+	if !given("KILLALL_K3S_SH") {
+		i.killAllScript = was.KillAllScript
+	}
+	if !given("UNINSTALL_K3S_SH") {
+		i.uninstallScript = was.UninstallScript
+	}
+	i.Layout = installed.Layout{Symlink: i.symlink, ReadOnly: i.readOnly, KillAllScript: i.killAllScript, UninstallScript: i.uninstallScript}
 }

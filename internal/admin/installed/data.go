@@ -11,9 +11,9 @@ import (
 	"knarr/internal/protocol/volume"
 )
 
-// Precious lists what the user has chosen a place for, or has put among knarr's
+// UserPaths lists what the user has chosen a place for, or has put among knarr's
 // files. No uninstall removes it, even from inside a directory of knarr's.
-func Precious(cfg *options.Config) (paths []string) {
+func UserPaths(cfg *options.Config) (paths []string) {
 	control := &cfg.Control
 	for _, root := range append(volume.RootsIn(cfg.Node.AgentDir()).All(), control.DefaultLocalStoragePath) {
 		if root != "" && root != StorageDir(&cfg.Node) && !slices.Contains(paths, root) {
@@ -26,8 +26,9 @@ func Precious(cfg *options.Config) (paths []string) {
 	for _, part := range []string{control.ServerDir(), cfg.Node.AgentDir()} {
 		entries, _ := os.ReadDir(part)
 		for _, entry := range entries {
-			// A part with hidden files, such as .git, can be claimed.
-			if path := filepath.Join(part, entry.Name()); strings.HasPrefix(entry.Name(), ".") && entry.Name() != ".staged" && !atomicfile.IsTemporary(path) {
+			// knarr accepts a directory that already holds hidden files, such as .git.
+			path := filepath.Join(part, entry.Name())
+			if strings.HasPrefix(entry.Name(), ".") && entry.Name() != ".staged" && !atomicfile.IsTemporary(path) {
 				paths = append(paths, path)
 			}
 		}

@@ -124,7 +124,8 @@ func investigate(ctx context.Context, p probes, dead []pair, progress io.Writer)
 		if err == nil {
 			results, err = p.measure(ctx, pod.Name, wire.Plan{Hosts: targets[n]})
 		}
-		if n.hosts = results.Hosts; err != nil && ctx.Err() == nil {
+		n.hosts = results.Hosts
+		if err != nil && ctx.Err() == nil {
 			n.hostFault = problem(probeFailed, "the probe in the host's network failed: "+err.Error(), "allow host-network pods in the check's namespace for a closer diagnosis")
 		}
 	})

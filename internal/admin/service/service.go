@@ -1,4 +1,4 @@
-// Package service runs knarr under systemd or OpenRC.
+// Package service runs knarr under systemd, OpenRC or, when it is rootless, the user's own systemd.
 package service
 
 import (
@@ -41,14 +41,19 @@ type File struct {
 	Mode    fs.FileMode
 }
 
-// Manager controls one service.
-type Manager interface {
+// Unit is a service as far as setting it up goes.
+type Unit interface {
 	Files() []File
 	// Reload makes changes of the files known.
 	Reload(ctx context.Context) error
 	Enable(ctx context.Context) error
 	// Disable also stops what the service has besides its process.
 	Disable(ctx context.Context) error
+}
+
+// Manager controls a service of the whole host.
+type Manager interface {
+	Unit
 	// Start does not wait for knarr to be ready.
 	Start(ctx context.Context) error
 	Stop(ctx context.Context) error

@@ -113,15 +113,20 @@ func (s systemd) Start(ctx context.Context) error {
 }
 
 func (s systemd) Stop(ctx context.Context) error {
-	if state, _ := run(ctx, "systemctl", "show", "--value", "--property=LoadState", s.unit()); strings.TrimSpace(state) != "loaded" {
+	if s.property(ctx, "LoadState") != "loaded" {
 		return nil
 	}
 	return whenBooted(ctx, "stop", s.unit())
 }
 
 func (s systemd) Crashed(ctx context.Context) bool {
-	state, _ := run(ctx, "systemctl", "show", "--value", "--property=SubState", s.unit())
-	return strings.HasPrefix(state, "auto-restart")
+	return strings.HasPrefix(s.property(ctx, "SubState"), "auto-restart")
+}
+
+// property is empty if systemd does not answer.
+func (s systemd) property(ctx context.Context, name string) string {
+	value, _ := run(ctx, "systemctl", "show", "--value", "--property="+name, s.unit())
+	return strings.TrimSpace(value)
 }
 
 func (s systemd) Log(ctx context.Context, since time.Time) []string {

@@ -7,10 +7,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd/api"
 
-	"knarr/internal/admin/finding"
 	"knarr/internal/admin/installed"
+	"knarr/internal/host/runstate"
 	"knarr/internal/options"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -54,18 +56,18 @@ func (s *survey) cluster(ctx context.Context) {
 }
 
 // summarize adds a count of the good ones, and the first few failures and warnings.
-func (s *survey) summarize(topic string, total int, problems finding.List, listAll string) {
+func (s *survey) summarize(topic string, total int, problems Findings, listAll string) {
 	if good := total - len(problems); good > 0 || total == 0 {
 		s.Pass(topic, fmt.Sprintf("%d of %d Ready", good, total))
 	}
-	for level, limit := range map[finding.Level]int{finding.Failure: maxFailures, finding.Warning: maxWarnings} {
-		listed := slices.DeleteFunc(slices.Clone(problems), func(f finding.Finding) bool { return f.Level != level })
+	for level, limit := range map[Level]int{Failure: maxFailures, Warning: maxWarnings} {
+		listed := slices.DeleteFunc(slices.Clone(problems), func(f Finding) bool { return f.Level != level })
 		// The line that counts the rest must stand for more than one.
 		if len(listed) > limit+1 {
 			rest := fmt.Sprintf("and %d more %ss", len(listed)-limit, level)
-			listed = append(listed[:limit], finding.Finding{Topic: topic, Level: level, Detail: rest, Next: listAll})
+			listed = append(listed[:limit], Finding{Topic: topic, Level: level, Detail: rest, Next: listAll})
 		}
-		s.List = append(s.List, listed...)
+		s.Findings = append(s.Findings, listed...)
 	}
 }
 
@@ -75,7 +77,7 @@ func (s *survey) nodes(ctx context.Context, api installed.API) {
 		s.Fail("nodes", err.Error(), s.logStep())
 		return
 	}
-	var problems finding.List
+	var problems Findings
 	for _, node := range all.Items {
 		ready, pressure := corev1.NodeCondition{Message: "its kubelet has never reported"}, ""
 		for _, condition := range node.Status.Conditions {
@@ -107,7 +109,7 @@ func (s *survey) addons(ctx context.Context, api installed.API) {
 		s.Fail("add-ons", err.Error(), s.logStep())
 		return
 	}
-	var problems finding.List
+	var problems Findings
 	var total int
 	for _, addon := range all.Items {
 		detail := fmt.Sprintf("%s is %s: %.600s", addon.Name, addon.Status.State, addon.Status.Message)
@@ -128,4 +130,28 @@ func (s *survey) addons(ctx context.Context, api installed.API) {
 		total++
 	}
 	s.summarize("add-ons", total, problems, "knarr addon list")
+}
+
+// membership fails a host whose Node was deleted, and reports whether it still has an API.
+func (s *survey) membership() (hasAPI bool) {
+	if !runstate.NodeDeleted.IsSet() {
+		return true
+	}
+	s.Fail("membership", runstate.WhyOut(s.State.NodeName), "to join again with a valid token: "+s.restartStep())
+	return s.Role == options.Server && !runstate.ServerRemoved.IsSet()
+}
+
+// dns shows what CoreDNS has written about the keys that it refuses.
+func (s *survey) dns(ctx context.Context, api installed.API) {
+	report, err := api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "coredns-status", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return
+	}
+	if err != nil {
+		s.Fail("DNS", err.Error(), s.logStep())
+		return
+	}
+	for problem := range strings.Lines(report.Data["problems"]) {
+		s.Fail("DNS", fmt.Sprintf("%.400s", strings.TrimSpace(problem)), "correct the ConfigMap coredns-custom in kube-system")
+	}
 }

@@ -4,12 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"knarr/internal/admin/finding"
 )
 
 func TestFailuresComeFirstAndAreNotHiddenByWarnings(t *testing.T) {
-	var problems finding.List
+	var problems Findings
 	for i := range 6 {
 		problems.Warn("add-ons", fmt.Sprint("w", i), "")
 	}
@@ -19,7 +17,7 @@ func TestFailuresComeFirstAndAreNotHiddenByWarnings(t *testing.T) {
 	s.summarize("add-ons", 9, problems, "knarr addon list")
 	s.Sort()
 	var details []string
-	for _, f := range s.List {
+	for _, f := range s.Findings {
 		details = append(details, f.Detail)
 	}
 	if got, want := strings.Join(details, "; "), "f0; f1; w0; w1; w2; w3; and 2 more warnings; 1 of 9 Ready"; got != want {

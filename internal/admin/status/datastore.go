@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"knarr/internal/addon/store"
 	"knarr/internal/admin/installed"
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/host"
@@ -125,12 +126,14 @@ func (s *survey) servers(ctx context.Context, api installed.API) {
 	}
 	var listed []string
 	for _, server := range all {
-		if node, err := api.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{}); (err == nil || apierrors.IsNotFound(err)) && server.IsLeaving(node.UID) {
+		node, err := api.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{})
+		if (err == nil || apierrors.IsNotFound(err)) && server.IsLeaving(node.UID) {
 			s.Warn("servers", "the Node "+server.Name+" was deleted, so that server is removed as soon as that costs no quorum", "start the other servers; to keep it, restart its knarr")
 		}
 		listed = append(listed, strings.TrimSpace(server.Name+" "+server.Version))
 	}
-	if slices.ContainsFunc(all, func(other servers.Server) bool { return other.Version != "" && other.Version != s.State.Version }) {
+	differs := func(other servers.Server) bool { return other.Version != "" && other.Version != s.State.Version }
+	if slices.ContainsFunc(all, differs) {
 		s.Warn("servers", "their versions differ: "+strings.Join(listed, ", "), "upgrade the rest, one at a time")
 	} else if kind.IsExternal() {
 		s.Pass("servers", strings.Join(listed, ", "))

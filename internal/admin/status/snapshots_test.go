@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"knarr/internal/admin/finding"
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/store/snapshot"
 	"knarr/pkg/daemons/config"
@@ -18,17 +17,17 @@ func TestUploadsThatLagDoNotPass(t *testing.T) {
 	last := snapshot.Uploads{Last: "s3://b/one", LastTaken: time.Now().Add(-13 * time.Hour)}
 	refused := last
 	refused.Failure, refused.Pending = "Access Denied", 1
-	for level, c := range map[finding.Level]struct {
+	for level, c := range map[Level]struct {
 		uploads snapshot.Uploads
 		newest  time.Time
 	}{
-		finding.OK:      {last, last.LastTaken},
-		finding.Warning: {last, time.Now().Add(-time.Hour)},
-		finding.Failure: {refused, time.Now()},
+		OK:      {last, last.LastTaken},
+		Warning: {last, time.Now().Add(-time.Hour)},
+		Failure: {refused, time.Now()},
 	} {
 		var s survey
 		s.uploads(c.uploads, snapshot.Listed{Created: c.newest})
-		if got := s.List[0]; got.Level != level || !strings.Contains(got.Detail, "13h0m0s old") {
+		if got := s.Findings[0]; got.Level != level || !strings.Contains(got.Detail, "13h0m0s old") {
 			t.Errorf("want %s, got %+v", level, got)
 		}
 	}
@@ -43,7 +42,7 @@ func TestAFirstSnapshotThatNeverCameDoesNotPass(t *testing.T) {
 	}
 	var s survey
 	s.schedule(t.Context(), snapshot.Keeper{Control: control, Node: "s"})
-	if s.List[0].Level == finding.OK {
-		t.Errorf("got %+v", s.List[0])
+	if s.Findings[0].Level == OK {
+		t.Errorf("got %+v", s.Findings[0])
 	}
 }

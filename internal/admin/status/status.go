@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"knarr/internal/admin/finding"
 	"knarr/internal/admin/installed"
 	"knarr/internal/host"
 	"knarr/internal/options"
@@ -17,16 +16,16 @@ import (
 
 // Report is the output of knarr status.
 type Report struct {
-	Role     string       `json:"role"`
-	Version  string       `json:"version"`
-	Running  bool         `json:"running"`
-	Healthy  bool         `json:"healthy"`
-	Findings finding.List `json:"findings"`
+	Role     string   `json:"role"`
+	Version  string   `json:"version"`
+	Running  bool     `json:"running"`
+	Healthy  bool     `json:"healthy"`
+	Findings Findings `json:"findings"`
 }
 
 type survey struct {
 	installed.Host
-	finding.List
+	Findings
 }
 
 // Take looks at the host first, so that there is an answer without the API.
@@ -45,7 +44,7 @@ func Take(ctx context.Context, h installed.Host) Report {
 	s.certificates()
 	s.registries()
 	s.Sort()
-	report := Report{Role: h.Role.String(), Version: version.Number(), Running: h.State.Running, Healthy: !s.Failed(), Findings: s.List}
+	report := Report{Role: h.Role.String(), Version: version.Number(), Running: h.State.Running, Healthy: !s.Failed(), Findings: s.Findings}
 	if h.State.Running {
 		report.Version = h.State.Version
 	}

@@ -45,7 +45,8 @@ func (t *Teardown) unmount(pods podTraces, alone bool) {
 			return parent.ID == m.Parent && parent.Major == m.Major && parent.Minor == m.Minor &&
 				filepath.Join(parent.Root, strings.TrimPrefix(kubelet, parent.Mountpoint)) == m.Root
 		})
-		return !onItself && !slices.Contains(pods.namespaces, m.Mountpoint) && !slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(m.Mountpoint, dir) })
+		inDirs := slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(m.Mountpoint, dir) })
+		return !onItself && !inDirs && !slices.Contains(pods.namespaces, m.Mountpoint)
 	})
 	for _, m := range mounts {
 		if !t.DryRun {
@@ -108,17 +109,28 @@ func (t *Teardown) remove(path string) {
 }
 
 func removeExcept(path string, spared []string) error {
-	if slices.Contains(spared, path) {
-		return nil
-	}
-	if !slices.ContainsFunc(spared, func(mount string) bool { return isBelow(mount, path) }) {
-		return os.RemoveAll(path)
-	}
-	entries, err := os.ReadDir(path)
-	for _, child := range entries {
-		err = errors.Join(err, removeExcept(filepath.Join(path, child.Name()), spared))
+	paths, err := except(path, spared)
+	for _, path := range paths {
+		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err
+}
+
+// except lists what to remove so that path goes, but the spared paths in it stay.
+func except(path string, spared []string) ([]string, error) {
+	if slices.Contains(spared, path) {
+		return nil, nil
+	}
+	if !slices.ContainsFunc(spared, func(other string) bool { return isBelow(other, path) }) {
+		return []string{path}, nil
+	}
+	var paths []string
+	entries, err := os.ReadDir(path)
+	for _, child := range entries {
+		below, childErr := except(filepath.Join(path, child.Name()), spared)
+		paths, err = append(paths, below...), errors.Join(err, childErr)
+	}
+	return paths, err
 }
 
 // removeIfEmpty is for directories that others may have put files in.

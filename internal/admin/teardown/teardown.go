@@ -45,7 +45,8 @@ func (t *Teardown) keep(what, why string) { fmt.Fprintf(t.Out, "keep %s: %s\n", 
 // KillAll stops knarr, kills its pods, and takes down their mounts and network.
 func (t *Teardown) KillAll(ctx context.Context) error {
 	t.unmounted = map[string]bool{}
-	if t.stopKnarr(ctx); len(t.errs) > 0 {
+	t.stopKnarr(ctx)
+	if len(t.errs) > 0 {
 		return errors.Join(t.errs...)
 	}
 	if !exists(datadir.RunDir) {
@@ -82,10 +83,10 @@ func (t *Teardown) stopKnarr(ctx context.Context) {
 }
 
 func await(ctx context.Context, gone func() bool) error {
-	const patience = 30 * time.Second
-	for deadline := time.Now().Add(patience); !gone(); {
+	const timeout = 30 * time.Second
+	for deadline := time.Now().Add(timeout); !gone(); {
 		if time.Now().After(deadline) || !retry.Pause(ctx, 50*time.Millisecond) {
-			return fmt.Errorf("still there after %s", patience)
+			return fmt.Errorf("still there after %s", timeout)
 		}
 	}
 	return nil

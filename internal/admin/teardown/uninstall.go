@@ -51,7 +51,7 @@ func (t *Teardown) Uninstall(ctx context.Context, purge bool) error {
 
 func (t *Teardown) spareUsersFiles(purge bool) {
 	node := &t.Config.Node
-	for _, path := range installed.Precious(t.Config) {
+	for _, path := range installed.UserPaths(t.Config) {
 		t.spare(path, "it is yours, or you chose its place")
 	}
 	// An agent has this from its server.

@@ -12,9 +12,10 @@ import (
 	"knarr/internal/release"
 )
 
-// While an upgrade is on trial, what the one before it saved waits as "earlier". The
-// trial takes the usual places, because the saved binary, of any version, looks there.
-// The earlier point counts while its record exists, and each step here can be repeated.
+// An upgrade saves a rollback point in data/previous, where a binary of any version looks
+// for it. Until the new version is healthy, the rollback point of the upgrade before
+// waits in data/earlier, so that a failed upgrade does not lose it. A rollback point
+// counts only while its record exists, and each step here can be repeated after a crash.
 
 func (s Installation) earlierDir() string {
 	return filepath.Join(s.Config.Node.DataDir, "data", "earlier")
@@ -32,7 +33,7 @@ func (s Installation) failedCopy() string {
 func (s Installation) setAside() error {
 	_, waiting := readRecord(s.earlierDir())
 	if _, found := s.readPrevious(); !found || waiting && release.Same(s.previousBinary(), s.CurrentBinary()) {
-		// There is nothing to keep, or only a trial that was undone.
+		// There is nothing to keep, or only the rollback point of an upgrade that was undone.
 		return nil
 	}
 	if err := s.dropEarlier(); err != nil {
@@ -44,7 +45,7 @@ func (s Installation) setAside() error {
 	return moveIfPresent(s.databaseCopy(), s.earlierCopy())
 }
 
-// reinstateEarlier gives up the trial's rollback point, if there is one from before it.
+// reinstateEarlier gives up the latest rollback point, if there is one from before it.
 func (s Installation) reinstateEarlier() error {
 	earlier, waiting := readRecord(s.earlierDir())
 	if !waiting {
@@ -53,9 +54,10 @@ func (s Installation) reinstateEarlier() error {
 	// The record goes first, so that it never describes another copy of the data.
 	err := errors.Join(removeIfPresent(s.previousFile()), os.RemoveAll(s.previousDir()))
 	if err == nil && atomicfile.Exists(s.earlierCopy()) {
-		if err = moveIfPresent(s.databaseCopy(), s.failedCopy()); err == nil {
-			err = atomicfile.Move(s.earlierCopy(), s.databaseCopy())
-		}
+		err = moveIfPresent(s.databaseCopy(), s.failedCopy())
+	}
+	if err == nil {
+		err = moveIfPresent(s.earlierCopy(), s.databaseCopy())
 	}
 	if err == nil {
 		err = atomicfile.Move(s.earlierDir(), s.previousDir())
@@ -74,8 +76,8 @@ func (s Installation) dropEarlier() error {
 	return errors.Join(removeIfPresent(s.earlierCopy()), removeIfPresent(s.failedCopy()), os.RemoveAll(s.earlierDir()))
 }
 
-// resolveInterrupted decides a trial whose end nobody saw: after a power cut, or an
-// install that did not start the service.
+// resolveInterrupted finishes an upgrade whose outcome nobody saw: after a power cut,
+// or an install that did not start the service.
 func (s Installation) resolveInterrupted() error {
 	if _, waiting := readRecord(s.earlierDir()); !waiting {
 		return nil

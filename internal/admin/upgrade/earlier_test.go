@@ -50,7 +50,7 @@ func trial(s Installation) []func() error {
 		s.saveBinary,
 		func() error { return write(s.databaseCopy(), "data of B") },
 		func() error { return s.writePrevious(previous{Version: "B", Next: "C", Unproven: true}) },
-		s.settle,
+		s.markProven,
 		func() error { return os.RemoveAll(s.previousDir()) },
 		func() error { return atomicfile.Move(s.databaseCopy(), s.failedCopy()) },
 		func() error { return atomicfile.Move(s.earlierCopy(), s.databaseCopy()) },

@@ -51,14 +51,16 @@ func (d download) get(ctx context.Context, source, wantedSum string) error {
 	inFolder := strings.TrimSuffix(source, "/") + "/" + release.Archive
 	remote := isRemote(source)
 	mayBeFolder := remote && !strings.HasSuffix(source, ".gz")
-	if info, err := os.Stat(source); err == nil && info.IsDir() || mayBeFolder && (wantedSum == "" || strings.HasSuffix(source, "/")) {
+	info, statErr := os.Stat(source)
+	if statErr == nil && info.IsDir() || mayBeFolder && (wantedSum == "" || strings.HasSuffix(source, "/")) {
 		source, mayBeFolder = inFolder, false
 	}
 	if wantedSum == "" {
 		// A checksum that came the same open way as the binary would prove nothing.
 		d.transport = httpsOnly{d.transport}
 		var err error
-		if wantedSum, err = d.fetchSum(ctx, strings.TrimSuffix(source, ".gz")+".sha256"); err != nil && (remote || !errors.Is(err, fs.ErrNotExist)) {
+		wantedSum, err = d.fetchSum(ctx, strings.TrimSuffix(source, ".gz")+".sha256")
+		if err != nil && (remote || !errors.Is(err, fs.ErrNotExist)) {
 			return fmt.Errorf("%w: give the binary's checksum with --sha256", err)
 		}
 	}
@@ -94,7 +96,8 @@ func (d download) fetchBinary(ctx context.Context, source, wantedSum string) err
 		return err
 	}
 	sum := sha256.New()
-	if err := atomicfile.WriteFrom(d.to, io.TeeReader(http.MaxBytesReader(nil, io.NopCloser(content), maxBinarySize), sum), 0o755); err != nil {
+	limited := http.MaxBytesReader(nil, io.NopCloser(content), maxBinarySize)
+	if err := atomicfile.WriteFrom(d.to, io.TeeReader(limited, sum), 0o755); err != nil {
 		return fmt.Errorf("get the new binary, of at most 2 GiB: %w", err)
 	}
 	if got := fmt.Sprintf("%x", sum.Sum(nil)); !strings.EqualFold(got, cmp.Or(wantedSum, got)) {

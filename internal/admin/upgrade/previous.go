@@ -49,11 +49,15 @@ func (s Installation) writePrevious(saved previous) error {
 	return atomicfile.Write(s.previousFile(), text, 0o600)
 }
 
-// settle lets the next upgrade replace what is saved.
-func (s Installation) settle() error {
+// markProven lets the next upgrade replace what is saved.
+func (s Installation) markProven() error {
 	saved, _ := s.readPrevious()
 	saved.Unproven = false
 	return s.writePrevious(saved)
+}
+
+func (s Installation) previousDir() string {
+	return filepath.Join(s.Config.Node.DataDir, "data", "previous")
 }
 
 func (s Installation) previousFile() string   { return filepath.Join(s.previousDir(), recordName) }
@@ -104,7 +108,7 @@ func (s Installation) Rollback(ctx context.Context) error {
 	if err := s.checkConfigLoads(ctx, s.previousBinary(), saved.Version); err != nil {
 		return err
 	}
-	Uninterrupted()
+	s.system().ignoreSignals()
 	return s.goBack(ctx, s.RestoreData)
 }
 
@@ -115,7 +119,8 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 		if format <= max(saved.Formats[part], 1) {
 			continue
 		}
-		if rewind = true; !s.RestoreData {
+		rewind = true
+		if !s.RestoreData {
 			return fmt.Errorf("%s/ has format %d by now, which %s cannot read. To rewind the data to %s, run: %s upgrade --rollback --restore-data",
 				part, format, saved.Version, saved.Saved.Format(time.RFC3339), s.previousBinary())
 		}
@@ -124,7 +129,7 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 		return fmt.Errorf("the datastore is %s, which other servers may share, so it is not rewound and nothing was changed. "+
 			"To do that, stop every server and run: knarr snapshot restore %s", datastore.KindOf(&s.Config.Control), cmp.Or(saved.Snapshot, "SNAPSHOT"))
 	}
-	err := s.manager().Stop(ctx)
+	err := s.system().Stop(ctx)
 	if err == nil && rewind {
 		err = s.rewind(saved)
 	}
@@ -132,7 +137,7 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 		err = s.place(s.previousBinary(), saved.Version)
 	}
 	if err != nil {
-		return errors.Join(err, s.manager().Start(ctx))
+		return errors.Join(err, s.system().Start(ctx))
 	}
 	fmt.Fprintf(s.Out, "Starting %s; pods keep running\n", saved.Version)
 	// The time that the user gave was meant for the new version.
@@ -140,7 +145,7 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 	if err := s.Restart(ctx, 0); err != nil {
 		return err
 	}
-	if err := s.settle(); err != nil {
+	if err := s.markProven(); err != nil {
 		return err
 	}
 	return s.reinstateEarlier()

@@ -13,7 +13,9 @@ import (
 )
 
 const (
-	pollInterval = 250 * time.Millisecond
+	// DefaultTimeout is how long a start may take.
+	DefaultTimeout = 5 * time.Minute
+	pollInterval   = 250 * time.Millisecond
 	// logInterval is longer, since each look at the journal starts a program.
 	logInterval = time.Second
 )
@@ -24,11 +26,11 @@ var ErrSlow = errors.New("knarr was not ready in time")
 // Restart starts the service anew and shows its log, until all components have
 // been up for steady.
 func (s Installation) Restart(ctx context.Context, steady time.Duration) error {
-	if err := s.manager().Stop(ctx); err != nil {
+	if err := s.system().Stop(ctx); err != nil {
 		return err
 	}
 	since := time.Now()
-	if err := s.manager().Start(ctx); err != nil {
+	if err := s.system().Start(ctx); err != nil {
 		return err
 	}
 	return s.Await(ctx, since, steady)
@@ -39,7 +41,7 @@ func (s Installation) Await(ctx context.Context, since time.Time, steady time.Du
 	log := progress{Installation: s, since: since}
 	deadline, lastTrouble := time.Now().Add(s.Timeout), time.Now()
 	for nextLook := time.Now(); ; {
-		state, crashed := runstate.Read(), false
+		state, crashed := s.system().readState(), false
 		if state.Started.Before(since) {
 			state = runstate.State{}
 		}
@@ -48,7 +50,7 @@ func (s Installation) Await(ctx context.Context, since time.Time, steady time.Du
 			lastTrouble = time.Now()
 		}
 		if done || state.Failure != "" || time.Now().After(nextLook) {
-			crashed = !state.Running && s.manager().Crashed(ctx)
+			crashed = !state.Running && s.system().Crashed(ctx)
 			log.show(ctx)
 			nextLook = time.Now().Add(logInterval)
 		}
@@ -56,7 +58,7 @@ func (s Installation) Await(ctx context.Context, since time.Time, steady time.Du
 		case done:
 			return nil
 		case state.Failure != "" || crashed:
-			return errors.New("knarr exited: " + cmp.Or(state.Failure, runstate.Read().Failure, log.last, "its log is empty"))
+			return errors.New("knarr exited: " + cmp.Or(state.Failure, s.system().readState().Failure, log.last, "its log is empty"))
 		case time.Now().After(deadline) && !state.Ready():
 			return fmt.Errorf("%w (%s): %s", ErrSlow, s.Timeout, cmp.Or(log.complaint, log.last, "its log is empty"))
 		case !retry.Pause(ctx, pollInterval):
@@ -74,15 +76,13 @@ type progress struct {
 }
 
 func (p *progress) show(ctx context.Context) {
-	lines := p.manager().Log(ctx, p.since)
+	lines := p.system().Log(ctx, p.since)
 	for _, line := range lines[min(p.shown, len(lines)):] {
 		fmt.Fprintf(p.Out, "  %.300s\n", line)
-		if p.last = line; strings.Contains(line, "waiting for") || strings.Contains(line, "restarting it") {
+		p.last = line
+		if strings.Contains(line, "waiting for") || strings.Contains(line, "restarting it") {
 			p.complaint = line
 		}
 	}
 	p.shown = max(p.shown, len(lines))
 }
-
-// DefaultTimeout is how long a start may take.
-const DefaultTimeout = 5 * time.Minute

@@ -8,15 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"path/filepath"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"knarr/internal/admin/installed"
-	"knarr/internal/admin/service"
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/host/datadir"
 	"knarr/internal/release"
@@ -32,27 +26,9 @@ type Installation struct {
 	Timeout time.Duration
 	// RestoreData lets a rollback rewind the datastore.
 	RestoreData bool
-}
 
-func (s Installation) manager() service.Manager { return s.Service.Manager() }
-
-// Lock keeps a second install, upgrade or uninstall out until this process ends.
-func Lock() error {
-	// A directory that is always there, so that an uninstall leaves no lock file.
-	dir, err := unix.Open("/etc", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		err = unix.Flock(dir, unix.LOCK_EX|unix.LOCK_NB)
-	}
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return errors.New("another install, upgrade or uninstall of knarr is under way: wait for it")
-	}
-	return err
-}
-
-// Uninterrupted lets a change finish or be undone although its terminal closes.
-func Uninterrupted() {
-	// Unlike ignoring them, this is not passed on to the service.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+	// otherSystem is nil except in tests.
+	otherSystem system
 }
 
 // CurrentBinary is the running one, whose file a package manager may have replaced.
@@ -78,40 +54,50 @@ func (s Installation) Stage(ctx context.Context, binary, version string, stop bo
 	var snapshot string
 	var err error
 	if !keep {
-		fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
-		if err = s.saveBinary(); err == nil {
-			snapshot, err = s.saveSnapshot(ctx)
+		snapshot, err = s.saveWhileRunning(ctx)
+		if err != nil {
+			return errors.Join(err, s.reinstateEarlier())
 		}
 	}
-	if err != nil {
-		return errors.Join(err, s.reinstateEarlier())
-	}
 	if stop {
-		err = s.manager().Stop(ctx)
+		err = s.system().Stop(ctx)
 	}
 	if err == nil && !keep {
 		saved, err = s.saveData()
 		saved.Snapshot = snapshot
 	}
-	if saved.Next, saved.Unproven = version, stop || keep; err == nil {
+	if err == nil {
+		saved.Next, saved.Unproven = version, stop || keep
 		err = s.writePrevious(saved)
 	}
 	if err == nil {
 		err = s.place(binary, version)
 	}
-	if _, complete := s.readPrevious(); err != nil && !keep && (!complete || release.Same(s.previousBinary(), s.Service.Binary)) {
+	if err == nil {
+		return nil
+	}
+	if _, complete := s.readPrevious(); !keep && (!complete || release.Same(s.previousBinary(), s.Service.Binary)) {
 		err = errors.Join(err, s.reinstateEarlier())
 	}
-	if err != nil && stop && s.State.Running {
-		return errors.Join(fmt.Errorf("%w; %s is started again", err, s.Current()), s.manager().Start(ctx))
+	if stop && s.State.Running {
+		return errors.Join(fmt.Errorf("%w; %s is started again", err, s.Current()), s.system().Start(ctx))
 	}
 	return err
+}
+
+// saveWhileRunning saves the binary and, of a datastore other than SQLite, a snapshot.
+func (s Installation) saveWhileRunning(ctx context.Context) (snapshot string, err error) {
+	fmt.Fprintf(s.Out, "Saving %s in %s\n", s.Current(), s.previousDir())
+	if err := s.saveBinary(); err != nil {
+		return "", err
+	}
+	return s.saveSnapshot(ctx)
 }
 
 // To upgrades to a binary whose skew has been checked. If that fails, undo puts
 // back whatever else the caller has changed.
 func (s Installation) To(ctx context.Context, binary, version string, undo func() error) error {
-	Uninterrupted()
+	s.system().ignoreSignals()
 	if err := s.Stage(ctx, binary, version, true); err != nil {
 		return errors.Join(err, undo())
 	}
@@ -119,7 +105,7 @@ func (s Installation) To(ctx context.Context, binary, version string, undo func(
 	failure := s.Restart(ctx, steadyTime)
 	if failure == nil {
 		s.pruneSnapshots(ctx)
-		return errors.Join(s.settle(), s.dropEarlier())
+		return errors.Join(s.markProven(), s.dropEarlier())
 	}
 	saved, _ := s.readPrevious()
 	fmt.Fprintf(s.Out, "%s is not healthy, so going back to %s\n", version, saved.Version)
@@ -134,12 +120,7 @@ func (s Installation) place(binary, version string) error {
 	if err := CopyBinary(binary, s.Service.Binary); err != nil {
 		return err
 	}
-	record, err := installed.Read()
-	if err != nil {
-		return err
-	}
-	record.Version = version
-	return record.Write()
+	return s.system().recordVersion(version)
 }
 
 // CopyBinary leaves a file that is equal already alone.
@@ -153,8 +134,4 @@ func CopyBinary(from, to string) error {
 	}
 	defer source.Close()
 	return atomicfile.WriteFrom(to, source, 0o755)
-}
-
-func (s Installation) previousDir() string {
-	return filepath.Join(s.Config.Node.DataDir, "data", "previous")
 }

@@ -31,11 +31,11 @@ import (
 // process is a running child's view of itself.
 type process struct {
 	launch.Spec
-	log      *slog.Logger
-	upstream *upstreamlog.Upstream
-	stages   logging.Stages
-	ready    func()
-	pulse    pulse
+	log       *slog.Logger
+	upstream  *upstreamlog.Upstream
+	stages    logging.Stages
+	ready     func()
+	heartbeat heartbeat
 }
 
 // Run runs the named child until ctx ends. Its failure goes to the supervisor,
@@ -73,7 +73,7 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 		// If the supervisor has gone, this process is about to be killed.
 		_ = reporter.Ready()
 	}
-	go p.pulse.run(ctx, reporter)
+	go p.heartbeat.run(ctx, reporter)
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
 	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
 	err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), upstream.SetDefaultFeatureGates())

@@ -58,7 +58,7 @@ func (p *process) controlPlane(ctx context.Context) error {
 	}
 	defer own.Store.Close()
 	c := &plane{process: p, components: newGroup(ctx), vault: own}
-	if err := c.takeState(ctx); err != nil {
+	if err := c.loadVault(ctx); err != nil {
 		return err
 	}
 	p.stages.Done("datastore is open (%s)", own.Store.Kind)
@@ -102,7 +102,7 @@ func (c *plane) start() error {
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, upstream.APIServerExtras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
 	})
-	c.startUpkeep()
+	c.startMaintenance()
 	metrics.ForHost(&c.Config, options.Server)
 	metrics.ForServer(control, c.name(), c.api, c.router.Tunnels)
 	if control.EtcdExposeMetrics && datastore.KindOf(control) != datastore.EmbeddedEtcd {
@@ -113,13 +113,13 @@ func (c *plane) start() error {
 	if err := c.awaitAPI(components.ctx); err != nil {
 		return err
 	}
-	c.pulse.watch(c.checkPlane)
+	c.heartbeat.watch(c.checkAPI)
 	c.stages.Done("API is serving at %s", credentials.LocalURL(control))
 
 	if control.NoLeaderElect {
 		startUpstream(components)
 		c.startSingletons(components, c.shared)
-	} else if err := c.startAmongOthers(); err != nil {
+	} else if err := c.startHighAvailability(); err != nil {
 		return err
 	}
 	components.start("deploy", func(ctx context.Context) error {

@@ -33,7 +33,7 @@ func (p *process) etcd(ctx context.Context) error {
 	}
 	components.start("member", func(ctx context.Context) error {
 		return member.Run(ctx, join, func(read func(context.Context) error) {
-			p.pulse.watch(read)
+			p.heartbeat.watch(read)
 			p.stages.Done("etcd has a quorum")
 			p.ready()
 		})

@@ -47,7 +47,7 @@ func (p *process) join(components *group) error {
 		return err
 	}
 	components.start("own-node", func(ctx context.Context) error { return observeNode(ctx, api, p.Node.AgentConfig.NodeName, member) })
-	components.start("membership", member.settleDoubts)
+	components.start("membership", member.verifyOnDemand)
 	return nil
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
-	"knarr/internal/controlplane/servers"
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host/runstate"
 	"knarr/internal/node/enroll"
@@ -20,7 +19,7 @@ import (
 )
 
 const (
-	// checkPause lets the node's clients take up new certificates before they are doubted again.
+	// checkPause lets the node's clients take up new certificates before the next check.
 	checkPause = 2 * time.Second
 	// refusedPause is for a refusal that only the user can cure.
 	refusedPause = time.Minute
@@ -51,12 +50,12 @@ func (m membership) Registered(uid string) {
 	}
 }
 
-// Doubt has a server asked.
+// Doubt asks a server whether this host is still in the cluster.
 func (m membership) Doubt() { m.doubts.Raise() }
 
-// settleDoubts asks for new certificates, which either cure a refusal or bring
+// verifyOnDemand asks for new certificates, which either cure a refusal or bring
 // word of the Node's deletion. It returns only then, or when ctx ends.
-func (m membership) settleDoubts(ctx context.Context) error {
+func (m membership) verifyOnDemand(ctx context.Context) error {
 	for m.doubts.Await(ctx) {
 		pause := checkPause
 		switch err := retry.Until(ctx, m.log, "this node's certificates", func() error { return m.client.FetchCertificates(ctx) }); {
@@ -71,10 +70,10 @@ func (m membership) settleDoubts(ctx context.Context) error {
 	return nil
 }
 
-// nodeUnlessDeleted runs the node until its Node is deleted, and in later runs stays out.
+// nodeUnlessDeleted runs the node until its Node is deleted, and from then on keeps the host out of the cluster.
 func (p *process) nodeUnlessDeleted(ctx context.Context) error {
 	if runstate.NodeDeleted.IsSet() {
-		return p.stayOut(ctx)
+		return p.stayRemoved(ctx)
 	}
 	if err := p.node(ctx); !errors.Is(err, enroll.ErrDeleted) {
 		return err
@@ -83,8 +82,8 @@ func (p *process) nodeUnlessDeleted(ctx context.Context) error {
 	return errors.Join(enroll.ErrDeleted, runstate.NodeDeleted.Set(""))
 }
 
-// stayOut is all that the node child does on a host that has been removed from its cluster.
-func (p *process) stayOut(ctx context.Context) error {
+// stayRemoved is all that the node child does on a host that has been removed from its cluster.
+func (p *process) stayRemoved(ctx context.Context) error {
 	if runstate.ServerRemoved.IsSet() && datastore.KindOf(&p.Control) == datastore.EmbeddedEtcd {
 		// No start brings a former member back, so knarr may exit.
 		return cmp.Or(p.stopPods(ctx), retry.Permanent(cluster.Removed(&p.Control)))
@@ -117,28 +116,4 @@ func leaveCluster(reason string) error {
 		return err
 	}
 	return retry.Permanent(supervisor.Outdated{Reason: reason})
-}
-
-// announce records this server, unless the others have removed it during this run.
-func (c *plane) announce(ctx context.Context, self servers.Server) error {
-	if err := c.noteRemoval(ctx); err != nil {
-		return err
-	}
-	if err := servers.Announce(ctx, c.client, self); err != nil {
-		return err
-	}
-	return runstate.ServerAnnounced.Set("")
-}
-
-// noteRemoval leaves the cluster if the others have removed this server. Embedded
-// etcd tells a member so, but an external datastore lets any server stay.
-func (c *plane) noteRemoval(ctx context.Context) error {
-	if !runstate.ServerAnnounced.IsSet() || c.vault.Store.Kind == datastore.EmbeddedEtcd {
-		return nil
-	}
-	retired, err := servers.WasRetired(ctx, c.client, c.name())
-	if err != nil || !retired {
-		return err
-	}
-	return leaveCluster("the other servers have removed this one")
 }

@@ -13,6 +13,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/node/network/firewall"
 	"knarr/internal/node/network/flannel"
+	"knarr/internal/node/network/netpol"
 )
 
 // podNetwork is what start-up needs to know of flannel.
@@ -88,4 +89,25 @@ func (p *process) startPodNetwork(components *group) (podNetwork, error) {
 	components.start("firewall", rules.Keep)
 	components.start("flannel", func(ctx context.Context) error { return network.Run(ctx, sync.OnceFunc(func() { close(up) })) })
 	return podNetwork{network.Backend(), network.UDPPorts(), up}, nil
+}
+
+// startPolicy must come before the kubelet, which could start a pod unguarded.
+func (p *process) startPolicy(components *group) error {
+	const name = "network-policy"
+	agent, log := &p.Node.AgentConfig, logging.For(p.log, name)
+	if agent.DisableNPC {
+		if agent.NetworkPolicyAuditLog != "" {
+			log.Warn("--network-policy-audit-log has nothing to record: the server has --disable-network-policy")
+		}
+		return netpol.Disable(components.ctx)
+	}
+	client, err := kubeclient.New(agent.KubeConfigK3sController)
+	if err != nil {
+		return err
+	}
+	enforcer, err := netpol.Start(components.ctx, log, client, agent.NetworkPolicyAuditLog)
+	if err == nil {
+		components.start(name, enforcer.Run)
+	}
+	return err
 }

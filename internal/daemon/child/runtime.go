@@ -9,9 +9,12 @@ import (
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/logging"
 	"knarr/internal/base/retry"
+	"knarr/internal/daemon/supervisor"
+	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/network/flannel"
 	"knarr/internal/node/runtime/cri"
 	"knarr/internal/node/runtime/images"
+	"knarr/internal/node/runtime/podrepair"
 	"knarr/internal/release/payload"
 )
 
@@ -65,4 +68,19 @@ func (p *process) supplyImages(components *group, runtime cri.Runtime) error {
 	case <-components.ctx.Done():
 		return context.Cause(components.ctx)
 	}
+}
+
+// guardPods must come before anything in this process uses gRPC.
+func (p *process) guardPods() *podrepair.Keeper {
+	pods := podrepair.New(p.log, daemonargs.KubeletRoot(&p.Node.AgentConfig), !p.Node.NoFlannel)
+	pods.GuardStarts()
+	return pods
+}
+
+func (p *process) repairPods(ctx context.Context, pods *podrepair.Keeper) error {
+	err := pods.Prepare(ctx, p.Node.AgentConfig.RuntimeSocket)
+	if errors.Is(err, podrepair.ErrCleared) {
+		return supervisor.Reload{Reason: err.Error()}
+	}
+	return err
 }

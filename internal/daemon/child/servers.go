@@ -10,11 +10,13 @@ import (
 
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/daemon/supervisor"
+	"knarr/internal/host/runstate"
+	"knarr/internal/store/datastore"
 	"knarr/pkg/cluster"
 )
 
-// startAmongOthers runs what a server needs where there may be several.
-func (c *plane) startAmongOthers() (err error) {
+// startHighAvailability runs what a server needs where there may be several.
+func (c *plane) startHighAvailability() (err error) {
 	if c.roster, err = servers.Watch(c.components.ctx, c.client); err != nil {
 		return err
 	}
@@ -47,4 +49,28 @@ func (c *plane) serverNames() (names []string) {
 
 func (c *plane) removeServer(ctx context.Context, server servers.Server) error {
 	return cluster.RemoveServer(ctx, c.vault, &c.Control, server)
+}
+
+// announce records this server, unless the others have removed it during this run.
+func (c *plane) announce(ctx context.Context, self servers.Server) error {
+	if err := c.noteRemoval(ctx); err != nil {
+		return err
+	}
+	if err := servers.Announce(ctx, c.client, self); err != nil {
+		return err
+	}
+	return runstate.ServerAnnounced.Set("")
+}
+
+// noteRemoval leaves the cluster if the others have removed this server. Embedded
+// etcd tells a member so, but an external datastore lets any server stay.
+func (c *plane) noteRemoval(ctx context.Context) error {
+	if !runstate.ServerAnnounced.IsSet() || c.vault.Store.Kind == datastore.EmbeddedEtcd {
+		return nil
+	}
+	retired, err := servers.WasRetired(ctx, c.client, c.name())
+	if err != nil || !retired {
+		return err
+	}
+	return leaveCluster("the other servers have removed this one")
 }

@@ -35,7 +35,7 @@ func (l *launcher) agent(ctx context.Context) ([]supervisor.Child, error) {
 }
 
 func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings, err error) {
-	// A host that is staying out has nothing to ask, and its token may have expired.
+	// A host whose Node was deleted has nothing to ask, and its token may have expired.
 	if saved, found := enroll.SavedSettings(&l.spec.Node); found && runstate.NodeDeleted.IsSet() {
 		return saved, nil
 	}

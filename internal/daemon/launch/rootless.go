@@ -37,7 +37,7 @@ func Rootless(ctx context.Context, input io.Reader) error {
 	if address := spec.HostPorts.Address; address.IsValid() && !address.IsUnspecified() {
 		spec.Control.SANs = append(spec.Control.SANs, address.String())
 	}
-	if err := rootless.Furnish(&spec.Node); err != nil {
+	if err := rootless.MountUserDirs(&spec.Node); err != nil {
 		return err
 	}
 	if given.Role == options.Server && !spec.Control.ClusterReset {

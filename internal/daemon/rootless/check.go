@@ -57,7 +57,8 @@ func lackingIDs() (problems []string) {
 		name = me.Username
 	}
 	for _, kind := range []string{"uid", "gid"} {
-		if ranges := "\n" + read("/etc/sub"+kind); !strings.Contains(ranges, "\n"+name+":") && !strings.Contains(ranges, "\n"+id+":") {
+		ranges := "\n" + read("/etc/sub"+kind)
+		if !strings.Contains(ranges, "\n"+name+":") && !strings.Contains(ranges, "\n"+id+":") {
 			problems = append(problems, fmt.Sprintf("/etc/sub%s has no range for %s: sudo usermod --add-sub%[1]ss 100000-165535 %[2]s, or another free range", kind, name))
 		}
 	}
@@ -73,7 +74,8 @@ func lackingSession() []string {
 	if !atomicfile.Exists(filepath.Join(filepath.Dir(datadir.UserRunDir()), "systemd")) {
 		return []string{fmt.Sprintf("this user has no systemd of its own: sudo loginctl enable-linger %d", id)}
 	}
-	if lacking := slices.DeleteFunc([]string{"cpu", "cpuset", "memory", "pids"}, func(name string) bool { return slices.Contains(delegated, name) }); len(lacking) > 0 {
+	isDelegated := func(name string) bool { return slices.Contains(delegated, name) }
+	if lacking := slices.DeleteFunc([]string{"cpu", "cpuset", "memory", "pids"}, isDelegated); len(lacking) > 0 {
 		return []string{fmt.Sprintf("the cgroup controllers %s are not delegated: in sudo systemctl edit user@.service, "+
 			"write Delegate=cpu cpuset io memory pids below [Service], and reboot", strings.Join(lacking, ", "))}
 	}

@@ -14,9 +14,9 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-// Furnish makes the paths that knarr and the kubelet write to the user's own. The
-// copied-up directories hold a link to each of the host's entries.
-func Furnish(node *config.Node) error {
+// MountUserDirs points the paths that knarr and the kubelet write to at the user's own
+// directories. It first removes the links to the host's that rootlesskit has put there.
+func MountUserDirs(node *config.Node) error {
 	for _, path := range []string{
 		"/etc/rancher", "/etc/cni", "/var/lib/cni", node.AgentConfig.RootDir, datadir.RunDir,
 		"/run/k3s", "/run/containerd", "/run/flannel", "/run/netns", "/run/nri", "/run/mount", "/run/xtables.lock", "/run/systemd",

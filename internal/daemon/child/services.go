@@ -6,11 +6,15 @@ import (
 	"os"
 
 	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/logging"
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
 	"knarr/internal/node/daemonargs"
+	"knarr/internal/node/network/balancers"
 	"knarr/internal/node/network/firewall"
 	"knarr/internal/upstream"
+	"knarr/pkg/daemons/config"
 )
 
 // kubeProxyMark tells the rules of knarr's kube-proxy from those of one that the user runs.
@@ -53,4 +57,46 @@ func (p *process) removeServiceRules(ctx context.Context, arguments []string) er
 		p.log.Warn("some of kube-proxy's rules may stay until a reboot: " + err.Error())
 	}
 	return os.Remove(kubeProxyMark)
+}
+
+func (p *process) followBalancers(components *group) error {
+	const name = "servicelb"
+	agent := &p.Node.AgentConfig
+	disabled := p.Control.Disabled(config.AddonServiceLB)
+	if p.Joined != nil {
+		disabled = p.Joined.DisableServiceLB
+	}
+	asNode, nodeErr := kubeclient.New(agent.KubeConfigKubelet)
+	asProxy, proxyErr := kubeclient.New(agent.KubeConfigKubeProxy)
+	if err := errors.Join(nodeErr, proxyErr); err != nil {
+		return err
+	}
+	follower, err := balancers.Start(components.ctx, logging.For(p.log, name), balancers.Config{
+		Node: &p.Node, Filter: p.Traits.PacketFilter, AsNode: asNode, AsProxy: asProxy, DisableServiceLB: disabled,
+	})
+	if err == nil && follower != nil {
+		components.start(name, follower.Run)
+	}
+	return err
+}
+
+func (p *process) forwardPorts(components *group, podNetwork []int) error {
+	agent := &p.Node.AgentConfig
+	if !agent.Rootless {
+		return nil
+	}
+	if !p.Node.Flannel.ExternalIP || len(agent.NodeExternalIPs) == 0 {
+		podNetwork = nil
+		if p.Joined != nil {
+			p.log.Warn("pods here cannot reach those of other nodes: give this node --node-external-ip, and the servers --flannel-external-ip")
+		}
+	}
+	// Of the node's identities, this one may list Services.
+	client, err := kubeclient.New(agent.KubeConfigKubeProxy)
+	if err == nil {
+		components.start("ports", func(ctx context.Context) error {
+			return p.HostPorts.ForwardServices(ctx, logging.For(p.log, "rootless"), client, agent.NodeIP, podNetwork)
+		})
+	}
+	return err
 }

@@ -1,10 +1,9 @@
-package install
+package teardown
 
 import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -12,17 +11,20 @@ import (
 	"syscall"
 
 	"knarr/internal/admin/installed"
+	"knarr/internal/admin/service"
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/daemon/rootless"
 	"knarr/internal/host/datadir"
 	"knarr/internal/options"
 )
 
-// UninstallForUser removes what ForUser has made. Its pods end with it.
-func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) error {
+// UninstallRootless removes the calling user's rootless knarr. Its pods end with it.
+func UninstallRootless(ctx context.Context, out io.Writer, purge, dryRun bool) error {
 	var doomed, emptied []string
 	var kubeconfigs []credentials.KubeconfigRemoval
-	hasUnit := hasUserUnit()
+	var unit service.User
+	hasUnit := atomicfile.CheckPlain(datadir.UserUnit()) == nil && installed.HasMark(datadir.UserUnit())
 	if hasUnit {
 		doomed = append(doomed, datadir.UserUnit())
 	}
@@ -34,15 +36,19 @@ func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) er
 		if err != nil {
 			return fmt.Errorf("the data directory is not certain, so nothing was removed: %w", err)
 		}
-		spared := slices.Concat(installed.Precious(cfg), installed.Links(cfg.Control.ServerDir(), cfg.Node.AgentDir(), datadir.UserConfigDir()))
+		links := installed.Links(cfg.Control.ServerDir(), cfg.Node.AgentDir(), datadir.UserConfigDir())
+		spared := append(installed.UserPaths(cfg), links...)
 		for _, path := range append(userData(cfg), datadir.UserConfigDir()) {
-			doomed = append(doomed, except(path, spared)...)
+			// What cannot be listed stays.
+			paths, _ := except(path, spared)
+			doomed = append(doomed, paths...)
 		}
 		if installed.Owns(&cfg.Node, "server") {
 			kubeconfigs = credentials.AdminKubeconfigOf(&cfg.Control).Removals()
 		}
 		_, parents := installed.Volumes(cfg)
-		emptied = append(parents, filepath.Join(cfg.Node.DataDir, "data", "cni"), filepath.Join(cfg.Node.DataDir, "data"), datadir.UserDataDir())
+		data := filepath.Join(cfg.Node.DataDir, "data")
+		emptied = append(parents, filepath.Join(data, "cni"), data, datadir.UserDataDir())
 	}
 	if dryRun {
 		for _, step := range kubeconfigs {
@@ -52,7 +58,7 @@ func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) er
 		return nil
 	}
 	if hasUnit {
-		if err := userSystemctl(ctx, "disable", "--now", "knarr"); err != nil {
+		if err := unit.Disable(ctx); err != nil {
 			return err
 		}
 	}
@@ -67,14 +73,15 @@ func UninstallForUser(ctx context.Context, out io.Writer, purge, dryRun bool) er
 	}
 	fmt.Fprintln(out, "remove", strings.Join(doomed, " "))
 	// Pods' files belong to the user's subordinate ids.
-	if output, err := exec.CommandContext(ctx, "rootlesskit", append([]string{"rm", "-rf", "--one-file-system", "--"}, doomed...)...).CombinedOutput(); err != nil {
+	remove := append([]string{"rm", "-rf", "--one-file-system", "--"}, doomed...)
+	if output, err := exec.CommandContext(ctx, "rootlesskit", remove...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	for _, dir := range emptied {
 		// Unlike os.Remove, this leaves a file or a link of that name.
 		_ = syscall.Rmdir(dir)
 	}
-	return userSystemctl(ctx, "daemon-reload")
+	return unit.Reload(ctx)
 }
 
 // userData spares whatever else is in the data directory, which may be the user's home.
@@ -86,21 +93,6 @@ func userData(cfg *options.Config) (paths []string) {
 	if installed.Owns(node, "agent") {
 		volumes, _ := installed.Volumes(cfg)
 		paths = slices.Concat(paths, []string{node.AgentDir()}, datadir.WorkingData(node.DataDir), volumes)
-	}
-	return paths
-}
-
-// except lists what to remove so that path goes but for the spared paths in it.
-func except(path string, spared []string) (paths []string) {
-	if slices.Contains(spared, path) {
-		return nil
-	}
-	if !slices.ContainsFunc(spared, func(other string) bool { return strings.HasPrefix(other, path+"/") }) {
-		return []string{path}
-	}
-	entries, _ := os.ReadDir(path)
-	for _, entry := range entries {
-		paths = append(paths, except(filepath.Join(path, entry.Name()), spared)...)
 	}
 	return paths
 }

@@ -1,4 +1,4 @@
-package install
+package teardown
 
 import (
 	"os"
@@ -7,45 +7,11 @@ import (
 
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/host/datadir"
-	"knarr/internal/options"
 )
 
-func useEmptyHome(t *testing.T) {
+func TestAUsersPurgeSparesWhatIsNotKnarrs(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CONFIG_HOME", "")
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); isForService(name) {
-			t.Setenv(name, "")
-			os.Unsetenv(name)
-		}
-	}
-}
-
-func TestAUsersProxiesStayUntilTheyAreEmptied(t *testing.T) {
-	useEmptyHome(t)
-	install := func() string {
-		unit := renderUserUnit(options.Server)
-		if err := atomicfile.Write(datadir.UserUnit(), unit, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return string(unit)
-	}
-	t.Setenv("HTTPS_PROXY", `http://a:100%"b"@proxy.test`)
-	t.Setenv("no_proxy", "near.test")
-	first := install()
-	os.Unsetenv("HTTPS_PROXY")
-	os.Unsetenv("no_proxy")
-	if second := install(); second != first || !strings.Contains(first, `Environment="HTTPS_PROXY=http://a:100%%\"b\"@proxy.test"`) {
-		t.Errorf("the unit went from\n%s\nto\n%s", first, second)
-	}
-	t.Setenv("HTTPS_PROXY", "")
-	if third := install(); strings.Contains(third, "HTTPS_PROXY") || !strings.Contains(third, "near.test") {
-		t.Errorf("with an empty HTTPS_PROXY:\n%s", third)
-	}
-}
-
-func TestAUsersPurgeSparesWhatIsNotKnarrs(t *testing.T) {
-	useEmptyHome(t)
 	t.Chdir(os.Getenv("HOME"))
 	const volume = "storage/pvc-11111111-2222-3333-4444-555555555555_default_db"
 	for path, text := range map[string]string{
@@ -58,7 +24,7 @@ func TestAUsersPurgeSparesWhatIsNotKnarrs(t *testing.T) {
 		}
 	}
 	var out strings.Builder
-	if err := UninstallForUser(t.Context(), &out, true, true); err != nil {
+	if err := UninstallRootless(t.Context(), &out, true, true); err != nil {
 		t.Fatal(err)
 	}
 	doomed := strings.ReplaceAll(out.String(), os.Getenv("HOME")+"/", "")

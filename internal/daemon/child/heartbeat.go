@@ -4,8 +4,9 @@ import (
 	"context"
 	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"google.golang.org/grpc"
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"knarr/internal/base/wakeup"
@@ -18,11 +19,40 @@ import (
 	"knarr/internal/upstream"
 )
 
+// check asks a child's main component for a little work. It has no time limit, since
+// only the supervisor can tell a slow host from a hang. It must not depend on another
+// process or host, whose fault a restart would not cure.
+type check func(context.Context) error
+
+// heartbeat tells the supervisor that this process works.
+type heartbeat struct{ current atomic.Pointer[check] }
+
+// watch makes further beats depend on c. Until then they show only that the process runs.
+func (p *heartbeat) watch(c check) { p.current.Store(&c) }
+
+func (p *heartbeat) run(ctx context.Context, reporter supervisor.Reporter) {
+	beats := time.NewTicker(supervisor.BeatInterval)
+	defer beats.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-beats.C:
+		}
+		var err error
+		if c := p.current.Load(); c != nil {
+			err = (*c)(ctx)
+		}
+		// If the supervisor has gone, this process is about to be killed.
+		_ = reporter.Beat(err)
+	}
+}
+
 // absentName names no key and no pod, so a look for it is cheap.
 const absentName = "knarr-health"
 
-// checkPlane takes an error from SQLite for an answer: a restart mends no disk.
-func (c *plane) checkPlane(ctx context.Context) error {
+// checkAPI counts an error from SQLite as an answer, since a restart would not repair a disk.
+func (c *plane) checkAPI(ctx context.Context) error {
 	if c.vault.Store.Kind == datastore.SQLite {
 		_, _ = c.vault.Store.Client.Get(ctx, "/"+absentName)
 	}
@@ -39,7 +69,7 @@ func (p *process) watchRuntime(ctx context.Context) error {
 	defer conn.Close()
 	client := runtimev1.NewRuntimeServiceClient(conn)
 	request := &runtimev1.ListPodSandboxRequest{Filter: &runtimev1.PodSandboxFilter{Id: absentName}}
-	p.pulse.watch(func(ctx context.Context) error {
+	p.heartbeat.watch(func(ctx context.Context) error {
 		// An open connection outlives the socket's file, but no new client gets in.
 		if _, err := os.Stat(socket); err != nil {
 			return err
@@ -61,7 +91,7 @@ func (p *process) watchKubelet(components *group) error {
 	// The kubelet's loop stands still without its runtime. A restart would then only take kube-proxy away too.
 	runtimeIsAway := func() bool { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) != nil }
 	begin := sync.OnceFunc(func() {
-		p.pulse.watch(func(ctx context.Context) error { return supervisor.AwaitReport(ctx, reported, runtimeIsAway) })
+		p.heartbeat.watch(func(ctx context.Context) error { return supervisor.AwaitReport(ctx, reported, runtimeIsAway) })
 	})
 	components.start("health", func(ctx context.Context) error {
 		return watchdog.Run(ctx, func() {

@@ -1,5 +1,4 @@
-// Package finding is the form in which status and doctor report.
-package finding
+package status
 
 import (
 	"fmt"
@@ -31,35 +30,35 @@ type Finding struct {
 	Next string `json:"next,omitempty"`
 }
 
-// List collects findings.
-type List []Finding
+// Findings collects findings.
+type Findings []Finding
 
 // Pass adds something that is as it should be.
-func (l *List) Pass(topic, detail string) { *l = append(*l, Finding{topic, OK, detail, ""}) }
+func (l *Findings) Pass(topic, detail string) { *l = append(*l, Finding{topic, OK, detail, ""}) }
 
 // Warn adds something that may need attention.
-func (l *List) Warn(topic, detail, next string) {
+func (l *Findings) Warn(topic, detail, next string) {
 	*l = append(*l, Finding{topic, Warning, detail, next})
 }
 
 // Fail adds something that is wrong.
-func (l *List) Fail(topic, detail, next string) {
+func (l *Findings) Fail(topic, detail, next string) {
 	*l = append(*l, Finding{topic, Failure, detail, next})
 }
 
 // Sort puts failures first and warnings next, and otherwise keeps the order.
-func (l *List) Sort() {
+func (l *Findings) Sort() {
 	order := []Level{Failure, Warning, OK}
 	slices.SortStableFunc(*l, func(a, b Finding) int { return slices.Index(order, a.Level) - slices.Index(order, b.Level) })
 }
 
 // Failed reports whether anything is wrong.
-func (l *List) Failed() bool {
+func (l *Findings) Failed() bool {
 	return slices.ContainsFunc(*l, func(f Finding) bool { return f.Level == Failure })
 }
 
 // Print writes a line for each finding, in colour only on a terminal.
-func (l *List) Print(out io.Writer) error {
+func (l *Findings) Print(out io.Writer) error {
 	file, isFile := out.(*os.File)
 	coloured := isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	const indent = "\n                    "

@@ -23,10 +23,11 @@ import (
 // longestRun is well within the life of the certificate that the apiserver makes for itself.
 const longestRun = 300 * 24 * time.Hour
 
-// takeState completes the configuration from the vault, before the apiserver starts.
-func (c *plane) takeState(ctx context.Context) error {
+// loadVault completes the configuration from the vault, before the apiserver starts.
+func (c *plane) loadVault(ctx context.Context) error {
 	state, err := c.vault.Read(ctx)
-	if c.authorities = state.Files; err == nil {
+	c.authorities = state.Files
+	if err == nil {
 		err = c.checkSettings(state)
 	}
 	c.Control.EncryptSecrets = state.Encryption.Enabled() && !c.Control.HasOwnEncryption()
@@ -67,8 +68,8 @@ func (c *plane) follow(ctx context.Context, state vault.State) error {
 	return encryption.Load(ctx, c.vault, &c.Control, c.name(), state.Encryption)
 }
 
-// startUpkeep runs what lets a server go unattended.
-func (c *plane) startUpkeep() {
+// startMaintenance follows the vault, renews certificates, takes snapshots and monitors the datastore.
+func (c *plane) startMaintenance() {
 	control, components := &c.Control, c.components
 	components.start("vault", func(ctx context.Context) error {
 		return c.vault.Follow(ctx, c.log, "the cluster's credentials", func(state vault.State) error { return c.follow(ctx, state) })
