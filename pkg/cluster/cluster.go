@@ -49,19 +49,23 @@ func Check(control *config.Control) error {
 }
 
 func checkDatastore(control *config.Control) error {
-	kind, hasEtcd, hasSQLite := datastore.KindOf(control), etcd.HasData(control), atomicfile.Exists(datastore.SQLiteFile(control))
+	kind := datastore.KindOf(control)
+	hasEtcd, hasSQLite := etcd.HasData(control), atomicfile.Exists(datastore.SQLiteFile(control))
 	switch {
 	case atomicfile.Exists(etcd.RemovedMarker(control)):
 		return Removed(control)
 	case kind.IsExternal() && (hasEtcd || hasSQLite):
-		return fmt.Errorf("this server's cluster is in %s: remove --datastore-endpoint, or move the cluster there with knarr snapshot save and restore",
+		return fmt.Errorf("this server's cluster is in %s: "+
+			"remove --datastore-endpoint, or move the cluster there with knarr snapshot save and restore",
 			control.Datastore.Dir)
 	case control.JoinURL != "" && hasSQLite && !hasEtcd:
-		return fmt.Errorf("this server has a cluster of its own: remove --server, or to give that cluster up, move %s away", control.Datastore.Dir)
+		return fmt.Errorf("this server has a cluster of its own: "+
+			"remove --server, or to give that cluster up, move %s away", control.Datastore.Dir)
 	case kind != datastore.EmbeddedEtcd && len(control.ExtraEtcdArgs) > 0:
 		return errors.New("--etcd-arg is for embedded etcd: remove it, or add --cluster-init")
 	case hasYetToJoin(control) && len(knownSecrets(control)) == 0:
-		return errors.New("to join, a server needs the token in server/token of another: set --token, --token-file or KNARR_TOKEN")
+		return errors.New("to join, a server needs the token in server/token of another: " +
+			"set --token, --token-file or KNARR_TOKEN")
 	}
 	return nil
 }
@@ -77,7 +81,8 @@ func recordVersion(control *config.Control) error {
 	content, _ := os.ReadFile(path)
 	last := strings.TrimSpace(string(content))
 	if version.IsTooFar(last) {
-		return fmt.Errorf("%s last ran here (see %s), and %s is more than one minor version from it: install each in turn", last, path, version.Number())
+		return fmt.Errorf("%s last ran here (see %s), and %s is more than one minor version from it: "+
+			"install each in turn", last, path, version.Number())
 	}
 	return atomicfile.Write(path, []byte(version.Number()+"\n"), 0o600)
 }
@@ -88,5 +93,6 @@ func marker(control *config.Control) string { return filepath.Join(control.Serve
 func isInitialized(control *config.Control) bool { return atomicfile.Exists(marker(control)) }
 
 func markInitialized(control *config.Control) error {
-	return atomicfile.Write(marker(control), []byte("This server has a cluster. While this file exists, knarr will not start with an empty database.\n"), 0o600)
+	return atomicfile.Write(marker(control), []byte("This server has a cluster. "+
+		"While this file exists, knarr will not start with an empty database.\n"), 0o600)
 }

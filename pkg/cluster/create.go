@@ -82,7 +82,8 @@ func ensureCredentials(control *config.Control) (map[string][]byte, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w. knarr never replaces a CA or the service account key: correct the file, or restore it from a backup", err)
+		return nil, fmt.Errorf("%w. knarr never replaces a CA or the service account key: "+
+			"correct the file, or restore it from a backup", err)
 	}
 	return contents, os.Chmod(control.Runtime.TLSDir, 0o700)
 }

@@ -37,10 +37,12 @@ func InitEtcd(ctx context.Context, log *slog.Logger, control *config.Control) er
 		}
 		err = seed(datastore.Dump{Records: func(func(datastore.Record, error) bool) {}})
 	case !atomicfile.Exists(database):
-		return retry.Permanent(fmt.Errorf("this server has a cluster, but %s holds none: join again with --server, or run knarr snapshot restore. "+
+		return retry.Permanent(fmt.Errorf("this server has a cluster, but %s holds none: "+
+			"join again with --server, or run knarr snapshot restore. "+
 			"To start an empty cluster instead, remove %s", control.Datastore.Dir, marker(control)))
 	case vault.SavedKey(control) == nil || !atomicfile.Exists(control.Runtime.ETCDPeerCAKey):
-		return retry.Permanent(errors.New("some of this server's credentials are missing: start once without --cluster-init, which puts them back"))
+		return retry.Permanent(errors.New("some of this server's credentials are missing: " +
+			"start once without --cluster-init, which puts them back"))
 	default:
 		if err := checkSQLite(control); err != nil {
 			return err

@@ -58,7 +58,8 @@ func TestANewClusterOnAnExternalDatastoreEncryptsSecrets(t *testing.T) {
 		t.Fatalf("it has %d keys, at the stage %q", len(founded.Keys), founded.Stage)
 	}
 	key := founded.Keys[0].Secret
-	if joined, _ := enterWith(t, endpoint, t.TempDir(), config.Control{PlainSecrets: true}); len(joined.Keys) != 1 || !bytes.Equal(joined.Keys[0].Secret, key) {
+	joined, _ := enterWith(t, endpoint, t.TempDir(), config.Control{PlainSecrets: true})
+	if len(joined.Keys) != 1 || !bytes.Equal(joined.Keys[0].Secret, key) {
 		t.Error("a server that joined has changed the keys")
 	}
 
@@ -88,7 +89,8 @@ func TestAClusterFoundedWithoutEncryptionKeepsItsSetting(t *testing.T) {
 			restarted, _ := enterWith(t, endpoint, first, config.Control{})
 			joined, _ := enterWith(t, endpoint, t.TempDir(), config.Control{})
 			if founded.Enabled() || restarted.Enabled() || joined.Enabled() {
-				t.Errorf("encryption when founded: %t, restarted: %t, joined: %t", founded.Enabled(), restarted.Enabled(), joined.Enabled())
+				t.Errorf("encryption when founded: %t, restarted: %t, joined: %t",
+					founded.Enabled(), restarted.Enabled(), joined.Enabled())
 			}
 		})
 	}

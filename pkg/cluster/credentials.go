@@ -77,7 +77,9 @@ func ipsecKey(control *config.Control, state vault.State) string {
 // Install gives the server's files the cluster's credentials and settings.
 // A CA or key that differs is moved aside.
 func Install(log *slog.Logger, control *config.Control, state vault.State) error {
-	problems := []error{os.MkdirAll(control.Runtime.TLSDir, 0o700), state.Settings.Remember(control), writeTokens(control, state)}
+	problems := []error{
+		os.MkdirAll(control.Runtime.TLSDir, 0o700), state.Settings.Remember(control), writeTokens(control, state),
+	}
 	if key := ipsecKey(control, state); key != "" {
 		problems = append(problems, atomicfile.Write(control.Runtime.IPSECKey, []byte(key), 0o600))
 	}
@@ -87,11 +89,13 @@ func Install(log *slog.Logger, control *config.Control, state vault.State) error
 		if filepath.Ext(name) == ".crt" {
 			mode = 0o644
 		}
-		if own, _ := textfile.Read(path, maxCredentialBytes); atomicfile.Exists(path) && !bytes.Equal(own, state.Files[name]) {
+		own, _ := textfile.Read(path, maxCredentialBytes)
+		if atomicfile.Exists(path) && !bytes.Equal(own, state.Files[name]) {
 			if err := atomicfile.Move(path, filepath.Join(aside, name)); err != nil {
 				return err
 			}
-			log.Warn(fmt.Sprintf("%s was not the cluster's, so the datastore's copy replaces it; it is now in %s", path, aside))
+			log.Warn(fmt.Sprintf("%s was not the cluster's, so the datastore's copy replaces it; it is now in %s",
+				path, aside))
 		}
 		problems = append(problems, atomicfile.Write(path, state.Files[name], mode))
 	}

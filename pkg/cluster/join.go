@@ -47,7 +47,8 @@ func joinServers(ctx context.Context, log *slog.Logger, control *config.Control,
 // acceptOffer takes the credentials and settings that another server has sent.
 func acceptOffer(log *slog.Logger, control *config.Control, offer join.ServerOffer) error {
 	if version.IsTooFar(offer.Version) {
-		return fmt.Errorf("%s runs %s, and servers may differ by one minor version: install that one", control.JoinURL, offer.Version)
+		return fmt.Errorf("%s runs %s, and servers may differ by one minor version: install that one",
+			control.JoinURL, offer.Version)
 	}
 	if theirs, ours := datastore.Kind(offer.Datastore), datastore.KindOf(control); theirs != ours {
 		cure := "give this server the same --datastore-endpoint"

@@ -16,7 +16,10 @@ func TestMovesAreFinishedFromAnyStep(t *testing.T) {
 	for done := range 5 {
 		control := &config.Control{DataDir: t.TempDir()}
 		at := func(name string) string { return filepath.Join(control.ServerDir(), name) }
-		moves := []move{{at("db"), at("old/db")}, {at("log"), at("old/log")}, {at("staged/db"), at("db")}, {at("staged/key"), at("key")}}
+		moves := []move{
+			{at("db"), at("old/db")}, {at("log"), at("old/log")},
+			{at("staged/db"), at("db")}, {at("staged/key"), at("key")},
+		}
 		journal, err := json.Marshal(moves)
 		for _, m := range moves {
 			err = errors.Join(err, atomicfile.Write(m.From, []byte(m.From), 0o600))
@@ -24,7 +27,8 @@ func TestMovesAreFinishedFromAnyStep(t *testing.T) {
 		for _, m := range moves[:done] {
 			err = errors.Join(err, atomicfile.Move(m.From, m.To))
 		}
-		if err := errors.Join(err, atomicfile.Write(journalFile(control), journal, 0o600), finishMoves(slog.New(slog.DiscardHandler), control)); err != nil {
+		err = errors.Join(err, atomicfile.Write(journalFile(control), journal, 0o600))
+		if err := errors.Join(err, finishMoves(slog.New(slog.DiscardHandler), control)); err != nil {
 			t.Fatal(err)
 		}
 		for _, m := range moves {

@@ -29,5 +29,6 @@ func RemoveServer(ctx context.Context, v vault.Vault, control *config.Control, s
 
 // Removed is the error of a server whose etcd member is gone.
 func Removed(control *config.Control) error {
-	return fmt.Errorf("%w. To join again, move %s away and start with --server", etcd.ErrRemoved, datastore.EtcdDir(control))
+	return fmt.Errorf("%w. To join again, move %s away and start with --server",
+		etcd.ErrRemoved, datastore.EtcdDir(control))
 }

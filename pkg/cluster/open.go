@@ -52,7 +52,8 @@ func (c *Cluster) Close() error {
 func checkSQLite(control *config.Control) error {
 	err := datastore.CheckSQLite(datastore.SQLiteFile(control), isInitialized(control))
 	if errors.As(err, new(datastore.Damage)) {
-		return retry.Permanent(fmt.Errorf("%w; it was left as it is. To recover, run knarr snapshot restore, or salvage a copy with sqlite3's .recover. "+
+		return retry.Permanent(fmt.Errorf("%w; it was left as it is. "+
+			"To recover, run knarr snapshot restore, or salvage a copy with sqlite3's .recover. "+
 			"To start an empty cluster instead, move %s away and remove %s", err, control.Datastore.Dir, marker(control)))
 	}
 	return err
@@ -104,7 +105,8 @@ func (c *Cluster) enter(ctx context.Context) error {
 
 func agree(control *config.Control, state *vault.State, id string, joining bool) (overruled []string, err error) {
 	if joining && control.EncryptSecrets && !state.Encryption.Enabled() {
-		return nil, errors.New(`secrets-encryption is "true" here, but "false" in the cluster: first run knarr secrets-encrypt enable on another server`)
+		return nil, errors.New(`secrets-encryption is "true" here, but "false" in the cluster: ` +
+			`first run knarr secrets-encrypt enable on another server`)
 	}
 	state.Settings, overruled, err = state.Settings.With(id, control.ClusterWide, joining)
 	return overruled, err
@@ -115,13 +117,15 @@ func warnOfOverruled(log *slog.Logger, control *config.Control, state vault.Stat
 		log.Warn(difference + ", as another server has changed it: the cluster's value applies")
 	}
 	if state.Encryption.Enabled() && control.HasOwnEncryption() {
-		log.Warn("your encryption-provider-config replaces the cluster's keys: until all Secrets have been written again, it must also list the providers in " +
+		log.Warn("your encryption-provider-config replaces the cluster's keys: " +
+			"until all Secrets have been written again, it must also list the providers in " +
 			control.Runtime.EncryptionConfig)
 	}
 	if state.Encryption.Enabled() && control.PlainSecrets {
 		log.Warn(`secrets-encryption is "false" here, but the cluster encrypts its Secrets, and that stays on`)
 	}
 	if given := givenSecret(control); given != "" && given != state.Token {
-		log.Warn("the token in the configuration has been rotated: remove it, or use the one in " + control.Runtime.TokenFile)
+		log.Warn("the token in the configuration has been rotated: remove it, or use the one in " +
+			control.Runtime.TokenFile)
 	}
 }

@@ -27,12 +27,15 @@ func resetFlag(control *config.Control) string {
 // embedded etcd and restores that, which shuts out the old members.
 func Reset(ctx context.Context, log *slog.Logger, etcdLog *zap.Logger, control *config.Control, nodeName string) error {
 	if atomicfile.Exists(resetFlag(control)) {
-		return fmt.Errorf("the cluster has been reset already: start without --cluster-reset. To reset again, remove %s", resetFlag(control))
+		return fmt.Errorf("the cluster has been reset already: "+
+			"start without --cluster-reset. To reset again, remove %s", resetFlag(control))
 	}
 	path := control.ClusterResetRestorePath
 	if path == "" {
 		loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-		saved, err := saveOwnData(ctx, etcd.Member{Log: log, Zap: etcdLog, Control: control, Name: nodeName, Address: loopback})
+		saved, err := saveOwnData(ctx, etcd.Member{
+			Log: log, Zap: etcdLog, Control: control, Name: nodeName, Address: loopback,
+		})
 		if err != nil {
 			return err
 		}
@@ -49,7 +52,8 @@ func Reset(ctx context.Context, log *slog.Logger, etcdLog *zap.Logger, control *
 func saveOwnData(ctx context.Context, member etcd.Member) (saved *snapshot.Archive, err error) {
 	control := member.Control
 	if !etcd.HasData(control) {
-		return nil, errors.New("this server has no embedded etcd to reset: to restore a snapshot, add --cluster-reset-restore-path")
+		return nil, errors.New("this server has no embedded etcd to reset: " +
+			"to restore a snapshot, add --cluster-reset-restore-path")
 	}
 	staging := filepath.Join(datastore.EtcdDir(control), stagingName)
 	err = member.Alone(ctx, staging, func(store *datastore.Store) (err error) {

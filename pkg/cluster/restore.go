@@ -40,7 +40,8 @@ func Restore(ctx context.Context, log *slog.Logger, control *config.Control, giv
 		return err
 	}
 	if version.IsTooFar(archive.Version) {
-		return fmt.Errorf("%s took this snapshot, which is more than one minor version away: restore it with that version, and upgrade from there", archive.Version)
+		return fmt.Errorf("%s took this snapshot, which is more than one minor version away: "+
+			"restore it with that version, and upgrade from there", archive.Version)
 	}
 	content, err := archive.Verify(knownSecrets(control)...)
 	if err != nil {
@@ -103,7 +104,8 @@ func (r *restoration) run(ctx context.Context) error {
 	}
 	// Each may be a disk of its own, so the old data stays on its disk.
 	var moves []move
-	for i, paths := range [][]string{files, sqliteFiles(control), {datastore.EtcdMemberDir(control), etcd.RemovedMarker(control)}} {
+	etcdFiles := []string{datastore.EtcdMemberDir(control), etcd.RemovedMarker(control)}
+	for i, paths := range [][]string{files, sqliteFiles(control), etcdFiles} {
 		aside := filepath.Join(homes[i], r.aside)
 		for atomicfile.Exists(aside) {
 			aside += "+"
@@ -139,7 +141,8 @@ func (r *restoration) stageUsersFiles() (moves []move, err error) {
 		}
 		// Once the move is in the journal, its failure would stop every start.
 		if err := unix.Access(dir, unix.W_OK); err != nil {
-			return nil, fmt.Errorf("cannot write the snapshot's %s into %s (%w), so nothing was changed: make that a writable directory, or move it away", name, dir, err)
+			return nil, fmt.Errorf("cannot write the snapshot's %s into %s (%w), so nothing was changed: "+
+				"make that a writable directory, or move it away", name, dir, err)
 		}
 		moves = append(moves, move{filepath.Join(staging, name), to})
 	}
@@ -150,7 +153,8 @@ func (r *restoration) stageUsersFiles() (moves []move, err error) {
 func (r *restoration) stageCredentials() (replaced []string, err error) {
 	staged := &config.Control{DataDir: filepath.Join(r.control.ServerDir(), stagingName)}
 	staged.SetDefaults()
-	if err := errors.Join(Install(r.log, staged, r.content.State), r.content.Key.Save(staged), markInitialized(staged)); err != nil {
+	err = errors.Join(Install(r.log, staged, r.content.State), r.content.Key.Save(staged), markInitialized(staged))
+	if err != nil {
 		return nil, err
 	}
 	// File by file, since users keep files of their own in these directories.

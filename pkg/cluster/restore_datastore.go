@@ -29,7 +29,8 @@ func (r *restoration) firstRevision(ctx context.Context) int64 {
 		seen = max(seen, old.Revision)
 		return nil
 	})
-	if byClock := now.Unix() * revisionsPerSecond; byClock > seen && now.After(version.Date()) && !now.Before(r.content.Created) {
+	byClock := now.Unix() * revisionsPerSecond
+	if byClock > seen && now.After(version.Date()) && !now.Before(r.content.Created) {
 		return byClock
 	}
 	return seen + revisionLeap
@@ -49,7 +50,8 @@ func (r *restoration) stageDatastore(ctx context.Context) error {
 		staged := *control
 		staged.Datastore.Dir = filepath.Join(control.Datastore.Dir, stagingName)
 		_, err := datastore.ImportSQL(ctx, &staged, dump, "")
-		r.incoming = append(r.incoming, movesInto(control.Datastore.Dir, staged.Datastore.Dir, sqliteFiles(&staged)...)...)
+		r.incoming = append(r.incoming,
+			movesInto(control.Datastore.Dir, staged.Datastore.Dir, sqliteFiles(&staged)...)...)
 		return err
 	default:
 		table := "kine_" + strings.ToLower(strings.ReplaceAll(r.aside, "-", "_"))

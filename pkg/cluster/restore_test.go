@@ -36,7 +36,8 @@ func snapshotWithManifest(t *testing.T) string {
 		value  []byte
 	}{{0, "", line}, {0, "", key}, {0, vault.StoreKey, state}, {0o640, snapshotsManifest, []byte("the snapshot's")}} {
 		entries = binary.BigEndian.AppendUint64(append(entries, byte(i+1)), uint64(e.number))
-		entries = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(entries, uint32(len(e.name))), uint32(len(e.value)))
+		entries = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(entries, uint32(len(e.name))),
+			uint32(len(e.value)))
 		entries = append(append(entries, e.name...), e.value...)
 	}
 	file := bytes.NewBuffer(line)
@@ -93,11 +94,13 @@ func TestManifestsComeOnlyWithTheirCluster(t *testing.T) {
 
 func TestAManifestWithNoPlaceChangesNothing(t *testing.T) {
 	control := oldServer(t)
-	if err := atomicfile.Symlink("nowhere", filepath.Join(control.ServerDir(), filepath.Dir(snapshotsManifest))); err != nil {
+	dir := filepath.Join(control.ServerDir(), filepath.Dir(snapshotsManifest))
+	if err := atomicfile.Symlink("nowhere", dir); err != nil {
 		t.Fatal(err)
 	}
 	err := Restore(t.Context(), slog.New(slog.DiscardHandler), control, snapshotWithManifest(t))
-	if !strings.Contains(fmt.Sprint(err), "nothing was changed") || atomicfile.Exists(journalFile(control)) || vault.SavedKey(control) != nil {
+	if !strings.Contains(fmt.Sprint(err), "nothing was changed") ||
+		atomicfile.Exists(journalFile(control)) || vault.SavedKey(control) != nil {
 		t.Errorf("it gave %v", err)
 	}
 }

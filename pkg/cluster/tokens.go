@@ -21,7 +21,8 @@ var errOtherCA = errors.New("the token names another cluster's CA: " +
 	"to start a new cluster, give only the secret after its last colon")
 
 func wrongToken(control *config.Control) error {
-	return fmt.Errorf("the token differs from this cluster's: leave it out, or use the one in %s", control.Runtime.TokenFile)
+	return fmt.Errorf("the token differs from this cluster's: leave it out, or use the one in %s",
+		control.Runtime.TokenFile)
 }
 
 func caHash(state vault.State) string { return token.HashCA(state.Files["server-ca.crt"]) }
@@ -67,14 +68,16 @@ func unlock(control *config.Control, stored []byte) (vault.Key, error) {
 		return saved, nil
 	}
 	if len(saved) == len(vault.NewKey()) && isInitialized(control) {
-		return nil, retry.Permanent(fmt.Errorf("the datastore holds another cluster than this server's: check --datastore-endpoint, or to join that one, remove %s", marker(control)))
+		return nil, retry.Permanent(fmt.Errorf("the datastore holds another cluster than this server's: "+
+			"check --datastore-endpoint, or to join that one, remove %s", marker(control)))
 	}
 	for _, secret := range knownSecrets(control) {
 		if key, err := sealed.Unlock(secret); !errors.Is(err, vault.ErrWrongKey) {
 			return key, err
 		}
 	}
-	return nil, retry.Permanent(errors.New("the datastore holds a cluster with another token: give --token, with the one in another server's server/token"))
+	return nil, retry.Permanent(errors.New("the datastore holds a cluster with another token: " +
+		"give --token, with the one in another server's server/token"))
 }
 
 // checkGivenTokens passes a token that has been rotated, so that a server whose
@@ -92,7 +95,8 @@ func checkGivenTokens(control *config.Control, state vault.State) error {
 	}
 	secret, err := agentSecret(state)
 	if err == nil && secret == state.Token {
-		err = errors.New("the agent token is the same as the server's, so it would give agents a server's rights: change it, or leave it out")
+		err = errors.New("the agent token is the same as the server's, so it would give agents a server's rights: " +
+			"change it, or leave it out")
 	}
 	return err
 }
@@ -112,7 +116,8 @@ func agentSecret(state vault.State) (string, error) {
 func writeTokens(control *config.Control, state vault.State) error {
 	files := control.Runtime
 	write := func(path, user, secret string) error {
-		return atomicfile.Write(path, []byte(token.Token{CAHash: caHash(state), User: user, Secret: secret}.Encode()+"\n"), 0o600)
+		full := token.Token{CAHash: caHash(state), User: user, Secret: secret}
+		return atomicfile.Write(path, []byte(full.Encode()+"\n"), 0o600)
 	}
 	forAgents, err := agentSecret(state)
 	for i, former := range state.FormerTokens {

@@ -98,7 +98,9 @@ func (a Archive) resolver(ctx context.Context, hostsDir string) (remotes.Resolve
 			if saved, unusable := credentials.NewStoreFromDocker(credentials.StoreOptions{}); !listed && unusable == nil {
 				// A public image needs no login, so a broken store stops nothing.
 				found, _ := saved.Get(ctx, credentials.ServerAddressFromHostname(host))
-				login = registries.Login{Username: found.Username, Password: found.Password, IdentityToken: found.RefreshToken}
+				login = registries.Login{
+					Username: found.Username, Password: found.Password, IdentityToken: found.RefreshToken,
+				}
 			}
 			if login.Password == "" {
 				return "", login.IdentityToken, nil
@@ -108,7 +110,9 @@ func (a Archive) resolver(ctx context.Context, hostsDir string) (remotes.Resolve
 	})}), err
 }
 
-func (a Archive) pull(ctx context.Context, resolver remotes.Resolver, store content.Store, platform platforms.MatchComparer, name string) (oci.Descriptor, error) {
+func (a Archive) pull(
+	ctx context.Context, resolver remotes.Resolver, store content.Store, platform platforms.MatchComparer, name string,
+) (oci.Descriptor, error) {
 	_, root, err := resolver.Resolve(ctx, name)
 	if err != nil {
 		return root, err
@@ -118,7 +122,8 @@ func (a Archive) pull(ctx context.Context, resolver remotes.Resolver, store cont
 		return root, err
 	}
 	children := images.LimitManifests(images.FilterPlatforms(images.ChildrenHandler(store), platform), platform, 1)
-	err = images.Dispatch(ctx, images.Handlers(remotes.FetchHandler(store, countingFetcher{fetcher, a.Progress}), children), nil, root)
+	fetch := remotes.FetchHandler(store, countingFetcher{fetcher, a.Progress})
+	err = images.Dispatch(ctx, images.Handlers(fetch, children), nil, root)
 	// An image with one manifest is pulled whatever its platform.
 	if err == nil && images.IsManifestType(root.MediaType) {
 		var built []oci.Platform

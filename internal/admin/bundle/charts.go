@@ -49,7 +49,8 @@ func (s *survey) render(ctx context.Context, object source.Object) ([][]byte, er
 		b.addValues(config.Spec.ValuesContent, config.Spec.Values, config.Spec.ValuesSecrets)
 	}
 	b.addSet(spec.Set)
-	if err := errors.Join(b.err, s.add(spec.JobImage, isAlwaysPulled(spec.JobImage, corev1.PullIfNotPresent), object.Position)); err != nil {
+	jobErr := s.add(spec.JobImage, isAlwaysPulled(spec.JobImage, corev1.PullIfNotPresent), object.Position)
+	if err := errors.Join(b.err, jobErr); err != nil {
 		return nil, err
 	}
 
@@ -106,7 +107,8 @@ func find[T any](b *requestBuilder, kind, name string) (decoded T, found bool) {
 func (b *requestBuilder) secret(name string, optional bool) map[string][]byte {
 	secret, found := find[corev1.Secret](b, "Secret", name)
 	if !found && !optional {
-		b.err = errors.Join(b.err, fmt.Errorf("it needs the Secret %s: add that to the directory, or leave the file out with --disable", name))
+		b.err = errors.Join(b.err,
+			fmt.Errorf("it needs the Secret %s: add that to the directory, or leave the file out with --disable", name))
 	}
 	data := map[string][]byte{}
 	maps.Copy(data, secret.Data)
@@ -119,7 +121,8 @@ func (b *requestBuilder) secret(name string, optional bool) map[string][]byte {
 func (b *requestBuilder) addCredentials(spec helmv1.HelmChartSpec) {
 	if spec.AuthSecret != nil {
 		data := b.secret(spec.AuthSecret.Name, false)
-		b.Username, b.Password = strings.TrimRight(string(data["username"]), "\n"), strings.TrimRight(string(data["password"]), "\n")
+		b.Username = strings.TrimRight(string(data["username"]), "\n")
+		b.Password = strings.TrimRight(string(data["password"]), "\n")
 		b.ClientCert, b.ClientKey = data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]
 	}
 	if spec.DockerRegistrySecret != nil {
@@ -148,7 +151,9 @@ func (b *requestBuilder) addValues(content string, structured *apiextensionsv1.J
 func (b *requestBuilder) addSet(set map[string]intstr.IntOrString) {
 	escapeCommas := strings.NewReplacer(`\,`, `\,`, ",", `\,`)
 	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if value := set[key]; value.Type == intstr.Int || slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value.StrVal)) {
+		value := set[key]
+		isKeyword := slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value.StrVal))
+		if value.Type == intstr.Int || isKeyword {
 			b.Set = append(b.Set, key+"="+value.String())
 		} else {
 			b.SetString = append(b.SetString, key+"="+escapeCommas.Replace(value.StrVal))

@@ -57,7 +57,8 @@ func (s *survey) addPodImages(fields map[string]json.RawMessage, at source.Posit
 	var volumes []struct{ Image corev1.ImageVolumeSource }
 	_ = json.Unmarshal(fields["volumes"], &volumes)
 	for _, volume := range volumes {
-		err = errors.Join(err, s.add(volume.Image.Reference, isAlwaysPulled(volume.Image.Reference, volume.Image.PullPolicy), at))
+		image := volume.Image
+		err = errors.Join(err, s.add(image.Reference, isAlwaysPulled(image.Reference, image.PullPolicy), at))
 	}
 	return err
 }

@@ -11,7 +11,9 @@ import (
 
 func TestOnlyABundleIsReplaced(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := errors.Join(os.WriteFile("own.tar", mark(), 0o600), os.WriteFile("saved.tar", []byte("docker save"), 0o600), os.Symlink("saved.tar", "link.tar")); err != nil {
+	err := errors.Join(os.WriteFile("own.tar", mark(), 0o600),
+		os.WriteFile("saved.tar", []byte("docker save"), 0o600), os.Symlink("saved.tar", "link.tar"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if MakeWay(io.Discard, "link.tar", hasMark) == nil {

@@ -52,7 +52,8 @@ func (p *Progress) add(done, total int64) {
 	p.drawn = time.Now()
 	if width, _, err := term.GetSize(int(p.out.Fd())); err == nil {
 		filled := int(min(barWidth, barWidth*p.done/max(p.total, 1)))
-		line := fmt.Sprintf("[%-*s] %s of %s  %s", barWidth, strings.Repeat("#", filled), host.FormatSize(p.done), host.FormatSize(p.total), p.label)
+		line := fmt.Sprintf("[%-*s] %s of %s  %s", barWidth, strings.Repeat("#", filled),
+			host.FormatSize(p.done), host.FormatSize(p.total), p.label)
 		// A line that wraps cannot be redrawn.
 		fmt.Fprintf(p.out, "%s%.*s", clearLine, max(width-1, 40), line)
 	}

@@ -46,7 +46,8 @@ func (r *renderer) run(ctx context.Context, request chartjob.Request) (result ch
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaint
 	output, err := cmd.Output()
 	if err != nil {
-		return result, errors.New(cmp.Or(strings.TrimPrefix(strings.TrimSpace(complaint.String()), "Error: "), err.Error()))
+		message := strings.TrimPrefix(strings.TrimSpace(complaint.String()), "Error: ")
+		return result, errors.New(cmp.Or(message, err.Error()))
 	}
 	return result, json.Unmarshal(output, &result)
 }

@@ -41,7 +41,11 @@ type survey struct {
 // file or chart cannot be read, since the list would be incomplete.
 func Survey(ctx context.Context, dir string, control *config.Control) (Needs, error) {
 	s := &survey{
-		Needs:     Needs{Images: map[string]source.Position{}, AlwaysPulled: map[string]source.Position{}, Charts: map[string][]byte{}},
+		Needs: Needs{
+			Images:       map[string]source.Position{},
+			AlwaysPulled: map[string]source.Position{},
+			Charts:       map[string][]byte{},
+		},
 		staticDir: filepath.Join(dir, "..", "static"),
 	}
 	defer s.renderer.close()
@@ -51,7 +55,8 @@ func Survey(ctx context.Context, dir string, control *config.Control) (Needs, er
 	var problems error
 	for _, object := range s.objects {
 		if err := s.examine(ctx, object); err != nil {
-			problems = errors.Join(problems, fmt.Errorf("%s: %s %s: %w", object.Position, object.Kind.Kind, object.Name, err))
+			problems = errors.Join(problems,
+				fmt.Errorf("%s: %s %s: %w", object.Position, object.Kind.Kind, object.Name, err))
 		}
 	}
 	return s.Needs, problems
@@ -76,7 +81,8 @@ func (s *survey) read(dir string, control *config.Control) error {
 	}
 	_, notSkipped := os.Lstat(filepath.Join(dir, traefik.File+".skip"))
 	wanted := traefik.Need(texts) != "" || slices.Contains(control.Enables, config.AddonTraefik)
-	if wanted && listing.Files[config.AddonTraefik] == nil && notSkipped != nil && !source.Disabled(traefik.File, control.Skips) {
+	skipped := notSkipped == nil || source.Disabled(traefik.File, control.Skips)
+	if wanted && !skipped && listing.Files[config.AddonTraefik] == nil {
 		packaged, err := manifests.Packaged(control)
 		chart, parseErr := source.Parse("the packaged "+traefik.File, packaged[traefik.File])
 		s.objects, problems = append(s.objects, chart...), append(problems, err, parseErr)

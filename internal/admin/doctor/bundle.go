@@ -27,7 +27,8 @@ import (
 func WriteBundle(ctx context.Context, path string, h installed.Host, findings status.Findings) error {
 	files := map[string]string{
 		"doctor.json": toJSON(findings), "status.json": toJSON(status.Take(ctx, h)), "config.json": toJSON(h.Report),
-		"mounts.txt": read("/proc/self/mountinfo"), "memory.txt": read("/proc/meminfo"), "os.txt": read("/etc/os-release") + read("/proc/version"),
+		"mounts.txt": read("/proc/self/mountinfo"), "memory.txt": read("/proc/meminfo"),
+		"os.txt": read("/etc/os-release") + read("/proc/version"),
 	}
 	commands := map[string][]string{
 		"addresses.txt": {"ip", "-d", "address"}, "routes.txt": {"ip", "route", "show", "table", "all"},
@@ -37,7 +38,8 @@ func WriteBundle(ctx context.Context, path string, h installed.Host, findings st
 	if h.Role == options.Server {
 		for _, kind := range []string{"nodes", "pods", "addons", "events"} {
 			commands[kind+".txt"] = []string{
-				release.Self, "kubectl", "--kubeconfig", h.Config.Control.Runtime.KubeConfigAdmin, "--request-timeout=10s", "get", kind, "-A", "-o", "wide",
+				release.Self, "kubectl", "--kubeconfig", h.Config.Control.Runtime.KubeConfigAdmin,
+				"--request-timeout=10s", "get", kind, "-A", "-o", "wide",
 			}
 		}
 	}
@@ -55,7 +57,9 @@ func WriteBundle(ctx context.Context, path string, h installed.Host, findings st
 	var err error
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		text := mask(files[name], known)
-		headerErr := archive.WriteHeader(&tar.Header{Name: "knarr-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now()})
+		headerErr := archive.WriteHeader(&tar.Header{
+			Name: "knarr-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now(),
+		})
 		_, writeErr := archive.Write([]byte(text))
 		err = errors.Join(err, headerErr, writeErr)
 	}
@@ -79,14 +83,16 @@ func secrets(h installed.Host) []string {
 	control, node := h.Config.Control, h.Config.Node
 	var all []string
 	for _, text := range []string{
-		control.Token, control.AgentToken, node.Token, h.Settings.IPSECPSK, read(control.Runtime.TokenFile), read(control.Runtime.AgentTokenFile),
+		control.Token, control.AgentToken, node.Token, h.Settings.IPSECPSK,
+		read(control.Runtime.TokenFile), read(control.Runtime.AgentTokenFile),
 		read(control.Runtime.IPSECKey), read(filepath.Join(node.AgentConfig.NodeConfigPath, "password")),
 		control.Snapshots.S3.SecretKey, control.Snapshots.S3.SessionToken,
 	} {
 		if parsed, err := token.Parse(strings.TrimSpace(text)); err == nil {
 			text = parsed.Secret
 		}
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			all = append(all, text)
 		}
 	}

@@ -71,14 +71,17 @@ func read(path string) string {
 }
 
 func hasLine(text, line string) bool {
-	return slices.ContainsFunc(strings.Split(text, "\n"), func(given string) bool { return strings.TrimSpace(given) == line })
+	return slices.ContainsFunc(strings.Split(text, "\n"), func(given string) bool {
+		return strings.TrimSpace(given) == line
+	})
 }
 
 func (e *exam) neighbours() {
 	const topic = "neighbours"
 	switch running, present := installed.OtherKubernetes(); {
 	case running != "":
-		e.Fail(topic, running+" runs on this host, or its pods do; it needs the same ports, devices and directories", stopCure(running))
+		e.Fail(topic, running+" runs on this host, or its pods do; it needs the same ports, devices and directories",
+			stopCure(running))
 	case present != "":
 		e.Warn(topic, present+" is installed on this host; only one of it and knarr can run at a time", stopCure(present))
 	default:

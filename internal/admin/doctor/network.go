@@ -83,7 +83,8 @@ func (e *exam) ports() {
 		needed = append(needed, e.tunnelPorts()...)
 	}
 	if taken := slices.DeleteFunc(needed, isFree); len(taken) > 0 {
-		e.Fail(topic, "in use: "+args.List(taken), "ss -lntup shows by what; stop that, or move knarr's port (--https-listen-port, --flannel-port)")
+		e.Fail(topic, "in use: "+args.List(taken),
+			"ss -lntup shows by what; stop that, or move knarr's port (--https-listen-port, --flannel-port)")
 	} else {
 		e.Pass(topic, "all free")
 	}
@@ -119,7 +120,8 @@ func (e *exam) routes() {
 			}
 			inside := to.Bits() >= own.Bits()
 			// Once a pod network is there, its routes cannot be told from others, but a LAN's can.
-			pods := device == "cni0" || strings.HasPrefix(device, "flannel") || inside && route.Protocol != unix.RTPROT_KERNEL && e.State.PID != 0
+			pods := device == "cni0" || strings.HasPrefix(device, "flannel") ||
+				inside && route.Protocol != unix.RTPROT_KERNEL && e.State.PID != 0
 			if to.Bits() <= 1 || !to.Overlaps(own) || pods || inside && e.node.NoFlannel && e.State.PID != 0 {
 				continue
 			}
@@ -170,7 +172,8 @@ func (e *exam) firewalls(ctx context.Context) {
 		e.Warn(topic, "ufw is on, and lacks rules for the cluster", strings.Join(ufw, "\n"))
 	}
 	if len(firewalld) > 0 {
-		e.Warn(topic, "firewalld is on, and lacks rules for the cluster", strings.Join(append(firewalld, "firewall-cmd --reload"), "\n"))
+		e.Warn(topic, "firewalld is on, and lacks rules for the cluster",
+			strings.Join(append(firewalld, "firewall-cmd --reload"), "\n"))
 	}
 	e.forwardPolicy(ctx)
 	if len(e.Findings) == before {
@@ -183,7 +186,8 @@ func (e *exam) ufwScope(p port) string {
 	addr, err := host.NodeAddress(e.node.AgentConfig.ClusterCIDR)
 	assigned, _ := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	for _, candidate := range assigned {
-		if subnet := host.Prefix(candidate.IPNet); err == nil && p.protocol == "udp" && subnet.Addr() == addr && !subnet.IsSingleIP() {
+		subnet := host.Prefix(candidate.IPNet)
+		if err == nil && p.protocol == "udp" && subnet.Addr() == addr && !subnet.IsSingleIP() {
 			return fmt.Sprintf("from %s to any port %d proto udp", subnet.Masked(), p.number)
 		}
 	}
@@ -198,7 +202,8 @@ func (e *exam) forwardPolicy(ctx context.Context) {
 		}
 		if rules, _ := ask(ctx, program, "-w", "-S", "FORWARD"); hasLine(rules, "-P FORWARD DROP") {
 			const drops = " drops forwarded packets, as under Docker and ufw"
-			accept := fmt.Sprintf("%[1]s -A FORWARD -s %[2]s -j ACCEPT\n%[1]s -A FORWARD -d %[2]s -j ACCEPT", program, pods)
+			accept := fmt.Sprintf("%[1]s -A FORWARD -s %[2]s -j ACCEPT\n%[1]s -A FORWARD -d %[2]s -j ACCEPT",
+				program, pods)
 			if e.node.NoFlannel {
 				e.Warn("firewall", program+drops, accept)
 			} else {

@@ -29,7 +29,8 @@ func (e *exam) cgroups() {
 			enabled = append(enabled, strings.Split(strings.Split(line+"::", ":")[1], ",")...)
 		}
 	}
-	lacking := slices.DeleteFunc([]string{"cpu", "cpuset", "memory", "pids"}, func(name string) bool { return slices.Contains(enabled, name) })
+	isEnabled := func(name string) bool { return slices.Contains(enabled, name) }
+	lacking := slices.DeleteFunc([]string{"cpu", "cpuset", "memory", "pids"}, isEnabled)
 	switch {
 	case len(lacking) > 0:
 		e.Fail(topic, "these controllers are off: "+strings.Join(lacking, ", "), cgroupCure(lacking))
@@ -51,11 +52,13 @@ func cgroupCure(lacking []string) string {
 			return fmt.Sprintf("add %s to the end of the one line in %s, and reboot", words, path)
 		}
 	}
-	return "mount cgroups (OpenRC: rc-service cgroups start), or add " + words + " to the kernel's command line and reboot"
+	return "mount cgroups (OpenRC: rc-service cgroups start), or add " +
+		words + " to the kernel's command line and reboot"
 }
 
 func (e *exam) modules(ctx context.Context) {
-	const topic, cure = "modules", "install your kernel's extra modules (Ubuntu: linux-modules-extra-$(uname -r)); after a kernel upgrade, reboot"
+	const topic = "modules"
+	const cure = "install your kernel's extra modules (Ubuntu: linux-modules-extra-$(uname -r)); after a kernel upgrade, reboot"
 	var lacking []string
 	for _, module := range []struct {
 		name   string
@@ -119,7 +122,8 @@ func (e *exam) clock() {
 	state, err := unix.Adjtimex(&unix.Timex{})
 	switch built := version.Date(); {
 	case now.Before(built.Add(-24 * time.Hour)):
-		e.Fail(topic, fmt.Sprintf("it says %s, before this knarr was made; certificates would not be valid", now.Format(time.DateTime)), cure)
+		e.Fail(topic, fmt.Sprintf("it says %s, before this knarr was made; certificates would not be valid",
+			now.Format(time.DateTime)), cure)
 	case err == nil && state == unix.TIME_ERROR:
 		e.Warn(topic, "it says "+now.Format(time.DateTime)+" UTC, and is not synchronised", cure)
 	default:

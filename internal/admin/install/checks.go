@@ -31,7 +31,8 @@ func (i *installer) check(ctx context.Context) error {
 // checkHost refuses before anything has changed. Only then does it add packages.
 func (i *installer) checkHost(ctx context.Context) error {
 	if i.State.Running && !i.earlier.HasService() {
-		return fmt.Errorf("a knarr that is no service is running (process %d): stop it first; its pods will carry on", i.State.PID)
+		return fmt.Errorf("a knarr that is no service is running (process %d): stop it first; its pods will carry on",
+			i.State.PID)
 	}
 	if err := i.CheckSkew(ctx, version.Number()); err != nil {
 		return err
@@ -90,7 +91,8 @@ func (i *installer) askServer(ctx context.Context) error {
 		return nil
 	}
 	if version.MinorsBetween(given.ServerVersion, version.Number()) > 0 {
-		return fmt.Errorf("the server runs %s, and no node may be newer: use the line from knarr token join, or upgrade the servers", given.ServerVersion)
+		return fmt.Errorf("the server runs %s, and no node may be newer: "+
+			"use the line from knarr token join, or upgrade the servers", given.ServerVersion)
 	}
 	i.Settings = given
 	return nil

@@ -31,13 +31,16 @@ func (i *installer) sayWhatIsNext() {
 	}
 	switch {
 	case i.rootless:
-		fmt.Fprintf(i.Out, "knarr %s is installed as %s. To have it run while you are logged out: sudo loginctl enable-linger %d\n", version.Number(), i.Service.Binary, os.Getuid())
+		fmt.Fprintf(i.Out, "knarr %s is installed as %s. To have it run while you are logged out: "+
+			"sudo loginctl enable-linger %d\n", version.Number(), i.Service.Binary, os.Getuid())
 	case i.skipStart && i.State.Running:
-		fmt.Fprintf(i.Out, "\nknarr %s is installed, and takes effect with:\n  sudo %s\n", version.Number(), manager.RestartCommand())
+		fmt.Fprintf(i.Out, "\nknarr %s is installed, and takes effect with:\n  sudo %s\n",
+			version.Number(), manager.RestartCommand())
 	case i.skipStart:
 		fmt.Fprintf(i.Out, "\nknarr %s is installed. To start it:\n  sudo %s\n", version.Number(), manager.StartCommand())
 	case i.Role == options.Server:
-		fmt.Fprintf(i.Out, "\nknarr %s is running. Next:\n  sudo %s get nodes\n  sudo %s token join    # prints the line that adds a node\n",
+		fmt.Fprintf(i.Out, "\nknarr %s is running. Next:\n  sudo %s get nodes\n"+
+			"  sudo %s token join    # prints the line that adds a node\n",
 			version.Number(), kubectl, knarr)
 	default:
 		fmt.Fprintf(i.Out, "\nknarr %s is running, and the node %s has joined. Next:\n  sudo %s status\n",

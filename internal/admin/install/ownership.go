@@ -16,8 +16,10 @@ func (i *installer) checkPlaces() error {
 	var errs []error
 	for _, file := range append(i.unit.Files(), i.scripts()...) {
 		if !filepath.IsAbs(file.Path) {
-			errs = append(errs, fmt.Errorf("%s is not an absolute path: correct KILLALL_K3S_SH or UNINSTALL_K3S_SH", file.Path))
-		} else if atomicfile.Exists(file.Path) && (atomicfile.CheckPlain(file.Path) != nil || !i.earlier.Made(file.Path)) {
+			errs = append(errs,
+				fmt.Errorf("%s is not an absolute path: correct KILLALL_K3S_SH or UNINSTALL_K3S_SH", file.Path))
+		} else if atomicfile.Exists(file.Path) &&
+			(atomicfile.CheckPlain(file.Path) != nil || !i.earlier.Made(file.Path)) {
 			errs = append(errs, notOurs(file.Path))
 		}
 	}

@@ -66,7 +66,8 @@ func (i *installer) chooseRole() error {
 	if role == "" {
 		// Servers and agents may share one config file, so its other keys do not tell the role.
 		if at := options.ServerInFile(i.arguments); at != "" {
-			return fmt.Errorf("%s names a server to join, so say as what: `knarr install agent` adds a node, and `knarr install server` "+
+			return fmt.Errorf("%s names a server to join, so say as what: "+
+				"`knarr install agent` adds a node, and `knarr install server` "+
 				"another control plane. With install.sh, end the command in `sh -s - agent` or `sh -s - server`", at)
 		}
 	}
@@ -79,7 +80,8 @@ func (i *installer) chooseRole() error {
 		return errors.New("the first argument must be server, agent or a flag")
 	}
 	if was := i.earlier.Service.Role; was != "" && was != i.Role.String() {
-		return fmt.Errorf("this host is set up as %s %s: to change that, first run knarr uninstall --purge, which deletes its data", article(was), was)
+		return fmt.Errorf("this host is set up as %s %s: "+
+			"to change that, first run knarr uninstall --purge, which deletes its data", article(was), was)
 	}
 	return nil
 }
@@ -119,7 +121,8 @@ func (i *installer) placeService() error {
 	spec.UnitDir = cmp.Or(i.unitDir, was.UnitDir, "/etc/systemd/system")
 	spec.UnitType = cmp.Or(i.unitType, was.UnitType, "notify")
 	if i.earlier.HasService() && (spec.Name != was.Name || spec.Binary != was.Binary || spec.UnitDir != was.UnitDir) {
-		return fmt.Errorf("knarr is installed as the service %s, from %s: to rename or move it, first run knarr uninstall, which keeps its data", was.Name, was.Binary)
+		return fmt.Errorf("knarr is installed as the service %s, from %s: "+
+			"to rename or move it, first run knarr uninstall, which keeps its data", was.Name, was.Binary)
 	}
 	i.unit, i.toolDir = spec.Manager(), filepath.Dir(spec.Binary)
 	if spec.Binary == packagedBinary {

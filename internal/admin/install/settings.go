@@ -130,7 +130,8 @@ func isForService(name string) bool {
 
 func (s settings) checkForRootless() error {
 	if s.name+s.binDir+s.unitDir+s.unitType+s.symlink != "" || s.readOnly {
-		return errors.New("of the INSTALL_KNARR_ variables that place the service and the programs, none applies to --rootless")
+		return errors.New("of the INSTALL_KNARR_ variables that place the service and the programs, " +
+			"none applies to --rootless")
 	}
 	return nil
 }
@@ -157,5 +158,7 @@ func (i *installer) recallLayout() {
 	if !given("UNINSTALL_K3S_SH") {
 		i.uninstallScript = was.UninstallScript
 	}
-	i.Layout = installed.Layout{Symlink: i.symlink, ReadOnly: i.readOnly, KillAllScript: i.killAllScript, UninstallScript: i.uninstallScript}
+	i.Layout = installed.Layout{
+		Symlink: i.symlink, ReadOnly: i.readOnly, KillAllScript: i.killAllScript, UninstallScript: i.uninstallScript,
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 )
 
@@ -26,8 +25,7 @@ func AsRoot(ctx context.Context, arguments []string) (int, error) {
 	call := invocation{Arguments: arguments, Variables: map[string]string{}}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		ours := slices.ContainsFunc([]string{"KNARR_", "K3S_"}, func(word string) bool { return strings.Contains(name, word) })
-		if ours || isForService(name) {
+		if strings.Contains(name, "KNARR_") || strings.Contains(name, "K3S_") || isForService(name) {
 			call.Variables[name] = value
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/node/enroll"
@@ -41,7 +42,8 @@ func (h Host) Connect(ctx context.Context) (API, error) {
 }
 
 func connect(ctx context.Context, kubeconfig, server string) (api API, err error) {
-	if api.Config, err = kubeclient.Config(kubeconfig); err != nil {
+	api.Config, err = kubeclient.Config(kubeconfig)
+	if err != nil {
 		return api, err
 	}
 	api.Config.Timeout = 5 * time.Second

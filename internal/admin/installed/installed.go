@@ -64,7 +64,8 @@ func Read() (Record, error) {
 		return r, err
 	}
 	if err := json.Unmarshal(text, &r); err != nil {
-		return r, fmt.Errorf("%s is damaged (%w): remove it and run the installer again, naming the role", RecordFile, err)
+		return r, fmt.Errorf("%s is damaged (%w): remove it and run the installer again, naming the role",
+			RecordFile, err)
 	}
 	return r, nil
 }

@@ -25,7 +25,8 @@ func SharedDirs(node *config.Node) []string {
 		"/usr/libexec/kubernetes/kubelet-plugins", "/usr/libexec/kubernetes",
 		"/var/lib/cni/cache/results", "/var/lib/cni/cache", "/var/lib/cni/results", "/var/lib/cni",
 		"/etc/cni/net.d", "/etc/cni", "/opt/cni/bin", "/opt/cni", "/etc/logrotate.d", "/etc/rancher",
-		"/run/containerd/runc/k8s.io", "/run/containerd/runc", "/run/containerd/s", "/run/containerd", "/run/k3s/containerd", "/run/k3s",
+		"/run/containerd/runc/k8s.io", "/run/containerd/runc", "/run/containerd/s",
+		"/run/containerd", "/run/k3s/containerd", "/run/k3s",
 		"/run/flannel", "/run/nri", "/run/netns",
 	}
 	return append(dirs, node.DataDir)
@@ -40,7 +41,8 @@ func Owns(node *config.Node, part string) bool {
 		return true
 	}
 	// The file may be damaged, or another program's.
-	return atomicfile.Exists(filepath.Join(node.DataDir, part, "format")) && datadir.IsWorkingData(filepath.Join(node.DataDir, "data", "lock"))
+	return atomicfile.Exists(filepath.Join(node.DataDir, part, "format")) &&
+		datadir.IsWorkingData(filepath.Join(node.DataDir, "data", "lock"))
 }
 
 // Survey lists what is there before knarr's first run on the host.
@@ -67,7 +69,10 @@ func OtherKubernetes() (running, present string) {
 			running = product
 		}
 	}
-	for path, name := range map[string]string{"/var/lib/rancher/k3s": "k3s", "/var/lib/rancher/rke2": "rke2", "/etc/kubernetes/kubelet.conf": "kubelet"} {
+	traces := map[string]string{
+		"/var/lib/rancher/k3s": "k3s", "/var/lib/rancher/rke2": "rke2", "/etc/kubernetes/kubelet.conf": "kubelet",
+	}
+	for path, name := range traces {
 		if _, err := os.Stat(path); err == nil {
 			present = max(present, name)
 		}

@@ -42,7 +42,9 @@ func (p pair) tunnelWorks() bool { return p.from.hosts[p.to.ends[p.family].bridg
 func diagnose(nodes []*node, dns clusterDNS) *Report {
 	report := &Report{Paths: []PathReport{}, Problems: []Problem{}}
 	for _, n := range nodes {
-		report.Nodes = append(report.Nodes, NodeReport{Name: n.name, Backend: n.backend, Probed: n.fault == nil, DNS: n.results.DNS})
+		report.Nodes = append(report.Nodes, NodeReport{
+			Name: n.name, Backend: n.backend, Probed: n.fault == nil, DNS: n.results.DNS,
+		})
 		report.blameNode(n, n.fault)
 		report.blameNode(n, n.hostFault)
 	}
@@ -56,8 +58,9 @@ func diagnose(nodes []*node, dns clusterDNS) *Report {
 		for _, family := range families() {
 			has := func(other *node) bool { return other.podIPs[family].IsValid() }
 			if !has(n) && slices.ContainsFunc(probed, has) {
-				report.blameNode(n, problem(missingFamily, fmt.Sprintf("pods get no %s address here, unlike on other nodes", family),
-					"a Node's pod ranges never change: delete the Node and restart knarr on its host"))
+				cause := fmt.Sprintf("pods get no %s address here, unlike on other nodes", family)
+				const cure = "a Node's pod ranges never change: delete the Node and restart knarr on its host"
+				report.blameNode(n, problem(missingFamily, cause, cure))
 			}
 		}
 		report.blameNode(n, dns.explain(n.results))
@@ -79,8 +82,10 @@ func (p pair) explain() *Problem {
 		return problem(protocolBlocked, "TCP passes between pods but UDP does not", filterCure)
 	case path.MTU < path.AssumedMTU:
 		return problem(mtuBlackHole,
-			fmt.Sprintf("MTU black hole: pods send packets of up to %d bytes, but those over %d vanish without an ICMP error", path.AssumedMTU, path.MTU),
-			fmt.Sprintf("repair the link between the hosts, or lower the pods' MTU to %d (see --flannel-mtu) and re-create them", path.MTU))
+			fmt.Sprintf("MTU black hole: pods send packets of up to %d bytes, "+
+				"but those over %d vanish without an ICMP error", path.AssumedMTU, path.MTU),
+			fmt.Sprintf("repair the link between the hosts, "+
+				"or lower the pods' MTU to %d (see --flannel-mtu) and re-create them", path.MTU))
 	}
 	return nil
 }
@@ -97,12 +102,16 @@ func (p pair) explainDead() *Problem {
 	}
 	switch {
 	case p.to.backend != "" && (p.tunnelWorks() || p.reverse().tunnelWorks()):
-		return problem(forwardingDrops, "the hosts reach each other over the pod network, but one does not forward its pods' packets",
-			"turn on IP forwarding, and accept the pod range in each firewall's forward chain; Docker and ufw drop it by default")
+		return problem(forwardingDrops,
+			"the hosts reach each other over the pod network, but one does not forward its pods' packets",
+			"turn on IP forwarding, and accept the pod range in each firewall's forward chain; "+
+				"Docker and ufw drop it by default")
 	case there == wire.Silent && back == wire.Silent:
-		return problem(hostsUnreachable, fmt.Sprintf("the hosts cannot reach each other at all: %s answers neither ping nor TCP", host), admit)
+		return problem(hostsUnreachable,
+			fmt.Sprintf("the hosts cannot reach each other at all: %s answers neither ping nor TCP", host), admit)
 	case there == wire.Silent:
-		return problem(hostsUnreachable, fmt.Sprintf("the host %s answers neither ping nor TCP, so it is probably behind NAT or a firewall", host),
+		return problem(hostsUnreachable,
+			fmt.Sprintf("the host %s answers neither ping nor TCP, so it is probably behind NAT or a firewall", host),
 			admit+"; behind NAT, see --node-external-ip and --flannel-external-ip")
 	case p.to.ports != "":
 		cause := fmt.Sprintf("%s is probably blocked: the %s tunnel carries nothing", p.to.ports, p.to.backend)
@@ -118,14 +127,16 @@ func (p pair) explainDead() *Problem {
 		return problem(podsUnreachable, "the network between the hosts probably drops packets with pods' addresses",
 			"host-gw needs one layer 2 network with no source address check: change that, or use --flannel-backend=vxlan")
 	}
-	return problem(podsUnreachable, "pods cannot reach each other, and flannel does not run their network", "check your network plugin, and the ports that it needs")
+	return problem(podsUnreachable, "pods cannot reach each other, and flannel does not run their network",
+		"check your network plugin, and the ports that it needs")
 }
 
 // conflict finds what keeps two nodes from forming a tunnel on any network.
 func (p pair) conflict() *Problem {
 	const restart = "give all servers the same flannel settings, and restart knarr on both nodes"
 	differ := func(what, a, b string) *Problem {
-		return problem(backendConflict, fmt.Sprintf("the nodes use different %s: %q and %q", what, min(a, b), max(a, b)), restart)
+		return problem(backendConflict,
+			fmt.Sprintf("the nodes use different %s: %q and %q", what, min(a, b), max(a, b)), restart)
 	}
 	from, to := p.from.ends[p.family], p.to.ends[p.family]
 	switch {
@@ -136,12 +147,14 @@ func (p pair) conflict() *Problem {
 	case from.data.VNI != to.data.VNI:
 		return differ("vxlan VNIs", fmt.Sprint(from.data.VNI), fmt.Sprint(to.data.VNI))
 	case from.host.IsValid() && from.host == to.host:
-		return problem(backendConflict, fmt.Sprintf("both nodes give %s as their tunnel's address", to.host), "give each its own, with --node-ip or --node-external-ip")
+		return problem(backendConflict, fmt.Sprintf("both nodes give %s as their tunnel's address", to.host),
+			"give each its own, with --node-ip or --node-external-ip")
 	case from.data.VtepMAC != "" && from.data.VtepMAC == to.data.VtepMAC:
 		return problem(backendConflict, fmt.Sprintf("both vxlan devices have the MAC address %s", to.data.VtepMAC),
 			"delete the flannel device on one, and knarr makes it anew")
 	case from.data.PublicKey != "" && from.data.PublicKey == to.data.PublicKey:
-		return problem(backendConflict, "both nodes have the same WireGuard key, as on cloned hosts", "delete the Node whose host is gone, or delete agent/wireguard.key on one and restart knarr there")
+		return problem(backendConflict, "both nodes have the same WireGuard key, as on cloned hosts",
+			"delete the Node whose host is gone, or delete agent/wireguard.key on one and restart knarr there")
 	}
 	return nil
 }

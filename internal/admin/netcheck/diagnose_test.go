@@ -21,8 +21,10 @@ func nodeObject(number int) corev1.Node {
 			flannelPrefix + "public-ip":    fmt.Sprintf("192.0.2.%d", number),
 			flannelPrefix + "backend-data": fmt.Sprintf(`{"VNI":1,"VtepMAC":"02:00:00:00:00:%02x"}`, number),
 		}},
-		Spec:   corev1.NodeSpec{PodCIDRs: []string{fmt.Sprintf("10.42.%d.0/24", number)}},
-		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Spec: corev1.NodeSpec{PodCIDRs: []string{fmt.Sprintf("10.42.%d.0/24", number)}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
 	}
 }
 
@@ -59,20 +61,27 @@ func TestDeadPathsAreExplained(t *testing.T) {
 		{want: "same WireGuard key", annotations: map[string]string{data: `{"PublicKey":"k"}`}},
 		{want: "both nodes give 192.0.2.9", annotations: map[string]string{flannelPrefix + "public-ip": "192.0.2.9"}},
 		{want: `backends: "host-gw" and "vxlan"`, change: func(_, b *node) { b.backend = "host-gw" }},
-		{want: "where: into n002 (IPv4) from n001\n  cure", change: func(a, b *node) { a.heard = map[netip.Addr]bool{b.podIPs[ipv4]: true} }},
+		{want: "where: into n002 (IPv4) from n001\n  cure", change: func(a, b *node) {
+			a.heard = map[netip.Addr]bool{b.podIPs[ipv4]: true}
+		}},
 		{want: "does not forward", change: func(a, b *node) { a.hosts[b.ends[ipv4].bridge] = wire.Replied }},
-		{want: "192.0.2.2 answers neither ping nor TCP, so it is probably behind NAT", change: func(a, b *node) { a.hosts[b.ends[ipv4].host] = wire.Silent }},
+		{want: "192.0.2.2 answers neither ping nor TCP, so it is probably behind NAT", change: func(a, b *node) {
+			a.hosts[b.ends[ipv4].host] = wire.Silent
+		}},
 		{want: "cannot reach each other at all", change: func(a, b *node) {
 			a.hosts[b.ends[ipv4].host], b.hosts[a.ends[ipv4].host] = wire.Silent, wire.Silent
 		}},
-		{want: "no IPv6 address here, unlike on other nodes\n  where: n002", change: func(a, _ *node) { a.podIPs[ipv6] = netip.MustParseAddr("fd00::2") }},
+		{want: "no IPv6 address here, unlike on other nodes\n  where: n002", change: func(a, _ *node) {
+			a.podIPs[ipv6] = netip.MustParseAddr("fd00::2")
+		}},
 	} {
 		a, b := cutOff(test.annotations)
 		if test.change != nil {
 			test.change(a, b)
 		}
 		var text strings.Builder
-		if err := diagnose([]*node{a, b}, clusterDNS{}).WriteText(&text); err != nil || !strings.Contains(text.String(), test.want) {
+		err := diagnose([]*node{a, b}, clusterDNS{}).WriteText(&text)
+		if err != nil || !strings.Contains(text.String(), test.want) {
 			t.Errorf("want %q, got error %v and:\n%s", test.want, err, &text)
 		}
 	}
@@ -99,13 +108,16 @@ func TestOnlyHealthyPathsPass(t *testing.T) {
 func TestDNSFailuresAreExplained(t *testing.T) {
 	service, pods := []string{"10.43.0.10"}, []netip.Addr{netip.MustParseAddr("10.42.0.2")}
 	silent := []wire.Lookup{{Server: service[0], Error: "no answer"}}
+	running := clusterDNS{addresses: service, pods: pods}
 	for want, got := range map[string]*Problem{
 		"no Service":              clusterDNS{}.explain(wire.Results{DNS: silent}),
 		"no ready pod":            clusterDNS{addresses: service}.explain(wire.Results{DNS: silent}),
 		"is not the Service":      clusterDNS{addresses: []string{"10.43.0.53"}}.explain(wire.Results{DNS: silent}),
-		"cannot be reached":       clusterDNS{addresses: service, pods: pods}.explain(wire.Results{DNS: silent}),
-		"not through its Service": clusterDNS{addresses: service, pods: pods}.explain(wire.Results{DNS: silent, DNSPodAnswers: true}),
-		"answers NXDOMAIN":        clusterDNS{}.explain(wire.Results{DNS: []wire.Lookup{{Server: service[0], Answered: true, Error: "NXDOMAIN"}}}),
+		"cannot be reached":       running.explain(wire.Results{DNS: silent}),
+		"not through its Service": running.explain(wire.Results{DNS: silent, DNSPodAnswers: true}),
+		"answers NXDOMAIN": clusterDNS{}.explain(wire.Results{
+			DNS: []wire.Lookup{{Server: service[0], Answered: true, Error: "NXDOMAIN"}},
+		}),
 	} {
 		if got == nil || !strings.Contains(got.Cause, want) {
 			t.Errorf("want %q, got %+v", want, got)

@@ -38,7 +38,9 @@ func inNamespace(ctx context.Context, client kubernetes.Interface, work func(nam
 	defer func() { err = errors.Join(err, removeNamespace(ctx, client, name)) }()
 
 	// The default account appears only later.
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: serviceAccount}, AutomountServiceAccountToken: new(false)}
+	account := &corev1.ServiceAccount{
+		ObjectMeta: metav1.ObjectMeta{Name: serviceAccount}, AutomountServiceAccountToken: new(false),
+	}
 	if _, err := client.CoreV1().ServiceAccounts(name).Create(steady, account, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("create an account for the probes: %w", err)
 	}
@@ -62,7 +64,8 @@ func removeAbandoned(ctx context.Context, client kubernetes.Interface, now time.
 func removeNamespace(ctx context.Context, client kubernetes.Interface, name string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), apiTimeout)
 	defer cancel()
-	if err := client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	err := client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("remove the probes: %w: run `knarr kubectl delete namespace %s`", err, name)
 	}
 	return nil

@@ -71,7 +71,8 @@ func survey(ctx context.Context, p probes, nodes []*node, progress io.Writer) (c
 	together(usable(nodes), func(n *node) {
 		pod, err := p.start(ctx, probePod(n.name))
 		if err != nil {
-			n.fault = problem(probeFailed, "the probe pod did not start: "+err.Error(), "read knarr's log on that host; a slow one needs a longer --timeout")
+			n.fault = problem(probeFailed, "the probe pod did not start: "+err.Error(),
+				"read knarr's log on that host; a slow one needs a longer --timeout")
 			return
 		}
 		n.pod, n.podIPs = pod.Name, addressesOf(pod)
@@ -90,8 +91,10 @@ func survey(ctx context.Context, p probes, nodes []*node, progress io.Writer) (c
 			}
 		}
 		var err error
-		if n.results, err = p.measure(ctx, n.pod, plan); err != nil {
-			n.fault = problem(probeFailed, "the server cannot run a command in the probe pod: "+err.Error(), "read knarr's log on that host, and check its link to the server")
+		n.results, err = p.measure(ctx, n.pod, plan)
+		if err != nil {
+			n.fault = problem(probeFailed, "the server cannot run a command in the probe pod: "+err.Error(),
+				"read knarr's log on that host, and check its link to the server")
 		}
 	})
 	investigate(ctx, p, slices.DeleteFunc(pairs(usable(nodes)), func(pair pair) bool { return !pair.dead() }), progress)
@@ -108,7 +111,8 @@ func investigate(ctx context.Context, p probes, dead []pair, progress io.Writer)
 				involved = append(involved, from)
 			}
 			for _, addr := range []netip.Addr{to.ends[pair.family].host, to.ends[pair.family].bridge} {
-				if target := netip.AddrPortFrom(addr, to.kubeletPort); addr.IsValid() && !slices.Contains(targets[from], target) {
+				target := netip.AddrPortFrom(addr, to.kubeletPort)
+				if addr.IsValid() && !slices.Contains(targets[from], target) {
 					targets[from] = append(targets[from], target)
 				}
 			}
@@ -126,7 +130,8 @@ func investigate(ctx context.Context, p probes, dead []pair, progress io.Writer)
 		}
 		n.hosts = results.Hosts
 		if err != nil && ctx.Err() == nil {
-			n.hostFault = problem(probeFailed, "the probe in the host's network failed: "+err.Error(), "allow host-network pods in the check's namespace for a closer diagnosis")
+			n.hostFault = problem(probeFailed, "the probe in the host's network failed: "+err.Error(),
+				"allow host-network pods in the check's namespace for a closer diagnosis")
 		}
 	})
 }

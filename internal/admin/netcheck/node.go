@@ -67,7 +67,8 @@ func describe(object corev1.Node) *node {
 	if n.ports == "none" {
 		n.ports = ""
 	}
-	for family, keys := range map[Family][2]string{ipv4: {"public-ip", "backend-data"}, ipv6: {"public-ipv6", "backend-v6-data"}} {
+	annotations := map[Family][2]string{ipv4: {"public-ip", "backend-data"}, ipv6: {"public-ipv6", "backend-v6-data"}}
+	for family, keys := range annotations {
 		var end tunnelEnd
 		// What is missing or unreadable only makes the diagnosis less exact.
 		_ = json.Unmarshal([]byte(flannel(keys[1])), &end.data)
@@ -89,7 +90,9 @@ func describe(object corev1.Node) *node {
 }
 
 func defaultPorts(backend string) string {
-	return map[string]string{"vxlan": "udp/8472", "wireguard": "udp/51820,udp/51821", "ipsec": "udp/500,udp/4500,esp"}[backend]
+	return map[string]string{
+		"vxlan": "udp/8472", "wireguard": "udp/51820,udp/51821", "ipsec": "udp/500,udp/4500,esp",
+	}[backend]
 }
 
 // byFamily keeps the first address of each family.
@@ -114,7 +117,8 @@ func readiness(object corev1.Node) *Problem {
 		}
 		reason = cmp.Or(condition.Message, condition.Reason)
 	}
-	return problem(nodeNotReady, "the node is not Ready: "+reason, "read knarr's log on that host, or delete the Node if the host is gone")
+	return problem(nodeNotReady, "the node is not Ready: "+reason,
+		"read knarr's log on that host, or delete the Node if the host is gone")
 }
 
 // choose returns the named nodes, or else up to MaxNodes spread evenly over all

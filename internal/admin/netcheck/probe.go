@@ -139,7 +139,9 @@ func (p probes) measure(ctx context.Context, pod string, plan wire.Plan) (result
 	if err != nil {
 		return results, err
 	}
-	options := &corev1.PodExecOptions{Command: []string{wire.Program, wire.Measure, string(argument)}, Stdout: true, Stderr: true}
+	options := &corev1.PodExecOptions{
+		Command: []string{wire.Program, wire.Measure, string(argument)}, Stdout: true, Stderr: true,
+	}
 	request := p.client.CoreV1().RESTClient().Post().Namespace(p.namespace).Resource("pods").Name(pod).
 		SubResource("exec").VersionedParams(options, scheme.ParameterCodec)
 	executor, err := remotecommand.NewSPDYExecutor(p.api, http.MethodPost, request.URL())

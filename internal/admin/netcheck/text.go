@@ -27,10 +27,12 @@ func (r *Report) WriteText(out io.Writer) error {
 		r.writeGrid(&text, family)
 	}
 	if len(r.Nodes) > 1 {
-		text.WriteString("Pods on a row's node send to pods on a column's. A number is the path MTU; ? was not measured.\n")
+		text.WriteString("Pods on a row's node send to pods on a column's. " +
+			"A number is the path MTU; ? was not measured.\n")
 	}
 	if len(r.Nodes) < r.ClusterNodes {
-		fmt.Fprintf(&text, "Checked %d of %d nodes. Name up to %d to choose them.\n", len(r.Nodes), r.ClusterNodes, MaxNodes)
+		fmt.Fprintf(&text, "Checked %d of %d nodes. Name up to %d to choose them.\n",
+			len(r.Nodes), r.ClusterNodes, MaxNodes)
 	}
 	for _, found := range r.Problems {
 		fmt.Fprintf(&text, "\n%s\n  where: %s\n  cure:  %s\n", found.Cause, found.where(), found.Cure)

@@ -77,8 +77,9 @@ func (o openRC) Files() []File {
 	env := o.envFile(filepath.Join(filepath.Dir(config.DefaultConfigFile), o.Name+".env"))
 	// OpenRC evaluates the command once more.
 	binary := shell.Quote(o.Binary)
+	script := fmt.Sprintf(initScript, o.Role, shell.Quote(binary), o.LogFile(), env.Path, binary)
 	return []File{
-		{"/etc/init.d/" + o.Name, fmt.Sprintf(initScript, o.Role, shell.Quote(binary), o.LogFile(), env.Path, binary), 0o755},
+		{"/etc/init.d/" + o.Name, script, 0o755},
 		{"/etc/logrotate.d/" + o.Name, fmt.Sprintf(logRotation, o.LogFile()), 0o644},
 		env,
 	}

@@ -88,7 +88,8 @@ func DetectInit() (string, error) {
 	case noSystemctl == nil:
 		return Systemd, nil
 	}
-	return "", errors.New("this host has neither systemd nor OpenRC: run `knarr server` or `knarr agent` under a supervisor of your own")
+	return "", errors.New("this host has neither systemd nor OpenRC: " +
+		"run `knarr server` or `knarr agent` under a supervisor of your own")
 }
 
 // envFile is read alike by systemd and by a shell.

@@ -43,7 +43,8 @@ func (s *survey) cluster(ctx context.Context) {
 				failed = append(failed, strings.Fields(name + " ?")[0])
 			}
 		}
-		s.Fail("API", fmt.Sprintf("%s is not ready: %.200s", api.Config.Host, strings.Join(failed, ", ")), "read the server's log")
+		s.Fail("API", fmt.Sprintf("%s is not ready: %.200s", api.Config.Host, strings.Join(failed, ", ")),
+			"read the server's log")
 	} else {
 		s.Pass("API", api.Version.GitVersion+" at "+api.Config.Host)
 	}
@@ -79,24 +80,32 @@ func (s *survey) nodes(ctx context.Context, api installed.API) {
 	}
 	var problems Findings
 	for _, node := range all.Items {
-		ready, pressure := corev1.NodeCondition{Message: "its kubelet has never reported"}, ""
-		for _, condition := range node.Status.Conditions {
-			if condition.Type == corev1.NodeReady {
-				ready = condition
-			} else if strings.HasSuffix(string(condition.Type), "Pressure") && condition.Status == corev1.ConditionTrue && pressure != string(corev1.NodeDiskPressure) {
-				pressure = string(condition.Type)
-			}
-		}
-		if ready.Status != corev1.ConditionTrue {
-			problems.Fail("nodes", fmt.Sprintf("%s is not Ready: %.200s", node.Name, ready.Message),
-				"run knarr status on that host; if it is gone for good, knarr kubectl delete node "+node.Name)
-		} else if pressure == string(corev1.NodeDiskPressure) {
-			problems.Fail("nodes", node.Name+" has DiskPressure, so its pods are evicted", freeSpaceStep)
-		} else if pressure != "" {
-			problems.Fail("nodes", node.Name+" has "+pressure+", so its pods are evicted", "run knarr doctor on that host")
-		}
+		problems.checkNode(node)
 	}
 	s.summarize("nodes", len(all.Items), problems, "knarr kubectl get nodes")
+}
+
+// checkNode adds a failure for a Node that is not Ready, or that evicts pods.
+func (l *Findings) checkNode(node corev1.Node) {
+	ready := corev1.NodeCondition{Message: "its kubelet has never reported"}
+	var pressures []corev1.NodeConditionType
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			ready = condition
+		} else if strings.HasSuffix(string(condition.Type), "Pressure") && condition.Status == corev1.ConditionTrue {
+			pressures = append(pressures, condition.Type)
+		}
+	}
+	switch {
+	case ready.Status != corev1.ConditionTrue:
+		l.Fail("nodes", fmt.Sprintf("%s is not Ready: %.200s", node.Name, ready.Message),
+			"run knarr status on that host; if it is gone for good, knarr kubectl delete node "+node.Name)
+	case slices.Contains(pressures, corev1.NodeDiskPressure):
+		l.Fail("nodes", node.Name+" has DiskPressure, so its pods are evicted", freeSpaceStep)
+	case len(pressures) > 0:
+		l.Fail("nodes", fmt.Sprintf("%s has %s, so its pods are evicted", node.Name, pressures[len(pressures)-1]),
+			"run knarr doctor on that host")
+	}
 }
 
 func (s *survey) addons(ctx context.Context, api installed.API) {
@@ -152,6 +161,7 @@ func (s *survey) dns(ctx context.Context, api installed.API) {
 		return
 	}
 	for problem := range strings.Lines(report.Data["problems"]) {
-		s.Fail("DNS", fmt.Sprintf("%.400s", strings.TrimSpace(problem)), "correct the ConfigMap coredns-custom in kube-system")
+		s.Fail("DNS", fmt.Sprintf("%.400s", strings.TrimSpace(problem)),
+			"correct the ConfigMap coredns-custom in kube-system")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"knarr/internal/addon/store"
 	"knarr/internal/admin/installed"
@@ -53,8 +54,10 @@ func (s *survey) etcdVersion(ctx context.Context, store *datastore.Store) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	// The probe has reported on whether it answers.
-	if state, err := store.Client.Status(ctx, store.Client.Endpoints()[0]); err == nil && !reportsProgress(state.Version) {
-		s.Warn("datastore", "etcd "+state.Version+" is too old for Kubernetes: a watch that names no resource version can fail",
+	state, err := store.Client.Status(ctx, store.Client.Endpoints()[0])
+	if err == nil && !reportsProgress(state.Version) {
+		s.Warn("datastore",
+			"etcd "+state.Version+" is too old for Kubernetes: a watch that names no resource version can fail",
 			"upgrade etcd to 3.5.13 or later")
 	}
 }
@@ -103,7 +106,8 @@ func (s *survey) members(ctx context.Context, store *datastore.Store) {
 			s.Warn("members", member.Name+" is joining, and does not vote yet", "run knarr status on that host")
 			continue
 		case !member.Reachable:
-			s.Fail("members", member.Name+" does not answer at "+member.PeerURL, "start it; if it is gone for good, knarr kubectl delete node "+member.Name)
+			s.Fail("members", member.Name+" does not answer at "+member.PeerURL,
+				"start it; if it is gone for good, knarr kubectl delete node "+member.Name)
 		}
 		voters = append(voters, member.Name)
 	}
@@ -128,7 +132,9 @@ func (s *survey) servers(ctx context.Context, api installed.API) {
 	for _, server := range all {
 		node, err := api.CoreV1().Nodes().Get(ctx, server.Name, metav1.GetOptions{})
 		if (err == nil || apierrors.IsNotFound(err)) && server.IsLeaving(node.UID) {
-			s.Warn("servers", "the Node "+server.Name+" was deleted, so that server is removed as soon as that costs no quorum", "start the other servers; to keep it, restart its knarr")
+			s.Warn("servers",
+				"the Node "+server.Name+" was deleted, so that server is removed as soon as that costs no quorum",
+				"start the other servers; to keep it, restart its knarr")
 		}
 		listed = append(listed, strings.TrimSpace(server.Name+" "+server.Version))
 	}

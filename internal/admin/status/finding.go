@@ -49,7 +49,9 @@ func (l *Findings) Fail(topic, detail, next string) {
 // Sort puts failures first and warnings next, and otherwise keeps the order.
 func (l *Findings) Sort() {
 	order := []Level{Failure, Warning, OK}
-	slices.SortStableFunc(*l, func(a, b Finding) int { return slices.Index(order, a.Level) - slices.Index(order, b.Level) })
+	slices.SortStableFunc(*l, func(a, b Finding) int {
+		return slices.Index(order, a.Level) - slices.Index(order, b.Level)
+	})
 }
 
 // Failed reports whether anything is wrong.

@@ -22,13 +22,15 @@ func (s *survey) nodeDisks() {
 	}
 	for _, dir := range []string{cfg.Node.Containerd.Root, daemonargs.KubeletRoot(&cfg.Node.AgentConfig)} {
 		if free, total, err := host.DiskSpace(dir); err == nil && total > 0 && free < leastBytes {
-			s.Fail("disk", fmt.Sprintf("the disk of %s is full (%s free), so pods are evicted and new ones do not start", dir, host.FormatSize(free)), freeSpaceStep)
+			s.Fail("disk", fmt.Sprintf("the disk of %s is full (%s free), "+
+				"so pods are evicted and new ones do not start", dir, host.FormatSize(free)), freeSpaceStep)
 			return
 		}
 		// A file system with no fixed number of inodes reports none at all.
 		var disk unix.Statfs_t
 		if unix.Statfs(dir, &disk) == nil && disk.Files > 0 && disk.Ffree < leastInodes {
-			s.Fail("disk", "the disk of "+dir+" has run out of inodes, so new pods do not start", "delete files that you do not need; du --inodes -x finds them")
+			s.Fail("disk", "the disk of "+dir+" has run out of inodes, so new pods do not start",
+				"delete files that you do not need; du --inodes -x finds them")
 			return
 		}
 	}
@@ -40,7 +42,8 @@ func (s *survey) certificates() {
 		switch {
 		case c.Problem == "":
 		case c.IsCA:
-			s.Warn("certificates", c.Name+" "+c.Problem, "it is your own CA, which knarr does not renew: replace it with one for the same key")
+			s.Warn("certificates", c.Name+" "+c.Problem,
+				"it is your own CA, which knarr does not renew: replace it with one for the same key")
 		case c.Usable:
 			s.Warn("certificates", c.Name+" "+c.Problem, s.logStep())
 		default:
@@ -50,7 +53,8 @@ func (s *survey) certificates() {
 	}
 	if len(all) > 0 && all[0].Problem == "" {
 		first := all[0]
-		s.Pass("certificates", fmt.Sprintf("%s expires first, on %s, in %d days", first.Name, first.Expires.Format(time.DateOnly), int(time.Until(first.Expires).Hours()/24)))
+		s.Pass("certificates", fmt.Sprintf("%s expires first, on %s, in %d days", first.Name,
+			first.Expires.Format(time.DateOnly), int(time.Until(first.Expires).Hours()/24)))
 	}
 }
 

@@ -40,7 +40,8 @@ func (s *survey) schedule(ctx context.Context, keeper snapshot.Keeper) snapshot.
 	case err != nil:
 		s.Fail("snapshots", err.Error(), "correct --etcd-snapshot-schedule-cron")
 	case failures.Save != "":
-		s.Fail("snapshots", fmt.Sprintf("%s; the last try failed: %.300s", have, failures.Save), "correct that; knarr tries again every five minutes")
+		s.Fail("snapshots", fmt.Sprintf("%s; the last try failed: %.300s", have, failures.Save),
+			"correct that; knarr tries again every five minutes")
 	case s.isOverdue(due):
 		s.Warn("snapshots", have+"; one was due at "+due.Format(time.DateTime), s.logStep())
 	case failures.Prune != "":
@@ -65,7 +66,8 @@ func (s *survey) uploads(uploads snapshot.Uploads, newest snapshot.Listed) {
 	case newest.Created.After(uploads.LastTaken) && s.isOverdue(newest.Created):
 		s.Warn("uploads", have+"; "+newest.Name+" is not in the bucket yet", s.logStep())
 	case uploads.PruneFailure != "":
-		s.Warn("uploads", fmt.Sprintf("%s; pruning failed: %.300s", have, uploads.PruneFailure), "let the key list, read and delete objects")
+		s.Warn("uploads", fmt.Sprintf("%s; pruning failed: %.300s", have, uploads.PruneFailure),
+			"let the key list, read and delete objects")
 	default:
 		s.Pass("uploads", have)
 	}

@@ -44,7 +44,10 @@ func Take(ctx context.Context, h installed.Host) Report {
 	s.certificates()
 	s.registries()
 	s.Sort()
-	report := Report{Role: h.Role.String(), Version: version.Number(), Running: h.State.Running, Healthy: !s.Failed(), Findings: s.Findings}
+	report := Report{
+		Role: h.Role.String(), Version: version.Number(),
+		Running: h.State.Running, Healthy: !s.Failed(), Findings: s.Findings,
+	}
 	if h.State.Running {
 		report.Version = h.State.Version
 	}
@@ -71,7 +74,8 @@ func (s *survey) process(ctx context.Context) {
 	case state.Running && host.ActivityOf(state.PID) == host.Stopped:
 		s.Fail("knarr", "a signal has stopped it, so it restarts nothing", fmt.Sprint("kill -CONT ", state.PID))
 	case state.Running:
-		s.Pass("knarr", fmt.Sprintf("%s %s, up for %s", state.Role, state.Version, time.Since(state.Started).Round(time.Second)))
+		s.Pass("knarr", fmt.Sprintf("%s %s, up for %s", state.Role,
+			state.Version, time.Since(state.Started).Round(time.Second)))
 	case state.Failure != "":
 		s.Fail("knarr", "it exited: "+state.Failure, s.logStep())
 	case s.HasService():
@@ -108,7 +112,8 @@ func (s *survey) components() {
 	const recent = 10 * time.Minute
 	var up []string
 	for _, child := range s.State.Children {
-		ended := fmt.Sprintf("ended %d times, last at %s: %s", child.Exits, child.LastExit.Format(time.DateTime), child.LastReason)
+		ended := fmt.Sprintf("ended %d times, last at %s: %s", child.Exits,
+			child.LastExit.Format(time.DateTime), child.LastReason)
 		switch {
 		case !s.State.Running:
 		case host.ActivityOf(child.PID) == host.Stopped:

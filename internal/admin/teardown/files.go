@@ -41,10 +41,7 @@ func (t *Teardown) unmount(pods podTraces, alone bool) {
 	}
 	mounts := slices.DeleteFunc(slices.Clone(all), func(m *mountinfo.Info) bool {
 		// The kubelet binds its directory onto itself where that is not shared.
-		onItself := alone && m.Mountpoint == kubelet && m.Root != "/" && slices.ContainsFunc(all, func(parent *mountinfo.Info) bool {
-			return parent.ID == m.Parent && parent.Major == m.Major && parent.Minor == m.Minor &&
-				filepath.Join(parent.Root, strings.TrimPrefix(kubelet, parent.Mountpoint)) == m.Root
-		})
+		onItself := alone && m.Mountpoint == kubelet && isBoundOntoItself(m, all)
 		inDirs := slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(m.Mountpoint, dir) })
 		return !onItself && !inDirs && !slices.Contains(pods.namespaces, m.Mountpoint)
 	})
@@ -64,6 +61,13 @@ func (t *Teardown) unmount(pods podTraces, alone bool) {
 			return nil
 		})
 	}
+}
+
+func isBoundOntoItself(m *mountinfo.Info, all []*mountinfo.Info) bool {
+	return m.Root != "/" && slices.ContainsFunc(all, func(parent *mountinfo.Info) bool {
+		return parent.ID == m.Parent && parent.Major == m.Major && parent.Minor == m.Minor &&
+			filepath.Join(parent.Root, strings.TrimPrefix(m.Mountpoint, parent.Mountpoint)) == m.Root
+	})
 }
 
 // entry spells a path with no link in it but its last name.

@@ -44,18 +44,23 @@ func (t *Teardown) removeNetwork(ctx context.Context, pods podTraces) {
 	present := strings.Split(output(ctx, "nft", "list", "tables"), "\n")
 	for _, table := range tables {
 		if slices.Contains(present, "table "+table) {
-			t.step("remove", "the nftables table "+table, func() error { return runQuietly(ctx, "nft", "delete table "+table) })
+			t.step("remove", "the nftables table "+table, func() error {
+				return runQuietly(ctx, "nft", "delete table "+table)
+			})
 		}
 	}
 	for program, family := range map[string]string{"iptables": "ip", "ip6tables": "ip6"} {
 		t.removeChains(ctx, program, family, regexp.MustCompile(`(^:|^-A |-[jg] )(`+chains+`)`))
 	}
 	if flannel.IsSetUp() {
-		t.step("remove", "the pod network: "+strings.Join(flannel.Devices(), ", ")+" and its routes", func() error { return flannel.TakeDown(ctx, &node) })
+		t.step("remove", "the pod network: "+strings.Join(flannel.Devices(), ", ")+" and its routes", func() error {
+			return flannel.TakeDown(ctx, &node)
+		})
 	}
 	routes, _ := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	for _, route := range routes {
-		if to := host.Prefix(route.Dst); route.Priority == math.MaxInt16 && slices.Contains(node.AgentConfig.ServiceCIDRs, to) {
+		to := host.Prefix(route.Dst)
+		if route.Priority == math.MaxInt16 && slices.Contains(node.AgentConfig.ServiceCIDRs, to) {
 			t.step("remove", "the route to "+to.String(), func() error { return netlink.RouteDel(&route) })
 		}
 	}
@@ -86,7 +91,8 @@ func (t *Teardown) removeChains(ctx context.Context, program, family string, our
 		if len(names) == 0 {
 			continue
 		}
-		t.step("remove", fmt.Sprintf("from %s' %s table: %.200s", program, table, strings.Join(names, ", ")), func() error {
+		what := fmt.Sprintf("from %s' %s table: %.200s", program, table, strings.Join(names, ", "))
+		t.step("remove", what, func() error {
 			restore := exec.CommandContext(ctx, program+"-restore", "-w", "--noflush")
 			restore.Stdin = strings.NewReader("*" + table + "\n" + flushes + jumps + deletions + "COMMIT\n")
 			if complaint, err := restore.CombinedOutput(); err != nil {

@@ -36,7 +36,8 @@ func findPods(node *config.Node) podTraces {
 		found.files = append(found.files, filepath.Join("/run/containerd/runc", namespace, id))
 		// The format of this file varies with containerd's version.
 		address, _ := os.ReadFile(filepath.Join(bundle, "bootstrap.json"))
-		found.files = append(found.files, regexp.MustCompile(`/run/containerd/s/[[:xdigit:]]+`).FindAllString(string(address), -1)...)
+		found.files = append(found.files,
+			regexp.MustCompile(`/run/containerd/s/[[:xdigit:]]+`).FindAllString(string(address), -1)...)
 	}
 	records, _ := filepath.Glob(cniResults + "/*")
 	for _, path := range records {
@@ -55,12 +56,14 @@ func findPods(node *config.Node) podTraces {
 }
 
 func isSandbox(node *config.Node, id string) bool {
-	return id != "" && exists(filepath.Join(node.Containerd.Root, "io.containerd.grpc.v1.cri", "sandboxes", filepath.Base(id)))
+	sandboxes := filepath.Join(node.Containerd.Root, "io.containerd.grpc.v1.cri", "sandboxes")
+	return id != "" && exists(filepath.Join(sandboxes, filepath.Base(id)))
 }
 
 // killPods ends the programs that knarr has unpacked, and all below them.
 func (t *Teardown) killPods(ctx context.Context) {
-	if socket := t.Config.Node.AgentConfig.RuntimeSocket; t.Config.Node.HasExternalRuntime() && host.SocketAnswers(socket) == nil {
+	socket := t.Config.Node.AgentConfig.RuntimeSocket
+	if t.Config.Node.HasExternalRuntime() && host.SocketAnswers(socket) == nil {
 		t.step("stop", "the pods of the runtime at "+socket, func() error {
 			_, err := cri.StopAllPods(ctx, socket)
 			return err

@@ -1,7 +1,6 @@
 package teardown
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -10,14 +9,18 @@ import (
 )
 
 func TestAUsersPurgeSparesWhatIsNotKnarrs(t *testing.T) {
-	t.Setenv("HOME", t.TempDir())
+	home := t.TempDir()
+	t.Setenv("HOME", home)
 	t.Setenv("XDG_CONFIG_HOME", "")
-	t.Chdir(os.Getenv("HOME"))
+	t.Chdir(home)
 	const volume = "storage/pvc-11111111-2222-3333-4444-555555555555_default_db"
 	for path, text := range map[string]string{
-		datadir.UserConfigFile(): "data-dir: " + os.Getenv("HOME") + "\nwrite-kubeconfig: " + os.Getenv("HOME") + "/spared\netcd-snapshot-dir: " + os.Getenv("HOME") + "/server/db/spared\n",
-		"server/format":          "1", "agent/format": "1", "server/db/state.db": "", "data/lock": "", volume + "/rows": "",
-		"spared/file": "", "server/db/spared/snapshot": "", "server/.spared/HEAD": "", "storage/pvc-spared/file": "", "data/cni/spared": "", "data/previous/spared": "",
+		datadir.UserConfigFile(): "data-dir: " + home + "\nwrite-kubeconfig: " +
+			home + "/spared\netcd-snapshot-dir: " + home + "/server/db/spared\n",
+		"server/format": "1", "agent/format": "1",
+		"server/db/state.db": "", "data/lock": "", volume + "/rows": "",
+		"spared/file": "", "server/db/spared/snapshot": "", "server/.spared/HEAD": "",
+		"storage/pvc-spared/file": "", "data/cni/spared": "", "data/previous/spared": "",
 	} {
 		if err := atomicfile.Write(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -27,8 +30,10 @@ func TestAUsersPurgeSparesWhatIsNotKnarrs(t *testing.T) {
 	if err := UninstallRootless(t.Context(), &out, true, true); err != nil {
 		t.Fatal(err)
 	}
-	doomed := strings.ReplaceAll(out.String(), os.Getenv("HOME")+"/", "")
-	for _, want := range []string{" server/format ", " server/db/state.db ", " agent ", " data/lock ", " " + volume + " "} {
+	doomed := strings.ReplaceAll(out.String(), home+"/", "")
+	for _, want := range []string{
+		" server/format ", " server/db/state.db ", " agent ", " data/lock ", " " + volume + " ",
+	} {
 		if !strings.Contains(doomed, want) {
 			t.Errorf("%q is missing from: %s", want, doomed)
 		}

@@ -77,7 +77,8 @@ func (t *Teardown) stopKnarr(ctx context.Context) {
 	}
 	if pid := datadir.Holder(); pid != 0 && (!t.DryRun || !t.HasService()) {
 		t.step("stop", fmt.Sprint("knarr, process ", pid), func() error {
-			return errors.Join(syscall.Kill(pid, syscall.SIGTERM), await(ctx, func() bool { return datadir.Holder() == 0 }))
+			stopped := func() bool { return datadir.Holder() == 0 }
+			return errors.Join(syscall.Kill(pid, syscall.SIGTERM), await(ctx, stopped))
 		})
 	}
 }

@@ -36,7 +36,8 @@ func (t *Teardown) Uninstall(ctx context.Context, purge bool) error {
 	if purge {
 		t.removeData()
 	} else {
-		t.keep(t.Config.Node.DataDir+" and "+installed.ConfigDir, "volumes, datastore, token and settings stay for a reinstall; --purge deletes them")
+		t.keep(t.Config.Node.DataDir+" and "+installed.ConfigDir,
+			"volumes, datastore, token and settings stay for a reinstall; --purge deletes them")
 	}
 	if len(t.errs) > 0 {
 		// The programs stay, so that this can be run again.
@@ -58,7 +59,8 @@ func (t *Teardown) spareUsersFiles(purge bool) {
 	if root := t.Settings.LocalStoragePath; root != "" && root != installed.StorageDir(node) && exists(root) {
 		t.spare(root, "you chose it for volumes")
 	}
-	made := append(installed.KubeletDirs(node), t.Config.Control.ServerDir(), node.AgentDir(), node.Containerd.Root, node.AgentConfig.NodeConfigPath, installed.ConfigDir)
+	made := append(installed.KubeletDirs(node), t.Config.Control.ServerDir(), node.AgentDir(),
+		node.Containerd.Root, node.AgentConfig.NodeConfigPath, installed.ConfigDir)
 	for _, link := range installed.Links(made...) {
 		t.spare(link, "it is a link of yours, which is not followed")
 	}

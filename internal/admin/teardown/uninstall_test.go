@@ -47,14 +47,18 @@ func wantLeft(t *testing.T, down *Teardown, want ...string) {
 func TestPurgeRemovesOnlyWhatKnarrMade(t *testing.T) {
 	const volume = "pvc-11111111-2222-3333-4444-555555555555_default_db/rows"
 	down, dir := hostWith(t, map[string]string{
-		"server/format": "1", "server/db/state.db": "", "agent/format": "1", "storage/" + volume: "", "storage/knarr-volumes/" + volume: "",
-		"agent/volumes/" + volume: "", "home/precious": "", "server/.git/HEAD": "", "server/db/mine/snapshot": "", "storage/films/one": "",
+		"server/format": "1", "server/db/state.db": "", "agent/format": "1",
+		"storage/" + volume: "", "storage/knarr-volumes/" + volume: "",
+		"agent/volumes/" + volume: "", "home/precious": "", "server/.git/HEAD": "",
+		"server/db/mine/snapshot": "", "storage/films/one": "",
 	})
 	control := &down.Config.Control
-	control.KubeConfigOutput, control.Snapshots.Dir, control.DefaultLocalStoragePath = dir+"/home", dir+"/server/db/mine", dir+"/agent/volumes"
+	control.KubeConfigOutput, control.Snapshots.Dir = dir+"/home", dir+"/server/db/mine"
+	control.DefaultLocalStoragePath = dir + "/agent/volumes"
 	down.spareUsersFiles(true)
 	down.removeData()
-	wantLeft(t, down, "agent/volumes/"+volume, "home/precious", "server/.git/HEAD", "server/db/mine/snapshot", "storage/films/one")
+	wantLeft(t, down, "agent/volumes/"+volume, "home/precious",
+		"server/.git/HEAD", "server/db/mine/snapshot", "storage/films/one")
 }
 
 func TestPurgeLeavesAnotherProgramsDirectory(t *testing.T) {
@@ -65,7 +69,8 @@ func TestPurgeLeavesAnotherProgramsDirectory(t *testing.T) {
 
 func TestUninstallSparesWhatHasReplacedItsFiles(t *testing.T) {
 	down, dir := hostWith(t, map[string]string{
-		"knarr": "binary", "unit": "# Written by knarr install.\n", "own.sh": "#!/bin/sh\nexec '/my bin/knarr' killall \"$@\"\n",
+		"knarr": "binary", "unit": "# Written by knarr install.\n",
+		"own.sh":           "#!/bin/sh\nexec '/my bin/knarr' killall \"$@\"\n",
 		"k3s-uninstall.sh": "#!/bin/sh\n", "scripts/precious": "", "kubectl.before-knarr": "real",
 		"log": "", "log.1": "", "log-20260101.gz": "", "log.mine": "",
 	})

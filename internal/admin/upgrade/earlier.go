@@ -65,7 +65,8 @@ func (s Installation) reinstateEarlier() error {
 	if err != nil {
 		return fmt.Errorf("cannot put back what the upgrade before this one saved: %w", err)
 	}
-	fmt.Fprintf(s.Out, "knarr upgrade --rollback still leads to %s, and --restore-data to the data of %s\n", earlier.Version, earlier.Saved.Format(time.RFC3339))
+	fmt.Fprintf(s.Out, "knarr upgrade --rollback still leads to %s, and --restore-data to the data of %s\n",
+		earlier.Version, earlier.Saved.Format(time.RFC3339))
 	return nil
 }
 

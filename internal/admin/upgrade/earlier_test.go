@@ -28,7 +28,8 @@ func upgradedFromA(t *testing.T) Installation {
 	s.Config.Node.DataDir, s.Config.Control.Datastore.Dir = dir, filepath.Join(dir, "db")
 	s.Service.Binary = filepath.Join(dir, "knarr")
 	s.State = runstate.State{Running: true, Version: "B", Children: []runstate.Child{{Ready: true}}}
-	must(t, write(s.Service.Binary, "B"), write(s.previousBinary(), "A"), write(s.databaseCopy(), "data of A"), s.writePrevious(previous{Version: "A", Next: "B"}))
+	must(t, write(s.Service.Binary, "B"), write(s.previousBinary(), "A"),
+		write(s.databaseCopy(), "data of A"), s.writePrevious(previous{Version: "A", Next: "B"}))
 	return s
 }
 
@@ -80,7 +81,8 @@ func TestAnUpgradeThatCannotSaveKeepsTheEarlierPoint(t *testing.T) {
 func TestAnUnseenTrialIsDecidedByWhatRuns(t *testing.T) {
 	for _, healthy := range []bool{true, false} {
 		s := upgradedFromA(t)
-		must(t, s.saveBinary(), write(s.databaseCopy(), "data of B"), s.writePrevious(previous{Version: "B", Next: "C", Unproven: true}), write(s.Service.Binary, "C"))
+		must(t, s.saveBinary(), write(s.databaseCopy(), "data of B"),
+			s.writePrevious(previous{Version: "B", Next: "C", Unproven: true}), write(s.Service.Binary, "C"))
 		s.State.Running = healthy
 		must(t, s.resolveInterrupted())
 		assertLeadsTo(t, s, "B")

@@ -20,7 +20,9 @@ func TestAChecksumIsTrustedOnlyOverHTTPS(t *testing.T) {
 	plain, secure := httptest.NewServer(files), httptest.NewTLSServer(files)
 	defer plain.Close()
 	defer secure.Close()
-	for path, content := range map[string]string{"/dist/" + release.Archive: binary, "/dist/" + release.Checksum: sum, "/dist/{$}": "a listing", "/bare": binary} {
+	for path, content := range map[string]string{
+		"/dist/" + release.Archive: binary, "/dist/" + release.Checksum: sum, "/dist/{$}": "a listing", "/bare": binary,
+	} {
 		files.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) })
 	}
 	for path, target := range map[string]string{"/down/": plain.URL, "/up/": secure.URL} {
@@ -46,7 +48,8 @@ func TestAChecksumIsTrustedOnlyOverHTTPS(t *testing.T) {
 		d := download{transport: secure.Client().Transport, to: filepath.Join(t.TempDir(), "knarr")}
 		err := d.get(t.Context(), c.source, c.sum)
 		got, _ := os.ReadFile(d.to)
-		if c.refusal == "" && (err != nil || string(got) != binary) || c.refusal != "" && !strings.Contains(fmt.Sprint(err), c.refusal) {
+		if c.refusal == "" && (err != nil || string(got) != binary) ||
+			c.refusal != "" && !strings.Contains(fmt.Sprint(err), c.refusal) {
 			t.Errorf("%+v gave %q, %v", c, got, err)
 		}
 	}

@@ -101,9 +101,11 @@ func (s Installation) Rollback(ctx context.Context) error {
 	case !found:
 		return fmt.Errorf("%s holds no earlier version to go back to", s.previousDir())
 	case current != saved.Next && current != saved.Version:
-		return fmt.Errorf("what is saved is from before %s, but %s has been put in place since, without knarr upgrade", saved.Next, current)
+		return fmt.Errorf("what is saved is from before %s, but %s has been put in place since, without knarr upgrade",
+			saved.Next, current)
 	case !s.RestoreData && s.State.Ready() && release.Same(s.previousBinary(), s.CurrentBinary()):
-		return fmt.Errorf("%s, from before the last upgrade, runs already; to rewind the data too, add --restore-data", current)
+		return fmt.Errorf("%s, from before the last upgrade, runs already; to rewind the data too, add --restore-data",
+			current)
 	}
 	if err := s.checkConfigLoads(ctx, s.previousBinary(), saved.Version); err != nil {
 		return err
@@ -121,13 +123,15 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 		}
 		rewind = true
 		if !s.RestoreData {
-			return fmt.Errorf("%s/ has format %d by now, which %s cannot read. To rewind the data to %s, run: %s upgrade --rollback --restore-data",
+			return fmt.Errorf("%s/ has format %d by now, which %s cannot read. "+
+				"To rewind the data to %s, run: %s upgrade --rollback --restore-data",
 				part, format, saved.Version, saved.Saved.Format(time.RFC3339), s.previousBinary())
 		}
 	}
 	if rewind && s.sharesDatastore() {
-		return fmt.Errorf("the datastore is %s, which other servers may share, so it is not rewound and nothing was changed. "+
-			"To do that, stop every server and run: knarr snapshot restore %s", datastore.KindOf(&s.Config.Control), cmp.Or(saved.Snapshot, "SNAPSHOT"))
+		return fmt.Errorf("the datastore is %s, which other servers may share, so it is not rewound "+
+			"and nothing was changed. To do that, stop every server and run: knarr snapshot restore %s",
+			datastore.KindOf(&s.Config.Control), cmp.Or(saved.Snapshot, "SNAPSHOT"))
 	}
 	err := s.system().Stop(ctx)
 	if err == nil && rewind {
@@ -157,7 +161,8 @@ func (s Installation) rewind(saved previous) error {
 		if err := sqlitestore.Restore(s.databaseCopy(), s.database(), kept); err != nil {
 			return fmt.Errorf("cannot rewind the datastore: %w", err)
 		}
-		fmt.Fprintf(s.Out, "The datastore is as it was at %s. The newer one is in %s\n", saved.Saved.Format(time.RFC3339), kept)
+		fmt.Fprintf(s.Out, "The datastore is as it was at %s. The newer one is in %s\n",
+			saved.Saved.Format(time.RFC3339), kept)
 	}
 	for part, format := range saved.Formats {
 		if err := datadir.SetFormat(s.Config.Node.DataDir, part, format); err != nil {

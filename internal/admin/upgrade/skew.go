@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"knarr/internal/options"
 	"knarr/internal/release/version"
@@ -49,7 +50,8 @@ func (s Installation) CheckSkew(ctx context.Context, to string) error {
 		// A node holds nothing that an older version could not read.
 		return nil
 	case step < 0:
-		return fmt.Errorf("%s is an older minor version than %s: to undo an upgrade, use knarr upgrade --rollback", to, from)
+		return fmt.Errorf("%s is an older minor version than %s: to undo an upgrade, use knarr upgrade --rollback",
+			to, from)
 	case step > 1 && s.Role == options.Server:
 		return fmt.Errorf("a server cannot go from %s to %s: install each minor version in turn", from, to)
 	}
@@ -61,7 +63,8 @@ func (s Installation) CheckSkew(ctx context.Context, to string) error {
 		fmt.Fprintln(s.Out, "warning: the API does not answer, so the nodes' versions are not checked")
 		return nil
 	case s.Role == options.Agent && version.MinorsBetween(api.Version.GitVersion, to) > 0:
-		return fmt.Errorf("the server runs %s, and no node may be newer: upgrade the servers to %s first", api.Version.GitVersion, to)
+		return fmt.Errorf("the server runs %s, and no node may be newer: upgrade the servers to %s first",
+			api.Version.GitVersion, to)
 	case s.Role == options.Agent:
 		return nil
 	}
@@ -71,7 +74,8 @@ func (s Installation) CheckSkew(ctx context.Context, to string) error {
 	}
 	for _, node := range nodes.Items {
 		if kubelet := node.Status.NodeInfo.KubeletVersion; version.MinorsBetween(kubelet, to) > maxKubeletLag {
-			return fmt.Errorf("the node %s runs %s, more than %d minor versions before %s: upgrade or delete it first", node.Name, kubelet, maxKubeletLag, to)
+			return fmt.Errorf("the node %s runs %s, more than %d minor versions before %s: upgrade or delete it first",
+				node.Name, kubelet, maxKubeletLag, to)
 		}
 	}
 	return nil

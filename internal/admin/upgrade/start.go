@@ -58,7 +58,8 @@ func (s Installation) Await(ctx context.Context, since time.Time, steady time.Du
 		case done:
 			return nil
 		case state.Failure != "" || crashed:
-			return errors.New("knarr exited: " + cmp.Or(state.Failure, s.system().readState().Failure, log.last, "its log is empty"))
+			reason := cmp.Or(state.Failure, s.system().readState().Failure, log.last, "its log is empty")
+			return errors.New("knarr exited: " + reason)
 		case time.Now().After(deadline) && !state.Ready():
 			return fmt.Errorf("%w (%s): %s", ErrSlow, s.Timeout, cmp.Or(log.complaint, log.last, "its log is empty"))
 		case !retry.Pause(ctx, pollInterval):

@@ -75,7 +75,8 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	}
 	go p.heartbeat.run(ctx, reporter)
 	// Clients reconnect this soon after a renewal. Upstream takes it only as a package variable.
-	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, pki.CheckInterval(p.certificateLifetime()))
+	checkInterval := pki.CheckInterval(p.certificateLifetime())
+	transport.CertCallbackRefreshDuration = min(transport.CertCallbackRefreshDuration, checkInterval)
 	err = errors.Join(p.captureUpstreamLogs(ctx, name), p.serveProfiles(name), upstream.SetDefaultFeatureGates())
 	if err == nil {
 		err = run(p, ctx)
@@ -89,10 +90,11 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 // captureUpstreamLogs treats a daemon's own v and vmodule arguments as those of
 // its process, which has one logger.
 func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
+	control, agent := &p.Control, &p.Node.AgentConfig
 	passedThrough := map[string][][]string{
-		launch.ControlPlaneChild: {p.Control.ExtraAPIArgs, p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
-		launch.ControllersChild:  {p.Control.ExtraControllerArgs, p.Control.ExtraSchedulerAPIArgs},
-		launch.NodeChild:         {p.Node.AgentConfig.ExtraKubeletArgs, p.Node.AgentConfig.ExtraKubeProxyArgs},
+		launch.ControlPlaneChild: {control.ExtraAPIArgs, control.ExtraControllerArgs, control.ExtraSchedulerAPIArgs},
+		launch.ControllersChild:  {control.ExtraControllerArgs, control.ExtraSchedulerAPIArgs},
+		launch.NodeChild:         {agent.ExtraKubeletArgs, agent.ExtraKubeProxyArgs},
 	}
 	for _, extra := range passedThrough[name] {
 		text, _ := args.Take(extra, "v")

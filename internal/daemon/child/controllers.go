@@ -60,11 +60,19 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 		wanted bool
 		run    func(context.Context) error
 	}{
-		{"helm", true, func(ctx context.Context) error { return helm.Run(ctx, logging.For(c.log, "helm"), c.api, control) }},
+		{"helm", true, func(ctx context.Context) error {
+			return helm.Run(ctx, logging.For(c.log, "helm"), c.api, control)
+		}},
 		{"node-names", true, func(ctx context.Context) error { return nodenames.New(client).Run(ctx, c.log, shared) }},
-		{"cloud", !control.DisableCCM && parts.Nodes, func(ctx context.Context) error { return controllers.InitializeNodes(ctx, c.log, client, shared) }},
-		{"node-hosts", !control.NoCoreDNS, func(ctx context.Context) error { return controllers.PublishNodeHosts(ctx, c.log, client, shared) }},
-		{"dns-replicas", !control.NoCoreDNS, func(ctx context.Context) error { return controllers.ScaleDNS(ctx, c.log, client, shared) }},
+		{"cloud", !control.DisableCCM && parts.Nodes, func(ctx context.Context) error {
+			return controllers.InitializeNodes(ctx, c.log, client, shared)
+		}},
+		{"node-hosts", !control.NoCoreDNS, func(ctx context.Context) error {
+			return controllers.PublishNodeHosts(ctx, c.log, client, shared)
+		}},
+		{"dns-replicas", !control.NoCoreDNS, func(ctx context.Context) error {
+			return controllers.ScaleDNS(ctx, c.log, client, shared)
+		}},
 		{config.AddonServiceLB, true, func(ctx context.Context) error {
 			if !parts.Services || control.Disabled(config.AddonServiceLB) {
 				return servicelb.Withdraw(ctx, c.log, client)
@@ -75,7 +83,9 @@ func (c *plane) startSingletons(components *group, shared informers.SharedInform
 			return localpath.Run(ctx, client, shared, c.router.DialService)
 		}},
 		{"encryption", control.EncryptSecrets, rotator.Run},
-		{"servers", c.roster != nil, func(ctx context.Context) error { return c.roster.Retire(ctx, c.log, c.removeServer) }},
+		{"servers", c.roster != nil, func(ctx context.Context) error {
+			return c.roster.Retire(ctx, c.log, c.removeServer)
+		}},
 	} {
 		if controller.wanted {
 			components.start(controller.name, controller.run)

@@ -68,10 +68,12 @@ func (p *process) controlPlane(ctx context.Context) error {
 func (c *plane) name() string { return c.Node.AgentConfig.NodeName }
 
 func (c *plane) connect() (err error) {
-	if c.api, err = kubeclient.Config(c.Control.Runtime.KubeConfigSupervisor); err != nil {
+	c.api, err = kubeclient.Config(c.Control.Runtime.KubeConfigSupervisor)
+	if err != nil {
 		return err
 	}
-	if c.client, err = kubernetes.NewForConfig(c.api); err != nil {
+	c.client, err = kubernetes.NewForConfig(c.api)
+	if err != nil {
 		return err
 	}
 	c.shared = informers.NewSharedInformerFactory(c.client, 0)
@@ -98,7 +100,8 @@ func (c *plane) start() error {
 		return err
 	}
 
-	ours := routes.New(control, &c.Node.AgentConfig, authorities, c.client, c.shared.Core().V1().Nodes(), c.router, c.vault.Store)
+	ours := routes.New(control, &c.Node.AgentConfig, authorities,
+		c.client, c.shared.Core().V1().Nodes(), c.router, c.vault.Store)
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, upstream.APIServerExtras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
 	})
@@ -126,7 +129,9 @@ func (c *plane) start() error {
 		return deploy.Run(ctx, logging.For(c.log, "deploy"), c.api, control, c.name())
 	})
 	components.start("revocation", func(ctx context.Context) error { return ours.CutOffDeleted(ctx, c.log) })
-	components.start("node-role", func(ctx context.Context) error { return servers.LabelNode(ctx, c.log, c.client, c.shared, c.name()) })
+	components.start("node-role", func(ctx context.Context) error {
+		return servers.LabelNode(ctx, c.log, c.client, c.shared, c.name())
+	})
 	c.ready()
 	return nil
 }
@@ -137,7 +142,10 @@ func (c *plane) awaitAPI(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	self := servers.Server{Name: c.name(), ID: id, Version: version.Number(), Hosts: credentials.APIHosts(&c.Control), Agentless: c.Control.DisableAgent}
+	self := servers.Server{
+		Name: c.name(), ID: id, Version: version.Number(),
+		Hosts: credentials.APIHosts(&c.Control), Agentless: c.Control.DisableAgent,
+	}
 	return retry.Until(ctx, c.log, "the API", func() error {
 		if err := kubeclient.Ready(ctx, c.client); err != nil {
 			return err
@@ -148,7 +156,8 @@ func (c *plane) awaitAPI(ctx context.Context) error {
 			}
 			// During an upgrade, the newest version's objects stand.
 			all, err := servers.List(ctx, c.client)
-			if err != nil || slices.ContainsFunc(all, func(other servers.Server) bool { return version.Compare(other.Version, self.Version) > 0 }) {
+			isNewer := func(other servers.Server) bool { return version.Compare(other.Version, self.Version) > 0 }
+			if err != nil || slices.ContainsFunc(all, isNewer) {
 				return err
 			}
 		}

@@ -13,7 +13,9 @@ import (
 // etcd is a process of its own, so that its vote outlasts the apiserver's restarts.
 func (p *process) etcd(ctx context.Context) error {
 	agent := p.Node.AgentConfig
-	member := etcd.Member{Log: p.log, Zap: p.upstream.Zap(), Control: &p.Control, Name: agent.NodeName, Address: agent.NodeIP}
+	member := etcd.Member{
+		Log: p.log, Zap: p.upstream.Zap(), Control: &p.Control, Name: agent.NodeName, Address: agent.NodeIP,
+	}
 	if err := member.AwaitRoom(ctx); err != nil {
 		return err
 	}

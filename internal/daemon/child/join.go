@@ -46,16 +46,15 @@ func (p *process) join(components *group) error {
 	if err != nil {
 		return err
 	}
-	components.start("own-node", func(ctx context.Context) error { return observeNode(ctx, api, p.Node.AgentConfig.NodeName, member) })
+	components.start("own-node", func(ctx context.Context) error {
+		return observeNode(ctx, api, p.Node.AgentConfig.NodeName, member)
+	})
 	components.start("membership", member.verifyOnDemand)
 	return nil
 }
 
 func (p *process) keepCredentials(components *group, member membership) error {
 	client := member.client
-	fetch := func(ctx context.Context) error {
-		return retry.Until(ctx, p.log, "this node's certificates", func() error { return client.FetchCertificates(ctx) })
-	}
 	if p.Joined == nil {
 		client.BesideServer(p.Control.Runtime.TokenFile)
 	}
@@ -65,7 +64,7 @@ func (p *process) keepCredentials(components *group, member membership) error {
 	})
 	if p.Joined == nil {
 		// A server's node has the API beside it, and needs only tunnels to any others.
-		err := errors.Join(fetch(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
+		err := errors.Join(member.fetchCertificates(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
 		if err != nil || p.Control.NoLeaderElect {
 			return err
 		}
@@ -76,7 +75,7 @@ func (p *process) keepCredentials(components *group, member membership) error {
 	err := client.FetchCertificates(components.ctx)
 	postponed := err != nil && !retry.IsPermanent(err) && client.HasCertificates()
 	if err != nil && !postponed {
-		if err := fetch(components.ctx); err != nil {
+		if err := member.fetchCertificates(components.ctx); err != nil {
 			return err
 		}
 	}
@@ -86,7 +85,7 @@ func (p *process) keepCredentials(components *group, member membership) error {
 	}
 	components.start("join", func(ctx context.Context) error {
 		if postponed {
-			if err := fetch(ctx); err != nil {
+			if err := member.fetchCertificates(ctx); err != nil {
 				return err
 			}
 		}

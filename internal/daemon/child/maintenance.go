@@ -72,7 +72,9 @@ func (c *plane) follow(ctx context.Context, state vault.State) error {
 func (c *plane) startMaintenance() {
 	control, components := &c.Control, c.components
 	components.start("vault", func(ctx context.Context) error {
-		return c.vault.Follow(ctx, c.log, "the cluster's credentials", func(state vault.State) error { return c.follow(ctx, state) })
+		return c.vault.Follow(ctx, c.log, "the cluster's credentials", func(state vault.State) error {
+			return c.follow(ctx, state)
+		})
 	})
 	components.start("certificates", func(ctx context.Context) error {
 		ctx, stop := context.WithTimeout(ctx, longestRun)

@@ -58,7 +58,7 @@ func (m membership) Doubt() { m.doubts.Raise() }
 func (m membership) verifyOnDemand(ctx context.Context) error {
 	for m.doubts.Await(ctx) {
 		pause := checkPause
-		switch err := retry.Until(ctx, m.log, "this node's certificates", func() error { return m.client.FetchCertificates(ctx) }); {
+		switch err := m.fetchCertificates(ctx); {
 		case errors.Is(err, enroll.ErrDeleted):
 			return err
 		case retry.IsPermanent(err):
@@ -68,6 +68,10 @@ func (m membership) verifyOnDemand(ctx context.Context) error {
 		retry.Pause(ctx, pause)
 	}
 	return nil
+}
+
+func (m membership) fetchCertificates(ctx context.Context) error {
+	return retry.Until(ctx, m.log, "this node's certificates", func() error { return m.client.FetchCertificates(ctx) })
 }
 
 // nodeUnlessDeleted runs the node until its Node is deleted, and from then on keeps the host out of the cluster.
@@ -88,7 +92,8 @@ func (p *process) stayRemoved(ctx context.Context) error {
 		// No start brings a former member back, so knarr may exit.
 		return cmp.Or(p.stopPods(ctx), retry.Permanent(cluster.Removed(&p.Control)))
 	}
-	p.log.Error(runstate.WhyOut(p.Node.AgentConfig.NodeName) + ". To join again, restart knarr here with a valid token; to leave for good, run knarr uninstall")
+	p.log.Error(runstate.WhyOut(p.Node.AgentConfig.NodeName) +
+		". To join again, restart knarr here with a valid token; to leave for good, run knarr uninstall")
 	if err := p.stopPods(ctx); err != nil {
 		return err
 	}

@@ -81,7 +81,8 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 		if err := flannel.Withdraw(ctx, p.log, client, agent.NodeName); err != nil {
 			return err
 		}
-		p.stages.Done("node %s is registered; it is Ready once a CNI configuration is in %s", agent.NodeName, agent.CNIConfDir)
+		p.stages.Done("node %s is registered; it is Ready once a CNI configuration is in %s",
+			agent.NodeName, agent.CNIConfDir)
 		p.ready()
 		return nil
 	}
@@ -112,7 +113,9 @@ func (p *process) chooseResolver(components *group) error {
 }
 
 func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error {
-	logs := logsapi.LoggingConfiguration{Format: upstream.KubeletLogFormat, Verbosity: logsapi.VerbosityLevel(p.Log.Verbosity)}
+	logs := logsapi.LoggingConfiguration{
+		Format: upstream.KubeletLogFormat, Verbosity: logsapi.VerbosityLevel(p.Log.Verbosity),
+	}
 	err := daemonargs.WriteKubeletFiles(&p.Node, daemonargs.KubeletDefaults(&p.Node, p.Traits, logs))
 	if err != nil {
 		return retry.Permanent(err)
@@ -125,7 +128,9 @@ func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error 
 		return err
 	}
 	// The kubelet exits if its runtime is away, as it is while being restarted.
-	err = retry.Until(components.ctx, p.log, "the container runtime", func() error { return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket) })
+	err = retry.Until(components.ctx, p.log, "the container runtime", func() error {
+		return host.SocketAnswers(p.Node.AgentConfig.RuntimeSocket)
+	})
 	if err == nil {
 		err = p.repairPods(components.ctx, pods)
 	}

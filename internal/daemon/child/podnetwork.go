@@ -87,7 +87,9 @@ func (p *process) startPodNetwork(components *group) (podNetwork, error) {
 	}
 	up := make(chan struct{})
 	components.start("firewall", rules.Keep)
-	components.start("flannel", func(ctx context.Context) error { return network.Run(ctx, sync.OnceFunc(func() { close(up) })) })
+	components.start("flannel", func(ctx context.Context) error {
+		return network.Run(ctx, sync.OnceFunc(func() { close(up) }))
+	})
 	return podNetwork{network.Backend(), network.UDPPorts(), up}, nil
 }
 

@@ -39,7 +39,8 @@ func (p *process) adoptExternalRuntime(components *group) error {
 		agent.CNIConfDir, agent.CNIBinDir = runtime.CNI.PluginConfDir, runtime.CNI.PluginDirs[0]
 	}
 	p.Traits.RuntimeCgroupDriver = runtime.CgroupDriver
-	p.log.Info(fmt.Sprintf("using %s at %s, with its own pause image and registry settings", runtime.Name, agent.RuntimeSocket))
+	p.log.Info(fmt.Sprintf("using %s at %s, with its own pause image and registry settings",
+		runtime.Name, agent.RuntimeSocket))
 	if atomicfile.Exists(agent.PrivateRegistry) {
 		p.log.Warn(agent.PrivateRegistry + " is for the embedded containerd: put those settings in your runtime's")
 	}
@@ -52,7 +53,9 @@ func (p *process) adoptExternalRuntime(components *group) error {
 func (p *process) supplyImages(components *group, runtime cri.Runtime) error {
 	node := p.Node
 	if runtime.Snapshotter == "" || !images.IsContainerd(components.ctx, node.AgentConfig.RuntimeSocket) {
-		p.log.Warn("knarr cannot load images into this runtime. Write the built-in ones out with `knarr images export`, and load them and those in " + node.Images + " yourself")
+		p.log.Warn("knarr cannot load images into this runtime. " +
+			"Write the built-in ones out with `knarr images export`, and load them and those in " +
+			node.Images + " yourself")
 		return nil
 	}
 	node.AgentConfig.Snapshotter = runtime.Snapshotter
@@ -60,7 +63,9 @@ func (p *process) supplyImages(components *group, runtime cri.Runtime) error {
 	ready := sync.OnceFunc(func() { close(loaded) })
 	components.start("images", func(ctx context.Context) error {
 		// The runtime restarts when it likes, and the node must not.
-		return retry.Until(ctx, p.log, "the container runtime", func() error { return images.Run(ctx, logging.For(p.log, "images"), &node, ready) })
+		return retry.Until(ctx, p.log, "the container runtime", func() error {
+			return images.Run(ctx, logging.For(p.log, "images"), &node, ready)
+		})
 	})
 	select {
 	case <-loaded:

@@ -17,7 +17,8 @@ import (
 
 // startHighAvailability runs what a server needs where there may be several.
 func (c *plane) startHighAvailability() (err error) {
-	if c.roster, err = servers.Watch(c.components.ctx, c.client); err != nil {
+	c.roster, err = servers.Watch(c.components.ctx, c.client)
+	if err != nil {
 		return err
 	}
 	c.components.start("roster", func(ctx context.Context) error {

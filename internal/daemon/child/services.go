@@ -39,7 +39,9 @@ func (p *process) startKubeProxy(components *group) error {
 	}
 	components.start(upstream.KubeProxyName, proxy)
 	if p.Traits.PacketFilter == host.NFTables {
-		components.start("firewall", func(ctx context.Context) error { return firewall.AwaitLostServices(ctx, agent.ServiceCIDRs) })
+		components.start("firewall", func(ctx context.Context) error {
+			return firewall.AwaitLostServices(ctx, agent.ServiceCIDRs)
+		})
 	}
 	return nil
 }
@@ -88,7 +90,8 @@ func (p *process) forwardPorts(components *group, podNetwork []int) error {
 	if !p.Node.Flannel.ExternalIP || len(agent.NodeExternalIPs) == 0 {
 		podNetwork = nil
 		if p.Joined != nil {
-			p.log.Warn("pods here cannot reach those of other nodes: give this node --node-external-ip, and the servers --flannel-external-ip")
+			p.log.Warn("pods here cannot reach those of other nodes: " +
+				"give this node --node-external-ip, and the servers --flannel-external-ip")
 		}
 	}
 	// Of the node's identities, this one may list Services.

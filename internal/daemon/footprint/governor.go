@@ -131,5 +131,8 @@ func measure() usage {
 	metrics.Read(samples)
 	var own syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // it fails only for other arguments
-	return usage{int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()), time.Duration(own.Utime.Nano() + own.Stime.Nano())}
+	return usage{
+		int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()),
+		time.Duration(own.Utime.Nano() + own.Stime.Nano()),
+	}
 }

@@ -40,7 +40,10 @@ func TestABusyHeapHasRoomWhereTheHostHas(t *testing.T) {
 	for _, c := range []struct {
 		live, host int64
 		percent    int
-	}{{100 << 20, 512 << 20, 40}, {100 << 20, 1 << 30, 100}, {100 << 20, 8 << 30, 250}, {2 << 30, 64 << 30, 100}, {0, 2 << 30, 400}} {
+	}{
+		{100 << 20, 512 << 20, 40}, {100 << 20, 1 << 30, 100}, {100 << 20, 8 << 30, 250},
+		{2 << 30, 64 << 30, 100}, {0, 2 << 30, 400},
+	} {
 		if got := roomyPercent(c.live, c.host); got != c.percent {
 			t.Errorf("a heap of %d on a host of %d gets %d%%, not %d%%", c.live, c.host, got, c.percent)
 		}

@@ -17,7 +17,8 @@ func unmapProgram() {
 	for line := range strings.Lines(string(mappings)) {
 		var access string
 		if program != "" && strings.HasSuffix(line, " "+program+"\n") {
-			if _, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &access); err != nil || strings.Contains(access, "w") {
+			_, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &access)
+			if err != nil || strings.Contains(access, "w") {
 				end = 0
 			}
 		} else if changed, found := strings.CutPrefix(line, "Anonymous:"); found {

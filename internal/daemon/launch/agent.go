@@ -24,7 +24,8 @@ func (l *launcher) agent(ctx context.Context) ([]supervisor.Child, error) {
 		return nil, err
 	}
 	if daemonargs.UsesIPVS(&l.spec.Node.AgentConfig) && !settings.DisableServiceLB {
-		return nil, errors.New("in ipvs mode this node would take the servers' addresses from servicelb: remove proxy-mode=ipvs, or give the servers --disable=servicelb")
+		return nil, errors.New("in ipvs mode this node would take the servers' addresses from servicelb: " +
+			"remove proxy-mode=ipvs, or give the servers --disable=servicelb")
 	}
 	l.spec.Joined = &settings
 	settings.ApplyTo(&l.spec.Node)
@@ -44,7 +45,8 @@ func (l *launcher) clusterSettings(ctx context.Context) (settings join.Settings,
 		return settings, err
 	}
 	err = retry.Until(ctx, l.log, "the server", func() error {
-		if settings, err = client.FetchSettings(ctx); err == nil || retry.IsPermanent(err) {
+		settings, err = client.FetchSettings(ctx)
+		if err == nil || retry.IsPermanent(err) {
 			return err
 		}
 		remembered, found := client.RememberedSettings()

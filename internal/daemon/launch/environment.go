@@ -56,7 +56,8 @@ func (s *Spec) clusterHosts() []string {
 func ownProxy(environment []string, childName string) []string {
 	for _, variable := range environment {
 		plain, prefixed := strings.CutPrefix(variable, "CONTAINERD_")
-		if name, _, _ := strings.Cut(plain, "="); prefixed && childName == ContainerdChild && strings.HasSuffix(name, "_PROXY") {
+		name, _, _ := strings.Cut(plain, "=")
+		if prefixed && childName == ContainerdChild && strings.HasSuffix(name, "_PROXY") {
 			environment = append(environment, plain)
 		}
 	}

@@ -66,7 +66,8 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 		return err
 	}
 	state := runstate.Begin(l.log, runstate.State{
-		Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir, Fingerprint: fingerprint, Rootless: cfg.Node.AgentConfig.Rootless,
+		Role: role.String(), Version: version.Number(), DataDir: cfg.Node.DataDir,
+		Fingerprint: fingerprint, Rootless: cfg.Node.AgentConfig.Rootless,
 	})
 	host.ProtectFromOOM()
 	l.log.Info(fmt.Sprintf("knarr %s %s is starting in %s", role, version.Number(), cfg.Node.DataDir))
@@ -87,12 +88,16 @@ func start(ctx context.Context, given configured, fingerprint string) error {
 }
 
 // handOver returns only if it fails or ctx ends.
-func (l *launcher) handOver(ctx context.Context, role options.Role, state *runstate.Writer, locks datadir.Locks) (err error) {
+func (l *launcher) handOver(
+	ctx context.Context, role options.Role, state *runstate.Writer, locks datadir.Locks,
+) (err error) {
 	handover := supervisor.Handover{Debug: l.spec.Log.Debug}
-	if handover.Configured, err = json.Marshal(configured{role, l.spec}); err != nil {
+	handover.Configured, err = json.Marshal(configured{role, l.spec})
+	if err != nil {
 		return err
 	}
-	if handover.Plan, err = l.plan(ctx, role); err != nil {
+	handover.Plan, err = l.plan(ctx, role)
+	if err != nil {
 		return err
 	}
 	program, err := payload.UnpackSupervisor(l.spec.Node.DataDir)
@@ -131,7 +136,8 @@ func (l *launcher) plan(ctx context.Context, role options.Role) (plan supervisor
 		return plan, err
 	}
 	agent := l.spec.Node.AgentConfig
-	plan.Start, plan.NodeName, plan.Addresses, plan.AddressRule = l.spec.Start, agent.NodeName, agent.NodeIPs, l.addressRule
+	plan.Start, plan.NodeName = l.spec.Start, agent.NodeName
+	plan.Addresses, plan.AddressRule = agent.NodeIPs, l.addressRule
 	plan.Input, err = json.Marshal(l.spec)
 	return plan, err
 }

@@ -30,7 +30,8 @@ func TestTheNodeKeepsItsName(t *testing.T) {
 		"a copy of the disk":  {former: "old", cloned: true, want: hostname, said: "volumes stay tied to old"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := config.Node{DataDir: t.TempDir(), AgentConfig: config.Agent{NodeConfigPath: t.TempDir(), NodeName: c.former, WithNodeID: c.withID}}
+			node := config.Node{DataDir: t.TempDir()}
+			node.AgentConfig = config.Agent{NodeConfigPath: t.TempDir(), NodeName: c.former, WithNodeID: c.withID}
 			node.SetDefaults()
 			agent := &node.AgentConfig
 			errs := []error{
@@ -43,7 +44,8 @@ func TestTheNodeKeepsItsName(t *testing.T) {
 			}
 			agent.NodeName = c.given
 			var log strings.Builder
-			if err := errors.Join(append(errs, settleName(slog.New(slog.NewTextHandler(&log, nil)), &node))...); err != nil {
+			errs = append(errs, settleName(slog.New(slog.NewTextHandler(&log, nil)), &node))
+			if err := errors.Join(errs...); err != nil {
 				t.Fatal(err)
 			}
 			if agent.NodeName != c.want || !strings.Contains(log.String(), c.said) || c.said == "" && log.Len() > 0 {

@@ -24,9 +24,12 @@ func (l *launcher) settleNetwork(ctx context.Context) error {
 	}
 	agent := l.spec.Node.AgentConfig
 	if agent.DisableCCM && len(agent.NodeExternalIPs) > 0 {
-		l.log.Warn("the cloud controller is disabled, so --node-external-ip is not among the Node's addresses; only certificates and the pod network use it")
+		l.log.Warn("the cloud controller is disabled, so --node-external-ip is not among the Node's addresses; " +
+			"only certificates and the pod network use it")
 	}
-	l.addressRule = host.AddressRule{PodRanges: agent.ClusterCIDRs, Given: agent.NodeIPs, Interface: l.spec.Node.FlannelIface}
+	l.addressRule = host.AddressRule{
+		PodRanges: agent.ClusterCIDRs, Given: agent.NodeIPs, Interface: l.spec.Node.FlannelIface,
+	}
 	for _, text := range strings.Fields(runstate.OriginalAddresses.Value()) {
 		if addr, err := netip.ParseAddr(text); err == nil {
 			l.addressRule.Original = append(l.addressRule.Original, addr)
@@ -58,8 +61,10 @@ func (l *launcher) settleNetwork(ctx context.Context) error {
 func checkNetwork(node *config.Node) error {
 	agent := node.AgentConfig
 	for _, addr := range agent.NodeIPs {
-		if !slices.ContainsFunc(agent.ClusterCIDRs, func(pods netip.Prefix) bool { return pods.Addr().Is4() == addr.Is4() }) {
-			return fmt.Errorf("--node-ip %s is in an IP family that the cluster's pod ranges %s lack: remove it", addr, agent.ClusterCIDRs)
+		sameFamily := func(pods netip.Prefix) bool { return pods.Addr().Is4() == addr.Is4() }
+		if !slices.ContainsFunc(agent.ClusterCIDRs, sameFamily) {
+			return fmt.Errorf("--node-ip %s is in an IP family that the cluster's pod ranges %s lack: remove it",
+				addr, agent.ClusterCIDRs)
 		}
 	}
 	return nil

@@ -16,7 +16,8 @@ import (
 // examineHost checks that the host can run a node.
 func (l *launcher) examineHost() (err error) {
 	node, agent := &l.spec.Node, &l.spec.Node.AgentConfig
-	if l.spec.Traits, err = host.Detect(); err != nil {
+	l.spec.Traits, err = host.Detect()
+	if err != nil {
 		return err
 	}
 	if daemonargs.ProtectsKernel(agent) {
@@ -43,7 +44,8 @@ func (l *launcher) findCredentialProviders() error {
 	agent := l.spec.Node.AgentConfig
 	_, configErr := os.Stat(agent.ImageCredProvConfig)
 	_, dirErr := os.Stat(agent.ImageCredProvBinDir)
-	named := agent.ImageCredProvConfig != usual.AgentConfig.ImageCredProvConfig || agent.ImageCredProvBinDir != usual.AgentConfig.ImageCredProvBinDir
+	named := agent.ImageCredProvConfig != usual.AgentConfig.ImageCredProvConfig ||
+		agent.ImageCredProvBinDir != usual.AgentConfig.ImageCredProvBinDir
 	if err := cmp.Or(configErr, dirErr); err != nil && (named || configErr == nil) {
 		return fmt.Errorf("image credential providers need both their configuration and their directory: %w", err)
 	}
@@ -53,9 +55,11 @@ func (l *launcher) findCredentialProviders() error {
 
 // checkDocker accepts an installed cri-dockerd that has no socket yet, as it may be starting.
 func checkDocker(node *config.Node) error {
-	if _, absent := exec.LookPath("cri-dockerd"); !node.Docker || absent == nil || atomicfile.Exists(node.AgentConfig.RuntimeSocket) {
+	_, absent := exec.LookPath("cri-dockerd")
+	if !node.Docker || absent == nil || atomicfile.Exists(node.AgentConfig.RuntimeSocket) {
 		return nil
 	}
-	return fmt.Errorf("--docker needs cri-dockerd at %s: install it from github.com/Mirantis/cri-dockerd, and run systemctl enable --now cri-docker.socket",
+	return fmt.Errorf("--docker needs cri-dockerd at %s: "+
+		"install it from github.com/Mirantis/cri-dockerd, and run systemctl enable --now cri-docker.socket",
 		node.AgentConfig.RuntimeSocket)
 }

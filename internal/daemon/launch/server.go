@@ -63,7 +63,8 @@ func (l *launcher) server(ctx context.Context) ([]supervisor.Child, error) {
 			control.AdvertiseIP = addr
 		}
 	}
-	control.SANs = slices.Concat(control.SANs, []string{agent.NodeName}, args.Strings(agent.NodeIPs), args.Strings(agent.NodeExternalIPs))
+	control.SANs = slices.Concat(control.SANs, []string{agent.NodeName},
+		args.Strings(agent.NodeIPs), args.Strings(agent.NodeExternalIPs))
 	node.ServerAddress = credentials.LocalURL(control)
 	children := l.spec.serverChildren()
 	if runstate.ServerRemoved.IsSet() {
@@ -109,6 +110,7 @@ func (l *launcher) awaitFreePort(ctx context.Context) error {
 		case errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline):
 			return err
 		}
-		return retry.Permanent(fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port or --bind-address", err))
+		return retry.Permanent(fmt.Errorf("the API cannot listen (%w): "+
+			"stop what holds the port, or change --https-listen-port or --bind-address", err))
 	})
 }

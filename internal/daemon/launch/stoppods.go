@@ -36,7 +36,8 @@ func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) 
 		return err
 	}
 	defer locks.Release()
-	if l.spec.Traits, err = host.Detect(); err != nil {
+	l.spec.Traits, err = host.Detect()
+	if err != nil {
 		return err
 	}
 	settings.ApplyTo(&l.spec.Node)
@@ -47,7 +48,8 @@ func StopPods(ctx context.Context, cfg *options.Config, settings join.Settings) 
 	}
 	plan := supervisor.Plan{Children: []supervisor.Child{l.spec.child(ContainerdChild, nodeStopTimeout)}, Input: input}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, cri.StopTimeout+20*time.Second, errors.New("containerd did not answer in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, cri.StopTimeout+20*time.Second,
+		errors.New("containerd did not answer in time"))
 	defer cancel()
 	var stopped bool
 	var stopErr error

@@ -24,7 +24,9 @@ const datastorePort = 2381
 func ServeDatastore(ctx context.Context, address netip.Addr) error {
 	gather := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		families, err := legacyregistry.DefaultGatherer.Gather()
-		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return !isAboutDatastore(family.GetName()) }), err
+		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool {
+			return !isAboutDatastore(family.GetName())
+		}), err
 	})
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(gather, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))

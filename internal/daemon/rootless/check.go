@@ -41,7 +41,8 @@ func read(path string) string {
 
 func lackingPrograms() (problems []string) {
 	for _, need := range [][2]string{
-		{"rootlesskit", "rootlesskit"}, {"slirp4netns", "slirp4netns"}, {"newuidmap", "uidmap"}, {"nsenter", "util-linux"}, {"ip", "iproute2"}, {"nft", "nftables"},
+		{"rootlesskit", "rootlesskit"}, {"slirp4netns", "slirp4netns"}, {"newuidmap", "uidmap"},
+		{"nsenter", "util-linux"}, {"ip", "iproute2"}, {"nft", "nftables"},
 	} {
 		if _, err := exec.LookPath(need[0]); err != nil {
 			problems = append(problems, fmt.Sprintf("%s is missing: install the %s package", need[0], need[1]))
@@ -59,7 +60,8 @@ func lackingIDs() (problems []string) {
 	for _, kind := range []string{"uid", "gid"} {
 		ranges := "\n" + read("/etc/sub"+kind)
 		if !strings.Contains(ranges, "\n"+name+":") && !strings.Contains(ranges, "\n"+id+":") {
-			problems = append(problems, fmt.Sprintf("/etc/sub%s has no range for %s: sudo usermod --add-sub%[1]ss 100000-165535 %[2]s, or another free range", kind, name))
+			problems = append(problems, fmt.Sprintf("/etc/sub%s has no range for %s: "+
+				"sudo usermod --add-sub%[1]ss 100000-165535 %[2]s, or another free range", kind, name))
 		}
 	}
 	return problems
@@ -70,7 +72,8 @@ func lackingSession() []string {
 		return []string{"it has cgroup v1: boot with systemd.unified_cgroup_hierarchy=1"}
 	}
 	id := os.Getuid()
-	delegated := strings.Fields(read(fmt.Sprintf("/sys/fs/cgroup/user.slice/user-%d.slice/user@%[1]d.service/cgroup.controllers", id)))
+	cgroup := fmt.Sprintf("/sys/fs/cgroup/user.slice/user-%d.slice/user@%[1]d.service", id)
+	delegated := strings.Fields(read(cgroup + "/cgroup.controllers"))
 	if !atomicfile.Exists(filepath.Join(filepath.Dir(datadir.UserRunDir()), "systemd")) {
 		return []string{fmt.Sprintf("this user has no systemd of its own: sudo loginctl enable-linger %d", id)}
 	}
@@ -85,12 +88,14 @@ func lackingSession() []string {
 func lackingKernel() (problems []string) {
 	for _, setting := range []string{"kernel/unprivileged_userns_clone", "user/max_user_namespaces"} {
 		if read("/proc/sys/"+setting) == "0" {
-			problems = append(problems, fmt.Sprintf("user namespaces are forbidden: raise the sysctl %s", strings.ReplaceAll(setting, "/", ".")))
+			problems = append(problems, fmt.Sprintf("user namespaces are forbidden: raise the sysctl %s",
+				strings.ReplaceAll(setting, "/", ".")))
 		}
 	}
 	// The kernel loads the others on demand.
 	if !atomicfile.Exists("/proc/sys/net/bridge") {
-		problems = append(problems, "the module br_netfilter is not loaded: sudo modprobe br_netfilter, and name it in /etc/modules-load.d/knarr.conf")
+		problems = append(problems, "the module br_netfilter is not loaded: "+
+			"sudo modprobe br_netfilter, and name it in /etc/modules-load.d/knarr.conf")
 	}
 	return problems
 }

@@ -19,7 +19,8 @@ import (
 func MountUserDirs(node *config.Node) error {
 	for _, path := range []string{
 		"/etc/rancher", "/etc/cni", "/var/lib/cni", node.AgentConfig.RootDir, datadir.RunDir,
-		"/run/k3s", "/run/containerd", "/run/flannel", "/run/netns", "/run/nri", "/run/mount", "/run/xtables.lock", "/run/systemd",
+		"/run/k3s", "/run/containerd", "/run/flannel", "/run/netns",
+		"/run/nri", "/run/mount", "/run/xtables.lock", "/run/systemd",
 	} {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
+	"knarr/internal/admin/service"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/balanced"
 )
@@ -71,7 +72,8 @@ func (p Ports) ForwardAPI(ctx context.Context, number int) error {
 		addresses = append(addresses, loopback)
 	}
 	for _, address := range addresses {
-		if _, err := kit.PortManager().AddPort(ctx, Ports{Address: address}.spec("tcp", number, netip.Addr{})); err != nil {
+		_, err := kit.PortManager().AddPort(ctx, Ports{Address: address}.spec("tcp", number, netip.Addr{}))
+		if err != nil {
 			return fmt.Errorf("the API cannot listen (%w): stop what holds the port, or change --https-listen-port", err)
 		}
 	}
@@ -80,7 +82,9 @@ func (p Ports) ForwardAPI(ctx context.Context, number int) error {
 
 // ForwardServices keeps the pod network's UDP ports, and those of NodePort and
 // LoadBalancer Services, forwarded to the node's address until ctx ends.
-func (p Ports) ForwardServices(ctx context.Context, log *slog.Logger, api kubernetes.Interface, node netip.Addr, podNetwork []int) error {
+func (p Ports) ForwardServices(
+	ctx context.Context, log *slog.Logger, api kubernetes.Interface, node netip.Addr, podNetwork []int,
+) error {
 	kit, err := client.New(apiSocket())
 	if err != nil {
 		return err
@@ -132,7 +136,8 @@ func converge(ctx context.Context, log *slog.Logger, manager port.Manager, wante
 		if _, err := manager.AddPort(ctx, spec); err != nil {
 			problems = errors.Join(problems, err)
 		} else {
-			log.Info(fmt.Sprintf("the host's port %d/%s leads to the node's %d", spec.ParentPort, spec.Proto, spec.ChildPort))
+			log.Info(fmt.Sprintf("the host's port %d/%s leads to the node's %d",
+				spec.ParentPort, spec.Proto, spec.ChildPort))
 		}
 	}
 	return problems

@@ -41,8 +41,10 @@ func Enter(input []byte) error {
 		return err
 	}
 	command := []string{
-		"rootlesskit", "--state-dir=" + datadir.UserRunDir(), "--net=slirp4netns", "--cidr=" + config.RootlessNetwork, "--disable-host-loopback", "--port-driver=builtin",
-		"--copy-up=/etc", "--copy-up=/run", "--copy-up=/var/lib", "--propagation=rslave", "--pidns", "--cgroupns", "--evacuate-cgroup2=init",
+		"rootlesskit", "--state-dir=" + datadir.UserRunDir(), "--net=slirp4netns",
+		"--cidr=" + config.RootlessNetwork, "--disable-host-loopback", "--port-driver=builtin",
+		"--copy-up=/etc", "--copy-up=/run", "--copy-up=/var/lib",
+		"--propagation=rslave", "--pidns", "--cgroupns", "--evacuate-cgroup2=init",
 		self, "child", Child,
 	}
 	if !ownsCgroup() {
@@ -95,6 +97,7 @@ func Visit(arguments []string) error {
 		return err
 	}
 	return become(append([]string{
-		"nsenter", "--target=" + runningChild(), "--user", "--preserve-credentials", "--mount", "--net", "--pid", "--cgroup", "--wd=" + dir, self,
+		"nsenter", "--target=" + runningChild(), "--user", "--preserve-credentials",
+		"--mount", "--net", "--pid", "--cgroup", "--wd=" + dir, self,
 	}, arguments...))
 }

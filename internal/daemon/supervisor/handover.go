@@ -63,7 +63,8 @@ func (h Handover) Exec(path string, state *runstate.Writer, locks datadir.Locks)
 	defer note.Close()
 	// Until it is handled again, it must not be fatal. No child has started yet, so none needs it.
 	signal.Ignore(runstate.RotationSignal)
-	err = syscall.Exec(path, []string{"knarr", h.State.Role}, append(os.Environ(), fmt.Sprint(handoverVariable, "=", note.Fd())))
+	environment := append(os.Environ(), fmt.Sprint(handoverVariable, "=", note.Fd()))
+	err = syscall.Exec(path, []string{"knarr", h.State.Role}, environment)
 	return fmt.Errorf("run %s: %w: the data directory must be on a file system that allows programs", path, err)
 }
 

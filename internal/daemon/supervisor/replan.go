@@ -36,7 +36,8 @@ func awaitNewAddress(ctx context.Context, log *slog.Logger, rule host.AddressRul
 		case err != nil:
 			log.Warn(err.Error())
 		case !slices.Equal(next, current):
-			return Outdated{Reason: fmt.Sprintf("this host's address has changed from %s to %s", args.List(current), args.List(next))}
+			from, to := args.List(current), args.List(next)
+			return Outdated{Reason: fmt.Sprintf("this host's address has changed from %s to %s", from, to)}
 		}
 	}
 	return ctx.Err()

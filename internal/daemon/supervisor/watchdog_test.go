@@ -18,13 +18,14 @@ func TestAHangIsToldFromASlowHost(t *testing.T) {
 		beat     string
 		want     string
 	}{
-		"healthy":                 {host.Asleep, BeatInterval, "", ""},
-		"stopped":                 {host.Stopped, never, "", "no answer for 20s: a signal has stopped it"},
-		"stopped for a moment":    {host.Stopped, 17 * time.Second, "", ""},
-		"deadlocked":              {host.Asleep, never, "", "no answer for 1m0s: it is idle"},
-		"failing its check":       {host.Asleep, BeatInterval, "no socket", "no answer for 1m0s: no socket"},
-		"starved for 9 minutes":   {host.Busy, 9 * time.Minute, "", ""},
-		"spinning without an end": {host.Busy, never, "", "no answer for 10m10s: it is busy, or waits for CPU, memory or disk"},
+		"healthy":               {host.Asleep, BeatInterval, "", ""},
+		"stopped":               {host.Stopped, never, "", "no answer for 20s: a signal has stopped it"},
+		"stopped for a moment":  {host.Stopped, 17 * time.Second, "", ""},
+		"deadlocked":            {host.Asleep, never, "", "no answer for 1m0s: it is idle"},
+		"failing its check":     {host.Asleep, BeatInterval, "no socket", "no answer for 1m0s: no socket"},
+		"starved for 9 minutes": {host.Busy, 9 * time.Minute, "", ""},
+		"spinning without an end": {host.Busy, never, "",
+			"no answer for 10m10s: it is busy, or waits for CPU, memory or disk"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
