@@ -43,7 +43,7 @@ func Examine(ctx context.Context, h installed.Host) status.Findings {
 		e.Fail("kubeconfig", err.Error(), "")
 	}
 	if !h.Config.Control.DisableAgent {
-		e.cgroups()
+		e.cgroups(read("/sys/fs/cgroup/cgroup.controllers"), read("/proc/self/cgroup"))
 		e.modules(ctx)
 		e.programs(ctx)
 		e.neighbours()

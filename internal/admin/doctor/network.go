@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,12 +55,8 @@ func (e *exam) runsEtcd() bool {
 	return e.Role == options.Server && datastore.KindOf(&e.Config.Control) == datastore.EmbeddedEtcd
 }
 
-func (e *exam) ports() {
-	const topic = "ports"
-	if e.State.Running {
-		e.Pass(topic, "knarr is running and holds its own")
-		return
-	}
+// listeningPorts are the TCP ports that knarr listens on in its role.
+func (e *exam) listeningPorts() []port {
 	control, isServer := &e.Config.Control, e.Role == options.Server
 	var needed []port
 	for _, use := range []struct {
@@ -79,7 +76,17 @@ func (e *exam) ports() {
 			}
 		}
 	}
-	if !control.DisableAgent && !flannel.IsSetUp() {
+	return needed
+}
+
+func (e *exam) ports() {
+	const topic = "ports"
+	if e.State.Running {
+		e.Pass(topic, "knarr is running and holds its own")
+		return
+	}
+	needed := e.listeningPorts()
+	if !e.Config.Control.DisableAgent && !flannel.IsSetUp() {
 		needed = append(needed, e.tunnelPorts()...)
 	}
 	if taken := slices.DeleteFunc(needed, isFree); len(taken) > 0 {
@@ -107,35 +114,48 @@ func (e *exam) routes() {
 		e.Fail(topic, "cannot list them: "+err.Error(), "")
 		return
 	}
-	before, ranges := len(e.Findings), slices.Concat(e.node.AgentConfig.ClusterCIDRs, e.node.AgentConfig.ServiceCIDRs)
+	before, agent := len(e.Findings), &e.node.AgentConfig
+	ranges := slices.Concat(agent.ClusterCIDRs, agent.ServiceCIDRs)
 	for i, own := range ranges {
 		option := "--cluster-cidr"
-		if i >= len(e.node.AgentConfig.ClusterCIDRs) {
+		if i >= len(agent.ClusterCIDRs) {
 			option = "--service-cidr"
 		}
 		for _, route := range routes {
-			to, device := host.Prefix(route.Dst), "no device"
+			device := "no device"
 			if link, err := net.InterfaceByIndex(route.LinkIndex); err == nil {
 				device = link.Name
 			}
-			inside := to.Bits() >= own.Bits()
-			// Once a pod network is there, its routes cannot be told from others, but a LAN's can.
-			pods := device == "cni0" || strings.HasPrefix(device, "flannel") ||
-				inside && route.Protocol != unix.RTPROT_KERNEL && e.State.PID != 0
-			if to.Bits() <= 1 || !to.Overlaps(own) || pods || inside && e.node.NoFlannel && e.State.PID != 0 {
-				continue
-			}
-			detail := fmt.Sprintf("%s %s overlaps the route to %s on %s", option, own, to, device)
-			next := "create the cluster with a " + option + " that your networks do not use"
-			if inside {
-				e.Fail(topic, detail, next)
-			} else {
-				e.Warn(topic, detail+", which hides that part of it", next+", if hosts live there")
-			}
+			e.checkRoute(option, own, hostRoute{host.Prefix(route.Dst), device, route.Protocol == unix.RTPROT_KERNEL})
 		}
 	}
 	if len(e.Findings) == before {
 		e.Pass(topic, "none overlaps "+args.List(ranges))
+	}
+}
+
+type hostRoute struct {
+	to     netip.Prefix
+	device string
+	// connected marks the route that the kernel adds for an interface's own subnet.
+	connected bool
+}
+
+// checkRoute reports a route that overlaps own, the range that option sets.
+func (e *exam) checkRoute(option string, own netip.Prefix, route hostRoute) {
+	inside, hasRun := route.to.Bits() >= own.Bits(), e.State.PID != 0
+	// Once a pod network is there, its routes cannot be told from others, but a LAN's can.
+	forPods := route.device == "cni0" || strings.HasPrefix(route.device, "flannel") ||
+		inside && hasRun && (!route.connected || e.node.NoFlannel)
+	if route.to.Bits() <= 1 || !route.to.Overlaps(own) || forPods {
+		return
+	}
+	detail := fmt.Sprintf("%s %s overlaps the route to %s on %s", option, own, route.to, route.device)
+	next := "create the cluster with a " + option + " that your networks do not use"
+	if inside {
+		e.Fail("routes", detail, next)
+	} else {
+		e.Warn("routes", detail+", which hides that part of it", next+", if hosts live there")
 	}
 }
 

@@ -20,12 +20,13 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-func (e *exam) cgroups() {
+// cgroups takes the root's cgroup.controllers, which only v2 has, and /proc/self/cgroup.
+func (e *exam) cgroups(controllers, membership string) {
 	const topic = "cgroups"
-	enabled, kind := strings.Fields(read("/sys/fs/cgroup/cgroup.controllers")), "v2"
+	enabled, kind := strings.Fields(controllers), "v2"
 	if len(enabled) == 0 {
 		kind = "v1"
-		for line := range strings.Lines(read("/proc/self/cgroup")) {
+		for line := range strings.Lines(membership) {
 			enabled = append(enabled, strings.Split(strings.Split(line+"::", ":")[1], ",")...)
 		}
 	}

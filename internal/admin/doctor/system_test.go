@@ -23,3 +23,20 @@ func TestIPTablesIsEnoughOnlyWithoutNetworkPolicy(t *testing.T) {
 		}
 	}
 }
+
+func TestCgroups(t *testing.T) {
+	const v1 = "4:cpu,cpuacct:/\n3:cpuset:/\n2:pids:/\n"
+	for _, c := range []struct{ controllers, membership, want string }{
+		{"cpuset cpu io memory pids\n", "0::/\n", "ok: v2, with cpu, cpuset, memory and pids"},
+		{"cpu io pids\n", "0::/\n", "failure: these controllers are off: cpuset, memory"},
+		{"", v1 + "1:memory:/\n", "warning: v1, which Kubernetes has deprecated"},
+		{"", v1, "failure: these controllers are off: memory"},
+		{"", "", "failure: these controllers are off: cpu, cpuset, memory, pids"},
+	} {
+		var e exam
+		e.cgroups(c.controllers, c.membership)
+		if got := string(e.Findings[0].Level) + ": " + e.Findings[0].Detail; got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
