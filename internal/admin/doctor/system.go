@@ -59,7 +59,8 @@ func cgroupCure(lacking []string) string {
 
 func (e *exam) modules(ctx context.Context) {
 	const topic = "modules"
-	const cure = "install your kernel's extra modules (Ubuntu: linux-modules-extra-$(uname -r)); after a kernel upgrade, reboot"
+	const cure = "install your kernel's extra modules (Ubuntu: linux-modules-extra-$(uname -r)); " +
+		"after a kernel upgrade, reboot"
 	var lacking []string
 	for _, module := range []struct {
 		name   string

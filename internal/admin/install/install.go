@@ -12,6 +12,7 @@ import (
 	"knarr/internal/admin/installed"
 	"knarr/internal/admin/service"
 	"knarr/internal/admin/upgrade"
+	"knarr/internal/daemon/rootless"
 	"knarr/internal/host/runstate"
 	"knarr/internal/options"
 	"knarr/internal/release"

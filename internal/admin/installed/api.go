@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/node/enroll"

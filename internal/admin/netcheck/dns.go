@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/admin/service"
 	"knarr/internal/protocol/wire"
 )
 

@@ -11,9 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/tools/clientcmd/api"
 
-	"knarr/internal/addon/store"
 	"knarr/internal/admin/installed"
 	"knarr/internal/controlplane/servers"
 	"knarr/internal/host"

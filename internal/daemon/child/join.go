@@ -64,7 +64,8 @@ func (p *process) keepCredentials(components *group, member membership) error {
 	})
 	if p.Joined == nil {
 		// A server's node has the API beside it, and needs only tunnels to any others.
-		err := errors.Join(member.fetchCertificates(components.ctx), enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
+		err := member.fetchCertificates(components.ctx)
+		err = errors.Join(err, enroll.WriteKubeconfigs(&p.Node, p.Node.ServerAddress))
 		if err != nil || p.Control.NoLeaderElect {
 			return err
 		}

@@ -40,11 +40,13 @@ func TestThePlanOfChildren(t *testing.T) {
 			server, config.Control{Datastore: config.Datastore{Endpoint: "postgres://db.test"}}, false,
 			"control-plane[] 3s " + elected + node,
 		},
-		"no agent":               {server, config.Control{NoLeaderElect: true, DisableAgent: true}, false, "control-plane[] 5s"},
-		"Docker":                 {server, config.Control{NoLeaderElect: true}, true, "control-plane[] 5s node[control-plane] 2s"},
-		"an agent":               {agent, config.Control{}, false, "containerd[] 2s node[containerd] 2s"},
-		"removed":                {removed, config.Control{ClusterInit: true}, false, "containerd[] 2s node[containerd] 2s"},
-		"removed, with no agent": {removed, config.Control{DisableAgent: true}, false, "node[] 2s"},
+		"no agent": {server, config.Control{NoLeaderElect: true, DisableAgent: true}, false, "control-plane[] 5s"},
+		"Docker":   {server, config.Control{NoLeaderElect: true}, true, "control-plane[] 5s node[control-plane] 2s"},
+		"an agent": {agent, config.Control{}, false, "containerd[] 2s node[containerd] 2s"},
+		"removed":  {removed, config.Control{ClusterInit: true}, false, "containerd[] 2s node[containerd] 2s"},
+		"removed, with no agent": {
+			removed, config.Control{DisableAgent: true}, false, "node[] 2s",
+		},
 	} {
 		var spec Spec
 		spec.Control, spec.Node.Docker = c.control, c.docker

@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/admin/service"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/balanced"
 )
