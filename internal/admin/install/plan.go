@@ -80,8 +80,11 @@ func (i *installer) chooseRole() error {
 		return errors.New("the first argument must be server, agent or a flag")
 	}
 	if was := i.earlier.Service.Role; was != "" && was != i.Role.String() {
-		return fmt.Errorf("this host is set up as %s %s: "+
-			"to change that, first run knarr uninstall --purge, which deletes its data", article(was), was)
+		cure := "knarr uninstall --purge, which deletes its data"
+		if i.rootless {
+			cure = "knarr uninstall"
+		}
+		return fmt.Errorf("this host is set up as %s %s: to change that, first run %s", article(was), was, cure)
 	}
 	return nil
 }
