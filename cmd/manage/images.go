@@ -22,7 +22,7 @@ import (
 	"knarr/internal/admin/bundle"
 	"knarr/internal/admin/installed"
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/base/imagename"
+	"knarr/internal/base/oci"
 	"knarr/internal/node/runtime/registries"
 	"knarr/pkg/daemons/config"
 )
@@ -110,7 +110,7 @@ func findImages(c *cli.Context) (bundle.Needs, error) {
 		return needs, err
 	}
 	for _, image := range c.StringSlice("image") {
-		name, err := imagename.Full(image)
+		name, err := oci.FullName(image)
 		if err != nil {
 			return needs, fmt.Errorf("--image: %w", err)
 		}

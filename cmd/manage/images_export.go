@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/base/ociarchive"
+	"knarr/internal/base/oci"
 	"knarr/internal/release/payload"
 )
 
@@ -31,7 +31,7 @@ func exportImages(c *cli.Context) error {
 			return err
 		}
 		var exported bytes.Buffer
-		if err := errors.Join(ociarchive.Export(&exported, content), content.Close()); err != nil {
+		if err := errors.Join(oci.Export(&exported, content), content.Close()); err != nil {
 			return err
 		}
 		if err := atomicfile.WriteFrom(path, &exported, 0o644); err != nil {

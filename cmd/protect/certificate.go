@@ -14,12 +14,12 @@ import (
 
 	"knarr/cmd/command"
 	"knarr/internal/admin/installed"
-	"knarr/internal/host/certificates"
+	"knarr/internal/controlplane/credentials"
 	"knarr/internal/host/runstate"
 )
 
 func serviceNames() string {
-	return strings.Join(slices.Sorted(maps.Keys(certificates.Services())), ", ")
+	return strings.Join(slices.Sorted(maps.Keys(credentials.Services())), ", ")
 }
 
 // CertificateCommand returns knarr certificate.
@@ -47,14 +47,14 @@ func CertificateCommand() *cli.Command {
 	}
 }
 
-func chosenCertificates(c *cli.Context, h installed.Host) ([]certificates.Certificate, error) {
+func chosenCertificates(c *cli.Context, h installed.Host) ([]credentials.Certificate, error) {
 	services := c.StringSlice("service")
 	for _, service := range services {
-		if certificates.Services()[service] == nil {
+		if credentials.Services()[service] == nil {
 			return nil, fmt.Errorf("there is no service %q: use %s", service, serviceNames())
 		}
 	}
-	all := slices.DeleteFunc(h.Certificates(), func(cert certificates.Certificate) bool {
+	all := slices.DeleteFunc(h.Certificates(), func(cert credentials.Certificate) bool {
 		return len(services) > 0 && !slices.Contains(services, cert.Service)
 	})
 	if len(all) == 0 {
@@ -75,7 +75,7 @@ func checkCertificates(c *cli.Context, h installed.Host) error {
 		}
 		return command.Table(out, rows)
 	})
-	if err == nil && slices.ContainsFunc(all, func(cert certificates.Certificate) bool { return !cert.Usable }) {
+	if err == nil && slices.ContainsFunc(all, func(cert credentials.Certificate) bool { return !cert.Usable }) {
 		return command.ExitCode(1)
 	}
 	return err

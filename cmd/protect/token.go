@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/cmd/command"
-	"knarr/internal/protocol/bootstraptoken"
+	"knarr/internal/controlplane/credentials"
 	"knarr/internal/protocol/join"
 	"knarr/internal/protocol/token"
 )
@@ -70,7 +70,7 @@ func connected(run func(*cli.Context, kubernetes.Interface) error) cli.ActionFun
 }
 
 func generateToken(c *cli.Context) error {
-	secret, err := bootstraptoken.Generate()
+	secret, err := credentials.GenerateBootstrapToken()
 	if err == nil {
 		fmt.Fprintln(c.App.Writer, secret)
 	}
@@ -92,16 +92,16 @@ func createToken(c *cli.Context, client kubernetes.Interface) error {
 func store(c *cli.Context, client kubernetes.Interface, secret, description string) (string, error) {
 	ca, err := client.Discovery().RESTClient().Get().AbsPath(join.CACertsPath).DoRaw(c.Context)
 	if err == nil && secret == "" {
-		secret, err = bootstraptoken.Generate()
+		secret, err = credentials.GenerateBootstrapToken()
 	}
 	if err == nil {
-		err = bootstraptoken.NewStore(client).Create(c.Context, secret, c.Duration("ttl"), description)
+		err = credentials.NewBootstrapTokens(client).Create(c.Context, secret, c.Duration("ttl"), description)
 	}
 	return token.Token{CAHash: token.HashCA(ca), Secret: secret}.Encode(), err
 }
 
 func listTokens(c *cli.Context, client kubernetes.Interface) error {
-	tokens, err := bootstraptoken.NewStore(client).List(c.Context)
+	tokens, err := credentials.NewBootstrapTokens(client).List(c.Context)
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func deleteTokens(c *cli.Context, client kubernetes.Interface) error {
 		if err != nil {
 			return err
 		}
-		id, err := bootstraptoken.NewStore(client).Delete(c.Context, parsed.Secret)
+		id, err := credentials.NewBootstrapTokens(client).Delete(c.Context, parsed.Secret)
 		if err != nil {
 			return err
 		}

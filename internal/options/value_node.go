@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	kubelet "k8s.io/kubelet/pkg/apis"
 
-	"knarr/internal/base/imagename"
+	"knarr/internal/base/oci"
 )
 
 func parseNodeLabel(text string) (string, error) {
@@ -42,7 +42,7 @@ func isLabel(key, value string) bool {
 
 func imageName() kind[string] {
 	return textKind("IMAGE", func(text string) (string, error) {
-		if _, err := imagename.Full(text); err != nil {
+		if _, err := oci.FullName(text); err != nil {
 			return "", isNot(text, "an image's name")
 		}
 		return text, nil
@@ -52,7 +52,7 @@ func imageName() kind[string] {
 func registryName() kind[string] {
 	return textKind("HOST[:PORT][/PATH]", func(text string) (string, error) {
 		text = strings.TrimSuffix(text, "/")
-		if name, err := imagename.Full(text + "/a/b"); err != nil || !strings.HasPrefix(name, text+"/") {
+		if name, err := oci.FullName(text + "/a/b"); err != nil || !strings.HasPrefix(name, text+"/") {
 			return "", isNot(text, "a registry as it is written in images' names, with no https://")
 		}
 		return text, nil

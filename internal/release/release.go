@@ -1,4 +1,4 @@
-// Package release names a release's files and identifies binaries.
+// Package release names the files of a release and of its payload, and identifies binaries.
 package release
 
 import (

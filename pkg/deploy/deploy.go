@@ -19,7 +19,6 @@ import (
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
-	"knarr/internal/addon/traefik"
 	"knarr/internal/controlplane/servers"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
@@ -98,7 +97,7 @@ func newDeployer(
 	}
 	d.tracker = newTracker(control.ManifestsDir(), d.queue.Add)
 	// A directory that cannot be written may still be read.
-	neededNow := func(name string) bool { return name != traefik.File || !traefikIsDormant(control) }
+	neededNow := func(name string) bool { return name != TraefikFile || !traefikIsDormant(control) }
 	if err := stage(log, control, neededNow); err != nil {
 		log.Error("cannot write the packaged manifests: " + err.Error())
 	}

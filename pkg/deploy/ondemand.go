@@ -10,39 +10,38 @@ import (
 	"k8s.io/client-go/rest"
 
 	"knarr/internal/addon/source"
-	"knarr/internal/addon/traefik"
 	"knarr/internal/base/retry"
 	"knarr/pkg/daemons/config"
 )
 
 // traefikIsDormant reports whether its manifest is yet to be written.
 func traefikIsDormant(control *config.Control) bool {
-	_, absent := os.Lstat(filepath.Join(control.ManifestsDir(), traefik.File))
+	_, absent := os.Lstat(filepath.Join(control.ManifestsDir(), TraefikFile))
 	return absent != nil && !slices.Contains(control.Enables, config.AddonTraefik)
 }
 
 // stageTraefikWhenNeeded returns once it has, or if it never will.
 func (d *deployer) stageTraefikWhenNeeded(ctx context.Context, api *rest.Config, control *config.Control) error {
-	if !traefikIsDormant(control) || control.DisableHelmController || source.Disabled(traefik.File, control.Skips) {
+	if !traefikIsDormant(control) || control.DisableHelmController || source.Disabled(TraefikFile, control.Skips) {
 		return nil
 	}
 	client, err := dynamic.NewForConfig(api)
 	if err != nil {
 		return err
 	}
-	reason, err := traefik.Await(ctx, client, d.waitingForTraefik)
+	reason, err := awaitTraefikNeed(ctx, client, d.waitingForTraefik)
 	if reason == "" {
 		return err
 	}
 	d.log.Info("deploying Traefik: " + reason)
 	return retry.Until(ctx, d.log, "Traefik's manifest to be written", func() error {
-		return stage(d.log, control, func(name string) bool { return name == traefik.File })
+		return stage(d.log, control, func(name string) bool { return name == TraefikFile })
 	})
 }
 
 // noteMissingKind never blocks: the object is tried again, and noted again.
 func (d *deployer) noteMissingKind(object *source.Object) {
-	if object.Kind.Group == traefik.Group {
+	if object.Kind.Group == traefikGroup {
 		select {
 		case d.waitingForTraefik <- object.JSON:
 		default:

@@ -8,26 +8,26 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"knarr/internal/base/ociarchive"
-	"knarr/internal/release/payload/manifest"
+	"knarr/internal/base/oci"
+	"knarr/internal/release"
 )
 
 // builtin describes an archive of images that all run one program.
 type builtin struct {
 	program string
-	extra   []ociarchive.File
-	images  []ociarchive.Image
+	extra   []oci.File
+	images  []oci.Image
 }
 
 func builtins() []builtin {
 	return []builtin{{
 		program: "pause",
-		images: []ociarchive.Image{
+		images: []oci.Image{
 			{Name: "localhost/knarr/pause:builtin", Entrypoint: []string{"/pause"}, User: "65535:65535"},
 		},
 	}, {
 		program: "addons",
-		extra: []ociarchive.File{
+		extra: []oci.File{
 			{Path: "coredns", Link: "addons"},
 			{Path: "helm", Link: "addons"},
 			{Path: "metrics-server", Link: "addons"},
@@ -35,7 +35,7 @@ func builtins() []builtin {
 			{Path: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
 			publicRoots(),
 		},
-		images: []ociarchive.Image{
+		images: []oci.Image{
 			{Name: "localhost/knarr/coredns:builtin", Entrypoint: []string{"/coredns"}, User: "65532:65532"},
 			// helm-controller mounts the job's writable directories and registry login below this home.
 			{
@@ -49,18 +49,18 @@ func builtins() []builtin {
 }
 
 func (b builtin) write(w io.Writer, code []byte) error {
-	files := append([]ociarchive.File{{Path: b.program, Mode: 0o755, Content: code}}, b.extra...)
-	return ociarchive.WriteWith(w, compress, cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH), files, b.images...)
+	files := append([]oci.File{{Path: b.program, Mode: 0o755, Content: code}}, b.extra...)
+	return oci.WriteWith(w, compress, cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH), files, b.images...)
 }
 
-func packImages(out *output) ([]manifest.Image, error) {
-	var images []manifest.Image
+func packImages(out *output) ([]release.Image, error) {
+	var images []release.Image
 	for _, source := range builtins() {
 		code, err := readStatic(filepath.Join(out.programDir, source.program))
 		if err != nil {
 			return nil, err
 		}
-		image := manifest.Image{Name: source.program}
+		image := release.Image{Name: source.program}
 		if err := out.update(image.File(), code, source.write); err != nil {
 			return nil, err
 		}

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/release/payload/manifest"
+	"knarr/internal/release"
 )
 
 const (
@@ -33,7 +33,7 @@ func run(programDir string, packages []string) error {
 	if err != nil {
 		return err
 	}
-	var content manifest.Manifest
+	var content release.Manifest
 	content.Programs, err = packPrograms(out)
 	if err != nil {
 		return err
@@ -47,22 +47,22 @@ func run(programDir string, packages []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := packProgram(out, "crictl", manifest.CrictlFile); err != nil {
+	if _, err := packProgram(out, "crictl", release.CrictlFile); err != nil {
 		return err
 	}
 	licenses, err := gatherLicenses(packages)
 	if err != nil {
 		return err
 	}
-	if err := out.update(manifest.LicensesFile, licenses, compress); err != nil {
+	if err := out.update(release.LicensesFile, licenses, compress); err != nil {
 		return err
 	}
 	encoded, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(filepath.Join(payloadDir, manifest.File), encoded, 0o644); err != nil {
+	if err := atomicfile.Write(filepath.Join(payloadDir, release.ManifestFile), encoded, 0o644); err != nil {
 		return err
 	}
-	return out.removeStale("README", manifest.File)
+	return out.removeStale("README", release.ManifestFile)
 }

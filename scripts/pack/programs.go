@@ -10,14 +10,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	"knarr/internal/release/payload/manifest"
+	"knarr/internal/release"
 )
 
-func packPrograms(out *output) ([]manifest.Program, error) {
+func packPrograms(out *output) ([]release.Program, error) {
 	plugins := []string{"bandwidth", "bridge", "host-local", "loopback", "portmap"}
-	var programs []manifest.Program
+	var programs []release.Program
 	for _, name := range append([]string{"containerd-shim-runc-v2", "runc"}, plugins...) {
-		program := manifest.Program{Name: name, CNI: slices.Contains(plugins, name)}
+		program := release.Program{Name: name, CNI: slices.Contains(plugins, name)}
 		var err error
 		program.SHA256, err = packProgram(out, name, program.File())
 		if err != nil {

@@ -5,13 +5,13 @@ import (
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"knarr/internal/base/ociarchive"
+	"knarr/internal/base/oci"
 )
 
 // publicRoots holds Mozilla's CAs where Go looks for them. As a file, they cost
 // a program no memory until it first checks a certificate.
-func publicRoots() ociarchive.File {
-	file := ociarchive.File{Path: "etc/ssl/certs/ca-certificates.crt"}
+func publicRoots() oci.File {
+	file := oci.File{Path: "etc/ssl/certs/ca-certificates.crt"}
 	for root := range bundle.Roots() {
 		// PEM cannot say that a CA is trusted only for its older certificates.
 		if root.Constraint == nil {

@@ -12,7 +12,7 @@ import (
 
 	upstream "k8s.io/kubernetes/test/utils/image"
 
-	"knarr/internal/base/ociarchive"
+	"knarr/internal/base/oci"
 	"knarr/test/rootfs"
 )
 
@@ -46,20 +46,20 @@ func buildImages(t *testing.T) [][]byte {
 	// list the variables run sh, and those that expect ash's messages run /bin/sh.
 	withBash := s.withPackaged(busybox, "/bin/bash")
 	withBash.Link("/usr/local/bin/sh", "/bin/bash")
-	s.add(withBash, image(upstream.BusyBox, nil, shell...), ociarchive.Image{Name: upstream.GetE2EImage(upstream.NonRoot), Cmd: shell, User: "1234"})
-	s.add(s.withBuilt(rootfs.Tree{}, "/pause"), ociarchive.Image{Name: upstream.GetPauseImageName(), Entrypoint: []string{"/pause"}, User: "65535:65535"})
+	s.add(withBash, image(upstream.BusyBox, nil, shell...), oci.Image{Name: upstream.GetE2EImage(upstream.NonRoot), Cmd: shell, User: "1234"})
+	s.add(s.withBuilt(rootfs.Tree{}, "/pause"), oci.Image{Name: upstream.GetPauseImageName(), Entrypoint: []string{"/pause"}, User: "65535:65535"})
 	s.add(s.withBuilt(busybox, "/usr/local/bin/etcd"), image(upstream.Etcd, nil, "etcd"))
 	s.add(s.withBuilt(busybox, "/sample-apiserver"), image(upstream.APIServer, []string{"/sample-apiserver"}))
 	s.add(s.withBuilt(busybox, "/regression-issue-74839"), image(upstream.RegressionIssue74839, []string{"/regression-issue-74839"}))
 
 	setuid := maps.Clone(busybox)
-	setuid["/usr/local/bin/nnp"] = ociarchive.File{Mode: fs.ModeSetuid | 0o755, Source: built(t, "bin/nonewprivs")}
+	setuid["/usr/local/bin/nnp"] = oci.File{Mode: fs.ModeSetuid | 0o755, Source: built(t, "bin/nonewprivs")}
 	s.add(setuid, image(upstream.Nonewprivs, nil, "nnp"))
 
 	nginx := s.withPackaged(busybox, "/usr/sbin/nginx")
 	nginx.Text("/etc/nginx/nginx.conf", nginxSettings)
 	nginx.Text("/usr/share/nginx/html/index.html", "<h1>Welcome to nginx!</h1>\n")
-	nginx["/var/lib/nginx"], nginx["/var/log/nginx"] = ociarchive.File{Mode: fs.ModeDir}, ociarchive.File{Mode: fs.ModeDir}
+	nginx["/var/lib/nginx"], nginx["/var/log/nginx"] = oci.File{Mode: fs.ModeDir}, oci.File{Mode: fs.ModeDir}
 	s.add(nginx, image(upstream.Nginx, nil, "nginx"), image(upstream.NginxNew, nil, "nginx"))
 
 	lookups := s.withPackaged(busybox, "/bin/bash", "/usr/bin/dig", "/usr/bin/nslookup", "/usr/bin/host")
@@ -73,7 +73,7 @@ func (s *imageSet) addAgnhost(base rootfs.Tree) {
 	tree := s.withPackaged(s.withBuilt(base, "/agnhost"), "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss", "/usr/bin/socat")
 	tree.Link("/usr/bin/nc", "/bin/nc.openbsd")
 	tree.Link("/agnhost-2", "agnhost")
-	tree["/uploads"] = ociarchive.File{Mode: fs.ModeDir}
+	tree["/uploads"] = oci.File{Mode: fs.ModeDir}
 	for _, file := range []string{"localhost.crt", "localhost.key"} {
 		tree.Copy("/"+file, built(s.t, "sources/agnhost/porter/"+file))
 	}
@@ -91,8 +91,8 @@ func (s *imageSet) addAgnhost(base rootfs.Tree) {
 	}
 }
 
-func image(id upstream.ImageID, entrypoint []string, command ...string) ociarchive.Image {
-	return ociarchive.Image{Name: upstream.GetE2EImage(id), Entrypoint: entrypoint, Cmd: command}
+func image(id upstream.ImageID, entrypoint []string, command ...string) oci.Image {
+	return oci.Image{Name: upstream.GetE2EImage(id), Entrypoint: entrypoint, Cmd: command}
 }
 
 func (s *imageSet) withBuilt(base rootfs.Tree, program string) rootfs.Tree {
@@ -109,12 +109,12 @@ func (s *imageSet) withPackaged(base rootfs.Tree, programs ...string) rootfs.Tre
 	return tree
 }
 
-func (s *imageSet) add(tree rootfs.Tree, images ...ociarchive.Image) {
+func (s *imageSet) add(tree rootfs.Tree, images ...oci.Image) {
 	for i := range images {
 		// The name makes two versions of one image differ, as they do upstream.
 		images[i].Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "IMAGE=" + images[i].Name}
 	}
 	var archive bytes.Buffer
-	must(s.t, ociarchive.Write(&archive, runtime.GOARCH, tree.Files(), images...))
+	must(s.t, oci.Write(&archive, runtime.GOARCH, tree.Files(), images...))
 	s.archives = append(s.archives, archive.Bytes())
 }

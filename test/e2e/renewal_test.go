@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"knarr/internal/host/certificates"
+	"knarr/internal/controlplane/credentials"
 	"knarr/test/lab"
 )
 
-func leavesOf(t *testing.T, host *lab.Host) (leaves []certificates.Certificate) {
+func leavesOf(t *testing.T, host *lab.Host) (leaves []credentials.Certificate) {
 	t.Helper()
-	var all []certificates.Certificate
+	var all []credentials.Certificate
 	if err := json.Unmarshal([]byte(host.TryRun("knarr", "certificate", "check", "-o", "json").Stdout), &all); err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"knarr/internal/base/ociarchive"
+	"knarr/internal/base/oci"
 	"knarr/test/rootfs"
 )
 
@@ -67,7 +67,7 @@ func buildImage(name string) (string, error) {
 	tree.Script("/www"+ToolboxClientPath, clientScript)
 	tree.Text("/image-name", name+"\n")
 	var archive strings.Builder
-	image := ociarchive.Image{Name: name, Entrypoint: []string{"/bin/serve"}, Env: []string{"PATH=/bin"}}
-	err = ociarchive.Write(&archive, runtime.GOARCH, tree.Files(), image)
+	image := oci.Image{Name: name, Entrypoint: []string{"/bin/serve"}, Env: []string{"PATH=/bin"}}
+	err = oci.Write(&archive, runtime.GOARCH, tree.Files(), image)
 	return archive.String(), err
 }

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"knarr/internal/base/ociarchive"
+	"knarr/internal/base/oci"
 )
 
 // Tree is an image's files by absolute path. A later file replaces an earlier one.
-type Tree map[string]ociarchive.File
+type Tree map[string]oci.File
 
 // Busybox is the machine's busybox with its applets, and the least that a shell expects around it.
 func Busybox() (Tree, error) {
@@ -42,18 +42,18 @@ func Busybox() (Tree, error) {
 }
 
 // Text adds a plain file.
-func (t Tree) Text(path, content string) { t[path] = ociarchive.File{Content: []byte(content)} }
+func (t Tree) Text(path, content string) { t[path] = oci.File{Content: []byte(content)} }
 
 // Script adds an executable file.
 func (t Tree) Script(path, content string) {
-	t[path] = ociarchive.File{Mode: 0o755, Content: []byte(content)}
+	t[path] = oci.File{Mode: 0o755, Content: []byte(content)}
 }
 
 // Link adds a symbolic link.
-func (t Tree) Link(path, target string) { t[path] = ociarchive.File{Link: target} }
+func (t Tree) Link(path, target string) { t[path] = oci.File{Link: target} }
 
 // Copy adds a file of the machine, as an executable.
-func (t Tree) Copy(path, source string) { t[path] = ociarchive.File{Mode: 0o755, Source: source} }
+func (t Tree) Copy(path, source string) { t[path] = oci.File{Mode: 0o755, Source: source} }
 
 // Program adds a dynamically linked program and its libraries. These come from
 // the packages in the directory unpacked, if it has them, or else from the machine.
@@ -85,8 +85,8 @@ func (t Tree) Program(path, source, unpacked string) error {
 	return nil
 }
 
-// Files lists the tree for ociarchive.
-func (t Tree) Files() (files []ociarchive.File) {
+// Files lists the tree for package oci.
+func (t Tree) Files() (files []oci.File) {
 	for _, path := range slices.Sorted(maps.Keys(t)) {
 		file := t[path]
 		file.Path = path

@@ -27,8 +27,8 @@ import (
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
-	"knarr/internal/base/imagename"
 	"knarr/internal/base/kubeclient"
+	"knarr/internal/base/oci"
 	"knarr/internal/base/retry"
 	"knarr/internal/options"
 	"knarr/pkg/daemons/config"
@@ -64,7 +64,7 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		return err
 	}
 	// helm-controller takes these only as package variables.
-	chart.DefaultJobImage = imagename.InRegistry(control.SystemDefaultRegistry, jobs.Image)
+	chart.DefaultJobImage = oci.InRegistry(control.SystemDefaultRegistry, jobs.Image)
 	chart.JobTolerations, chart.JobResources = jobs.Tolerations, jobs.Resources
 
 	if err := retry.Until(ctx, log, "the Helm CRDs", func() error { return installCRDs(ctx, cluster) }); err != nil {

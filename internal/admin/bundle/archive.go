@@ -20,7 +20,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/containerd/log"
 	"github.com/containerd/platforms"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
 	"knarr/internal/base/atomicfile"
@@ -58,7 +58,7 @@ func (a Archive) Write(ctx context.Context, names []string) error {
 	if err := errors.Join(storeErr, resolverErr); err != nil {
 		return err
 	}
-	platform := platforms.Only(oci.Platform{OS: "linux", Architecture: a.Arch})
+	platform := platforms.Only(ocispec.Platform{OS: "linux", Architecture: a.Arch})
 	options := []archive.ExportOpt{archive.WithPlatform(platform), archive.WithSkipMissing(store)}
 	for i, name := range names {
 		a.Progress.begin(name, i+1, len(names))
@@ -112,7 +112,7 @@ func (a Archive) resolver(ctx context.Context, hostsDir string) (remotes.Resolve
 
 func (a Archive) pull(
 	ctx context.Context, resolver remotes.Resolver, store content.Store, platform platforms.MatchComparer, name string,
-) (oci.Descriptor, error) {
+) (ocispec.Descriptor, error) {
 	_, root, err := resolver.Resolve(ctx, name)
 	if err != nil {
 		return root, err
@@ -126,7 +126,7 @@ func (a Archive) pull(
 	err = images.Dispatch(ctx, images.Handlers(fetch, children), nil, root)
 	// An image with one manifest is pulled whatever its platform.
 	if err == nil && images.IsManifestType(root.MediaType) {
-		var built []oci.Platform
+		var built []ocispec.Platform
 		built, err = images.Platforms(ctx, store, root)
 		if err == nil && !slices.ContainsFunc(built, platform.Match) {
 			err = errdefs.ErrNotFound

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/v2/core/remotes"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/term"
 
 	"knarr/internal/host"
@@ -77,7 +77,7 @@ type countingFetcher struct {
 	progress *Progress
 }
 
-func (f countingFetcher) Fetch(ctx context.Context, blob oci.Descriptor) (io.ReadCloser, error) {
+func (f countingFetcher) Fetch(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	body, err := f.Fetcher.Fetch(ctx, blob)
 	if err != nil {
 		return nil, err

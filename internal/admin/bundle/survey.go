@@ -12,10 +12,10 @@ import (
 	"slices"
 
 	"knarr/internal/addon/source"
-	"knarr/internal/addon/traefik"
-	"knarr/internal/base/imagename"
+	"knarr/internal/base/oci"
 	"knarr/manifests"
 	"knarr/pkg/daemons/config"
+	"knarr/pkg/deploy"
 )
 
 // Needs is what a manifests directory would fetch.
@@ -79,12 +79,12 @@ func (s *survey) read(dir string, control *config.Control) error {
 			s.objects, texts = append(s.objects, object), append(texts, object.JSON)
 		}
 	}
-	_, notSkipped := os.Lstat(filepath.Join(dir, traefik.File+".skip"))
-	wanted := traefik.Need(texts) != "" || slices.Contains(control.Enables, config.AddonTraefik)
-	skipped := notSkipped == nil || source.Disabled(traefik.File, control.Skips)
+	_, notSkipped := os.Lstat(filepath.Join(dir, deploy.TraefikFile+".skip"))
+	wanted := deploy.TraefikNeed(texts) != "" || slices.Contains(control.Enables, config.AddonTraefik)
+	skipped := notSkipped == nil || source.Disabled(deploy.TraefikFile, control.Skips)
 	if wanted && !skipped && listing.Files[config.AddonTraefik] == nil {
 		packaged, err := manifests.Packaged(control)
-		chart, parseErr := source.Parse("the packaged "+traefik.File, packaged[traefik.File])
+		chart, parseErr := source.Parse("the packaged "+deploy.TraefikFile, packaged[deploy.TraefikFile])
 		s.objects, problems = append(s.objects, chart...), append(problems, err, parseErr)
 	}
 	return errors.Join(problems...)
@@ -102,10 +102,10 @@ func (s *survey) examine(ctx context.Context, object source.Object) error {
 }
 
 func (s *survey) add(image string, alwaysPulled bool, at source.Position) error {
-	if image == "" || imagename.IsBuiltIn(image) {
+	if image == "" || oci.IsBuiltIn(image) {
 		return nil
 	}
-	name, err := imagename.Full(image)
+	name, err := oci.FullName(image)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"knarr/internal/admin/service"
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/host/certificates"
+	"knarr/internal/controlplane/credentials"
 	"knarr/internal/host/runstate"
 	"knarr/internal/node/enroll"
 	"knarr/internal/options"
@@ -140,9 +140,9 @@ func (h Host) InUse() *options.Config {
 }
 
 // Certificates lists the host's certificates, the first to expire first.
-func (h Host) Certificates() []certificates.Certificate {
+func (h Host) Certificates() []credentials.Certificate {
 	cfg := h.InUse()
-	return certificates.Survey(&cfg.Node, cfg.ControlFor(h.Role))
+	return credentials.Survey(&cfg.Node, cfg.ControlFor(h.Role))
 }
 
 // Vault connects to the datastore of the running server.

@@ -1,5 +1,6 @@
 // Package credentials keeps the control plane's leaf certificates and
 // kubeconfigs, one identity for each component, in step with its CAs.
+// It also lists the certificates on a host, and keeps the expiring join tokens.
 package credentials
 
 import (

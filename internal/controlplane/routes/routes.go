@@ -13,7 +13,6 @@ import (
 	"knarr/internal/controlplane/credentials"
 	"knarr/internal/controlplane/egress"
 	"knarr/internal/controlplane/nodenames"
-	"knarr/internal/protocol/bootstraptoken"
 	"knarr/internal/protocol/join"
 	"knarr/internal/release"
 	"knarr/internal/release/version"
@@ -27,7 +26,7 @@ type Routes struct {
 	authorities credentials.Authorities
 	client      kubernetes.Interface
 	store       *datastore.Store
-	tokens      bootstraptoken.Store
+	tokens      credentials.BootstrapTokens
 	names       nodenames.Registry
 	attempts    *attempts
 	router      *egress.Router
@@ -44,7 +43,7 @@ func New(control *config.Control, own *config.Agent, authorities credentials.Aut
 	return &Routes{
 		control: control, authorities: authorities, client: client, store: store,
 		router: router, ownNode: own.NodeName,
-		tokens: bootstraptoken.NewStore(client), names: names, attempts: newAttempts(),
+		tokens: credentials.NewBootstrapTokens(client), names: names, attempts: newAttempts(),
 		gate:     names.NewGate(authorities.Client.Chain[0], own.NodeName, nodes),
 		insiders: newInsiders(control, own, nodes.Lister()),
 	}

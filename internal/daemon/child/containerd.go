@@ -9,7 +9,6 @@ import (
 	"knarr/internal/base/logging"
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/node/runtime/containerd"
-	"knarr/internal/node/runtime/images"
 )
 
 func (p *process) containerd(ctx context.Context) error {
@@ -29,7 +28,7 @@ func (p *process) containerd(ctx context.Context) error {
 	// Its own copy, since a change of the registries has the node written to.
 	node := p.Node
 	components.start("images", func(ctx context.Context) error {
-		return images.Run(ctx, logging.For(p.log, "images"), &node, sync.OnceFunc(func() {
+		return containerd.ImportImages(ctx, logging.For(p.log, "images"), &node, sync.OnceFunc(func() {
 			select {
 			case <-recovered:
 			case <-ctx.Done():

@@ -12,8 +12,8 @@ import (
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/node/daemonargs"
 	"knarr/internal/node/network/flannel"
+	"knarr/internal/node/runtime/containerd"
 	"knarr/internal/node/runtime/cri"
-	"knarr/internal/node/runtime/images"
 	"knarr/internal/node/runtime/podrepair"
 	"knarr/internal/release/payload"
 )
@@ -52,7 +52,7 @@ func (p *process) adoptExternalRuntime(components *group) error {
 
 func (p *process) supplyImages(components *group, runtime cri.Runtime) error {
 	node := p.Node
-	if runtime.Snapshotter == "" || !images.IsContainerd(components.ctx, node.AgentConfig.RuntimeSocket) {
+	if runtime.Snapshotter == "" || !containerd.Answers(components.ctx, node.AgentConfig.RuntimeSocket) {
 		p.log.Warn("knarr cannot load images into this runtime. " +
 			"Write the built-in ones out with `knarr images export`, and load them and those in " +
 			node.Images + " yourself")
@@ -64,7 +64,7 @@ func (p *process) supplyImages(components *group, runtime cri.Runtime) error {
 	components.start("images", func(ctx context.Context) error {
 		// The runtime restarts when it likes, and the node must not.
 		return retry.Until(ctx, p.log, "the container runtime", func() error {
-			return images.Run(ctx, logging.For(p.log, "images"), &node, ready)
+			return containerd.ImportImages(ctx, logging.For(p.log, "images"), &node, ready)
 		})
 	})
 	select {

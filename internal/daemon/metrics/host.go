@@ -3,7 +3,7 @@ package metrics
 import (
 	"context"
 
-	"knarr/internal/host/certificates"
+	"knarr/internal/controlplane/credentials"
 	"knarr/internal/host/runstate"
 	"knarr/internal/options"
 )
@@ -12,7 +12,7 @@ import (
 func ForHost(cfg *options.Config, role options.Role) {
 	register("certificate_expiration_timestamp_seconds", "When a certificate on this host expires.", []string{"file"},
 		func(_ context.Context, report sample) {
-			for _, c := range certificates.Survey(&cfg.Node, cfg.ControlFor(role)) {
+			for _, c := range credentials.Survey(&cfg.Node, cfg.ControlFor(role)) {
 				report(float64(max(c.Expires.Unix(), 0)), c.Name)
 			}
 		})

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"knarr/internal/base/imagename"
+	"knarr/internal/base/oci"
 	"knarr/pkg/daemons/config"
 )
 
@@ -60,5 +60,5 @@ func (s Settings) ApplyTo(node *config.Node) {
 	node.FlannelBackend, node.Flannel = s.FlannelBackend, s.Flannel
 	node.LocalStoragePath, agent.DisableKubeProxy = s.LocalStoragePath, s.DisableKubeProxy
 	node.SetDefaults()
-	agent.PauseImage = imagename.InRegistry(s.SystemDefaultRegistry, agent.PauseImage)
+	agent.PauseImage = oci.InRegistry(s.SystemDefaultRegistry, agent.PauseImage)
 }

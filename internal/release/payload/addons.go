@@ -8,12 +8,12 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"knarr/internal/release/payload/manifest"
+	"knarr/internal/release"
 )
 
 // WithAddonProgram passes use the executable inside the add-ons' images.
 func WithAddonProgram(use func(io.Reader) error) error {
-	archive, err := bundle{embedded}.open(manifest.Image{Name: "addons"}.File())
+	archive, err := bundle{embedded}.open(release.Image{Name: "addons"}.File())
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"knarr/internal/release/payload/manifest"
+	"knarr/internal/release"
 )
 
 //go:embed files
@@ -35,10 +35,10 @@ type ImageArchive struct {
 func Images() ([]ImageArchive, error) { return bundle{embedded}.images() }
 
 // OpenCrictl returns the crictl executable.
-func OpenCrictl() (io.ReadCloser, error) { return bundle{embedded}.decompress(manifest.CrictlFile) }
+func OpenCrictl() (io.ReadCloser, error) { return bundle{embedded}.decompress(release.CrictlFile) }
 
 // OpenLicenses returns the licences and notices of everything in knarr, as text.
-func OpenLicenses() (io.ReadCloser, error) { return bundle{embedded}.decompress(manifest.LicensesFile) }
+func OpenLicenses() (io.ReadCloser, error) { return bundle{embedded}.decompress(release.LicensesFile) }
 
 // bundle reads a payload from the directory "files" of a file system.
 type bundle struct{ root fs.FS }
@@ -51,9 +51,9 @@ func (b bundle) open(name string) (io.ReadCloser, error) {
 	return file, err
 }
 
-func (b bundle) manifest() (manifest.Manifest, error) {
-	var content manifest.Manifest
-	file, err := b.open(manifest.File)
+func (b bundle) manifest() (release.Manifest, error) {
+	var content release.Manifest
+	file, err := b.open(release.ManifestFile)
 	if err != nil {
 		return content, err
 	}

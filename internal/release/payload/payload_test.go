@@ -16,7 +16,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"knarr/internal/release/payload/manifest"
+	"knarr/internal/release"
 )
 
 func must(t *testing.T, err error) {
@@ -26,23 +26,23 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// release makes a payload of runc and these CNI plugins. Each program's content
+// payloadOf makes a payload of runc and these CNI plugins. Each program's content
 // is its name and the version.
-func release(t *testing.T, version string, plugins ...string) fstest.MapFS {
+func payloadOf(t *testing.T, version string, plugins ...string) fstest.MapFS {
 	t.Helper()
 	encoder, err := zstd.NewWriter(nil)
 	must(t, err)
 	files := fstest.MapFS{"files/pause.tar": {Data: []byte("archive")}}
-	content := manifest.Manifest{Images: []manifest.Image{{Name: "pause", SHA256: "abc"}}}
+	content := release.Manifest{Images: []release.Image{{Name: "pause", SHA256: "abc"}}}
 	for _, name := range append(plugins, "runc") {
 		code := []byte(name + " " + version)
-		program := manifest.Program{Name: name, SHA256: fmt.Sprintf("%x", sha256.Sum256(code)), CNI: name != "runc"}
+		program := release.Program{Name: name, SHA256: fmt.Sprintf("%x", sha256.Sum256(code)), CNI: name != "runc"}
 		content.Programs = append(content.Programs, program)
 		files["files/"+program.File()] = &fstest.MapFile{Data: encoder.EncodeAll(code, nil)}
 	}
 	encoded, err := json.Marshal(content)
 	must(t, err)
-	files["files/"+manifest.File] = &fstest.MapFile{Data: encoded}
+	files["files/"+release.ManifestFile] = &fstest.MapFile{Data: encoded}
 	return files
 }
 
@@ -94,7 +94,7 @@ func TestUnpackRepairsDamage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(t.TempDir())
-			files := release(t, "1", "bridge")
+			files := payloadOf(t, "1", "bridge")
 			unpack(t, files, ".")
 			before, err := os.Stat("data/current/bin/runc")
 			must(t, err)
@@ -120,7 +120,7 @@ func TestUnpackRepairsDamage(t *testing.T) {
 func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
 	usersBlob := strings.Repeat("0", 64)
 	t.Chdir(t.TempDir())
-	unpack(t, release(t, "1", "bridge", "portmap", "retired"), ".")
+	unpack(t, payloadOf(t, "1", "bridge", "portmap", "retired"), ".")
 	must(t, os.Remove("data/cni/portmap"))
 	for _, path := range []string{
 		"data/cni/portmap", "data/cni/multus", "data/cafe", "data/.draft.1.tmp", "data/" + usersBlob,
@@ -128,7 +128,7 @@ func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
 		must(t, os.WriteFile(path, []byte("the user's"), 0o755))
 	}
 
-	unpack(t, release(t, "2", "bridge", "portmap"), ".")
+	unpack(t, payloadOf(t, "2", "bridge", "portmap"), ".")
 
 	wantProgram(t, "data/current/bin/runc", "runc 2")
 	wantProgram(t, "data/cni/bridge", "bridge 2")
@@ -142,7 +142,7 @@ func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
 func TestTheUsersDirectoryNamedCurrentStays(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.MkdirAll("data/current/reports", 0o755))
-	if _, err := (bundle{release(t, "1", "bridge")}).unpack("."); err == nil {
+	if _, err := (bundle{payloadOf(t, "1", "bridge")}).unpack("."); err == nil {
 		t.Error("it was not refused")
 	}
 	wantEntries(t, "data/current", "reports")
@@ -150,8 +150,8 @@ func TestTheUsersDirectoryNamedCurrentStays(t *testing.T) {
 
 func TestFailedUpgradeKeepsTheOldPrograms(t *testing.T) {
 	t.Chdir(t.TempDir())
-	unpack(t, release(t, "1", "bridge"), ".")
-	corrupt := release(t, "2", "bridge")
+	unpack(t, payloadOf(t, "1", "bridge"), ".")
+	corrupt := payloadOf(t, "2", "bridge")
 	runc := corrupt["files/runc.zst"].Data
 	runc[len(runc)-5] ^= 1
 
@@ -163,7 +163,7 @@ func TestFailedUpgradeKeepsTheOldPrograms(t *testing.T) {
 }
 
 func TestImages(t *testing.T) {
-	archives, err := bundle{release(t, "1")}.images()
+	archives, err := bundle{payloadOf(t, "1")}.images()
 	must(t, err)
 	if len(archives) != 1 || archives[0].Name != "pause" || archives[0].Digest != "abc" {
 		t.Fatalf("got %+v", archives)
@@ -180,7 +180,7 @@ func TestMissingPayloadNamesTheCure(t *testing.T) {
 	empty := bundle{fstest.MapFS{}}
 	_, unpackErr := empty.unpack(t.TempDir())
 	_, imagesErr := empty.images()
-	_, crictlErr := empty.decompress(manifest.CrictlFile)
+	_, crictlErr := empty.decompress(release.CrictlFile)
 	for _, err := range []error{unpackErr, imagesErr, crictlErr} {
 		if err == nil || !strings.Contains(err.Error(), "make build") {
 			t.Errorf("got %v, want advice to run make build", err)

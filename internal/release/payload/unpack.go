@@ -12,7 +12,6 @@ import (
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/host/datadir"
 	"knarr/internal/release"
-	"knarr/internal/release/payload/manifest"
 )
 
 const (
@@ -59,7 +58,7 @@ func (b bundle) unpack(dataDir string) (string, error) {
 }
 
 // install moves the link "current" only once all that it leads to is in place.
-func (b bundle) install(root string, programs []manifest.Program) error {
+func (b bundle) install(root string, programs []release.Program) error {
 	hash := hashOf(programs)
 	bin := filepath.Join(root, hash, "bin")
 	// What an interrupted run left may be what fills the disk, so it goes first.
@@ -90,7 +89,7 @@ func (b bundle) install(root string, programs []manifest.Program) error {
 	})
 }
 
-func hashOf(programs []manifest.Program) string {
+func hashOf(programs []release.Program) string {
 	var list []byte
 	for _, program := range programs {
 		list = fmt.Appendf(list, "%s  %s\n", program.SHA256, program.Name)
@@ -98,7 +97,7 @@ func hashOf(programs []manifest.Program) string {
 	return fmt.Sprintf("%x", sha256.Sum256(list))
 }
 
-func (b bundle) ensure(path string, program manifest.Program) error {
+func (b bundle) ensure(path string, program release.Program) error {
 	if intact(path, program) {
 		return nil
 	}
@@ -113,7 +112,7 @@ func (b bundle) ensure(path string, program manifest.Program) error {
 	return atomicfile.WriteFrom(path, content, programMode)
 }
 
-func intact(path string, program manifest.Program) bool {
+func intact(path string, program release.Program) bool {
 	if info, err := os.Lstat(path); err != nil || info.Mode() != programMode {
 		return false
 	}
@@ -122,7 +121,7 @@ func intact(path string, program manifest.Program) bool {
 }
 
 // linkCNI shares dir with the user, whose plugins stay even under our names.
-func linkCNI(dir string, programs []manifest.Program) error {
+func linkCNI(dir string, programs []release.Program) error {
 	for _, program := range programs {
 		path := filepath.Join(dir, program.Name)
 		if !program.CNI || resolves(path) {

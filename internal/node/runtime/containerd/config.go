@@ -12,7 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/base/imagename"
+	"knarr/internal/base/oci"
 	"knarr/internal/base/retry"
 	"knarr/internal/node/runtime/registries"
 	"knarr/pkg/daemons/config"
@@ -112,7 +112,7 @@ func (d *Daemon) defaultConfig() configFile {
 	// Without it, a power cut soon after a pull leaves an image of empty files, for good.
 	plugins.Diff.Sync = true
 	// containerd pins it only under its full name. The option has been checked.
-	plugins.Images.Pinned.Sandbox, _ = imagename.Full(agent.PauseImage)
+	plugins.Images.Pinned.Sandbox, _ = oci.FullName(agent.PauseImage)
 	plugins.Images.Snapshotter, plugins.Images.LocalPull = agent.Snapshotter, true
 	plugins.Images.Registry.ConfigPath = d.hostsDir()
 	plugins.Images.Registry.Configs = map[string]registryConfig{}

@@ -1,4 +1,5 @@
-// Package containerd embeds the containerd daemon.
+// Package containerd embeds the containerd daemon, and keeps it supplied with the built-in images
+// and with those that the archives and lists in the images directory name.
 package containerd
 
 import (

@@ -1,4 +1,4 @@
-package ociarchive
+package oci
 
 import (
 	"archive/tar"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // dockerImage is an entry of the manifest.json that `docker load` reads.
@@ -26,15 +26,15 @@ func Export(w io.Writer, archive io.Reader) error {
 	if err != nil {
 		return err
 	}
-	var index oci.Index
-	if err := json.Unmarshal(source[oci.ImageIndexFile], &index); err != nil {
+	var index ocispec.Index
+	if err := json.Unmarshal(source[ocispec.ImageIndexFile], &index); err != nil {
 		return err
 	}
-	result := layout{oci.ImageLayoutFile: source[oci.ImageLayoutFile]}
-	plainLayers := map[digest.Digest]oci.Descriptor{}
+	result := layout{ocispec.ImageLayoutFile: source[ocispec.ImageLayoutFile]}
+	plainLayers := map[digest.Digest]ocispec.Descriptor{}
 	var images []dockerImage
 	for i, entry := range index.Manifests {
-		var manifest oci.Manifest
+		var manifest ocispec.Manifest
 		if err := json.Unmarshal(source[blobPath(entry.Digest)], &manifest); err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func Export(w io.Writer, archive io.Reader) error {
 				if err != nil {
 					return err
 				}
-				plainLayers[layer.Digest] = result.addBlob(oci.MediaTypeImageLayer, plain)
+				plainLayers[layer.Digest] = result.addBlob(ocispec.MediaTypeImageLayer, plain)
 			}
 			manifest.Layers[j] = plainLayers[layer.Digest]
 			image.Layers = append(image.Layers, blobPath(manifest.Layers[j].Digest))
@@ -62,7 +62,7 @@ func Export(w io.Writer, archive io.Reader) error {
 		index.Manifests[i].Digest, index.Manifests[i].Size = rewritten.Digest, rewritten.Size
 		images = append(images, image)
 	}
-	result[oci.ImageIndexFile], err = json.Marshal(index)
+	result[ocispec.ImageIndexFile], err = json.Marshal(index)
 	if err != nil {
 		return err
 	}

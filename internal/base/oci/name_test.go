@@ -1,4 +1,4 @@
-package imagename
+package oci
 
 import (
 	"os"

@@ -1,4 +1,4 @@
-package ociarchive
+package oci
 
 import (
 	"archive/tar"

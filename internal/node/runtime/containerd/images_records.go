@@ -1,4 +1,4 @@
-package images
+package containerd
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"knarr/internal/base/atomicfile"
 )
 
-// record is what is remembered of an archive between starts.
-type record struct {
+// importRecord is what is remembered of an archive between starts.
+type importRecord struct {
 	Stamp  string
 	Images imported
 }
@@ -19,7 +19,7 @@ type record struct {
 func (i *importer) loadRecords() {
 	content, _ := os.ReadFile(i.recordsFile)
 	if json.Unmarshal(content, &i.records) != nil || i.records == nil {
-		i.records = map[string]record{}
+		i.records = map[string]importRecord{}
 	}
 }
 

@@ -1,15 +1,13 @@
-// Package manifest is the contract between the build, which writes the payload,
-// and package payload, which reads it.
-package manifest
+package release
 
 // The payload's files that have a fixed name.
 const (
-	File         = "manifest.json"
+	ManifestFile = "manifest.json"
 	CrictlFile   = "crictl.zst"
 	LicensesFile = "licenses.zst"
 )
 
-// Manifest lists what a node needs from the payload.
+// Manifest lists what a node needs from the payload. The build writes it, and package payload reads it.
 type Manifest struct {
 	// Supervisor is needed first, and so is unpacked on its own.
 	Supervisor Program   `json:"supervisor"`

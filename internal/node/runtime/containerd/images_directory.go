@@ -1,4 +1,4 @@
-package images
+package containerd
 
 import (
 	"context"
@@ -10,16 +10,16 @@ import (
 	"path/filepath"
 	"strings"
 
-	"knarr/internal/base/imagename"
+	"knarr/internal/base/oci"
 )
 
 func isList(name string) bool { return strings.EqualFold(filepath.Ext(name), ".txt") }
 
 func stampOf(info fs.FileInfo) string { return fmt.Sprint(info.Size(), "/", info.ModTime().UnixNano()) }
 
-func (i *importer) archivesIn(dir string) ([]source, error) {
+func (i *importer) archivesIn(dir string) ([]imageSource, error) {
 	entries, err := os.ReadDir(dir)
-	var sources []source
+	var sources []imageSource
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		info, err := os.Stat(path)
@@ -32,7 +32,7 @@ func (i *importer) archivesIn(dir string) ([]source, error) {
 				path, strings.Join(archiveSuffixes(), ", ")))
 		default:
 			open := func() (io.ReadCloser, error) { return openArchive(path) }
-			sources = append(sources, source{
+			sources = append(sources, imageSource{
 				name: path, stamp: stampOf(info), kind: userArchive,
 				load: func(ctx context.Context) (imported, error) { return i.store.load(ctx, open) },
 			})
@@ -42,9 +42,9 @@ func (i *importer) archivesIn(dir string) ([]source, error) {
 }
 
 // listedIn makes each image a source, so that one failure holds up no other.
-func (i *importer) listedIn(dir string) ([]source, error) {
+func (i *importer) listedIn(dir string) ([]imageSource, error) {
 	entries, problems := os.ReadDir(dir)
-	var sources []source
+	var sources []imageSource
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		if !isList(path) || strings.HasPrefix(entry.Name(), ".") {
@@ -53,11 +53,11 @@ func (i *importer) listedIn(dir string) ([]source, error) {
 		info, err := os.Stat(path)
 		var names []string
 		if err == nil {
-			names, err = imagename.ReadList(path)
+			names, err = oci.ReadList(path)
 		}
 		problems = errors.Join(problems, err)
 		for _, name := range names {
-			sources = append(sources, source{
+			sources = append(sources, imageSource{
 				name: name, stamp: stampOf(info), kind: listedImage,
 				load: func(ctx context.Context) (imported, error) { return i.store.pull(ctx, name) },
 			})

@@ -1,5 +1,4 @@
-// Package certificates looks at the certificates on this host.
-package certificates
+package credentials
 
 import (
 	"os"

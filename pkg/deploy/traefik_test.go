@@ -1,8 +1,8 @@
-package traefik
+package deploy
 
 import "testing"
 
-func TestNeed(t *testing.T) {
+func TestTraefikNeed(t *testing.T) {
 	const (
 		classless = `{"kind":"Ingress","metadata":{"name":"a"}}`
 		classed   = `{"kind":"Ingress","metadata":{"name":"a"},"spec":{"ingressClassName":"traefik"}}`
@@ -29,7 +29,7 @@ func TestNeed(t *testing.T) {
 		for _, text := range c.objects {
 			objects = append(objects, []byte(text))
 		}
-		if reason := Need(objects); (reason != "") != c.needed {
+		if reason := TraefikNeed(objects); (reason != "") != c.needed {
 			t.Errorf("%s: got %q", name, reason)
 		}
 	}

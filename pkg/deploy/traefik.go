@@ -1,5 +1,4 @@
-// Package traefik decides when the packaged Traefik is first needed.
-package traefik
+package deploy
 
 import (
 	"cmp"
@@ -22,53 +21,53 @@ import (
 )
 
 const (
-	// File is the packaged manifest's name.
-	File = "traefik.yaml"
-	// Group is that of Traefik's own kinds.
-	Group = "traefik.io"
+	// TraefikFile is the packaged manifest's name.
+	TraefikFile = "traefik.yaml"
+	// traefikGroup is that of Traefik's own kinds.
+	traefikGroup = "traefik.io"
 
-	name            = "traefik"
-	classAnnotation = "kubernetes.io/ingress.class"
-	ownerAnnotation = "objectset.rio.cattle.io/owner-name"
-	// settleTime lets a user's own ingress controller arrive with its Ingresses.
-	settleTime = time.Second
+	traefikName            = "traefik"
+	ingressClassAnnotation = "kubernetes.io/ingress.class"
+	ownerAnnotation        = "objectset.rio.cattle.io/owner-name"
+	// ingressSettleTime lets a user's own ingress controller arrive with its Ingresses.
+	ingressSettleTime = time.Second
 )
 
-// object is what matters here of any kind.
-type object struct {
+// traefikCandidate is what matters here of any kind.
+type traefikCandidate struct {
 	metav1.TypeMeta
 	Metadata metav1.ObjectMeta
 	Spec     struct{ IngressClassName, Chart string }
 }
 
-// Need says which of these objects, given as JSON, needs the packaged Traefik.
+// TraefikNeed says which of these objects, given as JSON, needs the packaged Traefik.
 // It returns "" if none does, or if the user has a Traefik of their own.
-func Need(objects [][]byte) string {
-	var all []object
+func TraefikNeed(objects [][]byte) string {
+	var all []traefikCandidate
 	for _, text := range objects {
 		// Fields of other types belong to kinds that are of no interest.
-		var o object
+		var o traefikCandidate
 		_ = json.Unmarshal(text, &o)
 		all = append(all, o)
 	}
-	hasDefault := slices.ContainsFunc(all, func(o object) bool {
+	hasDefault := slices.ContainsFunc(all, func(o traefikCandidate) bool {
 		return o.Kind == "IngressClass" && o.Metadata.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
 	})
 	var reason string
 	hasOwn := false
 	for _, o := range all {
-		isPackaged := o.Metadata.Name == name && o.Metadata.Namespace == metav1.NamespaceSystem
-		class := cmp.Or(o.Spec.IngressClassName, o.Metadata.Annotations[classAnnotation])
-		isTraefikChart := o.Spec.Chart == name || strings.HasSuffix(o.Spec.Chart, "/"+name)
+		isPackaged := o.Metadata.Name == traefikName && o.Metadata.Namespace == metav1.NamespaceSystem
+		class := cmp.Or(o.Spec.IngressClassName, o.Metadata.Annotations[ingressClassAnnotation])
+		isTraefikChart := o.Spec.Chart == traefikName || strings.HasSuffix(o.Spec.Chart, "/"+traefikName)
 		switch {
-		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[ownerAnnotation] == name:
+		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[ownerAnnotation] == traefikName:
 			return "the cluster has it already"
-		case o.Kind == "IngressClass" && o.Metadata.Name == name,
-			o.Kind == "HelmChart" && (o.Metadata.Name == name || isTraefikChart):
+		case o.Kind == "IngressClass" && o.Metadata.Name == traefikName,
+			o.Kind == "HelmChart" && (o.Metadata.Name == traefikName || isTraefikChart):
 			hasOwn = true
-		case o.Kind == "Ingress" && (class == name || class == "" && !hasDefault),
+		case o.Kind == "Ingress" && (class == traefikName || class == "" && !hasDefault),
 			o.Kind == "HelmChartConfig" && isPackaged,
-			o.GroupVersionKind().Group == Group:
+			o.GroupVersionKind().Group == traefikGroup:
 			reason = cmp.Or(reason, "the "+o.Kind+" "+o.Metadata.Name+" needs it")
 		}
 	}
@@ -78,9 +77,9 @@ func Need(objects [][]byte) string {
 	return reason
 }
 
-// Await returns the reason once the cluster needs Traefik, or "" when ctx ends.
-// waiting delivers the objects of manifests that wait for a kind in Group.
-func Await(ctx context.Context, client dynamic.Interface, waiting <-chan []byte) (string, error) {
+// awaitTraefikNeed returns the reason once the cluster needs Traefik, or "" when ctx ends.
+// waiting delivers the objects of manifests that wait for a kind in traefikGroup.
+func awaitTraefikNeed(ctx context.Context, client dynamic.Interface, waiting <-chan []byte) (string, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	changed := wakeup.New()
@@ -113,7 +112,7 @@ func Await(ctx context.Context, client dynamic.Interface, waiting <-chan []byte)
 		case waiter := <-waiting:
 			objects = append(objects, waiter)
 		}
-		if !retry.Pause(ctx, settleTime) {
+		if !retry.Pause(ctx, ingressSettleTime) {
 			return "", nil
 		}
 		for _, source := range sources {
@@ -125,7 +124,7 @@ func Await(ctx context.Context, client dynamic.Interface, waiting <-chan []byte)
 				objects = append(objects, text)
 			}
 		}
-		if reason := Need(objects); reason != "" {
+		if reason := TraefikNeed(objects); reason != "" {
 			return reason, nil
 		}
 	}

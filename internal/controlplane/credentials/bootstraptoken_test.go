@@ -1,4 +1,4 @@
-package bootstraptoken
+package credentials
 
 import (
 	"context"
@@ -33,7 +33,7 @@ func (o *oneSecret) Get(_ context.Context, name string, _ metav1.GetOptions) (*c
 	return o.secret, nil
 }
 
-func TestValid(t *testing.T) {
+func TestValidBootstrapTokens(t *testing.T) {
 	const created = "abcdef.0123456789abcdef"
 	unchanged := func(*corev1.Secret) {}
 	for _, c := range []struct {
@@ -51,7 +51,7 @@ func TestValid(t *testing.T) {
 		{"not for joining", created, func(s *corev1.Secret) { delete(s.Data, "usage-bootstrap-authentication") }, false},
 	} {
 		held := &oneSecret{}
-		store := Store{held}
+		store := BootstrapTokens{held}
 		if err := store.Create(t.Context(), created, time.Hour, ""); err != nil {
 			t.Fatal(err)
 		}

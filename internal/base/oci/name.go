@@ -1,5 +1,5 @@
-// Package imagename reads and completes the names of images.
-package imagename
+// Package oci reads the names of images, and writes image archives that containerd imports.
+package oci
 
 import "strings"
 

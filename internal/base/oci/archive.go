@@ -1,6 +1,4 @@
-// Package ociarchive writes image archives that containerd imports. The same
-// input always gives the same bytes.
-package ociarchive
+package oci
 
 import (
 	"archive/tar"
@@ -15,7 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // containerdNameAnnotation is where containerd looks for an image's full name.
@@ -45,7 +43,7 @@ type Image struct {
 }
 
 // Write writes a tar archive of images for Linux on arch, a GOARCH value. They
-// share one layer, which holds files.
+// share one layer, which holds files. The same input always gives the same bytes.
 func Write(w io.Writer, arch string, files []File, images ...Image) error {
 	return WriteWith(w, compressQuickly, arch, files, images...)
 }
@@ -59,9 +57,9 @@ func WriteWith(w io.Writer, compress Compressor, arch string, files []File, imag
 	if err != nil {
 		return err
 	}
-	content := layout{oci.ImageLayoutFile: []byte(`{"imageLayoutVersion":"` + oci.ImageLayoutVersion + `"}`)}
-	layer := content.addBlob(oci.MediaTypeImageLayerZstd, compressed)
-	index := oci.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageIndex}
+	content := layout{ocispec.ImageLayoutFile: []byte(`{"imageLayoutVersion":"` + ocispec.ImageLayoutVersion + `"}`)}
+	layer := content.addBlob(ocispec.MediaTypeImageLayerZstd, compressed)
+	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	for _, image := range images {
 		manifest, err := content.addImage(image, arch, layer, diffID)
 		if err != nil {
@@ -69,7 +67,7 @@ func WriteWith(w io.Writer, compress Compressor, arch string, files []File, imag
 		}
 		index.Manifests = append(index.Manifests, manifest)
 	}
-	content[oci.ImageIndexFile], err = json.Marshal(index)
+	content[ocispec.ImageIndexFile], err = json.Marshal(index)
 	if err != nil {
 		return err
 	}
@@ -80,40 +78,40 @@ func WriteWith(w io.Writer, compress Compressor, arch string, files []File, imag
 type layout map[string][]byte
 
 func blobPath(sum digest.Digest) string {
-	return path.Join(oci.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded())
+	return path.Join(ocispec.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded())
 }
 
-func (l layout) addBlob(mediaType string, content []byte) oci.Descriptor {
+func (l layout) addBlob(mediaType string, content []byte) ocispec.Descriptor {
 	sum := digest.FromBytes(content)
 	l[blobPath(sum)] = content
-	return oci.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
+	return ocispec.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
 }
 
-func (l layout) addImage(image Image, arch string, layer oci.Descriptor, diffID digest.Digest) (oci.Descriptor, error) {
+func (l layout) addImage(image Image, arch string, layer ocispec.Descriptor, diffID digest.Digest) (ocispec.Descriptor, error) {
 	if image.Name == "" {
-		return oci.Descriptor{}, errors.New("the name is empty")
+		return ocispec.Descriptor{}, errors.New("the name is empty")
 	}
-	platform := oci.Platform{OS: "linux", Architecture: arch}
-	config, err := json.Marshal(oci.Image{
+	platform := ocispec.Platform{OS: "linux", Architecture: arch}
+	config, err := json.Marshal(ocispec.Image{
 		Platform: platform,
-		Config:   oci.ImageConfig{Entrypoint: image.Entrypoint, Cmd: image.Cmd, Env: image.Env, User: image.User},
-		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{diffID}},
+		Config:   ocispec.ImageConfig{Entrypoint: image.Entrypoint, Cmd: image.Cmd, Env: image.Env, User: image.User},
+		RootFS:   ocispec.RootFS{Type: "layers", DiffIDs: []digest.Digest{diffID}},
 	})
 	if err != nil {
-		return oci.Descriptor{}, err
+		return ocispec.Descriptor{}, err
 	}
-	manifest, err := json.Marshal(oci.Manifest{
+	manifest, err := json.Marshal(ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2},
-		MediaType: oci.MediaTypeImageManifest,
-		Config:    l.addBlob(oci.MediaTypeImageConfig, config),
-		Layers:    []oci.Descriptor{layer},
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config:    l.addBlob(ocispec.MediaTypeImageConfig, config),
+		Layers:    []ocispec.Descriptor{layer},
 	})
 	if err != nil {
-		return oci.Descriptor{}, err
+		return ocispec.Descriptor{}, err
 	}
-	descriptor := l.addBlob(oci.MediaTypeImageManifest, manifest)
+	descriptor := l.addBlob(ocispec.MediaTypeImageManifest, manifest)
 	descriptor.Platform = &platform
-	descriptor.Annotations = map[string]string{containerdNameAnnotation: image.Name, oci.AnnotationRefName: image.Name}
+	descriptor.Annotations = map[string]string{containerdNameAnnotation: image.Name, ocispec.AnnotationRefName: image.Name}
 	return descriptor, nil
 }
 

@@ -1,4 +1,4 @@
-package images
+package containerd
 
 import (
 	"context"
@@ -20,7 +20,7 @@ const (
 	listedImage
 )
 
-type source struct {
+type imageSource struct {
 	name string
 	// stamp changes when the content does.
 	stamp string
@@ -31,16 +31,16 @@ type source struct {
 // importer keeps the images of some sources in containerd, pinned.
 type importer struct {
 	log         *slog.Logger
-	store       store
+	store       imageStore
 	recordsFile string
-	records     map[string]record
+	records     map[string]importRecord
 	// reported holds the last complaint about each source, so that it shows once.
 	reported map[string]string
 	// rejected holds the stamps of bad archives, which are not read again.
 	rejected map[string]string
 }
 
-func newImporter(log *slog.Logger, s store, recordsFile string) *importer {
+func newImporter(log *slog.Logger, s imageStore, recordsFile string) *importer {
 	i := &importer{
 		log: log, store: s, recordsFile: recordsFile, reported: map[string]string{}, rejected: map[string]string{},
 	}
@@ -50,7 +50,7 @@ func newImporter(log *slog.Logger, s store, recordsFile string) *importer {
 
 // sync reports a bad source and goes on. Unless the listing is incomplete, it
 // unpins the images of sources that are gone.
-func (i *importer) sync(ctx context.Context, sources []source, incomplete error) (done bool) {
+func (i *importer) sync(ctx context.Context, sources []imageSource, incomplete error) (done bool) {
 	done = true
 	present := map[string]bool{}
 	for _, source := range sources {
@@ -78,12 +78,12 @@ func (i *importer) sync(ctx context.Context, sources []source, incomplete error)
 		return false
 	}
 	err := i.updateRecords(ctx, func() {
-		maps.DeleteFunc(i.records, func(name string, _ record) bool { return !present[name] })
+		maps.DeleteFunc(i.records, func(name string, _ importRecord) bool { return !present[name] })
 	})
 	return done && err == nil
 }
 
-func (i *importer) importIfChanged(ctx context.Context, source source) error {
+func (i *importer) importIfChanged(ctx context.Context, source imageSource) error {
 	if known := i.records[source.name]; known.Stamp == source.stamp && i.store.holds(ctx, known.Images) {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (i *importer) importIfChanged(ctx context.Context, source source) error {
 	case listedImage:
 		i.log.Info("pulled " + source.name)
 	}
-	return i.updateRecords(ctx, func() { i.records[source.name] = record{Stamp: source.stamp, Images: loaded} })
+	return i.updateRecords(ctx, func() { i.records[source.name] = importRecord{Stamp: source.stamp, Images: loaded} })
 }
 
 func (i *importer) report(name, problem string) {

@@ -1,4 +1,4 @@
-package imagename
+package oci
 
 import (
 	"fmt"
@@ -11,8 +11,8 @@ import (
 
 const maxListBytes = 1 << 20
 
-// Full spells a name as containerd stores it.
-func Full(image string) (string, error) {
+// FullName spells a name as containerd stores it.
+func FullName(image string) (string, error) {
 	named, err := reference.ParseDockerRef(image)
 	if err != nil {
 		return "", fmt.Errorf("%.100q is not an image's name (%w)", image, err)
@@ -33,7 +33,7 @@ func ReadList(path string) (names []string, first error) {
 		if line == "" || IsBuiltIn(line) {
 			continue
 		}
-		if name, err := Full(line); err == nil {
+		if name, err := FullName(line); err == nil {
 			names = append(names, name)
 		} else if first == nil {
 			first = fmt.Errorf("%s:%d: %w: write one image a line", path, i+1, err)

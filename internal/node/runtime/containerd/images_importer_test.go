@@ -1,4 +1,4 @@
-package images
+package containerd
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 
 func loggingImporter(t *testing.T) (*importer, *strings.Builder) {
 	logged := &strings.Builder{}
-	return newImporter(slog.New(slog.NewTextHandler(logged, nil)), store{}, t.TempDir()+"/records.json"), logged
+	return newImporter(slog.New(slog.NewTextHandler(logged, nil)), imageStore{}, t.TempDir()+"/records.json"), logged
 }
 
 func TestWhichFailuresAreTriedAgain(t *testing.T) {
@@ -35,17 +35,17 @@ func TestWhichFailuresAreTriedAgain(t *testing.T) {
 	} {
 		i, logged := loggingImporter(t)
 		loads := 0
-		one := source{name: "a", stamp: "1", kind: c.kind, load: func(context.Context) (imported, error) {
+		one := imageSource{name: "a", stamp: "1", kind: c.kind, load: func(context.Context) (imported, error) {
 			loads++
 			return imported{}, c.err
 		}}
-		i.sync(t.Context(), []source{one, one}, nil)
-		done := i.sync(t.Context(), []source{one}, nil)
+		i.sync(t.Context(), []imageSource{one, one}, nil)
+		done := i.sync(t.Context(), []imageSource{one}, nil)
 		if loads != c.loads || done != c.done || strings.Count(logged.String(), "\n") != 1 {
 			t.Errorf("%s: %d loads, done: %t, log:\n%s", c.name, loads, done, logged)
 		}
 		one.stamp = "2"
-		i.sync(t.Context(), []source{one}, nil)
+		i.sync(t.Context(), []imageSource{one}, nil)
 		if loads != c.loads+1 {
 			t.Errorf("%s: it is not read again after a change", c.name)
 		}
@@ -54,7 +54,7 @@ func TestWhichFailuresAreTriedAgain(t *testing.T) {
 
 func TestRecordsOutlastAnIncompleteListing(t *testing.T) {
 	i, _ := loggingImporter(t)
-	i.records["a"] = record{Stamp: "1"}
+	i.records["a"] = importRecord{Stamp: "1"}
 	if i.sync(t.Context(), nil, errors.New("input/output error")) || len(i.records) != 1 {
 		t.Errorf("after a failed listing: %v", i.records)
 	}

@@ -1,4 +1,4 @@
-package images
+package containerd
 
 import (
 	"cmp"
@@ -27,13 +27,13 @@ func pinned() map[string]string { return map[string]string{pinnedLabel: "pinned"
 // imported maps image names to the digests that an archive gave them.
 type imported map[string]string
 
-// store puts images into containerd.
-type store struct {
+// imageStore puts images into containerd.
+type imageStore struct {
 	client      *containerd.Client
 	snapshotter string
 }
 
-func (s store) load(ctx context.Context, open func() (io.ReadCloser, error)) (imported, error) {
+func (s imageStore) load(ctx context.Context, open func() (io.ReadCloser, error)) (imported, error) {
 	archive, err := open()
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func nameByDigest(name, digest string) string {
 	return named.Name() + "@" + digest
 }
 
-func (s store) pinByDigest(ctx context.Context, image images.Image) error {
+func (s imageStore) pinByDigest(ctx context.Context, image images.Image) error {
 	image.Name = nameByDigest(image.Name, image.Target.Digest.String())
 	image.Labels = pinned()
 	_, err := s.client.ImageService().Create(ctx, image)
@@ -88,7 +88,7 @@ func (s store) pinByDigest(ctx context.Context, image images.Image) error {
 }
 
 // pull goes through the CRI, which has the mirrors and the logins.
-func (s store) pull(ctx context.Context, name string) (imported, error) {
+func (s imageStore) pull(ctx context.Context, name string) (imported, error) {
 	conn, ok := s.client.Conn().(grpc.ClientConnInterface)
 	if !ok {
 		return nil, errors.New("containerd's client has no gRPC connection")
@@ -107,7 +107,7 @@ func (s store) pull(ctx context.Context, name string) (imported, error) {
 }
 
 // watchRemovals raises the signals whenever an image is deleted, until ctx ends.
-func (s store) watchRemovals(ctx context.Context, signals ...wakeup.Signal) error {
+func (s imageStore) watchRemovals(ctx context.Context, signals ...wakeup.Signal) error {
 	removals, ended := s.client.Subscribe(ctx, `topic=="/images/delete"`)
 	for {
 		select {
@@ -123,7 +123,7 @@ func (s store) watchRemovals(ctx context.Context, signals ...wakeup.Signal) erro
 
 // holds reports whether containerd still has every one of the images pinned.
 // Their digests may differ, where a later archive or pull replaced them.
-func (s store) holds(ctx context.Context, wanted imported) bool {
+func (s imageStore) holds(ctx context.Context, wanted imported) bool {
 	for tagged, digest := range wanted {
 		for _, name := range []string{tagged, nameByDigest(tagged, digest)} {
 			image, err := s.client.ImageService().Get(ctx, name)
@@ -136,7 +136,7 @@ func (s store) holds(ctx context.Context, wanted imported) bool {
 }
 
 // unpin lets the kubelet collect an image that no archive or list supplies any more.
-func (s store) unpin(ctx context.Context, digest string) error {
+func (s imageStore) unpin(ctx context.Context, digest string) error {
 	// The CRI plugin adds further names, such as the image's ID.
 	names, err := s.client.ImageService().List(ctx, "target.digest=="+digest)
 	if err != nil {

@@ -1,5 +1,4 @@
-// Package bootstraptoken keeps expiring join tokens in kubeadm's form of Secret.
-package bootstraptoken
+package credentials
 
 import (
 	"context"
@@ -18,26 +17,26 @@ import (
 	"k8s.io/cluster-bootstrap/util/secrets"
 )
 
-// Info describes a token without its secret.
-type Info struct {
+// BootstrapToken describes an expiring join token without its secret.
+type BootstrapToken struct {
 	ID          string    `json:"id"`
 	Expires     time.Time `json:"expires,omitzero"`
 	Description string    `json:"description,omitempty"`
 }
 
-// Store holds a cluster's tokens.
-type Store struct{ secrets typedcorev1.SecretInterface }
+// BootstrapTokens holds a cluster's expiring join tokens, in kubeadm's form of Secret.
+type BootstrapTokens struct{ secrets typedcorev1.SecretInterface }
 
-// NewStore returns the store.
-func NewStore(client kubernetes.Interface) Store {
-	return Store{client.CoreV1().Secrets(metav1.NamespaceSystem)}
+// NewBootstrapTokens returns the tokens of the client's cluster.
+func NewBootstrapTokens(client kubernetes.Interface) BootstrapTokens {
+	return BootstrapTokens{client.CoreV1().Secrets(metav1.NamespaceSystem)}
 }
 
-// Generate returns a random token.
-func Generate() (string, error) { return util.GenerateBootstrapToken() }
+// GenerateBootstrapToken returns a random token.
+func GenerateBootstrapToken() (string, error) { return util.GenerateBootstrapToken() }
 
 // Create stores a token. With a zero lifetime it never expires.
-func (s Store) Create(ctx context.Context, token string, lifetime time.Duration, description string) error {
+func (s BootstrapTokens) Create(ctx context.Context, token string, lifetime time.Duration, description string) error {
 	if !util.IsValidBootstrapToken(token) {
 		return errors.New("a token is 6 and then 16 lower-case letters and digits, joined by a dot: " +
 			"`knarr token generate` makes one")
@@ -59,15 +58,15 @@ func (s Store) Create(ctx context.Context, token string, lifetime time.Duration,
 }
 
 // List describes every token.
-func (s Store) List(ctx context.Context) ([]Info, error) {
+func (s BootstrapTokens) List(ctx context.Context) ([]BootstrapToken, error) {
 	all, err := s.secrets.List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(api.SecretTypeBootstrapToken)})
 	if err != nil {
 		return nil, err
 	}
-	var infos []Info
+	var infos []BootstrapToken
 	for _, secret := range all.Items {
 		expires, _ := time.Parse(time.RFC3339, secrets.GetData(&secret, api.BootstrapTokenExpirationKey))
-		infos = append(infos, Info{
+		infos = append(infos, BootstrapToken{
 			ID:          secrets.GetData(&secret, api.BootstrapTokenIDKey),
 			Expires:     expires,
 			Description: secrets.GetData(&secret, api.BootstrapTokenDescriptionKey),
@@ -77,7 +76,7 @@ func (s Store) List(ctx context.Context) ([]Info, error) {
 }
 
 // Delete removes a token, given whole or by its ID, and returns the ID.
-func (s Store) Delete(ctx context.Context, token string) (string, error) {
+func (s BootstrapTokens) Delete(ctx context.Context, token string) (string, error) {
 	id, _, _ := strings.Cut(token, ".")
 	if !util.IsValidBootstrapTokenID(id) {
 		return "", errors.New("that is not a token or its ID: `knarr token list` shows the IDs")
@@ -86,7 +85,7 @@ func (s Store) Delete(ctx context.Context, token string) (string, error) {
 }
 
 // Valid reports whether a token exists, may be used to join and has not expired.
-func (s Store) Valid(ctx context.Context, token string) (bool, error) {
+func (s BootstrapTokens) Valid(ctx context.Context, token string) (bool, error) {
 	if !util.IsValidBootstrapToken(token) {
 		return false, nil
 	}

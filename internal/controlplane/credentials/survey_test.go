@@ -1,4 +1,4 @@
-package certificates
+package credentials
 
 import (
 	"crypto/ed25519"

@@ -1,4 +1,4 @@
-package ociarchive
+package oci
 
 import (
 	"archive/tar"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 func must(t *testing.T, err error) {
@@ -44,7 +44,7 @@ func readTar(t *testing.T, archive []byte) (layout, []string) {
 	}
 }
 
-func blob(t *testing.T, files layout, descriptor oci.Descriptor) []byte {
+func blob(t *testing.T, files layout, descriptor ocispec.Descriptor) []byte {
 	t.Helper()
 	content := files["blobs/sha256/"+descriptor.Digest.Encoded()]
 	if digest.FromBytes(content) != descriptor.Digest || int64(len(content)) != descriptor.Size {
@@ -69,7 +69,7 @@ func TestImagesShareOneLayer(t *testing.T) {
 	}, images...))
 
 	files, _ := readTar(t, archive.Bytes())
-	var index oci.Index
+	var index ocispec.Index
 	must(t, json.Unmarshal(files["index.json"], &index))
 	// oci-layout, the index, the layer, and a manifest and a config for each image.
 	if len(index.Manifests) != 2 || len(files) != 7 {
@@ -80,12 +80,12 @@ func TestImagesShareOneLayer(t *testing.T) {
 	defer decoder.Close()
 	for i, want := range images {
 		names := index.Manifests[i].Annotations
-		if names["io.containerd.image.name"] != want.Name || names[oci.AnnotationRefName] != want.Name {
+		if names["io.containerd.image.name"] != want.Name || names[ocispec.AnnotationRefName] != want.Name {
 			t.Errorf("%s is annotated with %v", want.Name, names)
 		}
-		var manifest oci.Manifest
+		var manifest ocispec.Manifest
 		must(t, json.Unmarshal(blob(t, files, index.Manifests[i]), &manifest))
-		var config oci.Image
+		var config ocispec.Image
 		must(t, json.Unmarshal(blob(t, files, manifest.Config), &config))
 		if got := config.Config; config.Architecture != "arm64" || got.User != want.User ||
 			!slices.Equal(got.Entrypoint, want.Entrypoint) || !slices.Equal(got.Env, want.Env) {
@@ -148,15 +148,15 @@ func TestExportServesDockerAndOCIReaders(t *testing.T) {
 	files, _ := readTar(t, exported.Bytes())
 	var images []dockerImage
 	must(t, json.Unmarshal(files["manifest.json"], &images))
-	var index oci.Index
+	var index ocispec.Index
 	must(t, json.Unmarshal(files["index.json"], &index))
 	for i, name := range names {
-		var manifest oci.Manifest
+		var manifest ocispec.Manifest
 		must(t, json.Unmarshal(blob(t, files, index.Manifests[i]), &manifest))
-		var config oci.Image
+		var config ocispec.Image
 		must(t, json.Unmarshal(blob(t, files, manifest.Config), &config))
 		layer := manifest.Layers[0]
-		if layer.MediaType != oci.MediaTypeImageLayer ||
+		if layer.MediaType != ocispec.MediaTypeImageLayer ||
 			digest.FromBytes(blob(t, files, layer)) != config.RootFS.DiffIDs[0] {
 			t.Errorf("the layer of %s is not the plain one: %+v", name, layer)
 		}

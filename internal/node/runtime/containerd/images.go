@@ -1,6 +1,4 @@
-// Package images keeps containerd supplied with the built-in images, and with
-// those that the archives and lists in the images directory name.
-package images
+package containerd
 
 import (
 	"context"
@@ -22,17 +20,17 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-const retryDelay = time.Minute
+const importRetryDelay = time.Minute
 
-// Run imports what is new, calls ready, and then follows the directory until ctx
+// ImportImages imports what is new, calls ready, and then follows the directory until ctx
 // ends. Pulls run apart, so that a slow registry delays nothing else.
-func Run(ctx context.Context, log *slog.Logger, node *config.Node, ready func()) error {
+func ImportImages(ctx context.Context, log *slog.Logger, node *config.Node, ready func()) error {
 	client, err := connect(ctx, log, node.AgentConfig.RuntimeSocket)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	s := store{client, node.AgentConfig.Snapshotter}
+	s := imageStore{client, node.AgentConfig.Snapshotter}
 	builtIn, err := builtInSources(s)
 	if err != nil {
 		return retry.Permanent(err)
@@ -50,14 +48,14 @@ func Run(ctx context.Context, log *slog.Logger, node *config.Node, ready func())
 	archivesDue, listsDue := wakeup.New(), wakeup.New()
 	running.Go(func() error { return s.watchRemovals(ctx, archivesDue, listsDue) })
 	running.Go(func() error {
-		return wakeup.WatchDir(ctx, node.Images, archivesDue, retryDelay, func() bool {
+		return wakeup.WatchDir(ctx, node.Images, archivesDue, importRetryDelay, func() bool {
 			defer ready()
 			found, err := archives.archivesIn(node.Images)
 			return archives.sync(ctx, slices.Concat(builtIn, found), err)
 		})
 	})
 	running.Go(func() error {
-		return wakeup.WatchDir(ctx, node.Images, listsDue, retryDelay, func() bool {
+		return wakeup.WatchDir(ctx, node.Images, listsDue, importRetryDelay, func() bool {
 			found, err := lists.listedIn(node.Images)
 			return lists.sync(ctx, found, err)
 		})
@@ -65,8 +63,8 @@ func Run(ctx context.Context, log *slog.Logger, node *config.Node, ready func())
 	return running.Wait()
 }
 
-// IsContainerd reports whether the socket offers containerd's own API, which Run needs.
-func IsContainerd(ctx context.Context, socket string) bool {
+// Answers reports whether the socket offers containerd's own API, which ImportImages needs.
+func Answers(ctx context.Context, socket string) bool {
 	client, err := containerd.New(socket)
 	if err != nil {
 		return false
@@ -84,11 +82,11 @@ func connect(ctx context.Context, log *slog.Logger, address string) (*containerd
 	return containerd.New(address, containerd.WithDefaultNamespace("k8s.io"))
 }
 
-func builtInSources(s store) ([]source, error) {
+func builtInSources(s imageStore) ([]imageSource, error) {
 	archives, err := payload.Images()
-	var sources []source
+	var sources []imageSource
 	for _, archive := range archives {
-		sources = append(sources, source{
+		sources = append(sources, imageSource{
 			name: "built-in " + archive.Name, stamp: archive.Digest, kind: builtInArchive,
 			load: func(ctx context.Context) (imported, error) { return s.load(ctx, archive.Open) },
 		})
