@@ -68,7 +68,8 @@ func TestConfigShowText(t *testing.T) {
 	output, file, err := run(t, sample, "config show")
 	flat := strings.Join(strings.Fields(output), " ")
 	if err != nil || strings.Contains(output, "hunter2") ||
-		!strings.Contains(flat, "token ******** "+file+":1") || !strings.Contains(flat, "write-kubeconfig-mode 0600 default") {
+		!strings.Contains(flat, "token ******** "+file+":1") ||
+		!strings.Contains(flat, "write-kubeconfig-mode 0600 default") {
 		t.Errorf("%v\n%s", err, output)
 	}
 }

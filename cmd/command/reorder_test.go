@@ -10,7 +10,9 @@ import (
 func TestFlagsFirst(t *testing.T) {
 	commands := []*cli.Command{
 		{Name: "raw", SkipFlagParsing: true},
-		{Name: "addon", Subcommands: []*cli.Command{{Name: "wait", Flags: []cli.Flag{OutputFlag(), &cli.BoolFlag{Name: "force"}}}}},
+		{Name: "addon", Subcommands: []*cli.Command{
+			{Name: "wait", Flags: []cli.Flag{OutputFlag(), &cli.BoolFlag{Name: "force"}}},
+		}},
 	}
 	for given, want := range map[string]string{
 		"k addon wait a -o json b --force": "k addon wait -o json --force -- a b",

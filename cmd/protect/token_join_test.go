@@ -30,7 +30,8 @@ func TestTheLineKeepsEveryValueAsText(t *testing.T) {
 	for _, want := range []string{
 		"KNARR_URL=https://[2001:db8::1]:6443", "KNARR_TOKEN=" + secret,
 		"KNARR_DATASTORE_ENDPOINT=" + endpoint, "KNARR_DATASTORE_CAFILE=/etc/my db/ca.pem",
-		"INSTALL_KNARR_PIN=sha256//ypeBEsobvcr6wjGzmiPcTaeG7/gUfE5yuYB3ha/uSLs=;sha256//PiPoFgA5WUoziU9lZOGxNIu9egCI1CxKy3PurtWcAJ0=",
+		"INSTALL_KNARR_PIN=sha256//ypeBEsobvcr6wjGzmiPcTaeG7/gUfE5yuYB3ha/uSLs=;" +
+			"sha256//PiPoFgA5WUoziU9lZOGxNIu9egCI1CxKy3PurtWcAJ0=",
 	} {
 		if !slices.Contains(strings.Split(string(output), "\n"), want) {
 			t.Errorf("the installer does not get %s", want)

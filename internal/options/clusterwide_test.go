@@ -15,13 +15,17 @@ func TestServersAgree(t *testing.T) {
 		want        string
 	}{
 		{"the first sets it", "a", Shared{"cluster-domain": {"one"}}, false, "map[cluster-domain:[one]] []"},
-		{"a new one may not differ", "b", Shared{"cluster-domain": {"two"}}, true, `cluster-domain is "two" here, but "one" in the cluster`},
-		{"nor from a default", "b", Shared{"flannel-backend": {"none"}}, true, `flannel-backend is "none" here, but "vxlan"`},
+		{"a new one may not differ", "b", Shared{"cluster-domain": {"two"}}, true,
+			`cluster-domain is "two" here, but "one" in the cluster`},
+		{"nor from a default", "b", Shared{"flannel-backend": {"none"}}, true,
+			`flannel-backend is "none" here, but "vxlan"`},
 		{"secrets are not shown", "b", Shared{"agent-token": {"hush"}}, true, "agent-token is " + masked},
-		{"nor may a restored one change addresses", "b", Shared{"cluster-domain": {"two"}}, false, `cluster-domain is "two" here`},
+		{"nor may a restored one change addresses", "b", Shared{"cluster-domain": {"two"}}, false,
+			`cluster-domain is "two" here`},
 		{"it may repeat it", "b", Shared{"cluster-domain": {"one"}}, true, "map[cluster-domain:[one]] []"},
 		{"an edit changes it", "b", Shared{"cluster-domain": {"two"}}, false, "map[cluster-domain:[two]] []"},
-		{"a restart does not change it back", "a", Shared{"cluster-domain": {"one"}}, false, `map[cluster-domain:[two]] [cluster-domain is "one" here`},
+		{"a restart does not change it back", "a", Shared{"cluster-domain": {"one"}}, false,
+			`map[cluster-domain:[two]] [cluster-domain is "one" here`},
 		{"it stays while one gives it", "a", nil, false, "map[cluster-domain:[two]] []"},
 		{"and lapses with the last", "b", nil, false, "map[] []"},
 	} {
@@ -38,7 +42,9 @@ func TestServersAgree(t *testing.T) {
 }
 
 func TestDatastoreEndpointsAreNeverQuoted(t *testing.T) {
-	for _, text := range []string{"postgres://u:hush%zz@h/db", "mysql://u:hush@h:3306/db", "https://u:hush@h:2379", "nats://hush", "hush"} {
+	for _, text := range []string{
+		"postgres://u:hush%zz@h/db", "mysql://u:hush@h:3306/db", "https://u:hush@h:2379", "nats://hush", "hush",
+	} {
 		if _, err := datastoreEndpoint().parse(text); err == nil || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: %v", text, err)
 		}

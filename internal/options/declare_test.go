@@ -33,7 +33,8 @@ func TestEveryOptionIsComparedWithK3s(t *testing.T) {
 			offered = append(offered, opt.name)
 		}
 	}
-	if difference := cmp.Diff(slices.Sorted(slices.Values(offered)), slices.Sorted(slices.Values(listed))); difference != "" {
+	difference := cmp.Diff(slices.Sorted(slices.Values(offered)), slices.Sorted(slices.Values(listed)))
+	if difference != "" {
 		t.Errorf("docs/from-k3s.md must list each option once (-knarr +page):\n%s", difference)
 	}
 }

@@ -8,8 +8,10 @@ import (
 func FuzzConfigFile(f *testing.F) {
 	for _, seed := range []string{
 		"node-label: [a=b]\ncluster-cidr: 10.0.0.0/16,fd00::/56\nwrite-kubeconfig-mode: 0640\n",
-		"\ufeffDebug: yes\r\ntls-san+:\r\n  - a.example\r\n", "disable: &a [*a]\n", "<<: {debug: true}\n", "? [a]\n: b\n", "\tdebug: true\n",
-		"etcd-snapshot-schedule-cron: TZ=\n", "kubelet-arg: ['=', '--', a+=b]\nnode-taint: a:b:c\n", "datastore-endpoint: postgres://a:b@[::1\n",
+		"\ufeffDebug: yes\r\ntls-san+:\r\n  - a.example\r\n", "disable: &a [*a]\n",
+		"<<: {debug: true}\n", "? [a]\n: b\n", "\tdebug: true\n",
+		"etcd-snapshot-schedule-cron: TZ=\n", "kubelet-arg: ['=', '--', a+=b]\nnode-taint: a:b:c\n",
+		"datastore-endpoint: postgres://a:b@[::1\n",
 		"service-node-port-range: 1-\nhttps-listen-port: 99999999999999999999\n", "\xff\xfed\x00",
 	} {
 		f.Add(seed)

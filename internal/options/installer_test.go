@@ -55,12 +55,15 @@ func wantText[T any](t *testing.T, got T, want string) {
 
 func TestSavedOptionsStayUntilUnset(t *testing.T) {
 	s := newService(t, "")
-	s.install("--flannel-backend=wireguard --etcd-s3 --etcd-s3-bucket=b --etcd-s3-access-key=id --etcd-s3-secret-key=hush --tls-san=a,b --kubelet-arg=max-pods=5 --kubelet-arg=v=2")
+	s.install("--flannel-backend=wireguard --etcd-s3 --etcd-s3-bucket=b --etcd-s3-access-key=id " +
+		"--etcd-s3-secret-key=hush --tls-san=a,b --kubelet-arg=max-pods=5 --kubelet-arg=v=2")
 	saved := s.install("--debug")
 	control := s.running().Control
-	wantText(t, []string{control.FlannelBackend, control.Snapshots.S3.Bucket, control.Snapshots.S3.SecretKey}, "[wireguard b hush]")
+	wantText(t, []string{control.FlannelBackend, control.Snapshots.S3.Bucket, control.Snapshots.S3.SecretKey},
+		"[wireguard b hush]")
 	wantText(t, saved.Dropped, "[]")
-	wantText(t, saved.Kept, "[etcd-s3 etcd-s3-access-key etcd-s3-bucket etcd-s3-secret-key flannel-backend kubelet-arg tls-san]")
+	wantText(t, saved.Kept,
+		"[etcd-s3 etcd-s3-access-key etcd-s3-bucket etcd-s3-secret-key flannel-backend kubelet-arg tls-san]")
 
 	wantText(t, s.install("--tls-san=b --kubelet-arg=max-pods=6").Dropped, "[tls-san=a]")
 	wantText(t, s.running().Node.AgentConfig.ExtraKubeletArgs, "[max-pods=6 v=2]")
@@ -91,7 +94,8 @@ func TestAVariableReplacesASavedSecret(t *testing.T) {
 	s.install("--token-file=" + tokenFile)
 	t.Setenv("K3S_TOKEN", "second")
 	s.install("")
-	if _, err := Save(Server, words("--unset token"), s.configFile); err == nil || !strings.Contains(err.Error(), "$K3S_TOKEN would set token again") {
+	_, err := Save(Server, words("--unset token"), s.configFile)
+	if err == nil || !strings.Contains(err.Error(), "$K3S_TOKEN would set token again") {
 		t.Errorf("unsetting what a variable sets: %v", err)
 	}
 	t.Setenv("K3S_TOKEN", "")
@@ -127,7 +131,9 @@ func TestInstallerMistakes(t *testing.T) {
 
 func TestOnlyNamedOptionsChange(t *testing.T) {
 	s, random, want := newService(t, ""), rand.New(rand.NewPCG(6, 17)), map[string]string{}
-	names := []string{"node-name", "tls-san", "cluster-domain", "etcd-s3-secret-key", "etcd-s3-folder", "token", "write-kubeconfig-group"}
+	names := []string{
+		"node-name", "tls-san", "cluster-domain", "etcd-s3-secret-key", "etcd-s3-folder", "token", "write-kubeconfig-group",
+	}
 	for step := range 150 {
 		var line []string
 		for _, i := range random.Perm(len(names))[:random.IntN(3)] {
@@ -140,7 +146,8 @@ func TestOnlyNamedOptionsChange(t *testing.T) {
 			}
 		}
 		got, _, err := readSaved(Server, s.install(strings.Join(line, " ")).DropIn)
-		if err != nil || !maps.EqualFunc(got, want, func(texts []string, text string) bool { return slices.Equal(texts, []string{text}) }) {
+		isOnly := func(texts []string, text string) bool { return slices.Equal(texts, []string{text}) }
+		if err != nil || !maps.EqualFunc(got, want, isOnly) {
 			t.Fatalf("after %v: got %v (%v), want %v", line, got, err, want)
 		}
 	}

@@ -50,14 +50,18 @@ kube-scheduler-arg: c
 		{agent.NodeName + " " + agent.ResolvConf, "edge-1 /etc/pods.conf"},
 		{fmt.Sprint(agent.NodeIP, agent.NodeIPs), "192.0.2.1 [192.0.2.1 2001:db8::1]"},
 		{fmt.Sprintf("%q %q", agent.ExtraKubeletArgs, agent.ExtraKubeProxyArgs), `["eviction-hard=a<1,b<2 "] ["v=2"]`},
-		{fmt.Sprint(control.HTTPSPort, control.ListenPort, control.AdvertisePort, control.AdvertiseIP), "7443 7443 443 192.0.2.9"},
+		{fmt.Sprint(control.HTTPSPort, control.ListenPort, control.AdvertisePort, control.AdvertiseIP),
+			"7443 7443 443 192.0.2.9"},
 		{fmt.Sprint(control.SANs), "[api.example.com 192.0.2.9 *.example.com]"},
-		{fmt.Sprint(control.ClusterIPRanges, control.ServiceIPRanges), "[10.50.0.0/16 fd00:50::/56] [10.51.0.0/16 fd00:51::/112]"},
+		{fmt.Sprint(control.ClusterIPRanges, control.ServiceIPRanges),
+			"[10.50.0.0/16 fd00:50::/56] [10.51.0.0/16 fd00:51::/112]"},
 		{control.ClusterDNS.String() + " " + control.ClusterDomain, "10.51.0.53 example.test"},
 		{control.ServiceNodePortRange + " " + control.FlannelBackend, "20000-20100 none"},
-		{fmt.Sprintf("%s %o %s", control.KubeConfigOutput, control.KubeConfigMode, control.KubeConfigGroup), "/tmp/admin.yaml 640 0100"},
+		{fmt.Sprintf("%s %o %s", control.KubeConfigOutput, control.KubeConfigMode, control.KubeConfigGroup),
+			"/tmp/admin.yaml 640 0100"},
 		{fmt.Sprint(control.Disables, control.NoCoreDNS), "[traefik coredns] true"},
-		{fmt.Sprint(control.ExtraAPIArgs, control.ExtraControllerArgs, control.ExtraSchedulerAPIArgs), "[a=1 a=1] [b=2] [c]"},
+		{fmt.Sprint(control.ExtraAPIArgs, control.ExtraControllerArgs, control.ExtraSchedulerAPIArgs),
+			"[a=1 a=1] [b=2] [c]"},
 	} {
 		if pair[0] != pair[1] {
 			t.Errorf("got %s, want %s", pair[0], pair[1])
@@ -80,7 +84,8 @@ func TestAgentSharesTheServersFile(t *testing.T) {
 		file: "token: abc\ncluster-cidr: nonsense\ncluster-init: true\n",
 		env:  map[string]string{"K3S_URL": "https://192.0.2.1:6443/", "K3S_KUBECONFIG_MODE": "nonsense"},
 	}.mustRun(t)
-	if node := result.cfg.Node; node.Token != "abc" || node.ServerAddress != "https://192.0.2.1:6443" || result.cfg.Control.Token != "" {
+	node := result.cfg.Node
+	if node.Token != "abc" || node.ServerAddress != "https://192.0.2.1:6443" || result.cfg.Control.Token != "" {
 		t.Errorf("got %+v", result.cfg)
 	}
 	const want = "warning: config.yaml:2: cluster-cidr: ignored, as it is not an option of knarr agent\n" +
@@ -104,10 +109,20 @@ func TestSpellingsOfOneValue(t *testing.T) {
 		"aliases":      {file: mode + "debug: 1\nnode-name: a\ntls-san: &l [&x x, y, *x]\ntls-san+: *l"},
 		"blocks":       {file: mode + "debug: y\nnode-name: |\n  a\ntls-san: |\n  x\n  y\n"},
 		"key+":         {file: mode + "debug: no\ndebug+: yes\nnode-name+: [a]\ntls-san: x\ntls-san+: y"},
-		"k3s defaults": {file: mode + rest + "\ndocker: no\ntls-san-security: true\nnode-label: []\nadvertise-port: 0\nbind-address: 0.0.0.0", args: words("--rootless=false"), env: map[string]string{"K3S_SELINUX": "false", "AWS_ACCESS_KEY_ID": "a"}},
-		"overridden":   {file: mode + rest + "\ndocker: true\nv: many\ntoken: a\ncluster-domain: b", files: map[string]string{"config.yaml.d/a.YML": "docker: false\nv: 0\ntoken:"}, args: words("--cluster-domain=")},
+		"k3s defaults": {
+			file: mode + rest + "\ndocker: no\ntls-san-security: true\nnode-label: []\n" +
+				"advertise-port: 0\nbind-address: 0.0.0.0",
+			args: words("--rootless=false"),
+			env:  map[string]string{"K3S_SELINUX": "false", "AWS_ACCESS_KEY_ID": "a"},
+		},
+		"overridden": {
+			file:  mode + rest + "\ndocker: true\nv: many\ntoken: a\ncluster-domain: b",
+			files: map[string]string{"config.yaml.d/a.YML": "docker: false\nv: 0\ntoken:"},
+			args:  words("--cluster-domain="),
+		},
 		"only drop-ins": {files: map[string]string{
-			"config.yaml.d/a.yaml": mode + rest, "config.yaml.d/b.yaml.bak": "[", "config.yaml.d/c.yaml/d.yaml": "[", "config.yaml.d/._a.yaml": "[",
+			"config.yaml.d/a.yaml": mode + rest, "config.yaml.d/b.yaml.bak": "[",
+			"config.yaml.d/c.yaml/d.yaml": "[", "config.yaml.d/._a.yaml": "[",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,8 +143,10 @@ func TestDataDir(t *testing.T) {
 		"file":           {scenario{file: "data-dir: /file", env: map[string]string{"K3S_DATA_DIR": "/env"}}, "/file"},
 		"other mistakes": {scenario{file: "data-dir: /file\nserver: https://a\nnonsense: 1\nv: x"}, "/file"},
 		"flag":           {scenario{file: "[", args: words("-d /flag")}, "/flag"},
-		"misspelt":       {scenario{file: "datadir: /file"}, `config.yaml:1: unknown key "datadir"; did you mean "data-dir"?`},
-		"broken":         {scenario{file: "v: 1\n\tdata-dir: /file"}, "config.yaml:2: invalid YAML: indent with spaces, not tabs"},
+		"misspelt": {scenario{file: "datadir: /file"},
+			`config.yaml:1: unknown key "datadir"; did you mean "data-dir"?`},
+		"broken": {scenario{file: "v: 1\n\tdata-dir: /file"},
+			"config.yaml:2: invalid YAML: indent with spaces, not tabs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := test.enter(t)

@@ -60,7 +60,11 @@ func TestListsMergeLikeTheModel(t *testing.T) {
 }
 
 func TestTokenFileBeatsToken(t *testing.T) {
-	s := scenario{file: "token-file: token", files: map[string]string{"token": "\xff\xfea\x00b\x00\r\x00\n\x00"}, args: words("-t other")}
+	s := scenario{
+		file:  "token-file: token",
+		files: map[string]string{"token": "\xff\xfea\x00b\x00\r\x00\n\x00"},
+		args:  words("-t other"),
+	}
 	if got := s.mustRun(t).cfg.Control.Token; got != "ab" {
 		t.Errorf("got %q", got)
 	}
@@ -71,7 +75,8 @@ func TestConfigVariableBeatsTheFlag(t *testing.T) {
 		file: "node-name: flag", files: map[string]string{"other.yaml": "node-name: variable"},
 		env: map[string]string{"K3S_CONFIG_FILE": "other.yaml"},
 	}.mustRun(t)
-	if got := result.cfg.Node.AgentConfig.NodeName; got != "variable" || !strings.Contains(result.stderr, "--config: ignored, as $K3S_CONFIG_FILE is set") {
+	got := result.cfg.Node.AgentConfig.NodeName
+	if got != "variable" || !strings.Contains(result.stderr, "--config: ignored, as $K3S_CONFIG_FILE is set") {
 		t.Errorf("got %q, with %q", got, result.stderr)
 	}
 }
@@ -94,7 +99,8 @@ func TestOverride(t *testing.T) {
 		"a token's file":     {Flags{"token": "other", "token-file": "token"}, "from-file,own,,"},
 		"S3 takes AWS's key": {Flags{"etcd-s3": "true"}, "own,own,aws-id,aws-key"},
 		"keys are not mixed": {Flags{"etcd-s3": "true", "etcd-s3-access-key": "id"}, "own,own,id,"},
-		"a bad value":        {Flags{"etcd-s3-retention": "x"}, `--etcd-s3-retention: "x" is not a whole number from 0 to 10000`},
+		"a bad value": {Flags{"etcd-s3-retention": "x"},
+			`--etcd-s3-retention: "x" is not a whole number from 0 to 10000`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := scenario{file: "token: own\netcd-s3-bucket: own", files: map[string]string{"token": "from-file"}, env: aws}
@@ -122,7 +128,9 @@ func TestTakeReplacesOnlyClusterWideOptions(t *testing.T) {
 		"a clash with ours": {Shared{"cluster-cidr": {"192.0.2.0/24"}}, "from the cluster, node-ip 192.0.2.1 is inside"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cfg := scenario{file: "service-cidr: 10.8.0.0/16\ndisable: coredns\nnode-name: own\nnode-ip: 192.0.2.1"}.mustRun(t).cfg
+			cfg := scenario{
+				file: "service-cidr: 10.8.0.0/16\ndisable: coredns\nnode-name: own\nnode-ip: 192.0.2.1",
+			}.mustRun(t).cfg
 			err := cfg.Take(test.values)
 			got := fmt.Sprintf("%s %t %s", cfg.Control.ClusterDNS, cfg.Control.NoCoreDNS, cfg.Node.AgentConfig.NodeName)
 			if err != nil {

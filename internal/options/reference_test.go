@@ -32,7 +32,10 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 func optionTables(all table) []string {
-	lines := []string{"", "## Options", "", "A value that ends in `,...` is a comma-separated list, and one that ends in ` ...` can only be repeated."}
+	lines := []string{
+		"", "## Options", "",
+		"A value that ends in `,...` is a comma-separated list, and one that ends in ` ...` can only be repeated.",
+	}
 	topic := ""
 	for _, opt := range all {
 		if opt.unsupported {
@@ -40,9 +43,11 @@ func optionTables(all table) []string {
 		}
 		if opt.topic != topic {
 			topic = opt.topic
-			lines = append(lines, "", "### "+topic, "", "| Option | Value | Role | Variables | Default | Meaning |", "|---|---|---|---|---|---|")
+			lines = append(lines, "", "### "+topic, "",
+				"| Option | Value | Role | Variables | Default | Meaning |", "|---|---|---|---|---|---|")
 		}
-		value := opt.value.placeholder + [...]string{switchValue: "true|false", commaList: ",...", argumentList: " ..."}[opt.value.shape]
+		suffix := [...]string{switchValue: "true|false", commaList: ",...", argumentList: " ..."}[opt.value.shape]
+		value := opt.value.placeholder + suffix
 		role := [...]string{bothRoles: "both", serverOnly: "server", agentOnly: "agent"}[opt.scope]
 		if opt.clusterWide {
 			role += ", cluster-wide"
@@ -56,7 +61,8 @@ func optionTables(all table) []string {
 func unsupportedTable(all table) []string {
 	lines := []string{
 		"", "### Absent", "",
-		"These are refused as flags, as keys, and as variables with either prefix. A boolean passes if it says what knarr does:",
+		"These are refused as flags, as keys, and as variables with either prefix. " +
+			"A boolean passes if it says what knarr does:",
 		"true for `tls-san-security`, `etcd-snapshot-compress` and `supervisor-metrics`, false for the others.", "",
 		"| Options | Instead |", "|---|---|",
 	}

@@ -9,10 +9,12 @@ import (
 
 func TestAllProblemsAtOnce(t *testing.T) {
 	got := scenario{
-		file:  "ndoe-name: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
-		files: map[string]string{"config.yaml.d/a.yaml": "tls-san:\n  - good\n  - https://bad\nservice-cidr: 10.43.0.0/16\n"},
-		env:   map[string]string{"K3S_VPN_AUTH": "name=a"},
-		args:  words("--tokn x --airgap-extra-registry a --disabel y"),
+		file: "ndoe-name: a\ndebug: true\ndebug: false\nhttps-listen-port: lots\ncluster-cidr: 10.0.0.0/8\n",
+		files: map[string]string{
+			"config.yaml.d/a.yaml": "tls-san:\n  - good\n  - https://bad\nservice-cidr: 10.43.0.0/16\n",
+		},
+		env:  map[string]string{"K3S_VPN_AUTH": "name=a"},
+		args: words("--tokn x --airgap-extra-registry a --disabel y"),
 	}.run(t).err
 	const want = `the configuration has 9 problems:
   unknown flag --tokn; did you mean --token?
@@ -22,7 +24,8 @@ func TestAllProblemsAtOnce(t *testing.T) {
   config.yaml:1: unknown key "ndoe-name"; did you mean "node-name"?
   config.yaml:3: debug: duplicate key, first set on line 2
   config.yaml:4: https-listen-port: "lots" is not a whole number from 1 to 65535
-  config.yaml:5: cluster-cidr 10.0.0.0/8 overlaps service-cidr 10.43.0.0/16 (cluster-cidr: config.yaml:5; service-cidr: config.yaml.d/a.yaml:4)
+  config.yaml:5: cluster-cidr 10.0.0.0/8 overlaps service-cidr 10.43.0.0/16 ` +
+		`(cluster-cidr: config.yaml:5; service-cidr: config.yaml.d/a.yaml:4)
   config.yaml.d/a.yaml:3: tls-san: "https://bad" is not a DNS name or an IP address, without scheme or port`
 	if got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
@@ -149,7 +152,8 @@ func TestSecretsAreNeverEchoed(t *testing.T) {
 		scenarios = append(scenarios, scenario{file: fmt.Sprintf(file, secret)})
 	}
 	for _, line := range []string{
-		"%s", "-t%s", "--token%s", "--token:%s", "---token=%s", "--token= %s", "--tokn %s", "--tokn=%s", "--tokn -%s", "--token --%s",
+		"%s", "-t%s", "--token%s", "--token:%s", "---token=%s", "--token= %s",
+		"--tokn %s", "--tokn=%s", "--tokn -%s", "--token --%s",
 		"--token-file %s", "--cluster-secret %s", "-t a -s https://a:%s@b", "-t a -s %s",
 	} {
 		scenarios = append(scenarios, scenario{role: Agent, args: words(fmt.Sprintf(line, secret))})
@@ -167,7 +171,8 @@ func TestSecretsAreNeverEchoed(t *testing.T) {
 
 func TestAnyFileRunsOrNamesItsLine(t *testing.T) {
 	pieces := []string{
-		"token", "tls-san", "debug", "cluster-cidr", "docker", "+", ": ", ": ", "\n", "\n", "  ", "- ", "[", "]", "{", "}", ",", "&a ", "*a",
+		"token", "tls-san", "debug", "cluster-cidr", "docker", "+",
+		": ", ": ", "\n", "\n", "  ", "- ", "[", "]", "{", "}", ",", "&a ", "*a",
 		"!", "? ", "---", "\"", "|", "#", "\t", "a", "10.0.0.0/8", "~", "\u2028",
 	}
 	explained := func(picks []uint8) bool {

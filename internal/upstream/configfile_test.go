@@ -15,7 +15,8 @@ func TestFlagsFillWhatAConfigFileLeavesOut(t *testing.T) {
 		"kind: K":                            filled,
 		"\ufeffkind: K\r\nclient:\r\n":       filled,
 		"kind: K\nclient: {path: ''}\nlist:": filled,
-		"kind: K\nclient: {path: /b, qps: 0}\nlist: [z]\n'on': true": `{"client":{"path":"/b","qps":0},"kind":"K","list":["z"],"on":true}`,
+		"kind: K\nclient: {path: /b, qps: 0}\nlist: [z]\n'on': true": `{"client":{"path":"/b","qps":0},` +
+			`"kind":"K","list":["z"],"on":true}`,
 		"":                   "own.yaml: ",
 		"kind: [":            "own.yaml: ",
 		"kind: K\nclient: 3": "own.yaml: ",

@@ -6,17 +6,20 @@ func TestTraefikNeed(t *testing.T) {
 	const (
 		classless = `{"kind":"Ingress","metadata":{"name":"a"}}`
 		classed   = `{"kind":"Ingress","metadata":{"name":"a"},"spec":{"ingressClassName":"traefik"}}`
-		nginx     = `{"kind":"IngressClass","metadata":{"name":"nginx","annotations":{"ingressclass.kubernetes.io/is-default-class":"true"}}}`
+		nginx     = `{"kind":"IngressClass","metadata":{"name":"nginx",` +
+			`"annotations":{"ingressclass.kubernetes.io/is-default-class":"true"}}}`
 	)
 	for name, c := range map[string]struct {
 		objects []string
 		needed  bool
 	}{
-		"its class":                  {[]string{classed, nginx}, true},
-		"its class in an annotation": {[]string{`{"kind":"Ingress","metadata":{"annotations":{"kubernetes.io/ingress.class":"traefik"}}}`, nginx}, true},
-		"another class":              {[]string{`{"kind":"Ingress","spec":{"ingressClassName":"nginx"}}`}, false},
-		"no class":                   {[]string{classless}, true},
-		"no class, but a default":    {[]string{classless, nginx}, false},
+		"its class": {[]string{classed, nginx}, true},
+		"its class in an annotation": {[]string{
+			`{"kind":"Ingress","metadata":{"annotations":{"kubernetes.io/ingress.class":"traefik"}}}`, nginx,
+		}, true},
+		"another class":           {[]string{`{"kind":"Ingress","spec":{"ingressClassName":"nginx"}}`}, false},
+		"no class":                {[]string{classless}, true},
+		"no class, but a default": {[]string{classless, nginx}, false},
 		"a config elsewhere": {
 			[]string{`{"kind":"HelmChartConfig","metadata":{"name":"traefik","namespace":"edge"}}`}, false,
 		},

@@ -138,8 +138,9 @@ func TestEditsBesideOthers(t *testing.T) {
 		{
 			name: "another's port stays", kind: "Service",
 			before: "spec: {ports: [{name: a, port: 443}, {name: b, port: 80}]}",
-			patch:  `{"spec": {"ports": [{"name": "a", "port": 443}, {"name": "b", "port": 80}, {"name": "c", "port": 443, "protocol": "UDP"}]}}`,
-			after:  "spec: {ports: [{name: b, port: 80}]}", want: "UDP", lacks: `"name":"a"`,
+			patch: `{"spec": {"ports": [{"name": "a", "port": 443}, {"name": "b", "port": 80}, ` +
+				`{"name": "c", "port": 443, "protocol": "UDP"}]}}`,
+			after: "spec: {ports: [{name: b, port: 80}]}", want: "UDP", lacks: `"name":"a"`,
 		},
 		{
 			name: "a restart's annotation stays", kind: "Deployment",

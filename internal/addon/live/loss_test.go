@@ -27,7 +27,8 @@ func TestLoss(t *testing.T) {
 	retaining := create("StatefulSet", "retaining", "ConfigMap", "keeper", fmt.Sprintf(templates, "Retain"))
 	create("PersistentVolumeClaim", "scratch", "Pod", "pod", "")
 	custom := func(uid, metadata string) *Object {
-		object, err := decode(fmt.Appendf(nil, `{"apiVersion": "example.test/v1", "kind": "Database", "metadata": {"name": "db", "namespace": "default" %s}}`, metadata))
+		object, err := decode(fmt.Appendf(nil, `{"apiVersion": "example.test/v1", "kind": "Database", `+
+			`"metadata": {"name": "db", "namespace": "default" %s}}`, metadata))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -56,7 +57,8 @@ func TestLoss(t *testing.T) {
 	}{
 		{keeper, nil, `Undo that, or annotate it knarr.io/replace: "true" to have it deleted and created again`},
 		{keeper, map[string]string{ReplaceAnnotation: "true"}, ""},
-		{claim, nil, `Undo that. Replacing it loses data: to accept that, annotate it knarr.io/replace: "true" and knarr.io/prune: "true"`},
+		{claim, nil, `Undo that. Replacing it loses data: ` +
+			`to accept that, annotate it knarr.io/replace: "true" and knarr.io/prune: "true"`},
 		{claim, map[string]string{ReplaceAnnotation: "true"},
 			`Undo that. Replacing it loses data: to accept that, annotate it knarr.io/prune: "true"`},
 		{claim, map[string]string{PruneAnnotation: "true"},

@@ -87,7 +87,9 @@ func (l layout) addBlob(mediaType string, content []byte) ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
 }
 
-func (l layout) addImage(image Image, arch string, layer ocispec.Descriptor, diffID digest.Digest) (ocispec.Descriptor, error) {
+func (l layout) addImage(
+	image Image, arch string, layer ocispec.Descriptor, diffID digest.Digest,
+) (ocispec.Descriptor, error) {
 	if image.Name == "" {
 		return ocispec.Descriptor{}, errors.New("the name is empty")
 	}

@@ -16,13 +16,16 @@ func TestControlDerivesFromWhatIsSet(t *testing.T) {
 	control.SetDefaults()
 	if control.ListenPort != 7443 || control.AdvertisePort != 7443 || control.Datastore.Dir != "/data/server/db" ||
 		control.APIServiceIP().String() != "10.2.0.1" || !slices.Equal(control.Skips, []string{"coredns"}) ||
-		!slices.Equal(control.ClusterIPRanges, prefixes("10.1.0.0/16")) || !slices.Equal(control.ClusterDNSs, addresses("10.2.0.10 fd00::a")) {
+		!slices.Equal(control.ClusterIPRanges, prefixes("10.1.0.0/16")) ||
+		!slices.Equal(control.ClusterDNSs, addresses("10.2.0.10 fd00::a")) {
 		t.Errorf("got %+v", control)
 	}
 }
 
 func TestCNIDirectoriesFollowTheBackend(t *testing.T) {
-	for backend, want := range map[string]string{"": "", FlannelBackendVXLAN: "/data/agent/etc/cni/net.d", FlannelBackendNone: "/etc/cni/net.d"} {
+	for backend, want := range map[string]string{
+		"": "", FlannelBackendVXLAN: "/data/agent/etc/cni/net.d", FlannelBackendNone: "/etc/cni/net.d",
+	} {
 		node := Node{DataDir: "/data"}
 		node.SetDefaults()
 		node.FlannelBackend = backend

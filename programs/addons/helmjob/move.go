@@ -163,7 +163,8 @@ func (j *job) refuseForeignObjects(manifest string, old *job) error {
 			return err
 		case current == nil || j.client.owns(current):
 		case !old.client.owns(current) || current.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy:
-			return fmt.Errorf("%s exists and would not be the new release's: delete it, or set takeOwnership", describe(object))
+			return fmt.Errorf("%s exists and would not be the new release's: delete it, or set takeOwnership",
+				describe(object))
 		}
 	}
 	return nil

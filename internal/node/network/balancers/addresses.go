@@ -153,7 +153,9 @@ func (o *otherAddresses) routes(ports []servedPort, held map[hostSocket]bool) (r
 		}
 		isTaken := held[hostSocket{Address: address, Port: port}] || slices.Contains(o.reservedPorts(), port)
 		if !isTaken && p.Port != p.NodePort && o.isAssigned(p) {
-			routes = append(routes, relayRoute{Protocol: p.protocol(), Port: uint16(p.Port), Service: p.inCluster(), Indirect: true})
+			routes = append(routes, relayRoute{
+				Protocol: p.protocol(), Port: uint16(p.Port), Service: p.inCluster(), Indirect: true,
+			})
 		}
 	}
 	return routes

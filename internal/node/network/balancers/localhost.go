@@ -93,7 +93,8 @@ func (r relayRoute) start(ctx context.Context) (relay, error) {
 			return started, nil
 		}
 	}
-	return relay{}, fmt.Errorf("port %d needs a relay on a port from %d to %d, and all are taken", r.Port, lowestSpare, firstUnprivileged-1)
+	return relay{}, fmt.Errorf("port %d needs a relay on a port from %d to %d, and all are taken",
+		r.Port, lowestSpare, firstUnprivileged-1)
 }
 
 func (r relayRoute) listen(ctx context.Context, port uint16) (relay, error) {
