@@ -9,8 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strconv"
-	"strings"
 
 	"knarr/internal/base/textfile"
 )
@@ -101,12 +99,11 @@ func (r reading) text() ([]byte, error) {
 		return nil, at.errorf("%w", withoutPath(r.err))
 	}
 	text, err := textfile.Decode(r.raw)
+	if bad, found := errors.AsType[textfile.LineError](err); found {
+		at.Line = bad.Line
+		return nil, at.errorf("the line %s", bad.Problem)
+	}
 	if err != nil {
-		if rest, ok := strings.CutPrefix(err.Error(), "line "); ok {
-			number, problem, _ := strings.Cut(rest, " ")
-			at.Line, _ = strconv.Atoi(number)
-			return nil, at.errorf("the line %s", problem)
-		}
 		return nil, at.errorf("%w", err)
 	}
 	return text, nil

@@ -13,6 +13,15 @@ import (
 // yamlDirective matches a %YAML line with the --- that must follow it.
 var yamlDirective = regexp.MustCompile(`(?m)^%YAML[ \t]+1\.\d+([ \t].*)?\n([ \t]*(#.*)?\n|%TAG.*\n)*---`)
 
+// LineError says which line of a file is not text.
+type LineError struct {
+	Line int
+	// Problem completes a sentence whose subject is the line.
+	Problem string
+}
+
+func (e LineError) Error() string { return fmt.Sprintf("line %d %s", e.Line, e.Problem) }
+
 // Decode returns UTF-8 with LF line ends and no byte order mark. It takes UTF-8, and
 // UTF-16 with a mark, with LF, CRLF or CR line ends. An error names the line but never quotes it.
 //
@@ -31,9 +40,9 @@ func Decode(raw []byte) ([]byte, error) {
 		number++
 		switch {
 		case bytes.IndexByte(line, 0) >= 0:
-			return nil, fmt.Errorf("line %d has a NUL byte, so this is not text: save the file as UTF-8", number)
+			return nil, LineError{number, "has a NUL byte, so this is not text: save the file as UTF-8"}
 		case !utf8.Valid(line):
-			return nil, fmt.Errorf("line %d is not valid UTF-8: save the file as UTF-8", number)
+			return nil, LineError{number, "is not valid UTF-8: save the file as UTF-8"}
 		}
 		// Joining files leaves marks at the start of later lines too.
 		clean = append(clean, bytes.TrimLeft(line, "\uFEFF")...)
