@@ -65,5 +65,6 @@ func (s *survey) addPodImages(fields map[string]json.RawMessage, at source.Posit
 
 func isAlwaysPulled(image string, policy corev1.PullPolicy) bool {
 	_, version, hasVersion := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
-	return policy == corev1.PullAlways || policy == "" && (!hasVersion || version == "latest")
+	tag, _, _ := strings.Cut(version, "@")
+	return policy == corev1.PullAlways || policy == "" && (!hasVersion || tag == "latest")
 }
