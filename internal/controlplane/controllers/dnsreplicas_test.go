@@ -3,8 +3,13 @@ package controllers
 import (
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 )
 
 func readyNode(name string) *corev1.Node {
@@ -55,5 +60,23 @@ func TestWanted(t *testing.T) {
 	}
 	if got := wanted(spec, nil, nil); got != 1 {
 		t.Errorf("with no node: got %d replicas, want 1", got)
+	}
+}
+
+func TestScaleOverridesOnlyTheDefaultCount(t *testing.T) {
+	for current, want := range map[int32]string{0: "left", 1: "forced", 2: "offered", 3: "left"} {
+		got, client := "left", &fake.Clientset{}
+		client.AddReactor("patch", "deployments", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			if *action.(clienttesting.PatchActionImpl).PatchOptions.Force {
+				got = "forced"
+				return true, &appsv1.Deployment{}, nil
+			}
+			got = "offered"
+			return true, nil, apierrors.NewApplyConflict(nil, "the user owns the count")
+		})
+		err := scale(t.Context(), client, &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: &current}}, 3)
+		if err != nil || got != want {
+			t.Errorf("from %d replicas: got %s, %v; want %s", current, got, err, want)
+		}
 	}
 }
