@@ -184,7 +184,7 @@ func TestAnEmptyListLeavesACustomResource(t *testing.T) {
 	previous := gadget(`{"a":[],"b":{"c":[]},"filled":[],"items":[{"d":[],"name":"x"}]}`)
 	current := gadget(`{"a":[],"b":{"c":[]},"filled":[1],"items":[{"d":[],"name":"x"}],"theirs":[]}`)
 	step, err := planEdit(previous.Object, gadget(`{"items":[{"name":"x"}]}`), current, nil)
-	if err != nil || !step.beyondApply {
+	if err != nil || !step.needsUpdate {
 		t.Fatalf("no update is planned (%v)", err)
 	}
 	got, want := edits.Content(step.current), edits.Content(gadget(`{"filled":[1],"items":[{"name":"x"}],"theirs":[]}`))

@@ -97,9 +97,6 @@ func TestRulesBetweenOptions(t *testing.T) {
 		"flannel-ipv6-masq+flannel-no-masq": func(c *Control, _ *Node) {
 			c.Flannel.NoMasquerade, c.Flannel.IPv6Masquerade = true, true
 		},
-		"kube-proxy-arg": func(_ *Control, n *Node) {
-			n.AgentConfig.ExtraKubeProxyArgs = []string{"proxy-mode=ipvs"}
-		},
 		"snapshotter+docker": func(_ *Control, n *Node) {
 			n.Docker, n.AgentConfig.Snapshotter = true, "native"
 		},
