@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"knarr/internal/base/atomicfile"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -16,7 +18,7 @@ const cgroupRoot = "/sys/fs/cgroup"
 // pass controllers on to pods, so its processes move to a leaf.
 func VacateCgroupRoot(traits Traits) error {
 	// The true root has no cgroup.type.
-	if traits.CgroupV1 || traits.Systemd || !exists(filepath.Join(cgroupRoot, "cgroup.type")) {
+	if traits.CgroupV1 || traits.Systemd || !atomicfile.Resolves(filepath.Join(cgroupRoot, "cgroup.type")) {
 		return nil
 	}
 	pids, err := os.ReadFile(filepath.Join(cgroupRoot, "cgroup.procs"))

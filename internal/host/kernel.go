@@ -11,13 +11,15 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+
+	"knarr/internal/base/atomicfile"
 )
 
 // LoadModules tries to load kernel modules that are not there yet. It cannot
 // tell a failure from a built-in module, so callers check for the feature.
 func LoadModules(names ...string) {
 	for _, name := range names {
-		if !exists("/sys/module/" + name) {
+		if !atomicfile.Resolves("/sys/module/" + name) {
 			// BusyBox's modprobe has no long flags.
 			_ = exec.Command("modprobe", "-q", name).Run()
 		}
@@ -27,7 +29,7 @@ func LoadModules(names ...string) {
 // EnableForwarding lets the host route for pods in the family of nodeIP, and
 // has bridged traffic pass the packet filter, which Services rely on.
 func EnableForwarding(nodeIP netip.Addr) error {
-	if !exists("/proc/sys/net/bridge") {
+	if !atomicfile.Resolves("/proc/sys/net/bridge") {
 		return errors.New("the kernel module br_netfilter is missing: " +
 			"install your kernel's extra modules, or load it on the outer host")
 	}

@@ -4,11 +4,12 @@ package host
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 
 	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
+
+	"knarr/internal/base/atomicfile"
 )
 
 // PacketFilter is the kernel interface that rules are written with. The values
@@ -51,11 +52,11 @@ func Detect() (Traits, error) {
 	confined := userns.RunningInUserNS()
 	return Traits{
 		CgroupV1:      cgroups.Type != unix.CGROUP2_SUPER_MAGIC,
-		Systemd:       exists("/run/systemd/system"),
+		Systemd:       atomicfile.Resolves("/run/systemd/system"),
 		NoSysResource: confined || !hasCapability(unix.CAP_SYS_RESOURCE),
 		UserNamespace: confined,
 		// The kernel shows this setting to the first namespace only.
-		NestedNetwork: !exists("/proc/sys/net/core/netdev_max_backlog"),
+		NestedNetwork: !atomicfile.Resolves("/proc/sys/net/core/netdev_max_backlog"),
 		PacketFilter:  filter,
 	}, err
 }
@@ -85,9 +86,4 @@ func hasCapability(capability int) bool {
 	var sets [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	return err == nil && sets[capability/32].Effective&(1<<(capability%32)) != 0
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

@@ -51,9 +51,3 @@ func Same(a, b string) bool {
 	sumB, errB := Sum(b)
 	return errA == nil && errB == nil && sumA == sumB
 }
-
-// Exists reports whether there is a file at path.
-func Exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}

@@ -41,11 +41,7 @@ func movesInto(dir, home string, paths ...string) (moves []move) {
 func commitMoves(control *config.Control, moves []move) error {
 	// What is about to move in may not have been synced by its writer.
 	unix.Sync()
-	text, err := json.Marshal(moves)
-	if err == nil {
-		err = atomicfile.Write(journalFile(control), text, 0o600)
-	}
-	if err != nil {
+	if err := atomicfile.WriteJSON(journalFile(control), moves); err != nil {
 		return err
 	}
 	return replay(control, moves)

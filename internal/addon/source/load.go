@@ -4,8 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"os"
 	"path/filepath"
+
+	"knarr/internal/base/atomicfile"
 )
 
 // Scan reads the manifests directory once.
@@ -78,7 +79,7 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 	main, patch := r.read(c.path), r.read(c.path+patchSuffix)
 	kustomized := isKustomization(filepath.Base(c.path))
 	// A patch whose link dangles must not quietly stop applying.
-	patched := !patch.absent() || isLink(patch.path)
+	patched := !patch.absent() || atomicfile.IsLink(patch.path)
 	if main.err == nil && !kustomized && !patched {
 		checksum = main.digest
 	}
@@ -106,11 +107,6 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 		checksum = checksumOf(objects)
 	}
 	return objects, checksum, nil
-}
-
-func isLink(path string) bool {
-	_, err := os.Readlink(path)
-	return err == nil
 }
 
 func checksumOf(objects []Object) string {

@@ -12,6 +12,7 @@ import (
 	"knarr/internal/admin/installed"
 	"knarr/internal/admin/service"
 	"knarr/internal/admin/upgrade"
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/daemon/rootless"
 	"knarr/internal/host/runstate"
 	"knarr/internal/options"
@@ -91,7 +92,7 @@ func (i *installer) apply(ctx context.Context) error {
 		fmt.Fprintf(i.Out, "Setting up the %s service %s\n", i.Service.Init, i.Service.Name)
 	}
 	current := i.CurrentBinary()
-	upgrading := i.earlier.HasService() && !release.Same(i.self, current) && release.Exists(current)
+	upgrading := i.earlier.HasService() && !release.Same(i.self, current) && atomicfile.Resolves(current)
 	if !upgrading {
 		i.Version = version.Number()
 	}

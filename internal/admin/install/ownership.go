@@ -3,7 +3,6 @@ package install
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"knarr/internal/admin/installed"
@@ -24,7 +23,7 @@ func (i *installer) checkPlaces() error {
 		}
 	}
 	for _, link := range i.links() {
-		if _, notLink := os.Readlink(link); notLink != nil && atomicfile.CheckPlain(link) != nil {
+		if !atomicfile.IsLink(link) && atomicfile.CheckPlain(link) != nil {
 			errs = append(errs, notOurs(link))
 		}
 	}

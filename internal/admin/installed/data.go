@@ -44,8 +44,5 @@ func Volumes(cfg *options.Config) (volumes, parents []string) {
 
 // Links picks the paths that are links. Where knarr makes a directory, a link is the user's.
 func Links(paths ...string) []string {
-	return slices.DeleteFunc(paths, func(path string) bool {
-		_, notLink := os.Readlink(path)
-		return notLink != nil
-	})
+	return slices.DeleteFunc(paths, func(path string) bool { return !atomicfile.IsLink(path) })
 }

@@ -3,11 +3,12 @@ package service
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
+
+	"knarr/internal/base/atomicfile"
 )
 
 const mainUnit = `# Written by knarr install. To change it, use: systemctl edit %[1]s
@@ -76,14 +77,9 @@ func (s systemd) Files() []File {
 	}
 }
 
-func booted() bool {
-	_, err := os.Stat("/run/systemd/system")
-	return err == nil
-}
-
 // whenBooted skips what an image that is being built has no use for.
 func whenBooted(ctx context.Context, arguments ...string) error {
-	if !booted() {
+	if !atomicfile.Resolves("/run/systemd/system") {
 		return nil
 	}
 	return do(ctx, "systemctl", arguments...)

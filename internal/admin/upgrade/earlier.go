@@ -3,7 +3,6 @@ package upgrade
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -52,7 +51,7 @@ func (s Installation) reinstateEarlier() error {
 		return nil
 	}
 	// The record goes first, so that it never describes another copy of the data.
-	err := errors.Join(removeIfPresent(s.previousFile()), os.RemoveAll(s.previousDir()))
+	err := errors.Join(atomicfile.Remove(s.previousFile()), os.RemoveAll(s.previousDir()))
 	if err == nil && atomicfile.Exists(s.earlierCopy()) {
 		err = moveIfPresent(s.databaseCopy(), s.failedCopy())
 	}
@@ -71,10 +70,11 @@ func (s Installation) reinstateEarlier() error {
 }
 
 func (s Installation) dropEarlier() error {
-	if err := removeIfPresent(filepath.Join(s.earlierDir(), recordName)); err != nil {
+	if err := atomicfile.Remove(filepath.Join(s.earlierDir(), recordName)); err != nil {
 		return err
 	}
-	return errors.Join(removeIfPresent(s.earlierCopy()), removeIfPresent(s.failedCopy()), os.RemoveAll(s.earlierDir()))
+	return errors.Join(atomicfile.Remove(s.earlierCopy()), atomicfile.Remove(s.failedCopy()),
+		os.RemoveAll(s.earlierDir()))
 }
 
 // resolveInterrupted finishes an upgrade whose outcome nobody saw: after a power cut,
@@ -94,13 +94,6 @@ func (s Installation) resolveInterrupted() error {
 		return s.reinstateEarlier()
 	}
 	// The new binary is in place, and has yet to be started.
-	return nil
-}
-
-func removeIfPresent(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
 	return nil
 }
 

@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -36,17 +35,11 @@ const recordName = "previous.json"
 func (s Installation) readPrevious() (saved previous, found bool) { return readRecord(s.previousDir()) }
 
 func readRecord(dir string) (saved previous, found bool) {
-	text, err := os.ReadFile(filepath.Join(dir, recordName))
-	found = err == nil && json.Unmarshal(text, &saved) == nil
-	return saved, found
+	return atomicfile.ReadJSON[previous](filepath.Join(dir, recordName))
 }
 
 func (s Installation) writePrevious(saved previous) error {
-	text, err := json.Marshal(saved)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(s.previousFile(), text, 0o600)
+	return atomicfile.WriteJSON(s.previousFile(), saved)
 }
 
 // markProven lets the next upgrade replace what is saved.
@@ -74,7 +67,7 @@ func (s Installation) saveBinary() error {
 	if err := s.setAside(); err != nil {
 		return err
 	}
-	if err := removeIfPresent(s.previousFile()); err != nil {
+	if err := atomicfile.Remove(s.previousFile()); err != nil {
 		return err
 	}
 	return CopyBinary(s.CurrentBinary(), s.previousBinary())

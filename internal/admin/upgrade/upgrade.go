@@ -33,7 +33,7 @@ type Installation struct {
 
 // CurrentBinary is the running one, whose file a package manager may have replaced.
 func (s Installation) CurrentBinary() string {
-	if s.State.Running && release.Exists(s.State.Binary) {
+	if s.State.Running && atomicfile.Resolves(s.State.Binary) {
 		return s.State.Binary
 	}
 	return s.Service.Binary

@@ -52,6 +52,5 @@ func IsTemporary(path string) bool {
 		number := strings.TrimPrefix(filepath.Ext(rest), ".")
 		return number != "" && strings.Trim(number, "0123456789") == ""
 	}
-	_, notLink := os.Readlink(path)
-	return notLink == nil && strings.HasSuffix(name, ".link")
+	return IsLink(path) && strings.HasSuffix(name, ".link")
 }

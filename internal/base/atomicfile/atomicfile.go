@@ -41,7 +41,7 @@ func Symlink(target, path string) error {
 		return err
 	}
 	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".link")
-	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := Remove(temp); err != nil {
 		return err
 	}
 	if err := os.Symlink(target, temp); err != nil {
@@ -98,6 +98,26 @@ func Move(from, to string) error {
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Resolves reports whether path leads to something that can be examined, following links.
+func Resolves(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// IsLink reports whether path is a symbolic link, wherever that leads.
+func IsLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+// Remove deletes a file, a link or an empty directory, if it is there.
+func Remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 func syncParent(path string) error { return SyncDir(filepath.Dir(path)) }

@@ -68,7 +68,7 @@ func (k AdminKubeconfig) Write(log *slog.Logger, fresh *api.Config) error {
 	// Both the old and the new certificate are recorded first, so the file is recognised after a crash.
 	note.Certificates = present.certificates(fresh)
 	notes[path] = note
-	if err := k.writeNotes(notes); err != nil {
+	if err := atomicfile.WriteJSON(k.notesFile(), notes); err != nil {
 		return err
 	}
 	if err := k.save(present, fresh); err != nil {
@@ -87,7 +87,7 @@ func (k AdminKubeconfig) Write(log *slog.Logger, fresh *api.Config) error {
 // save renews the credentials in a file of this cluster's, and keeps the user's edits.
 func (k AdminKubeconfig) save(present file, fresh *api.Config) error {
 	// A link that an earlier --write-kubeconfig left may lead to equal content, and would then stay.
-	if isLink(k.defaultPath) && present.path == k.defaultPath {
+	if atomicfile.IsLink(k.defaultPath) && present.path == k.defaultPath {
 		if err := os.Remove(k.defaultPath); err != nil {
 			return err
 		}
@@ -135,11 +135,6 @@ func setGroup(path, nameOrID string) error {
 		return fmt.Errorf("there is no group %q in /etc/group: create it, or give its number", nameOrID)
 	}
 	return os.Lchown(path, -1, gid)
-}
-
-func isLink(path string) bool {
-	_, err := os.Readlink(path)
-	return err == nil
 }
 
 func sameFile(a, b string) bool {

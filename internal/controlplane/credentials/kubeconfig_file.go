@@ -39,7 +39,7 @@ type file struct {
 // write to the directory could otherwise have root replace any file.
 func (k AdminKubeconfig) examine(path string, notes notes) (file, error) {
 	f := file{path: path}
-	linked := isLink(path)
+	linked := atomicfile.IsLink(path)
 	if linked && path == k.defaultPath {
 		return f, nil
 	}

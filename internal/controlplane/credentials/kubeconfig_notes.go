@@ -1,7 +1,6 @@
 package credentials
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -26,19 +25,11 @@ func (k AdminKubeconfig) notesFile() string {
 }
 
 func (k AdminKubeconfig) readNotes() notes {
-	var all notes
-	if text, _ := os.ReadFile(k.notesFile()); json.Unmarshal(text, &all) != nil || all == nil {
+	all, _ := atomicfile.ReadJSON[notes](k.notesFile())
+	if all == nil {
 		return notes{}
 	}
 	return all
-}
-
-func (k AdminKubeconfig) writeNotes(all notes) error {
-	text, err := json.Marshal(all)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(k.notesFile(), text, 0o600)
 }
 
 // KubeconfigRemoval is one step of uninstalling the kubeconfigs.
@@ -65,7 +56,8 @@ func (k AdminKubeconfig) Removals() (steps []KubeconfigRemoval) {
 			steps = append(steps, KubeconfigRemoval{"remove", "this cluster from " + f.path, rewrite})
 			continue
 		case f.config != nil:
-			steps = append(steps, KubeconfigRemoval{"remove", f.path, func() error { return removeIfThere(f.path) }})
+			remove := func() error { return atomicfile.Remove(f.path) }
+			steps = append(steps, KubeconfigRemoval{"remove", f.path, remove})
 		case atomicfile.Exists(path):
 			continue
 		}
@@ -75,12 +67,4 @@ func (k AdminKubeconfig) Removals() (steps []KubeconfigRemoval) {
 		}
 	}
 	return steps
-}
-
-// removeIfThere allows for two paths that led to one file.
-func removeIfThere(path string) error {
-	if !atomicfile.Exists(path) {
-		return nil
-	}
-	return os.Remove(path)
 }

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net"
@@ -52,11 +51,7 @@ func Start(ctx context.Context, configFile string, router *Router) error {
 			},
 		})
 	}
-	content, err := json.Marshal(config)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(configFile, content, 0o600)
+	return atomicfile.WriteJSON(configFile, config)
 }
 
 func (dial dialer) ServeHTTP(w http.ResponseWriter, request *http.Request) {

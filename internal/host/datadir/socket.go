@@ -2,10 +2,11 @@ package datadir
 
 import (
 	"errors"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+
+	"knarr/internal/base/atomicfile"
 )
 
 // PrivateSocket is where ListenPrivate listens.
@@ -19,7 +20,7 @@ func ListenPrivate(name string) (net.Listener, error) {
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := atomicfile.Remove(path); err != nil {
 		return nil, err
 	}
 	return net.Listen("unix", path)

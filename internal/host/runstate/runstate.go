@@ -3,7 +3,6 @@
 package runstate
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -58,11 +57,8 @@ type Child struct {
 
 // Read returns the zero State if knarr has not run.
 func Read() State {
-	var s State
-	if text, err := os.ReadFile(file); err != nil || json.Unmarshal(text, &s) != nil {
-		return State{}
-	}
-	s.Running = s.PID == datadir.Holder()
+	s, found := atomicfile.ReadJSON[State](file)
+	s.Running = found && s.PID == datadir.Holder()
 	return s
 }
 
@@ -104,11 +100,7 @@ func (w *Writer) Update(change func(*State)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change(&w.state)
-	text, err := json.Marshal(w.state)
-	if err == nil {
-		err = atomicfile.Write(file, text, 0o600)
-	}
-	if err != nil {
+	if err := atomicfile.WriteJSON(file, w.state); err != nil {
 		w.log.Warn("knarr status will be out of date: " + err.Error())
 	}
 }

@@ -2,7 +2,6 @@ package enroll
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -40,18 +39,13 @@ func machineID(node *config.Node) string {
 
 // RememberName notes the name under which this host is in its cluster.
 func RememberName(node *config.Node) error {
-	content, err := json.Marshal(nameRecord{node.AgentConfig.NodeName, machineID(node)})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(nameFile(node), content, 0o600)
+	return atomicfile.WriteJSON(nameFile(node), nameRecord{node.AgentConfig.NodeName, machineID(node)})
 }
 
 // FormerName returns the name under which this data directory was last in a cluster, if
 // any, and whether that was on this machine. Without a record, the kubelet's certificate tells.
 func FormerName(node *config.Node) (name string, sameMachine bool) {
-	var record nameRecord
-	if content, _ := os.ReadFile(nameFile(node)); json.Unmarshal(content, &record) == nil && record.Name != "" {
+	if record, _ := atomicfile.ReadJSON[nameRecord](nameFile(node)); record.Name != "" {
 		return record.Name, record.Machine == machineID(node)
 	}
 	chain, err := cert.CertsFromFile(node.AgentConfig.ServingKubeletCert)

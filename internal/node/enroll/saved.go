@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -48,29 +47,22 @@ func (c *Client) RememberedSettings() (settings join.Settings, found bool) {
 
 // SavedSettings returns the settings that a server last gave.
 func SavedSettings(node *config.Node) (settings join.Settings, found bool) {
-	content, _ := os.ReadFile(settingsFile(node))
-	found = json.Unmarshal(content, &settings) == nil && len(settings.ClusterCIDRs) > 0
-	return settings, found
+	settings, _ = atomicfile.ReadJSON[join.Settings](settingsFile(node))
+	return settings, len(settings.ClusterCIDRs) > 0
 }
 
 // Servers returns host:port of the server given to join, then of those remembered.
 func Servers(node *config.Node) []string {
-	var servers, remembered []string
+	var servers []string
 	if given, err := url.Parse(node.ServerAddress); err == nil {
 		servers = append(servers, net.JoinHostPort(given.Hostname(), cmp.Or(given.Port(), "443")))
 	}
-	if content, _ := os.ReadFile(serversFile(node)); json.Unmarshal(content, &remembered) != nil {
-		return servers
-	}
+	remembered, _ := atomicfile.ReadJSON[[]string](serversFile(node))
 	isGiven := func(server string) bool { return slices.Contains(servers, server) }
 	return append(servers, slices.DeleteFunc(remembered, isGiven)...)
 }
 
 // RememberServers replaces the remembered servers.
 func RememberServers(node *config.Node, servers []string) error {
-	content, err := json.Marshal(servers)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(serversFile(node), content, 0o600)
+	return atomicfile.WriteJSON(serversFile(node), servers)
 }

@@ -1,8 +1,6 @@
 package volume
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,12 +28,7 @@ func (r Roots) Of(pv string) string {
 }
 
 // Forget removes the record of a deleted volume.
-func (r Roots) Forget(pv string) error {
-	if err := os.Remove(r.file(pv)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func (r Roots) Forget(pv string) error { return atomicfile.Remove(r.file(pv)) }
 
 // All lists each root once.
 func (r Roots) All() (roots []string) {

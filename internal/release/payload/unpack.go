@@ -124,7 +124,7 @@ func intact(path string, program release.Program) bool {
 func linkCNI(dir string, programs []release.Program) error {
 	for _, program := range programs {
 		path := filepath.Join(dir, program.Name)
-		if !program.CNI || resolves(path) {
+		if !program.CNI || atomicfile.Resolves(path) {
 			continue
 		}
 		if err := atomicfile.Symlink(cniLinkPrefix+program.Name, path); err != nil {
@@ -134,13 +134,8 @@ func linkCNI(dir string, programs []release.Program) error {
 	// Drop the links to plugins that only another version had.
 	return removeMatching(dir, func(path string) bool {
 		target, err := os.Readlink(path)
-		return err == nil && strings.HasPrefix(target, cniLinkPrefix) && !resolves(path)
+		return err == nil && strings.HasPrefix(target, cniLinkPrefix) && !atomicfile.Resolves(path)
 	})
-}
-
-func resolves(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // isOwnTemporary is for data/ itself, in which the user's programs may leave files too.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/retry"
 )
 
@@ -36,7 +37,7 @@ func (k Keeper) HandOver(archive *Archive, location string) (bool, error) {
 	path, err := filepath.Abs(archive.Path)
 	if err == nil {
 		note := filepath.Join(k.progressPath(requestsDir), filepath.Base(path))
-		err = writeProgress(note, request{Path: path, Created: archive.Created, Location: location})
+		err = atomicfile.WriteJSON(note, request{Path: path, Created: archive.Created, Location: location})
 	}
 	return err == nil, err
 }
@@ -92,7 +93,7 @@ func (u *uploader) pending(ctx context.Context) []request {
 	notes, _ := os.ReadDir(u.progressPath(requestsDir)) // Deliver reports one that it cannot make
 	for _, entry := range notes {
 		if note := filepath.Join(u.progressPath(requestsDir), entry.Name()); !isHidden(entry.Name()) {
-			asked := readProgress[request](note)
+			asked, _ := atomicfile.ReadJSON[request](note)
 			asked.note = note
 			pending = append(pending, asked)
 		}
@@ -141,7 +142,7 @@ func (u *uploader) deliver(ctx context.Context) (failure error) {
 		return context.Cause(ctx)
 	}
 	u.Failure = textOf(failure)
-	return errors.Join(failure, writeProgress(u.progressPath(uploadsFile), u.Uploads))
+	return errors.Join(failure, atomicfile.WriteJSON(u.progressPath(uploadsFile), u.Uploads))
 }
 
 func (u *uploader) send(ctx context.Context, r request) error {

@@ -2,9 +2,7 @@ package snapshot
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -49,11 +47,14 @@ func (u Uploads) Age() time.Duration {
 }
 
 // Failures reads what Schedule has recorded.
-func (k Keeper) Failures() Failures { return readProgress[Failures](k.progressPath(scheduleFile)) }
+func (k Keeper) Failures() Failures {
+	failures, _ := atomicfile.ReadJSON[Failures](k.progressPath(scheduleFile))
+	return failures
+}
 
 // Uploads reads what Deliver has recorded for the present bucket.
 func (k Keeper) Uploads() (uploads Uploads, found bool) {
-	uploads = readProgress[Uploads](k.progressPath(uploadsFile))
+	uploads, _ = atomicfile.ReadJSON[Uploads](k.progressPath(uploadsFile))
 	if destination := k.destination(); uploads.Destination != destination {
 		return Uploads{Destination: destination, Since: time.Now().UTC()}, false
 	}
@@ -70,23 +71,6 @@ func (k Keeper) destination() string {
 
 func (k Keeper) progressPath(name string) string {
 	return filepath.Join(k.Control.ServerDir(), "backup", name)
-}
-
-// readProgress takes a file that is missing or damaged for an empty one.
-func readProgress[T Failures | Uploads | request](path string) (progress T) {
-	var read T
-	if text, err := os.ReadFile(path); err != nil || json.Unmarshal(text, &read) != nil {
-		return progress
-	}
-	return read
-}
-
-func writeProgress[T Failures | Uploads | request](path string, progress T) error {
-	text, err := json.Marshal(progress)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, text, 0o600)
 }
 
 func textOf(err error) string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
 	"knarr/internal/store/vault"
@@ -99,7 +100,7 @@ func (k Keeper) record(ctx context.Context, failures Failures) {
 	if ctx.Err() != nil || failures == k.Failures() {
 		return
 	}
-	if err := writeProgress(k.progressPath(scheduleFile), failures); err != nil {
+	if err := atomicfile.WriteJSON(k.progressPath(scheduleFile), failures); err != nil {
 		k.Log.Warn("knarr status will be out of date: " + err.Error())
 	}
 }

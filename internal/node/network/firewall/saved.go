@@ -2,7 +2,6 @@ package firewall
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 
@@ -21,11 +20,7 @@ type savedRules struct {
 }
 
 func (f *Firewall) save() {
-	content, err := json.Marshal(savedRules{f.filter, f.families})
-	if err == nil {
-		err = atomicfile.Write(savedFile, content, 0o600)
-	}
-	if err != nil {
+	if err := atomicfile.WriteJSON(savedFile, savedRules{f.filter, f.families}); err != nil {
 		f.log.Warn("cannot save the pod network's rules: " + err.Error())
 		os.Remove(savedFile)
 	}
@@ -33,10 +28,9 @@ func (f *Firewall) save() {
 
 // resume writes the last run's rules again, in case they were deleted since.
 func (f *Firewall) resume(ctx context.Context) error {
-	var saved savedRules
-	content, _ := os.ReadFile(savedFile)
-	if json.Unmarshal(content, &saved) != nil {
-		return nil //nolint:nilerr // this is the first run since the boot
+	saved, found := atomicfile.ReadJSON[savedRules](savedFile)
+	if !found {
+		return nil // this is the first run since the boot
 	}
 	if err := f.Set(ctx, saved.Families); err != nil {
 		return err

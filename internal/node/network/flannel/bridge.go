@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 
 	"github.com/vishvananda/netlink"
@@ -57,11 +56,9 @@ func (b *bridge) ensurePorts(link netlink.Link, mtu int) error {
 	if err != nil {
 		return err
 	}
-	var earlier, ports []int
-	if saved, err := os.ReadFile(portsFile); err == nil {
-		// Without them, only the repair of a deleted bridge is incomplete.
-		_ = json.Unmarshal(saved, &earlier)
-	}
+	// Without the earlier ports, only the repair of a deleted bridge is incomplete.
+	earlier, _ := atomicfile.ReadJSON[[]int](portsFile)
+	var ports []int
 	for _, device := range devices {
 		attrs := device.Attrs()
 		if attrs.MasterIndex == 0 && slices.Contains(earlier, attrs.Index) {

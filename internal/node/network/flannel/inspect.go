@@ -1,10 +1,9 @@
 package flannel
 
 import (
-	"os"
-
 	"github.com/vishvananda/netlink"
 
+	"knarr/internal/base/atomicfile"
 	"knarr/pkg/daemons/config"
 )
 
@@ -39,10 +38,7 @@ func CheckStrongSwan() error {
 }
 
 // IsSetUp reports whether knarr has set up a pod network since the boot.
-func IsSetUp() bool {
-	_, err := os.Stat(backendFile)
-	return err == nil
-}
+func IsSetUp() bool { return atomicfile.Resolves(backendFile) }
 
 // Devices names those of the pod network that exist.
 func Devices() []string {

@@ -3,7 +3,6 @@ package flannel
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -32,7 +31,7 @@ const (
 func (p *plan) removeOtherBackends() error {
 	errs := []error{removeDevices(p.devices()...)}
 	if !p.is(wireguard) {
-		errs = append(errs, removeFile(wireguardKeyFile(p.node)))
+		errs = append(errs, atomicfile.Remove(wireguardKeyFile(p.node)))
 	}
 	if !p.is(ipsec) {
 		errs = append(errs, removeEarlierIPSec(p.node))
@@ -63,16 +62,16 @@ func removeEarlierIPSec(node *config.Node) error {
 	if conf, _ := os.ReadFile(charonConfFile(node)); string(conf) != charonConf {
 		return nil
 	}
-	return removeFile(charonConfFile(node))
+	return atomicfile.Remove(charonConfFile(node))
 }
 
 // Remove calls TakeDown, and also deletes the keys and the generated files.
 func Remove(ctx context.Context, node *config.Node) error {
 	generated := filepath.Join(node.AgentDir(), "etc")
-	err := errors.Join(removeEarlierIPSec(node), removeFile(wireguardKeyFile(node)),
-		removeFile(filepath.Join(generated, "cni", "net.d", ConfListName)))
+	err := errors.Join(removeEarlierIPSec(node), atomicfile.Remove(wireguardKeyFile(node)),
+		atomicfile.Remove(filepath.Join(generated, "cni", "net.d", ConfListName)))
 	if !node.FlannelConfOverride {
-		err = errors.Join(err, removeFile(node.FlannelConf))
+		err = errors.Join(err, atomicfile.Remove(node.FlannelConf))
 	}
 	return errors.Join(err, TakeDown(ctx, node))
 }
@@ -84,11 +83,11 @@ func TakeDown(ctx context.Context, node *config.Node) error {
 	}
 	_, err := pruneRoutes(node, nil, noPeer)
 	err = errors.Join(err, removeEarlierIPSec(node), removeDevices(), removeBridge(), firewall.Remove(ctx),
-		removeFile(subnetFile), removeFile(portsFile))
+		atomicfile.Remove(subnetFile), atomicfile.Remove(portsFile))
 	if err != nil {
 		return err
 	}
-	return removeFile(backendFile)
+	return atomicfile.Remove(backendFile)
 }
 
 // Withdraw removes from the Node what knarr has announced of its pod network.
@@ -101,11 +100,4 @@ func Withdraw(ctx context.Context, log *slog.Logger, client kubernetes.Interface
 		}
 		return annotate(ctx, client, own, nil)
 	})
-}
-
-func removeFile(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }

@@ -2,8 +2,6 @@ package containerd
 
 import (
 	"context"
-	"encoding/json"
-	"os"
 
 	"knarr/internal/base/atomicfile"
 )
@@ -17,8 +15,8 @@ type importRecord struct {
 // loadRecords starts afresh from a missing or damaged file, at the cost of
 // importing everything again.
 func (i *importer) loadRecords() {
-	content, _ := os.ReadFile(i.recordsFile)
-	if json.Unmarshal(content, &i.records) != nil || i.records == nil {
+	i.records, _ = atomicfile.ReadJSON[map[string]importRecord](i.recordsFile)
+	if i.records == nil {
 		i.records = map[string]importRecord{}
 	}
 }
@@ -35,11 +33,7 @@ func (i *importer) updateRecords(ctx context.Context, change func()) error {
 			return err
 		}
 	}
-	content, err := json.Marshal(i.records)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(i.recordsFile, content, 0o600)
+	return atomicfile.WriteJSON(i.recordsFile, i.records)
 }
 
 func (i *importer) recordedDigests() map[string]bool {

@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,11 +24,11 @@ func (d *Daemon) lastGoodFile() string { return filepath.Join(d.configDir(), "re
 func (d *Daemon) loadRegistries() error {
 	settings, err := registries.Read(d.node.AgentConfig.PrivateRegistry)
 	if err != nil {
-		saved, _ := os.ReadFile(d.lastGoodFile())
-		settings = registries.Settings{}
-		if json.Unmarshal(saved, &settings) != nil {
+		lastGood, found := atomicfile.ReadJSON[registries.Settings](d.lastGoodFile())
+		if !found {
 			return retry.Permanent(err)
 		}
+		settings = lastGood
 	}
 	return d.useRegistries(settings)
 }
@@ -40,8 +39,7 @@ func (d *Daemon) useRegistries(settings registries.Settings) error {
 		d.log.Warn(path + " is your own file, " +
 			"so it stands in for that registry's mirrors and TLS settings in registries.yaml")
 	}
-	saved, encodeErr := json.Marshal(settings)
-	if err := errors.Join(err, encodeErr, atomicfile.Write(d.lastGoodFile(), saved, 0o600)); err != nil {
+	if err := errors.Join(err, atomicfile.WriteJSON(d.lastGoodFile(), settings)); err != nil {
 		return err
 	}
 	d.registries = settings

@@ -1,7 +1,6 @@
 package cri
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -20,9 +19,8 @@ func lentFile(node *config.Node) string {
 
 // Lent returns the paths that knarr has put in an external runtime's directories.
 func Lent(node *config.Node) (paths []string) {
-	text, _ := os.ReadFile(lentFile(node))
 	// With no list, nothing is taken back.
-	_ = json.Unmarshal(text, &paths)
+	paths, _ = atomicfile.ReadJSON[[]string](lentFile(node))
 	return paths
 }
 
@@ -63,8 +61,7 @@ func Lend(node *config.Node, confFile string) error {
 			os.Remove(path)
 		}
 	}
-	text, err := json.Marshal(lent)
-	err = errors.Join(err, atomicfile.Write(lentFile(node), text, 0o600))
+	err := atomicfile.WriteJSON(lentFile(node), lent)
 	for path, target := range links {
 		err = errors.Join(err, atomicfile.Symlink(target, path))
 	}
