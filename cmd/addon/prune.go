@@ -4,11 +4,11 @@ import (
 	"errors"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	"knarr/internal/base/kubeclient"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -56,7 +56,7 @@ func (s session) pruneAddon(addon *k3sv1.Addon, index source.Index) []change {
 		return changes
 	}
 	err := s.addons.Delete(s.Context.Context, addon.Name, metav1.DeleteOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kubeclient.IgnoreNotFound(err) != nil {
 		changes = append(changes, failure(addon.Name, err.Error()))
 	}
 	return changes

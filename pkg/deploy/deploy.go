@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
@@ -19,6 +18,7 @@ import (
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/controlplane/servers"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	"knarr/pkg/daemons/config"
@@ -112,9 +112,7 @@ func newDeployer(
 		return nil, err
 	}
 	d.cluster, d.addons, d.health = cluster, addons, health.Checker{Cluster: cluster, Client: client}
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	d.events = broadcaster.NewRecorder(d.addons.Scheme, corev1.EventSource{Component: "deploy", Host: server})
+	d.events = kubeclient.EventsFor(ctx, client, d.addons.Scheme, corev1.EventSource{Component: "deploy", Host: server})
 	d.watches, err = newWatches(d, api)
 	return d, err
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
 )
@@ -83,7 +84,6 @@ func awaitTraefikNeed(ctx context.Context, client dynamic.Interface, waiting <-c
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	changed := wakeup.New()
-	raise := func(any) { changed.Raise() }
 	factory := dynamicinformer.NewDynamicSharedInformerFactory(client, 0)
 	var sources []cache.SharedIndexInformer
 	for _, resource := range []schema.GroupVersionResource{
@@ -93,9 +93,7 @@ func awaitTraefikNeed(ctx context.Context, client dynamic.Interface, waiting <-c
 		{Group: "helm.cattle.io", Version: "v1", Resource: "helmchartconfigs"},
 	} {
 		source := factory.ForResource(resource).Informer()
-		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: raise, DeleteFunc: raise, UpdateFunc: func(_, o any) { raise(o) },
-		})
+		err := kubeclient.OnChange(source, changed.Raise)
 		// The Helm kinds are being installed at this moment.
 		if err := cmp.Or(err, source.SetWatchErrorHandler(func(*cache.Reflector, error) {})); err != nil {
 			return "", err

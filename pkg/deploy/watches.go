@@ -20,6 +20,7 @@ import (
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -193,21 +194,12 @@ func (w *watches) informer(resource schema.GroupVersionResource, selector string
 
 // runInformer starts an informer that reports each object before and after a change.
 func runInformer(ctx context.Context, informer cache.SharedIndexInformer, changed func(metav1.Object)) error {
-	report := func(item any) {
-		if tombstone, missed := item.(cache.DeletedFinalStateUnknown); missed {
-			item = tombstone.Obj
-		}
-		if object, ok := item.(metav1.Object); ok {
-			changed(object)
-		}
+	handler := kubeclient.ObjectHandler(changed)
+	handler.UpdateFunc = func(before, after any) {
+		handler.AddFunc(before)
+		handler.AddFunc(after)
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: report, DeleteFunc: report,
-		UpdateFunc: func(before, after any) {
-			report(before)
-			report(after)
-		},
-	})
+	_, err := informer.AddEventHandler(handler)
 	go informer.RunWithContext(ctx)
 	return err
 }

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // watch adds the events that the controller misses, or acts on a second late.
@@ -55,16 +57,6 @@ func (w *watcher) wakeCopiers(secret metav1.Object) {
 }
 
 func onEvent(source cache.SharedIndexInformer, handle func(metav1.Object)) error {
-	unwrap := func(event any) {
-		if missed, ok := event.(cache.DeletedFinalStateUnknown); ok {
-			event = missed.Obj
-		}
-		if object, ok := event.(metav1.Object); ok {
-			handle(object)
-		}
-	}
-	_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: unwrap, DeleteFunc: unwrap, UpdateFunc: func(_, object any) { unwrap(object) },
-	})
+	_, err := source.AddEventHandler(kubeclient.ObjectHandler(handle))
 	return err
 }

@@ -19,11 +19,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
 
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
@@ -112,8 +110,7 @@ func start(
 	if err := slimCaches(cores); err != nil {
 		return err
 	}
-	events := record.NewBroadcaster(record.WithContext(ctx))
-	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events(metav1.NamespaceAll)})
+	events := kubeclient.EventsFor(ctx, client, schemes.All, corev1.EventSource{Component: health.HelmController})
 
 	w := &watcher{log: log, charts: helms.HelmChart(), configs: helms.HelmChartConfig(), jobs: batches.Job(), core: cores}
 	w.jobAccess = applier.WithCacheTypes(roles.ClusterRoleBinding(), cores.Secret(), cores.ConfigMap()).
@@ -131,7 +128,6 @@ func start(
 	// Bootstrap jobs run on a server's own network, hence the port that it binds.
 	chart.Register(ctx, metav1.NamespaceAll, health.HelmController, jobRole, strconv.Itoa(apiPort),
 		applier.WithSetOwnerReference(false, false).WithInjector(place).WithContext(ctx),
-		placedEvents{events.NewRecorder(schemes.All, corev1.EventSource{Component: health.HelmController})},
-		placedGroup{batches, w}, cores, watchedGroup{helms, w}, roles)
+		placedEvents{events}, placedGroup{batches, w}, cores, watchedGroup{helms, w}, roles)
 	return factory.Start(ctx, workers)
 }

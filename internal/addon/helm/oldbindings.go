@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"knarr/internal/addon/health"
+	"knarr/internal/base/kubeclient"
 )
 
 // The sets in which helm-controller applies the objects of an install and of an uninstall.
@@ -49,7 +50,7 @@ func (o oldBindings) remove(ctx context.Context) error {
 		if needed {
 			continue
 		}
-		if err := bindings.Delete(ctx, binding.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if err := bindings.Delete(ctx, binding.Name, metav1.DeleteOptions{}); kubeclient.IgnoreNotFound(err) != nil {
 			return err
 		}
 		o.log.Info("removed the ClusterRoleBinding " + binding.Name +

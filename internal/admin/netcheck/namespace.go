@@ -7,10 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
+
+	"knarr/internal/base/kubeclient"
 )
 
 const (
@@ -65,7 +66,7 @@ func removeNamespace(ctx context.Context, client kubernetes.Interface, name stri
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), apiTimeout)
 	defer cancel()
 	err := client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kubeclient.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("remove the probes: %w: run `knarr kubectl delete namespace %s`", err, name)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"knarr/internal/admin/installed"
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/host/runstate"
 	"knarr/internal/options"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -36,14 +37,8 @@ func (s *survey) cluster(ctx context.Context) {
 		return
 	}
 	if checks, err := api.Discovery().RESTClient().Get().AbsPath("/readyz").DoRaw(ctx); err != nil {
-		var failed []string
-		for line := range strings.Lines(string(checks)) {
-			if name, fails := strings.CutPrefix(line, "[-]"); fails {
-				failed = append(failed, strings.Fields(name + " ?")[0])
-			}
-		}
-		s.Fail("API", fmt.Sprintf("%s is not ready: %.200s", api.Config.Host, strings.Join(failed, ", ")),
-			"read the server's log")
+		failed := strings.Join(kubeclient.FailingChecks(checks), ", ")
+		s.Fail("API", fmt.Sprintf("%s is not ready: %.200s", api.Config.Host, failed), "read the server's log")
 	} else {
 		s.Pass("API", api.Version.GitVersion+" at "+api.Config.Host)
 	}

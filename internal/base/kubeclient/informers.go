@@ -35,6 +35,38 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
+// OnChange calls changed whenever an informer sees an object added, updated or deleted.
+func OnChange(source cache.SharedInformer, changed func()) error {
+	signal := func(any) { changed() }
+	_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, object any) { signal(object) },
+	})
+	return err
+}
+
+// ObjectHandler passes handle the last known state of each object that is added, updated or deleted.
+func ObjectHandler(handle func(metav1.Object)) cache.ResourceEventHandlerFuncs {
+	unwrap := func(item any) {
+		if tombstone, missed := item.(cache.DeletedFinalStateUnknown); missed {
+			item = tombstone.Obj
+		}
+		if object, ok := item.(metav1.Object); ok {
+			handle(object)
+		}
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: unwrap, DeleteFunc: unwrap, UpdateFunc: func(_, object any) { unwrap(object) },
+	}
+}
+
+// Cached lists the objects in a store, all of which must be of type T.
+func Cached[T metav1.Object](store cache.Store) (objects []T) {
+	for _, object := range store.List() {
+		objects = append(objects, object.(T))
+	}
+	return objects
+}
+
 // Reconcile calls sync once the started informers are filled and after each
 // change that they see, until ctx ends. Changes that come faster than sync are
 // merged, and a failed sync is retried as "waiting for WHAT".
@@ -42,12 +74,8 @@ func Reconcile(
 	ctx context.Context, log *slog.Logger, what string, sync func() error, sources ...cache.SharedInformer,
 ) error {
 	changed := wakeup.New()
-	signal := func(any) { changed.Raise() }
 	for _, source := range sources {
-		_, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, object any) { signal(object) },
-		})
-		if err != nil {
+		if err := OnChange(source, changed.Raise); err != nil {
 			return err
 		}
 		if !cache.WaitFor(ctx, "", source.HasSyncedChecker()) {

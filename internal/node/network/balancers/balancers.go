@@ -24,6 +24,7 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
 	"knarr/internal/host"
@@ -113,13 +114,10 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 
 // follow runs the informer until ctx ends, and returns once it is filled.
 func follow(ctx context.Context, informer cache.SharedInformer, signals ...wakeup.Signal) error {
-	changed := func(any) {
+	err := kubeclient.OnChange(informer, func() {
 		for _, signal := range signals {
 			signal.Raise()
 		}
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, after any) { changed(after) },
 	})
 	if err != nil {
 		return err
@@ -164,12 +162,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	}
 }
 
-func (f *Follower) all() (services []*corev1.Service) {
-	for _, object := range f.services.List() {
-		services = append(services, object.(*corev1.Service))
-	}
-	return services
-}
+func (f *Follower) all() []*corev1.Service { return kubeclient.Cached[*corev1.Service](f.services) }
 
 func (f *Follower) ours() []*corev1.Service {
 	return slices.DeleteFunc(f.all(), func(service *corev1.Service) bool {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/wakeup"
 	"knarr/internal/protocol/balanced"
 )
@@ -53,11 +54,7 @@ func (w *endpointWatch) slicesOf(ctx context.Context, services []*corev1.Service
 		}
 		w.names, w.store, w.stop = names, informer.GetStore(), stop
 	}
-	var found []*discoveryv1.EndpointSlice
-	for _, object := range w.store.List() {
-		found = append(found, object.(*discoveryv1.EndpointSlice))
-	}
-	return found, nil
+	return kubeclient.Cached[*discoveryv1.EndpointSlice](w.store), nil
 }
 
 // targetsOf chooses as kube-proxy does for clients outside the cluster, apart from preferences of topology.

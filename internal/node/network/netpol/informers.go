@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // livePods are those with an address of their own. A finished pod's status
@@ -53,19 +55,11 @@ func (w *workloads) synced() bool { return w.pods.HasSynced() && w.namespaces.Ha
 
 func (w *workloads) objects(policies cache.SharedInformer) objects {
 	return objects{
-		pods:       list[*corev1.Pod](w.pods),
-		namespaces: list[*corev1.Namespace](w.namespaces),
+		pods:       kubeclient.Cached[*corev1.Pod](w.pods.GetStore()),
+		namespaces: kubeclient.Cached[*corev1.Namespace](w.namespaces.GetStore()),
 		// Read last, so that they are no older than the pods.
-		policies: list[*networkingv1.NetworkPolicy](policies),
+		policies: kubeclient.Cached[*networkingv1.NetworkPolicy](policies.GetStore()),
 	}
-}
-
-func list[T metav1.Object](informer cache.SharedInformer) []T {
-	var typed []T
-	for _, object := range informer.GetStore().List() {
-		typed = append(typed, object.(T))
-	}
-	return typed
 }
 
 // follow runs an informer that keeps, and reports changes of, only what matters.

@@ -17,6 +17,7 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/networking/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 )
 
@@ -105,7 +106,7 @@ func (f *policyWatch) confirm(ctx context.Context) error {
 	for _, policy := range stored.Items {
 		wanted[policy.UID] = policy.ResourceVersion
 	}
-	for _, policy := range list[*networkingv1.NetworkPolicy](f) {
+	for _, policy := range kubeclient.Cached[*networkingv1.NetworkPolicy](f.GetStore()) {
 		cached[policy.UID] = policy.ResourceVersion
 	}
 	if !maps.Equal(wanted, cached) {
