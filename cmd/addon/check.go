@@ -57,7 +57,7 @@ func check(c *cli.Context) error {
 // checkFile also holds the built-in kinds to their field names and types.
 func checkFile(file *source.File) checkResult {
 	result := checkResult{File: file.Path, Objects: len(file.Objects), LeftOut: file.LeftOut, Errors: []string{}}
-	if err := unusable(file); err != nil {
+	if err := file.Problem(); err != nil {
 		result.Errors = append(result.Errors, err.Error())
 	}
 	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
@@ -86,13 +86,6 @@ func conflicts(file *source.File, declared map[k3sv1.ObjectKey]source.Position) 
 		declared[key] = object.Position
 	}
 	return problems
-}
-
-func unusable(file *source.File) error {
-	if file.Writing {
-		return fmt.Errorf("%s: a program has it open for writing", file.Path)
-	}
-	return file.Err
 }
 
 func failures(n int) error {

@@ -1,7 +1,6 @@
 package addon
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,7 +30,7 @@ func diff(s session) error {
 	index := source.NewIndex(everything)
 
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := unusable(files[name]); err != nil {
+		if err := files[name].Problem(); err != nil {
 			changes = append(changes, failure(name, err.Error()))
 			continue
 		}
@@ -99,7 +98,10 @@ func (s session) preview(addon string, object source.Object, index source.Index)
 		result, err = target.Preview(ctx, addon, object.JSON, current)
 	}
 	if live.NeedsReplacing(current, err) {
-		err = s.checkReplacement(ctx, addon, target, object, current, err)
+		err = s.cluster.MayReplace(ctx, object.Annotations, current, err)
+		if err == nil {
+			err = target.CheckReplacement(ctx, addon, object.JSON, current)
+		}
 		if err == nil {
 			found.Action = actionReplace
 			return found
@@ -116,17 +118,4 @@ func (s session) preview(addon string, object source.Object, index source.Index)
 		found.Action, found.Diff = actionUpdate, unifiedDiff(current, result)
 	}
 	return found
-}
-
-func (s session) checkReplacement(
-	ctx context.Context, addon string, target live.Target, object source.Object, current *live.Object, refusal error,
-) error {
-	advice, err := s.cluster.ReplacementAdvice(ctx, object.Annotations, current)
-	if err != nil {
-		return err
-	}
-	if advice != "" {
-		return live.ImmutableError{Advice: advice, Refusal: refusal}
-	}
-	return target.CheckReplacement(ctx, addon, object.JSON, current)
 }

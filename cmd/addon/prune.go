@@ -30,8 +30,8 @@ func prune(s session) error {
 			continue
 		}
 		file := listing.Files[addon.Name]
-		if file != nil && unusable(file) != nil && addon.Status.State != k3sv1.StateDisabled {
-			changes = append(changes, failure(given, unusable(file).Error()))
+		if file != nil && file.Problem() != nil && addon.Status.State != k3sv1.StateDisabled {
+			changes = append(changes, failure(given, file.Problem().Error()))
 			continue
 		}
 		changes = append(changes, s.pruneAddon(addon, index)...)

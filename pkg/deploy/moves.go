@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"knarr/internal/addon/source"
 	"knarr/internal/base/textfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -53,12 +55,8 @@ func (s *moveSearch) namesIn(file *source.File) map[string]bool {
 	if known := s.searched[file.Path]; known.stamp == stamp {
 		return known.names
 	}
-	names, done := map[string]bool{}, map[string]bool{}
-	for _, input := range append([]string{file.Path}, file.Inputs...) {
-		if done[input] {
-			continue
-		}
-		done[input] = true
+	names := map[string]bool{}
+	for input := range sets.New(file.Inputs...).Insert(file.Path) {
 		text, _ := s.read(input, maxSearchedBytes)
 		for _, object := range s.objects {
 			names[object.Name] = names[object.Name] || bytes.Contains(text, []byte(object.Name))

@@ -216,12 +216,8 @@ func (p *pass) write(
 func (p *pass) replace(
 	ctx context.Context, object *managedObject, target live.Target, current *live.Object, refusal error,
 ) (*live.Object, error) {
-	advice, err := p.cluster.ReplacementAdvice(ctx, object.declared.Annotations, current)
-	if err != nil {
+	if err := p.cluster.MayReplace(ctx, object.declared.Annotations, current, refusal); err != nil {
 		return nil, err
-	}
-	if advice != "" {
-		return nil, live.ImmutableError{Advice: advice, Refusal: refusal}
 	}
 	if err := target.CheckReplacement(ctx, p.name, object.declared.JSON, current); err != nil {
 		return nil, fmt.Errorf("its replacement is not valid, so it was kept: %w", err)

@@ -100,9 +100,11 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 		case !remove:
 		case p.someAreDown:
 			p.notef("%s is kept until all servers are up", entry)
-		case search.possibleNewFile(entry) != "":
-			p.notef("%s is kept until %s can be read, in case it has moved there", entry, search.possibleNewFile(entry))
 		default:
+			if file := search.possibleNewFile(entry); file != "" {
+				p.notef("%s is kept until %s can be read, in case it has moved there", entry, file)
+				break
+			}
 			var deleted bool
 			deleted, err = p.prune(ctx, losses, entry, leftover)
 			if deleted {

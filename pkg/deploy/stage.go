@@ -3,7 +3,6 @@ package deploy
 import (
 	"bytes"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -31,12 +30,10 @@ func stage(log *slog.Logger, control *config.Control, chosen func(name string) b
 	problems := []error{os.MkdirAll(control.ManifestsDir(), 0o700)}
 	for name, content := range packaged {
 		path := filepath.Join(control.ManifestsDir(), name)
-		_, err := os.Lstat(path)
-		absent := errors.Is(err, fs.ErrNotExist)
-		existing, _ := textfile.Read(path, maxPackagedBytes)
+		absent := !atomicfile.Exists(path)
 		switch {
 		case !chosen(name):
-		case !absent && !bytes.HasPrefix(existing, []byte(packagedMark)):
+		case !absent && !isPackaged(control.ManifestsDir(), path):
 			log.Info(path + " is your own file, so it stands in for the packaged one")
 		case !source.Disabled(name, control.Skips):
 			header := packagedMark + " and rewritten at each start. To change it, write " + name + ".patch.\n"

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/kubectl/pkg/util/podutils"
 
 	"knarr/internal/addon/live"
 )
@@ -41,7 +42,7 @@ func (c Checker) podCause(ctx context.Context, workload *live.Object) (string, e
 		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
 	})
 	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || isReady(&pod) {
+		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || podutils.IsPodReady(&pod) {
 			continue
 		}
 		trouble := podTrouble(&pod)
@@ -55,12 +56,6 @@ func (c Checker) podCause(ctx context.Context, workload *live.Object) (string, e
 		return "pod " + pod.Name + ": " + trouble, nil
 	}
 	return "", nil
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
 }
 
 // podTrouble words each cause the same way through its cycle of attempts, so

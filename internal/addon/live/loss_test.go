@@ -65,7 +65,7 @@ func TestLoss(t *testing.T) {
 			`Undo that. Replacing it loses data: to accept that, annotate it knarr.io/replace: "true"`},
 		{claim, map[string]string{ReplaceAnnotation: "true", PruneAnnotation: "true"}, ""},
 	} {
-		if advice, err := api.cluster.ReplacementAdvice(t.Context(), test.annotations, test.object); err != nil ||
+		if advice, err := api.cluster.replacementAdvice(t.Context(), test.annotations, test.object); err != nil ||
 			advice != test.want {
 			t.Errorf("%s with %v: got %q (%v), want %q", test.object.GetKind(), test.annotations, advice, err, test.want)
 		}

@@ -33,9 +33,20 @@ func NeedsReplacing(current *Object, refusal error) bool {
 	return current != nil && (IsImmutable(refusal) || apierrors.IsInvalid(refusal) && isFinishedJob(current))
 }
 
-// ReplacementAdvice returns "" if an object with these declared annotations may
-// take the place of current. Otherwise it says what would allow that, and at what cost.
-func (c *Cluster) ReplacementAdvice(ctx context.Context, annotations map[string]string, current *Object) (string, error) {
+// MayReplace returns an ImmutableError, with the API's refusal of the update, unless an
+// object with these declared annotations may take the place of current.
+func (c *Cluster) MayReplace(ctx context.Context, annotations map[string]string, current *Object, refusal error) error {
+	advice, err := c.replacementAdvice(ctx, annotations, current)
+	if advice == "" {
+		return err
+	}
+	return ImmutableError{Advice: advice, Refusal: refusal}
+}
+
+// replacementAdvice says what would allow the replacement, and at what cost. It is "" if nothing is lacking.
+func (c *Cluster) replacementAdvice(
+	ctx context.Context, annotations map[string]string, current *Object,
+) (string, error) {
 	var missing []string
 	if annotations[ReplaceAnnotation] != "true" && !isFinishedJob(current) {
 		missing = append(missing, ReplaceAnnotation+`: "true"`)

@@ -59,6 +59,14 @@ func (f *File) IsEmpty() bool {
 	return !f.Skipped && !f.Disabled && !f.Writing && f.Err == nil && len(f.Objects) == 0
 }
 
+// Problem says why a wanted file's objects are not known, or returns nil.
+func (f *File) Problem() error {
+	if f.Writing {
+		return fmt.Errorf("%s: a program has it open for writing", f.Path)
+	}
+	return f.Err
+}
+
 // Object is one Kubernetes object as a file declares it.
 type Object struct {
 	Kind            schema.GroupVersionKind

@@ -71,10 +71,7 @@ func (s *survey) read(dir string, control *config.Control) error {
 	var texts [][]byte
 	for _, name := range slices.Sorted(maps.Keys(listing.Files)) {
 		file := listing.Files[name]
-		problems = append(problems, file.Err)
-		if file.Writing {
-			problems = append(problems, fmt.Errorf("%s: a program has it open for writing", file.Path))
-		}
+		problems = append(problems, file.Problem())
 		for _, object := range file.Objects {
 			s.objects, texts = append(s.objects, object), append(texts, object.JSON)
 		}
