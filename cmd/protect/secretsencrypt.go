@@ -138,7 +138,7 @@ func printEncryption(c *cli.Context, h installed.Host, v vault.Vault) error {
 // addKey only asks: the servers do the work, so it may be interrupted and run again.
 func addKey(c *cli.Context, h installed.Host, v vault.Vault) error {
 	rotating := c.Command.Name == "rotate-keys"
-	if own, _ := args.Take(h.InUse().Control.ExtraAPIArgs, "encryption-provider-config"); own != "" {
+	if args.Value(h.InUse().Control.ExtraAPIArgs, "encryption-provider-config") != "" {
 		return errors.New("this server's apiserver has your own encryption-provider-config, " +
 			"so its keys are yours to manage")
 	}

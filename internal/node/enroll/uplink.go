@@ -26,9 +26,8 @@ const (
 	firstRetry   = 200 * time.Millisecond
 	slowestRetry = 3 * time.Second
 	// refusedRetry is for a server that has refused this node twice.
-	refusedRetry   = 30 * time.Second
-	remindInterval = time.Minute
-	apiService     = "kubernetes"
+	refusedRetry = 30 * time.Second
+	apiService   = "kubernetes"
 )
 
 // Uplink keeps a tunnel to each server, and spreads the node's API connections over those that are up.
@@ -46,9 +45,11 @@ type Uplink struct {
 	// Losses counts the tunnels that have ended.
 	Losses atomic.Int64
 
-	mu          sync.Mutex
-	links       map[string]*link
-	lastWarning time.Time
+	mu    sync.Mutex
+	links map[string]*link
+	// warned says that the loss of all servers has been logged.
+	warned   bool
+	reminder retry.Reminder
 }
 
 type link struct {
@@ -156,8 +157,8 @@ func (u *Uplink) setSession(l *link, session context.Context) { //nolint:revive 
 	if session == nil {
 		return
 	}
-	if !u.lastWarning.IsZero() {
-		u.lastWarning = time.Time{}
+	if u.warned {
+		u.warned, u.reminder = false, retry.Reminder{}
 		u.log.Info("a server is back")
 	}
 	u.Connected.Raise()
@@ -168,8 +169,8 @@ func (u *Uplink) setSession(l *link, session context.Context) { //nolint:revive 
 func (u *Uplink) warnIfAllDown(reason error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if len(u.connectedServers()) == 0 && time.Since(u.lastWarning) > remindInterval {
-		u.lastWarning = time.Now()
+	if len(u.connectedServers()) == 0 && u.reminder.Due() {
+		u.warned = true
 		u.log.Warn("waiting for a server; pods and rules stay as they are: " + reason.Error())
 	}
 }
