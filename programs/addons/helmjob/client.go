@@ -57,7 +57,7 @@ func (c *safeClient) Update(
 	return c.Client.Update(originals.Difference(foreign), targets, options...)
 }
 
-// Delete annotations the objects, so that an uninstall can wait for them.
+// Delete notes the objects, so that an uninstall can wait for them.
 func (c *safeClient) Delete(objects kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
 	c.deleted = append(c.deleted, objects...)
 	return c.Client.Delete(objects, policy)
