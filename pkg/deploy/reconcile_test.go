@@ -48,8 +48,8 @@ func TestStatusOfAFile(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			r := newFixture(t)
 			r.save("other", test.other)
-			r.pass("other")
 			r.save("app", test.app)
+			r.pass("other")
 			status, _ := r.pass("app")
 			applied := meta.FindStatusCondition(status.Conditions, k3sv1.ConditionApplied)
 			message := strings.ReplaceAll(status.Message, r.root+"/", "")
