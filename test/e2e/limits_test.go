@@ -57,7 +57,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		{manifest, endless, "", "file"},
 		{manifest, "", object + aliasBomb(""), "16 MiB"},
 		{manifest, "", object + "  a: " + deep, "deep"},
-		{manifest, "", object + "  a: [" + strings.Repeat("0,", 20_000_000) + "]", "limit"},
+		{manifest, "", object + "  a: [" + strings.Repeat("0,", 20_000_000) + "]", "3 MiB"},
 		{manifest, "", numbered("---\n{apiVersion: v1, kind: Secret, metadata: {name: a%d}}\n", 500_000), "5000"},
 		{"knarr snapshot restore $0", terabyte, "", "not a knarr snapshot"},
 		{"knarr snapshot restore $0", endless, "", "not a knarr snapshot"},
