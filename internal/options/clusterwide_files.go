@@ -1,7 +1,6 @@
 package options
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,11 +23,7 @@ func idFile(control *config.Control) string {
 
 // Remember saves the server's copy.
 func (a Agreement) Remember(control *config.Control) error {
-	text, err := json.Marshal(a)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(agreementFile(control), text, 0o600)
+	return atomicfile.WriteJSON(agreementFile(control), a)
 }
 
 // ServerID distinguishes this server from an earlier one of the same name. It is made at first use.
@@ -48,11 +43,7 @@ func savedID(control *config.Control) string {
 // Inherit completes a server's configuration with the cluster's settings as it
 // last saw them, and returns those that are then in effect.
 func (c *Config) Inherit() (Shared, error) {
-	var last Agreement
-	text, _ := os.ReadFile(agreementFile(&c.Control))
-	if err := json.Unmarshal(text, &last); err != nil {
-		last = Agreement{}
-	}
+	last, _ := atomicfile.ReadJSON[Agreement](agreementFile(&c.Control))
 	next, _, err := last.With(savedID(&c.Control), c.Control.ClusterWide, false)
 	if err != nil || next.InEffect.Equal(c.Control.ClusterWide) {
 		return next.InEffect, err

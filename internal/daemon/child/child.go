@@ -97,11 +97,11 @@ func (p *process) captureUpstreamLogs(ctx context.Context, name string) error {
 		launch.NodeChild:         {agent.ExtraKubeletArgs, agent.ExtraKubeProxyArgs},
 	}
 	for _, extra := range passedThrough[name] {
-		text, _ := args.Take(extra, "v")
+		text := args.Value(extra, "v")
 		if level, err := strconv.Atoi(text); err == nil {
 			p.Log.Verbosity = max(p.Log.Verbosity, level)
 		}
-		if vmodule, _ := args.Take(extra, "vmodule"); vmodule != "" {
+		if vmodule := args.Value(extra, "vmodule"); vmodule != "" {
 			p.Log.VModule = vmodule
 		}
 	}

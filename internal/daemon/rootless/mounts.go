@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/host/datadir"
 	"knarr/pkg/daemons/config"
 )
@@ -22,7 +22,7 @@ func MountUserDirs(node *config.Node) error {
 		"/run/k3s", "/run/containerd", "/run/flannel", "/run/netns",
 		"/run/nri", "/run/mount", "/run/xtables.lock", "/run/systemd",
 	} {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := atomicfile.Remove(path); err != nil {
 			return err
 		}
 	}
