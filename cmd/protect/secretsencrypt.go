@@ -12,7 +12,6 @@ import (
 
 	"knarr/cmd/command"
 	"knarr/internal/admin/installed"
-	"knarr/internal/base/args"
 	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/encryption"
 	"knarr/internal/controlplane/servers"
@@ -138,7 +137,7 @@ func printEncryption(c *cli.Context, h installed.Host, v vault.Vault) error {
 // addKey only asks: the servers do the work, so it may be interrupted and run again.
 func addKey(c *cli.Context, h installed.Host, v vault.Vault) error {
 	rotating := c.Command.Name == "rotate-keys"
-	if args.Value(h.InUse().Control.ExtraAPIArgs, "encryption-provider-config") != "" {
+	if h.InUse().Control.HasOwnEncryption() {
 		return errors.New("this server's apiserver has your own encryption-provider-config, " +
 			"so its keys are yours to manage")
 	}

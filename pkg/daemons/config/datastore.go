@@ -61,6 +61,7 @@ func (s *Snapshots) setDefaults(datastoreDir string) {
 // HasOwnEncryption reports whether the user gives the apiserver its keys for Secrets.
 func (c *Control) HasOwnEncryption() bool {
 	return slices.ContainsFunc(c.ExtraAPIArgs, func(arg string) bool {
-		return strings.HasPrefix(strings.TrimLeft(arg, "-"), "encryption-provider-config")
+		name, file, _ := strings.Cut(strings.ReplaceAll(arg, "_", "-"), "=")
+		return strings.Trim(name, "-+ ") == "encryption-provider-config" && file != ""
 	})
 }

@@ -121,3 +121,18 @@ func TestRulesBetweenOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCISProfileEncryptsUnlessTheUserHasKeys(t *testing.T) {
+	for argument, want := range map[string]bool{
+		"encryption-provider-config=/keys.yaml":            false,
+		"--encryption_provider_config=/keys.yaml":          false,
+		"encryption-provider-config=":                      true,
+		"encryption-provider-config-automatic-reload=true": true,
+	} {
+		control := Control{Profile: ProfileCIS, ExtraAPIArgs: []string{argument}}
+		control.SetDefaults()
+		if control.EncryptSecrets != want {
+			t.Errorf("%s: EncryptSecrets is %v", argument, control.EncryptSecrets)
+		}
+	}
+}
