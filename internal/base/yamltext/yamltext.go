@@ -58,8 +58,8 @@ func Locate(text []byte, err error) (line int, message string) {
 		strings.Contains(message, "alphabetic or numeric") && bytes.ContainsRune(lines[index], '*'):
 		// The parser quotes the anchor, which may be a secret.
 		message = "put a value that starts with * in quotes"
-	case strings.HasPrefix(message, "mapping values are not allowed"):
-		// The line above swallowed this one, and may be the one at fault.
+	case strings.HasPrefix(message, "mapping values are not allowed"), strings.HasSuffix(message, "<document start>"):
+		// The line above was read as plain text, and may be the one at fault.
 		if above := lastContentLine(lines[:index]); above >= 0 && lineHint(lines[above]) != "" {
 			index = above
 		}

@@ -15,6 +15,7 @@ func TestLocateFindsTheLineAtFault(t *testing.T) {
 		{"a:\n  b: 1\n\tc: 2\nd: 3", 3, "indent with spaces"},
 		{"a: 1\nb: c: d\ne: 2", 2, "check the indentation"},
 		{"a:1\n\nb: 2", 1, "with a colon and a space"},
+		{"a:1\n\n# comment\nb: 2", 1, "with a colon and a space"},
 		{"a=1\nb: 2", 1, "with a colon and a space"},
 		{"a: 1\n---\ntoken: *hunter2\nb: 2", 3, "starts with * in quotes"},
 		{"a: 1\nb: *.example.com", 2, "starts with * in quotes"},
