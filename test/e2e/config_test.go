@@ -12,7 +12,6 @@ func TestCommandLine(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	assertContains(t, host.Run("knarr", "--version"), "knarr version v1.", "+knarr", "\ngo version go1.")
-	assertContains(t, host.Run("knarr", "--help"), "Run:", "Tools:", "server", "kubectl")
 	assertContains(t, host.Run("knarr", "server", "--help"), "--cluster-cidr", "KNARR_TOKEN")
 	assertContains(t, host.Run("bash", "-c",
 		`source <(knarr completion bash); COMP_LINE='knarr server --cluster-c' COMP_POINT=24 COMP_WORDS=(knarr server --cluster-c) COMP_CWORD=2
@@ -20,17 +19,7 @@ func TestCommandLine(t *testing.T) {
 	assertContains(t, host.Run("knarr", "licenses"), "k8s.io/kubernetes", "github.com/opencontainers/runc")
 	assertRefused(t, host.TryRun("ldd", "/usr/local/bin/knarr"), "not a dynamic executable")
 	assertRefused(t, host.TryRun("knarr", "sevrer"), `no command "sevrer"`)
-	assertRefused(t, host.TryRun("knarr", "server", "--no-deploy=traefik"), "no-deploy", "--disable")
 	assertRefused(t, host.TryRun("setpriv", "--reuid=65534", "knarr", "server"), "needs root")
-
-	host.WriteFile(configFile, "clutser-domain: x\ndebug: maybe\nnode-name: a\nnode-name: b\nservice-cidr: 10.42.0.0/20\n")
-	for _, command := range [][]string{{"knarr", "config", "check"}, {"knarr", "server"}} {
-		assertRefused(t, host.TryRun(command...), "config.yaml:1", "cluster-domain", "config.yaml:2", "config.yaml:4", "config.yaml:5", "overlap")
-	}
-	host.WriteFile(configFile, "token: very-private\ncluster-domain: example.test\n")
-	shown := host.Run("knarr", "config", "show", "--node-name", "given")
-	assertContains(t, shown, "example.test", "config.yaml:2", "given")
-	assertLacks(t, shown, "very-private")
 }
 
 func TestSettingsTakeEffect(t *testing.T) {

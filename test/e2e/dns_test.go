@@ -49,7 +49,8 @@ func startDNSCluster(t *testing.T) dnsCluster {
 	server.WriteManifest("dns.yaml", lanDNS+"  typo.override: forwrd . 192.0.2.1\n")
 	server.StartServer(lean).WaitReady()
 	server.pod = server.NetworkOf(server.RunPod("on-server"))
-	assertEqual(t, "replicas on one node", server.Kubectl("get", "deployment", "-n", "kube-system", "coredns", "-o", "jsonpath={.spec.replicas}"), "1")
+	replicas := awaitKubectl(t, server.Host, "get deployment -n kube-system coredns -o jsonpath={.spec.replicas}")
+	assertEqual(t, "replicas on one node", replicas, "1")
 	agent.Join(server.Host).WaitReady()
 	agent.pod = agent.NetworkOf(server.RunPod("on-agent", lab.OnNode("agent")))
 	return dnsCluster{server, agent}

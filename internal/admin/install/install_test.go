@@ -86,18 +86,21 @@ func TestRootlessSteps(t *testing.T) {
 }
 
 func TestARootlessReinstallKeepsRoleOptionsAndProxies(t *testing.T) {
-	for _, role := range []string{"server", "agent"} {
+	for role, c := range map[string]struct{ flags, kept string }{
+		"server": {"--node-name=one --token=hush", "node-name, token"},
+		"agent":  {"--server=https://s.test:6443 --token=hush", "server, token"},
+	} {
 		t.Run(role, func(t *testing.T) {
 			emptyHome(t)
 			setVariables(t, `HTTPS_PROXY=http://a:100%"b"@proxy.test`, "no_proxy=near.test")
-			_, firstErr := installRootless(t, role+" --server=https://s.test:6443 --token=hush")
+			_, firstErr := installRootless(t, role+" "+c.flags)
 			first := read(datadir.UserUnit())
 			setVariables(t)
 			output, err := installRootless(t, "")
 			if err := errors.Join(firstErr, err); err != nil {
 				t.Fatal(err)
 			}
-			if second := read(datadir.UserUnit()); second != first || !strings.Contains(output, "server, token") {
+			if second := read(datadir.UserUnit()); second != first || !strings.Contains(output, c.kept) {
 				t.Errorf("it said %q, and the unit went from\n%s\nto\n%s", output, first, second)
 			}
 			setVariables(t, "HTTPS_PROXY=")
