@@ -37,7 +37,7 @@ func (s *survey) nodeDisks() {
 }
 
 func (s *survey) certificates() {
-	all := s.Host.Certificates()
+	all := s.Certificates()
 	for _, c := range all {
 		switch {
 		case c.Problem == "":
