@@ -31,7 +31,8 @@ func startCluster(t *testing.T) *cluster {
 	server, agent := network.Host("server"), network.Host("agent")
 	origin, _, _ := strings.Cut(upstream.GetPauseImageName(), "/")
 	for _, node := range []*lab.Host{server, agent} {
-		node.WriteFile("/etc/rancher/knarr/registries.yaml", fmt.Sprintf("mirrors: {%s: {endpoint: [http://%s]}}\n", origin, lab.GatewayIP))
+		node.WriteFile("/etc/rancher/knarr/registries.yaml",
+			fmt.Sprintf("mirrors: {%s: {endpoint: [http://%s]}}\n", origin, lab.GatewayIP))
 	}
 	server.StartServer().WaitReady()
 	agent.Join(server).WaitReady()
@@ -63,7 +64,8 @@ func (c *cluster) invoke(flags ...string) ([]spec, error) {
 	path := fmt.Sprintf("/tmp/report-%d.json", c.runs.Add(1))
 	defer c.tester.TryRun("rm", path)
 	result := c.tester.RunCommand(lab.Command{Timeout: time.Hour, Args: slices.Concat([]string{
-		"e2e.test", "--provider=skeleton", "--kubeconfig=/root/kubeconfig", "--ginkgo.no-color", "--ginkgo.silence-skips", "--ginkgo.json-report=" + path,
+		"e2e.test", "--provider=skeleton", "--kubeconfig=/root/kubeconfig", "--ginkgo.no-color",
+		"--ginkgo.silence-skips", "--ginkgo.json-report=" + path,
 	}, flags)})
 	text, err := c.tester.TryReadFile(path)
 	var reports []ginkgoReport

@@ -46,11 +46,14 @@ func buildImages(t *testing.T) [][]byte {
 	// list the variables run sh, and those that expect ash's messages run /bin/sh.
 	withBash := s.withPackaged(busybox, "/bin/bash")
 	withBash.Link("/usr/local/bin/sh", "/bin/bash")
-	s.add(withBash, image(upstream.BusyBox, nil, shell...), oci.Image{Name: upstream.GetE2EImage(upstream.NonRoot), Cmd: shell, User: "1234"})
-	s.add(s.withBuilt(rootfs.Tree{}, "/pause"), oci.Image{Name: upstream.GetPauseImageName(), Entrypoint: []string{"/pause"}, User: "65535:65535"})
+	s.add(withBash, image(upstream.BusyBox, nil, shell...),
+		oci.Image{Name: upstream.GetE2EImage(upstream.NonRoot), Cmd: shell, User: "1234"})
+	s.add(s.withBuilt(rootfs.Tree{}, "/pause"),
+		oci.Image{Name: upstream.GetPauseImageName(), Entrypoint: []string{"/pause"}, User: "65535:65535"})
 	s.add(s.withBuilt(busybox, "/usr/local/bin/etcd"), image(upstream.Etcd, nil, "etcd"))
 	s.add(s.withBuilt(busybox, "/sample-apiserver"), image(upstream.APIServer, []string{"/sample-apiserver"}))
-	s.add(s.withBuilt(busybox, "/regression-issue-74839"), image(upstream.RegressionIssue74839, []string{"/regression-issue-74839"}))
+	s.add(s.withBuilt(busybox, "/regression-issue-74839"),
+		image(upstream.RegressionIssue74839, []string{"/regression-issue-74839"}))
 
 	setuid := maps.Clone(busybox)
 	setuid["/usr/local/bin/nnp"] = oci.File{Mode: fs.ModeSetuid | 0o755, Source: built(t, "bin/nonewprivs")}
@@ -70,7 +73,8 @@ func buildImages(t *testing.T) [][]byte {
 }
 
 func (s *imageSet) addAgnhost(base rootfs.Tree) {
-	tree := s.withPackaged(s.withBuilt(base, "/agnhost"), "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss", "/usr/bin/socat")
+	tree := s.withPackaged(s.withBuilt(base, "/agnhost"), "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss",
+		"/usr/bin/socat")
 	tree.Link("/usr/bin/nc", "/bin/nc.openbsd")
 	tree.Link("/agnhost-2", "agnhost")
 	tree["/uploads"] = oci.File{Mode: fs.ModeDir}
@@ -78,7 +82,8 @@ func (s *imageSet) addAgnhost(base rootfs.Tree) {
 		tree.Copy("/"+file, built(s.t, "sources/agnhost/porter/"+file))
 	}
 	tree.Text("/etc/passwd", string(base["/etc/passwd"].Content)+"user-defined-in-image:x:1000:1000::/:/bin/sh\n")
-	tree.Text("/etc/group", string(base["/etc/group"].Content)+"user-defined-in-image:x:1000:\ngroup-defined-in-image:x:50000:user-defined-in-image\n")
+	tree.Text("/etc/group", string(base["/etc/group"].Content)+"user-defined-in-image:x:1000:\n"+
+		"group-defined-in-image:x:50000:user-defined-in-image\n")
 	agnhost := []string{"/agnhost"}
 	s.add(tree, image(upstream.Agnhost, agnhost, "pause"), image(upstream.AgnhostPrev, agnhost, "pause"))
 
@@ -112,7 +117,8 @@ func (s *imageSet) withPackaged(base rootfs.Tree, programs ...string) rootfs.Tre
 func (s *imageSet) add(tree rootfs.Tree, images ...oci.Image) {
 	for i := range images {
 		// The name makes two versions of one image differ, as they do upstream.
-		images[i].Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "IMAGE=" + images[i].Name}
+		images[i].Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+			"IMAGE=" + images[i].Name}
 	}
 	var archive bytes.Buffer
 	must(s.t, oci.Write(&archive, runtime.GOARCH, tree.Files(), images...))

@@ -68,10 +68,11 @@ func (r registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 // serveEmptyDNS knows no name. With no answer at all, a pod's search path would end at its first outside name.
 func serveEmptyDNS(gateway *lab.Network) {
-	server := &dns.Server{PacketConn: gateway.ListenPacket("udp", ":53"), Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
-		answer := new(dns.Msg).SetRcode(question, dns.RcodeNameError)
-		answer.RecursionAvailable = true
-		_ = w.WriteMsg(answer) // the client asks again
-	})}
+	server := &dns.Server{PacketConn: gateway.ListenPacket("udp", ":53"),
+		Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
+			answer := new(dns.Msg).SetRcode(question, dns.RcodeNameError)
+			answer.RecursionAvailable = true
+			_ = w.WriteMsg(answer) // the client asks again
+		})}
 	go func() { _ = server.ActivateAndServe() }() // it ends with the lab
 }

@@ -35,7 +35,8 @@ func newResults(t *testing.T, suite string) *results {
 // resume takes over what earlier runs found out about the same binary.
 func (r *results) resume() *results {
 	var earlier results
-	if text, err := os.ReadFile(r.path + ".json"); err == nil && json.Unmarshal(text, &earlier) == nil && earlier.Binary == r.Binary {
+	if text, err := os.ReadFile(r.path + ".json"); err == nil && json.Unmarshal(text, &earlier) == nil &&
+		earlier.Binary == r.Binary {
 		maps.Copy(r.Specs, earlier.Specs)
 	}
 	return r
@@ -49,7 +50,8 @@ func (r *results) add(specs ...spec) error {
 	}
 	text, jsonErr := json.Marshal(r)
 	report, xmlErr := xml.MarshalIndent(r.junit(), "", "  ")
-	return errors.Join(jsonErr, xmlErr, atomicfile.Write(r.path+".json", text, 0o644), atomicfile.Write(r.path+".xml", append([]byte(xml.Header), report...), 0o644))
+	return errors.Join(jsonErr, xmlErr, atomicfile.Write(r.path+".json", text, 0o644),
+		atomicfile.Write(r.path+".xml", append([]byte(xml.Header), report...), 0o644))
 }
 
 type junitSuite struct {

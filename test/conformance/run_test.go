@@ -107,5 +107,6 @@ func (c *cluster) judge(found *results, specs []spec) {
 			c.t.Errorf("%s\n%s: %.2000s", wanted.Name, s.State, s.Reason)
 		}
 	}
-	c.t.Logf("%d specs: %d passed, %d failed, %d not run. The JUnit report is %s.xml", len(specs), passes, failures, notRun, found.path)
+	c.t.Logf("%d specs: %d passed, %d failed, %d not run. The JUnit report is %s.xml", len(specs), passes, failures,
+		notRun, found.path)
 }

@@ -46,7 +46,8 @@ func (r ginkgoReport) chosen() (specs []spec, err error) {
 		case s.LeafNodeType != "It", s.State == "pending", s.State == skipped && s.Failure.Message == "":
 			continue
 		}
-		name := strings.Join(slices.DeleteFunc(append(s.ContainerHierarchyTexts, s.LeafNodeText), func(text string) bool { return text == "" }), " ")
+		name := strings.Join(slices.DeleteFunc(append(s.ContainerHierarchyTexts, s.LeafNodeText),
+			func(text string) bool { return text == "" }), " ")
 		found := spec{Name: name, State: s.State, Time: s.RunTime, Reason: s.Failure.Message}
 		found.Alone = s.IsSerial || strings.Contains(name, "[Serial]") || strings.Contains(name, "[Disruptive]")
 		if s.State != passed {

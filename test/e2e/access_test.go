@@ -40,12 +40,13 @@ func testStaticFiles(t *testing.T, c guarded) {
 		header string
 		want   int
 	}{
-		"nothing":               {"", http.StatusUnauthorized},
-		"a wrong password":      {password("wrong"), http.StatusUnauthorized},
-		"a wrong token":         {"Bearer wrong", http.StatusUnauthorized},
-		"a token for elsewhere": {"Bearer " + c.server.Kubectl("create", "token", "default", "--audience=elsewhere"), http.StatusUnauthorized},
-		"a service account":     {"Bearer " + c.server.Kubectl("create", "token", "default"), http.StatusOK},
-		"a join token":          {password(c.server.AgentToken()), http.StatusOK},
+		"nothing":          {"", http.StatusUnauthorized},
+		"a wrong password": {password("wrong"), http.StatusUnauthorized},
+		"a wrong token":    {"Bearer wrong", http.StatusUnauthorized},
+		"a token for elsewhere": {"Bearer " + c.server.Kubectl("create", "token", "default", "--audience=elsewhere"),
+			http.StatusUnauthorized},
+		"a service account": {"Bearer " + c.server.Kubectl("create", "token", "default"), http.StatusOK},
+		"a join token":      {password(c.server.AgentToken()), http.StatusOK},
 	} {
 		assertEqual(t, "from outside with "+name, statusWith(c.lab.Gateway, url, test.header), test.want)
 	}
@@ -60,12 +61,14 @@ func testStaticFiles(t *testing.T, c guarded) {
 // The server sees the router's address, so only the Job's token gets it the chart.
 func testStaticChartBehindNAT(t *testing.T, server, hidden *lab.Host) {
 	server.WriteFile(serverDir+"/static/charts/probe.tgz", string(packChart(t, "probe", "5.0.0")))
-	assertEqual(t, "without credentials", statusOf(t, hidden.Network, get(t, server.ServerURL()+"/static/charts/probe.tgz")), http.StatusUnauthorized)
+	assertEqual(t, "without credentials",
+		statusOf(t, hidden.Network, get(t, server.ServerURL()+"/static/charts/probe.tgz")), http.StatusUnauthorized)
 	server.Kubectl("cordon", "server")
 	defer server.Kubectl("uncordon", "server")
 	server.Kubectl("taint", "node", "hidden", "hidden-")
 	defer server.Kubectl("taint", "node", "hidden", "hidden:NoSchedule")
-	helmRelease{t, server, "static"}.chart("chart: https://%{KUBERNETES_API}%/static/charts/probe.tgz").awaitShown("version=5.0.0")
+	helmRelease{t, server, "static"}.chart("chart: https://%{KUBERNETES_API}%/static/charts/probe.tgz").
+		awaitShown("version=5.0.0")
 }
 
 // clientsOfNode has a client of server's API for each client certificate that the node holds now.
@@ -73,7 +76,8 @@ func clientsOfNode(server, node *lab.Host) map[string]kubernetes.Interface {
 	clients := map[string]kubernetes.Interface{}
 	for _, name := range []join.Certificate{join.ClientKubelet, join.ClientKubeProxy, join.ClientController} {
 		config, stem := server.RESTConfig(), lab.DataDir+"/agent/"+string(name)
-		config.TLSClientConfig = rest.TLSClientConfig{Insecure: true, CertData: []byte(node.ReadFile(stem + ".crt")), KeyData: []byte(node.ReadFile(stem + ".key"))}
+		config.TLSClientConfig = rest.TLSClientConfig{Insecure: true, CertData: []byte(node.ReadFile(stem + ".crt")),
+			KeyData: []byte(node.ReadFile(stem + ".key"))}
 		clients[string(name)] = kubernetes.NewForConfigOrDie(config)
 	}
 	return clients
@@ -98,7 +102,8 @@ func deleteAndSeeCutOff(t *testing.T, server *lab.Host, name string, clients map
 		if err != nil {
 			t.Fatalf("%s: %v", certificate, err)
 		}
-		services, err := client.CoreV1().Services("").Watch(t.Context(), metav1.ListOptions{ResourceVersion: listed.ResourceVersion})
+		services, err := client.CoreV1().Services("").Watch(t.Context(),
+			metav1.ListOptions{ResourceVersion: listed.ResourceVersion})
 		if err != nil {
 			t.Fatalf("%s: %v", certificate, err)
 		}
@@ -149,7 +154,8 @@ func testDeletedNode(t *testing.T, c guarded) {
 	assertEqual(t, "running pods", c.two.Run("knarr", "crictl", "ps", "-q") != "", true)
 	deleteAndSeeCutOff(t, c.server, "two", clients)
 	assertOldCertificatesFail()
-	assertEqual(t, "its address", statusOf(t, c.two.Network, get(t, c.server.ServerURL()+"/static/open.txt")), http.StatusUnauthorized)
+	assertEqual(t, "its address", statusOf(t, c.two.Network, get(t, c.server.ServerURL()+"/static/open.txt")),
+		http.StatusUnauthorized)
 	assertContains(t, agent.WaitForLog(staysOut), "the Node two was deleted", "restart knarr here with a valid token")
 	agent.WaitForLog("pods; their volumes stay")
 	assertEqual(t, "running pods", c.two.Run("knarr", "crictl", "ps", "-q"), "")

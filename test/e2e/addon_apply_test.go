@@ -57,7 +57,8 @@ func testAddonMarkers(t *testing.T, d deployer) {
 	checksum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
 	assertEqual(t, "spec", addon.Spec, k3sv1.AddonSpec{Source: manifestPath("marked.yaml"), Checksum: checksum})
 	assertEqual(t, "kinds", addon.Annotations["addon.k3s.cattle.io/gvks"], "/v1, Kind=ConfigMap")
-	assertEqual(t, "servers", fmt.Sprint(addon.Status.Servers), fmt.Sprint([]k3sv1.ServerContent{{Name: "server", Checksum: checksum}}))
+	assertEqual(t, "servers", fmt.Sprint(addon.Status.Servers),
+		fmt.Sprint([]k3sv1.ServerContent{{Name: "server", Checksum: checksum}}))
 	assertEqual(t, "objects", fmt.Sprint(addon.Status.Objects), "[ConfigMap default/marked]")
 
 	const prefix, owner = "objectset.rio.cattle.io/", "k3s.cattle.io/v1, Kind=Addon"
@@ -78,7 +79,8 @@ func testAddonNames(t *testing.T, d deployer) {
 	for _, dropping := range []string{".n.yaml", "n.yaml~", "#n.yaml#", "n.yaml.swp"} {
 		d.WriteManifest(dropping, configMapYAML("dropping", "x"))
 	}
-	d.WriteManifest("n.json", `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "name-json"}, "data": {"value": "x"}}]}`)
+	d.WriteManifest("n.json", `{"apiVersion": "v1", "kind": "List", "items": [`+
+		`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "name-json"}, "data": {"value": "x"}}]}`)
 	d.WriteFile("/opt/linked/file.yaml", configMapYAML("name-link", "1"))
 	d.Run("ln", "-s", "/opt/linked", manifestPath("linked"))
 	d.Run("ln", "-s", "/nowhere", manifestPath("dangling.yaml"))
@@ -218,7 +220,8 @@ spec:
 
 func testAddonReadiness(_ *testing.T, d deployer) {
 	d.WriteManifest("crashing.yaml", workloadYAML("DaemonSet", "crashing", "", "command: [sh, -c, exit 3]"))
-	d.WriteManifest("slow.yaml", workloadYAML("Deployment", "slow", "progressDeadlineSeconds: 1", "resources: {requests: {cpu: '1000'}}"))
+	d.WriteManifest("slow.yaml", workloadYAML("Deployment", "slow", "progressDeadlineSeconds: 1",
+		"resources: {requests: {cpu: '1000'}}"))
 	d.WriteManifest("stateful.yaml", workloadYAML("StatefulSet", "stateful", "", "envFrom: [{secretRef: {name: absent}}]"))
 	d.await("crashing", k3sv1.StateProgressing, "DaemonSet default/crashing", "crash loop", "exit code 3")
 	d.await("slow", k3sv1.StateProgressing, "Deployment default/slow", "deadline", "Insufficient cpu")
@@ -275,7 +278,8 @@ spec:
 	d.WriteManifest("once.yaml", job("once", "ttlSecondsAfterFinished: 0", "true"))
 	d.await("once", k3sv1.StateReady)
 	d.outlastPruneDelay("job-clock")
-	runs, err := d.client.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=once,reason=SuccessfulCreate"})
+	runs, err := d.client.CoreV1().Events("default").List(t.Context(),
+		metav1.ListOptions{FieldSelector: "involvedObject.name=once,reason=SuccessfulCreate"})
 	if err != nil || len(runs.Items) != 1 {
 		t.Errorf("a Job that deletes itself ran %d times (%v)", len(runs.Items), err)
 	}
@@ -285,7 +289,8 @@ func testAddonDrift(t *testing.T, d deployer) {
 	// The API respells these, which is not drift.
 	respelt := workloadYAML("Deployment", "respelt", "replicas: 0", "resources: {limits: {cpu: 0.5}}") +
 		"---\napiVersion: v1\nkind: Secret\nmetadata: {name: respelt}\nstringData: {a: b}\n"
-	d.WriteManifest("drifting.yaml", documents(respelt, configMapYAML("drifting", "1"), configMapYAML("repaired", "1", "knarr.io/drift: repair")))
+	d.WriteManifest("drifting.yaml", documents(respelt, configMapYAML("drifting", "1"),
+		configMapYAML("repaired", "1", "knarr.io/drift: repair")))
 	d.await("drifting", k3sv1.StateReady)
 	d.Kubectl("label", "deployment/respelt", "secret/respelt", "added=by-someone")
 	d.Kubectl("patch", "configmap", "drifting", "repaired", "-p", `{"data": {"value": "edited"}}`)

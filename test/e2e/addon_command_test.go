@@ -25,9 +25,11 @@ func testAddonCommands(t *testing.T, d deployer) {
 	assertContains(t, d.Run("knarr", "addon", "list"), "NAME", "cli.yaml")
 
 	assertEqual(t, "diff of an applied file", d.Run("knarr", "addon", "diff", manifestPath("cli.yaml")), "no changes")
-	d.WriteFile("/tmp/cli.yaml", documents(configMapYAML("cli", "new"), configMapYAML("cli-added", "x"), strings.Replace(secret, "-1", "-2", 1)))
+	d.WriteFile("/tmp/cli.yaml", documents(configMapYAML("cli", "new"), configMapYAML("cli-added", "x"),
+		strings.Replace(secret, "-1", "-2", 1)))
 	shown := d.Run("knarr", "addon", "diff", "/tmp/cli.yaml")
-	assertContains(t, shown, "update ConfigMap default/cli", "-  value: old", "+  value: new", "create ConfigMap default/cli-added",
+	assertContains(t, shown, "update ConfigMap default/cli", "-  value: old", "+  value: new",
+		"create ConfigMap default/cli-added",
 		"delete ConfigMap default/cli-dropped", "password: (hidden, changed)")
 	assertLacks(t, shown, "hunter", "aHVudGVy")
 	d.assertUntouched(before)

@@ -40,8 +40,9 @@ func (d deployer) audited(part string) (count int) {
 func manyObjectsYAML(apiVersion, kind, namespace, prefix string, count int) string {
 	var objects []string
 	for i := range count {
-		objects = append(objects, fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s-%d, namespace: %s, labels: {value: old}}\n",
-			apiVersion, kind, prefix, i, namespace))
+		objects = append(objects,
+			fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s-%d, namespace: %s, labels: {value: old}}\n",
+				apiVersion, kind, prefix, i, namespace))
 	}
 	return documents(objects...)
 }
@@ -52,10 +53,12 @@ func testAddonWaitingIsFree(t *testing.T, d deployer) {
 	for round := range 3 {
 		for _, name := range files {
 			d.WriteManifest(name+".yaml", strings.Repeat("\n", round)+documents(
-				manyObjectsYAML("v1", "ConfigMap", "awaited", name, 30), manyObjectsYAML("example.test/v1", "Awaited", "default", name, 30)))
+				manyObjectsYAML("v1", "ConfigMap", "awaited", name, 30),
+				manyObjectsYAML("example.test/v1", "Awaited", "default", name, 30)))
 		}
 		for _, name := range files {
-			d.await(name, k3sv1.StateWaiting, fmt.Sprintf("%s.yaml:%d ", name, round+1), `namespaces "awaited" not found`, "and 59 more")
+			d.await(name, k3sv1.StateWaiting, fmt.Sprintf("%s.yaml:%d ", name, round+1),
+				`namespaces "awaited" not found`, "and 59 more")
 		}
 	}
 	assertEqual(t, "requests in the namespace", d.audited("/namespaces/awaited/"), 2*len(files))
@@ -86,7 +89,8 @@ func testAddonOneEdit(t *testing.T, d deployer) {
 	if written := d.audited("/addons/large") - reports; written > 3 {
 		t.Errorf("one edit wrote the Addon %d times", written)
 	}
-	assertEqual(t, "the label", d.Kubectl("get", "-n", "large", "configmap/large-0", "-o", "jsonpath={.metadata.labels.value}"), "new")
+	assertEqual(t, "the label", d.Kubectl("get", "-n", "large", "configmap/large-0",
+		"-o", "jsonpath={.metadata.labels.value}"), "new")
 
 	// Refused objects are retried a few at a time, but all follow the first that gets on.
 	d.WriteManifest("copy.yaml", content)

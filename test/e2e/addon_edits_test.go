@@ -22,7 +22,8 @@ rules: [{level: Metadata, namespaces: [edits], verbs: [create, update, patch]}]
 // requests counts the deployer's writes or dry runs in the namespace edits whose log line has a part.
 func (d deployer) requests(dryRun bool, part string) (count int) {
 	for line := range strings.Lines(d.ReadFile(serverDir + "/logs/audit.log")) {
-		if strings.Contains(line, "fieldManager=deploy") && strings.Contains(line, part) && strings.Contains(line, "dryRun=All") == dryRun {
+		if strings.Contains(line, "fieldManager=deploy") && strings.Contains(line, part) &&
+			strings.Contains(line, "dryRun=All") == dryRun {
 			count++
 		}
 	}
@@ -43,7 +44,9 @@ func testAddonRandomEdits(t *testing.T, d deployer) {
 	for _, kind := range kinds {
 		for i, manager := range []string{"deploy", "deploy@node"} {
 			declared := edits.Declare(kind, "edits", names[i], random.Uint64(), random.Uint64())
-			lab.Eventually(t, "a three-way patch", func() error { return edits.PatchThreeWay(api, manager, "edits", declared) })
+			lab.Eventually(t, "a three-way patch", func() error {
+				return edits.PatchThreeWay(api, manager, "edits", declared)
+			})
 		}
 	}
 	for step := range steps {
@@ -51,7 +54,8 @@ func testAddonRandomEdits(t *testing.T, d deployer) {
 		declare := func() (objects []string) {
 			for _, kind := range kinds {
 				for _, name := range names {
-					objects = append(objects, string(edits.Declare(kind, "edits", name, meanings+uint64(len(objects)), random.Uint64()))+"\n")
+					objects = append(objects,
+						string(edits.Declare(kind, "edits", name, meanings+uint64(len(objects)), random.Uint64()))+"\n")
 				}
 			}
 			return objects
@@ -68,7 +72,8 @@ func testAddonRandomEdits(t *testing.T, d deployer) {
 		assertEqual(t, fmt.Sprint("writes for a respelling in step ", step), d.requests(false, "")-writes, 0)
 	}
 	assertEqual(t, "diff", d.Run("knarr", "addon", "diff", manifestPath("edits.yaml")), "no changes")
-	assertContains(t, d.Kubectl("get", "secrets", "-n", "edits", "-o", "jsonpath={..managedFields[?(@.manager=='deploy')].operation}"), "Apply")
+	assertContains(t, d.Kubectl("get", "secrets", "-n", "edits",
+		"-o", "jsonpath={..managedFields[?(@.manager=='deploy')].operation}"), "Apply")
 
 	dryRuns := d.requests(true, "/still")
 	d.rewrite("still", d.ReadFile(manifestPath("still.yaml"))+"data:\n# a comment\n")
@@ -94,9 +99,11 @@ webhooks: [{name: blank.example.test, admissionReviewVersions: [v1], sideEffects
 `, lab.ToolboxImage)
 	awaitKubectl(t, d.Host, "get storageclass -o name", "local-path")
 	d.rewrite("blank", content)
-	d.Kubectl("patch", "validatingwebhookconfiguration", "blank", "--type=json", "-p", `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]`)
+	d.Kubectl("patch", "validatingwebhookconfiguration", "blank", "--type=json",
+		"-p", `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]`)
 	filledIn := func() string {
-		return d.Kubectl("get", "pvc/blank", "job/blank", "validatingwebhookconfiguration/blank", "-o", "jsonpath={.items[*].metadata.uid} {..storageClassName} {..caBundle}")
+		return d.Kubectl("get", "pvc/blank", "job/blank", "validatingwebhookconfiguration/blank",
+			"-o", "jsonpath={.items[*].metadata.uid} {..storageClassName} {..caBundle}")
 	}
 	before := filledIn()
 	assertContains(t, before, "local-path Y2E=")
@@ -104,16 +111,21 @@ webhooks: [{name: blank.example.test, admissionReviewVersions: [v1], sideEffects
 	d.rewrite("blank", content+"# a comment\n")
 	labelled := strings.ReplaceAll(content, "{name: blank}", "{name: blank, labels: {a: b}}")
 	d.rewrite("blank", labelled)
-	d.rewrite("blank", strings.NewReplacer("storageClassName: null, ", "", "metadata: {labels: null}, ", "", `caBundle: "", `, "").Replace(content))
+	d.rewrite("blank",
+		strings.NewReplacer("storageClassName: null, ", "", "metadata: {labels: null}, ", "", `caBundle: "", `, "").
+			Replace(content))
 	assertEqual(t, "what the cluster filled in", filledIn(), before)
 
 	// A claim is not replaced on the word of knarr.io/replace alone.
 	changed := strings.Replace(content, "ReadWriteOnce", "ReadWriteOncePod", 1)
-	d.WriteManifest("blank.yaml", strings.Replace(changed, "{name: blank}", "{name: blank, annotations: {knarr.io/replace: 'true'}}", 1))
+	d.WriteManifest("blank.yaml",
+		strings.Replace(changed, "{name: blank}", "{name: blank, annotations: {knarr.io/replace: 'true'}}", 1))
 	d.await("blank", k3sv1.StateFailed, "Replacing it loses data", "knarr.io/prune")
 	assertEqual(t, "objects after a refused change", filledIn(), before)
-	d.rewrite("blank", strings.Replace(changed, "{name: blank}", "{name: blank, annotations: {knarr.io/replace: 'true', knarr.io/prune: 'true'}}", 1))
-	assertEqual(t, "replaced claim", d.Kubectl("get", "pvc/blank", "-o", "jsonpath={.spec.accessModes[0]}"), "ReadWriteOncePod")
+	d.rewrite("blank", strings.Replace(changed, "{name: blank}",
+		"{name: blank, annotations: {knarr.io/replace: 'true', knarr.io/prune: 'true'}}", 1))
+	assertEqual(t, "replaced claim", d.Kubectl("get", "pvc/blank", "-o", "jsonpath={.spec.accessModes[0]}"),
+		"ReadWriteOncePod")
 }
 
 func testAddonEmptiedFiles(t *testing.T, d deployer) {
@@ -142,21 +154,28 @@ func testAddonEmptiedFiles(t *testing.T, d deployer) {
 
 func testAddonDataOwners(t *testing.T, d deployer) {
 	statefulSet := func(name, whenDeleted string) string {
-		return workloadYAML("StatefulSet", name, "replicas: 0\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: "+whenDeleted+"}\n"+
-			"  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]", "")
+		return workloadYAML("StatefulSet", name,
+			"replicas: 0\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: "+whenDeleted+"}\n"+
+				"  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], "+
+				"resources: {requests: {storage: 1Mi}}}}]", "")
 	}
 	database := func(name string) string {
 		return "apiVersion: example.test/v1\nkind: Database\nmetadata: {name: " + name + "}\n"
 	}
 	definition := crdYAML("Database", "")
-	d.rewrite("owners", documents(definition, database("full"), database("bare"), statefulSet("deleting", "Delete"), statefulSet("retaining", "Retain")))
-	owner := "{apiVersion: example.test/v1, kind: Database, name: full, uid: " + d.Kubectl("get", "database/full", "-o", "jsonpath={.metadata.uid}") + "}"
-	d.WriteFile("/tmp/owned.yaml", strings.Replace(claimYAML, "name: precious", "name: owned, ownerReferences: ["+owner+"]", 1))
+	d.rewrite("owners", documents(definition, database("full"), database("bare"), statefulSet("deleting", "Delete"),
+		statefulSet("retaining", "Retain")))
+	owner := "{apiVersion: example.test/v1, kind: Database, name: full, uid: " +
+		d.Kubectl("get", "database/full", "-o", "jsonpath={.metadata.uid}") + "}"
+	d.WriteFile("/tmp/owned.yaml",
+		strings.Replace(claimYAML, "name: precious", "name: owned, ownerReferences: ["+owner+"]", 1))
 	d.Kubectl("create", "-f", "/tmp/owned.yaml")
 
 	d.WriteManifest("owners.yaml", definition)
-	d.await("owners", k3sv1.StateReady, "Database default/full is kept", "data of PersistentVolumeClaim default/owned", "StatefulSet default/deleting is kept")
+	d.await("owners", k3sv1.StateReady, "Database default/full is kept", "data of PersistentVolumeClaim default/owned",
+		"StatefulSet default/deleting is kept")
 	d.Kubectl("wait", "--for=delete", "database/bare", "statefulset/retaining", "--timeout=1m")
-	assertContains(t, d.Run("knarr", "addon", "prune", "owners"), "keep Database default/full", "keep StatefulSet default/deleting")
+	assertContains(t, d.Run("knarr", "addon", "prune", "owners"), "keep Database default/full",
+		"keep StatefulSet default/deleting")
 	d.Kubectl("get", "database/full", "statefulset/deleting", "pvc/owned")
 }

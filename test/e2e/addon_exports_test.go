@@ -21,9 +21,11 @@ func testAddonExports(t *testing.T, d deployer) {
 	d.WriteFile("/tmp/originals.yaml", documents(
 		workloadYAML("Deployment", "web", "", ""),
 		"apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {selector: {app: web}, ports: [{port: 80}]}\n",
-		"apiVersion: batch/v1\nkind: Job\nmetadata: {name: task}\nspec: {template: {spec: {restartPolicy: Never, "+pod+", command: ['true']}]}}}\n",
+		"apiVersion: batch/v1\nkind: Job\nmetadata: {name: task}\n"+
+			"spec: {template: {spec: {restartPolicy: Never, "+pod+", command: ['true']}]}}}\n",
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: bare}\nspec: {"+pod+"}]}\n",
-		"apiVersion: v1\nkind: Secret\nmetadata: {name: token, annotations: {kubernetes.io/service-account.name: default}}\n"+
+		"apiVersion: v1\nkind: Secret\n"+
+			"metadata: {name: token, annotations: {kubernetes.io/service-account.name: default}}\n"+
 			"type: kubernetes.io/service-account-token\n"))
 	d.Kubectl("apply", "-n", "old-home", "-f", "/tmp/originals.yaml")
 	awaitKubectl(t, d.Host, "get deployment/web -n old-home -o yaml", `revision: "1"`)
@@ -34,20 +36,25 @@ func testAddonExports(t *testing.T, d deployer) {
 	awaitKubectl(t, d.Host, "get pod/bare -n old-home -o yaml", "nodeName: server")
 	awaitKubectl(t, d.Host, "get serviceaccount -n new-home -o name", "default")
 
-	exported := d.Kubectl("get", "all,configmaps,secrets,endpointslices", "-n", "old-home", "-o", "yaml", "--show-managed-fields")
-	exported = strings.NewReplacer("namespace: old-home", "namespace: new-home", "nodeName: server", "nodeName: gone").Replace(exported) + "\n"
+	exported := d.Kubectl("get", "all,configmaps,secrets,endpointslices", "-n", "old-home", "-o", "yaml",
+		"--show-managed-fields")
+	exported = strings.NewReplacer("namespace: old-home", "namespace: new-home",
+		"nodeName: server", "nodeName: gone").Replace(exported) + "\n"
 	d.rewrite("export", exported)
 	awaitKubectl(t, d.Host, "get pod/bare -n new-home -o jsonpath={.status.phase}", "Running")
 	awaitKubectl(t, d.Host, "get secret/token -n new-home -o jsonpath={.data}", "token")
 	instances := func() string {
-		return d.Kubectl("get", "-n", "new-home", "deployment/web", "service/web", "job/task", "pod/bare", "secret/token", "configmap/marked",
+		return d.Kubectl("get", "-n", "new-home", "deployment/web", "service/web", "job/task", "pod/bare",
+			"secret/token", "configmap/marked",
 			"-o", "jsonpath={.items[*].metadata.uid}")
 	}
 	before := instances()
 	assertEqual(t, "diff", d.Run("knarr", "addon", "diff", manifestPath("export.yaml")), "no changes")
 	// This field can change on every kind.
-	d.rewrite("export", strings.ReplaceAll(exported, "new-home\n    resourceVersion", "new-home\n    generateName: edited\n    resourceVersion"))
-	assertEqual(t, "the edit", d.Kubectl("get", "-n", "new-home", "pod/bare", "job/task", "-o", "jsonpath={.items[*].metadata.generateName}"), "edited edited")
+	d.rewrite("export", strings.ReplaceAll(exported, "new-home\n    resourceVersion",
+		"new-home\n    generateName: edited\n    resourceVersion"))
+	assertEqual(t, "the edit", d.Kubectl("get", "-n", "new-home", "pod/bare", "job/task",
+		"-o", "jsonpath={.items[*].metadata.generateName}"), "edited edited")
 	assertEqual(t, "objects after an edit", instances(), before)
 	addon := d.await("export", k3sv1.StateReady, "left out because controllers make them")
 	assertEqual(t, "objects of the Addon", len(addon.Status.Objects), 6)
@@ -58,7 +65,8 @@ func testAddonExports(t *testing.T, d deployer) {
 	d.Remove(manifestPath("export-pods.yaml"))
 
 	d.rewrite("export-owned", "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: export-owned\n"+
-		"  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: gone, uid: 11111111-2222-3333-4444-555555555555}]\n")
+		"  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: gone, "+
+		"uid: 11111111-2222-3333-4444-555555555555}]\n")
 	assertLacks(t, d.Kubectl("get", "configmap/export-owned", "-o", "yaml"), "ownerReferences")
 }
 
@@ -82,7 +90,8 @@ spec:
 	d.WriteManifest("export-claim.yaml", claim)
 	d.await("export-claim", k3sv1.StateProgressing, "its volume exported does not exist")
 	d.rewrite("export-claim", documents(claim, volume))
-	assertEqual(t, "phases", d.Kubectl("get", "pvc/exported", "pv/exported", "-o", "jsonpath={.items[*].status.phase}"), "Bound Bound")
+	assertEqual(t, "phases", d.Kubectl("get", "pvc/exported", "pv/exported", "-o", "jsonpath={.items[*].status.phase}"),
+		"Bound Bound")
 	assertEqual(t, "diff", d.Run("knarr", "addon", "diff", manifestPath("export-claim.yaml")), "no changes")
 }
 
@@ -99,8 +108,10 @@ spec: {minReplicas: 2, maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kin
 	d.await("autoscaled", k3sv1.StateReady)
 	assertEqual(t, "diff", d.Run("knarr", "addon", "diff", manifestPath("autoscaled.yaml")), "no changes")
 
-	d.rewrite("autoscaled", strings.NewReplacer("replicas: 1", "replicas: 1\n  revisionHistoryLimit: 3", ", goes: b", "").Replace(content))
-	assertEqual(t, "history and replicas", d.Kubectl("get", "deployment/autoscaled", "-o", "jsonpath={.spec.revisionHistoryLimit} {.spec.replicas}"), "3 2")
+	d.rewrite("autoscaled",
+		strings.NewReplacer("replicas: 1", "replicas: 1\n  revisionHistoryLimit: 3", ", goes: b", "").Replace(content))
+	assertEqual(t, "history and replicas", d.Kubectl("get", "deployment/autoscaled",
+		"-o", "jsonpath={.spec.revisionHistoryLimit} {.spec.replicas}"), "3 2")
 	assertLacks(t, d.Kubectl("get", "events", "--field-selector=involvedObject.name=autoscaled"), "Scaled down")
 	assertEqual(t, "the Secret's keys", d.Kubectl("get", "secret/autoscaled", "-o", "jsonpath={.data}"), `{"stays":"YQ=="}`)
 }
@@ -110,7 +121,8 @@ func testAddonMistakes(t *testing.T, d deployer) {
 		"lower-case": {"apps/v1", "deployment", "write kind: Deployment"},
 		"removed":    {"extensions/v1beta1", "Ingress", "write apiVersion: networking.k8s.io/v1"},
 	} {
-		d.WriteManifest(name+".yaml", fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: a}\n", mistake.apiVersion, mistake.kind))
+		d.WriteManifest(name+".yaml",
+			fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: a}\n", mistake.apiVersion, mistake.kind))
 		d.await(name, k3sv1.StateFailed, name+".yaml:1", mistake.cause)
 		assertRefused(t, d.addonCommand("check", manifestPath(name+".yaml")), mistake.cause)
 	}
@@ -128,7 +140,8 @@ func testAddonMistakes(t *testing.T, d deployer) {
 	d.WriteFile("/tmp/plain/app/kustomization.yaml", directive+"resources: [b.yaml]\n")
 	d.WriteFile("/tmp/plain/app/b.yaml", directive+configMapYAML("plain-b", "x"))
 	assertContains(t, d.Run("knarr", "addon", "check", "/tmp/plain"), "a.yaml: ok", "kustomization.yaml: ok")
-	assertContains(t, d.Run("knarr", "addon", "diff", "/tmp/plain"), "create ConfigMap default/plain-a", "create ConfigMap default/plain-b")
+	assertContains(t, d.Run("knarr", "addon", "diff", "/tmp/plain"), "create ConfigMap default/plain-a",
+		"create ConfigMap default/plain-b")
 	d.WriteFile("/tmp/plain/team/bad.yaml", "kind: a: b\n")
 	d.WriteFile("/tmp/plain/twice.yaml", configMapYAML("plain-a", "y"))
 	assertRefused(t, d.addonCommand("check", "/tmp/plain"), "team/bad.yaml:1", "twice.yaml:1", "declares it too")
@@ -140,5 +153,6 @@ func testAddonMistakes(t *testing.T, d deployer) {
 	d.Run("knarr", "config", "check", "--config", "/tmp/directive-config.yaml")
 	awaitKubectl(t, d.Host, "get helmcharts,helmchartconfigs")
 	chart := helmRelease{t, d.Host, "directive"}
-	chart.probe(fmt.Sprintf("valuesContent: %q", directive+"show: {origin: values}"), "set: {show.number: 7}").awaitShown(`origin="values"`, "number=7")
+	chart.probe(fmt.Sprintf("valuesContent: %q", directive+"show: {origin: values}"), "set: {show.number: 7}").
+		awaitShown(`origin="values"`, "number=7")
 }

@@ -48,7 +48,8 @@ func configMapYAML(name, value string, annotations ...string) string {
 }
 
 func namespaceYAML(name string, annotations ...string) string {
-	return fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata: {name: %s, annotations: {%s}}\n", name, strings.Join(annotations, ", "))
+	return fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata: {name: %s, annotations: {%s}}\n", name,
+		strings.Join(annotations, ", "))
 }
 
 // crdYAML defines a kind in example.test. properties is the body of its schema.
@@ -95,7 +96,8 @@ func (d deployer) rewrite(name, content string) {
 			return err
 		}
 		checksum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
-		if len(addon.Status.Servers) == 0 || addon.Status.Servers[0].Checksum != checksum || addon.Status.State != k3sv1.StateReady {
+		if len(addon.Status.Servers) == 0 || addon.Status.Servers[0].Checksum != checksum ||
+			addon.Status.State != k3sv1.StateReady {
 			return fmt.Errorf("it is %s: %s\n%s", addon.Status.State, addon.Status.Message, content)
 		}
 		return nil
@@ -153,7 +155,8 @@ func (d deployer) assertNoConfigMap(name string) {
 // assertUntouched checks that an object is the same instance with the same data.
 func (d deployer) assertUntouched(before *corev1.ConfigMap) {
 	d.t.Helper()
-	if now, err := d.configMap(before.Name); err != nil || now.UID != before.UID || now.Data["value"] != before.Data["value"] {
+	if now, err := d.configMap(before.Name); err != nil || now.UID != before.UID ||
+		now.Data["value"] != before.Data["value"] {
 		d.t.Errorf("the ConfigMap %s was changed or deleted: %v, %v", before.Name, now.Data, err)
 	}
 }

@@ -17,7 +17,8 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
 `
 
 func testAddonPruning(t *testing.T, d deployer) {
-	exempt := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: exempt, labels: {objectset.rio.cattle.io/prune: 'false'}}\ndata: {value: x}\n"
+	exempt := "apiVersion: v1\nkind: ConfigMap\n" +
+		"metadata: {name: exempt, labels: {objectset.rio.cattle.io/prune: 'false'}}\ndata: {value: x}\n"
 	stays := configMapYAML("stays", "x")
 	d.WriteManifest("shrinking.yaml", documents(stays, configMapYAML("goes", "x"), exempt, claimYAML,
 		namespaceYAML("precious"), crdYAML("Precious", ""), namespaceYAML("expendable", "knarr.io/prune: 'true'")))
@@ -29,7 +30,8 @@ func testAddonPruning(t *testing.T, d deployer) {
 	if waited := time.Since(edited); waited < 30*time.Second {
 		t.Errorf("pruned after only %s", waited)
 	}
-	addon := d.await("shrinking", k3sv1.StateReady, "Namespace precious is kept", "PersistentVolumeClaim default/precious", "preciouss.example.test")
+	addon := d.await("shrinking", k3sv1.StateReady, "Namespace precious is kept",
+		"PersistentVolumeClaim default/precious", "preciouss.example.test")
 	assertEqual(t, "objects still listed", len(addon.Status.Objects), 4)
 	d.awaitValue("exempt", "x")
 	d.Kubectl("wait", "--for=delete", "namespace/expendable", "--timeout=2m")
@@ -73,12 +75,14 @@ func testAddonOrphans(t *testing.T, d deployer) {
 
 	assertContains(t, d.Run("knarr", "addon", "prune", "orphan"), "delete ConfigMap default/orphan", "keep Namespace orphan")
 	d.assertNoConfigMap("orphan")
-	assertContains(t, d.Run("knarr", "addon", "prune", "orphan", "--force", "-o", "json"), `"action": "delete"`, `"kind": "Namespace"`)
+	assertContains(t, d.Run("knarr", "addon", "prune", "orphan", "--force", "-o", "json"), `"action": "delete"`,
+		`"kind": "Namespace"`)
 	d.awaitNoAddon("orphan")
 }
 
 func testAddonRenames(_ *testing.T, d deployer) {
-	d.WriteManifest("old-name.yaml", documents(configMapYAML("renamed", "x"), configMapYAML("moved", "x"), configMapYAML("fumbled", "x")))
+	d.WriteManifest("old-name.yaml", documents(configMapYAML("renamed", "x"), configMapYAML("moved", "x"),
+		configMapYAML("fumbled", "x")))
 	renamed, moved, fumbled := d.awaitValue("renamed", "x"), d.awaitValue("moved", "x"), d.awaitValue("fumbled", "x")
 	d.Run("mv", manifestPath("old-name.yaml"), manifestPath("new-name.yaml"))
 	d.await("new-name", k3sv1.StateReady)
@@ -104,7 +108,8 @@ func TestAddonsAcrossRestarts(t *testing.T) {
 		host.WriteManifest(name+".yaml", configMapYAML(name, "x"))
 	}
 	host.Run("sh", "-c", `mv "$1" /opt/linked.yaml && ln -s /opt/linked.yaml "$1"`, "sh", manifestPath("linked.yaml"))
-	host.WriteManifest("coredns.yaml.patch", "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: coredns, namespace: kube-system}\nspec: {replicas: 2}\n")
+	host.WriteManifest("coredns.yaml.patch", "apiVersion: apps/v1\nkind: Deployment\n"+
+		"metadata: {name: coredns, namespace: kube-system}\nspec: {replicas: 2}\n")
 	server := host.StartServer().WaitReady()
 	d := deployerOn(host)(t)
 	const replicas = "get deployment -n kube-system coredns -o jsonpath={.status.readyReplicas}"
@@ -138,7 +143,8 @@ func TestAddonsAcrossRestarts(t *testing.T) {
 	host.StartServer("--disable", "coredns", "--prune-manifests").WaitReady()
 	d.await("edited", k3sv1.StateOrphaned)
 	d.awaitNoAddon("coredns")
-	assertEqual(t, "CoreDNS", d.Kubectl("get", "deployments", "-n", "kube-system", "-o", "name"), "deployment.apps/metrics-server")
+	assertEqual(t, "CoreDNS", d.Kubectl("get", "deployments", "-n", "kube-system", "-o", "name"),
+		"deployment.apps/metrics-server")
 	d.outlastPruneDelay("clock")
 	d.assertUntouched(edited)
 	d.assertUntouched(linked)

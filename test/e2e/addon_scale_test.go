@@ -21,7 +21,8 @@ func crdBundle() string {
 	for i := range 60 {
 		fmt.Fprintf(&schema, "          group%d:\n            type: object\n            properties:\n", i)
 		for j := range 20 {
-			fmt.Fprintf(&schema, "              field%d:\n                type: string\n                description: Field %d of group %d. %s\n",
+			fmt.Fprintf(&schema, "              field%d:\n                type: string\n"+
+				"                description: Field %d of group %d. %s\n",
 				j, j, i, strings.Repeat("It says what the operator should do. ", 9))
 		}
 	}

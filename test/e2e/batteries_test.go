@@ -80,7 +80,8 @@ func TestBatteries(t *testing.T) {
 	agent.WriteFile("/etc/ssh/sshd_config", "#Port 22\nPort 2222\n")
 	server.WriteManifest("db.yaml", databaseManifest)
 	server.WriteManifest("busy.yaml", busyManifest)
-	arguments := append(dualStackRanges(), "--kube-controller-manager-arg=horizontal-pod-autoscaler-initial-readiness-delay=0s",
+	arguments := append(dualStackRanges(),
+		"--kube-controller-manager-arg=horizontal-pod-autoscaler-initial-readiness-delay=0s",
 		"--kube-controller-manager-arg=horizontal-pod-autoscaler-cpu-initialization-period=0s")
 	serverProcess := server.StartServer(arguments...).WaitReady()
 	agentProcess := agent.Join(server).WaitReady()
@@ -115,7 +116,8 @@ func TestBatteries(t *testing.T) {
 		awaitKubectl(t, server, "get service db -o jsonpath={.status.loadBalancer.ingress[0].ip}", externalIP)
 		router := network.Host("router", lab.NoKnarr()).For(t)
 		router.WriteFile("/proc/sys/net/ipv4/ip_forward", "1")
-		router.Run("nft", "table ip nat { chain in { type nat hook prerouting priority dstnat; ip daddr "+externalIP+" dnat to "+agent.IP+
+		router.Run("nft", "table ip nat { chain in { type nat hook prerouting priority dstnat; "+
+			"ip daddr "+externalIP+" dnat to "+agent.IP+
 			"; }; chain out { type nat hook postrouting priority srcnat; masquerade; }; }")
 		outsider.For(t).Run("ip", "route", "add", externalIP, "via", router.IP)
 		awaitAnswer(t, outsider, externalIP, "5432", "/note", note)
@@ -124,7 +126,8 @@ func TestBatteries(t *testing.T) {
 		serverProcess.Stop()
 		server := server.For(t)
 		server.StartServer(append(arguments, "--disable=servicelb,local-storage,metrics-server,runtimes")...).WaitReady()
-		awaitCommand(t, server, "knarr kubectl get -A service,deployment,storageclass,runtimeclass,apiservice", []string{"<pending>"}, "k8s.io/local-path", "metrics-server", "nvidia")
+		awaitCommand(t, server, "knarr kubectl get -A service,deployment,storageclass,runtimeclass,apiservice",
+			[]string{"<pending>"}, "k8s.io/local-path", "metrics-server", "nvidia")
 		awaitNoAnswer(t, outsider, server.IP, "5432")
 		assertEqual(t, "the note", agent.For(t).Run("sh", "-c", "cat "+storageRoot+"/*_default_data-db-0/note"), note)
 	})
@@ -146,7 +149,8 @@ func awaitNoAnswer(t *testing.T, from *lab.Host, address, port string) {
 	t.Helper()
 	lab.Eventually(t, "port "+port+" to be shut to "+from.Name, func() error {
 		// These are curl's codes for a refusal and a timeout.
-		if result := from.TryRun("curl", "-m", "2", "http://"+net.JoinHostPort(address, port)); result.Code != 7 && result.Code != 28 {
+		if result := from.TryRun("curl", "-m", "2", "http://"+net.JoinHostPort(address, port)); result.Code != 7 &&
+			result.Code != 28 {
 			return fmt.Errorf("curl exited with %d: %s", result.Code, result.Output())
 		}
 		return nil
@@ -155,7 +159,8 @@ func awaitNoAnswer(t *testing.T, from *lab.Host, address, port string) {
 
 func (b batteries) apply(t *testing.T, manifest string) {
 	t.Helper()
-	assertSucceeded(t, b.server.RunCommand(lab.Command{Args: []string{"knarr", "kubectl", "apply", "-f", "-"}, Stdin: manifest}))
+	assertSucceeded(t, b.server.RunCommand(lab.Command{Args: []string{"knarr", "kubectl", "apply", "-f", "-"},
+		Stdin: manifest}))
 }
 
 // awaitEvent waits for one event about an object to hold all that is wanted.
@@ -163,7 +168,8 @@ func (b batteries) awaitEvent(t *testing.T, name string, wanted ...string) {
 	t.Helper()
 	client := b.server.Client()
 	lab.Eventually(t, "an event about "+name, func() error {
-		events, err := client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
+		events, err := client.CoreV1().Events("").List(t.Context(),
+			metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
 		if err != nil {
 			return err
 		}
@@ -185,7 +191,9 @@ func testMetrics(t *testing.T, b batteries) {
 
 	// A host that answers for a Node with a certificate of its own is not believed.
 	newSelfSigned(t, time.Now(), b.outsider.IP).serve(b.outsider.Network, ":10250", http.NotFoundHandler(), tls.NoClientCert)
-	b.apply(t, `{apiVersion: v1, kind: Node, metadata: {name: impostor}, spec: {unschedulable: true}, status: {addresses: [{type: InternalIP, address: `+b.outsider.IP+`}]}}`)
-	awaitKubectl(t, b.server, "logs -n kube-system deployment/metrics-server", "impostor", "certificate signed by unknown authority")
+	b.apply(t, `{apiVersion: v1, kind: Node, metadata: {name: impostor}, spec: {unschedulable: true}, `+
+		`status: {addresses: [{type: InternalIP, address: `+b.outsider.IP+`}]}}`)
+	awaitKubectl(t, b.server, "logs -n kube-system deployment/metrics-server", "impostor",
+		"certificate signed by unknown authority")
 	b.server.Kubectl("delete", "node", "impostor")
 }

@@ -35,7 +35,8 @@ func newSelfSigned(t *testing.T, middle time.Time, hosts ...string) selfSigned {
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &x509.Certificate{NotBefore: middle.Add(-time.Hour), NotAfter: middle.Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{NotBefore: middle.Add(-time.Hour), NotAfter: middle.Add(time.Hour), IsCA: true,
+		BasicConstraintsValid: true}
 	template.Subject.CommonName = hosts[0]
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
@@ -60,7 +61,8 @@ func (s selfSigned) serve(on *lab.Network, address string, handler http.Handler,
 	clients := x509.NewCertPool()
 	clients.AddCert(s.pair.Leaf)
 	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
-	listener := tls.NewListener(on.Listen("tcp", address), &tls.Config{Certificates: []tls.Certificate{s.pair}, ClientAuth: auth, ClientCAs: clients})
+	listener := tls.NewListener(on.Listen("tcp", address),
+		&tls.Config{Certificates: []tls.Certificate{s.pair}, ClientAuth: auth, ClientCAs: clients})
 	// It ends when the lab closes the listener.
 	go func() { _ = server.Serve(listener) }()
 }

@@ -12,9 +12,11 @@ import (
 func TestServersWithNoNode(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)
-	first, second, agent := network.Host("first", lab.Hide("nft", "iptables-restore")), network.Host("second"), network.Host("agent")
+	first, second, agent := network.Host("first", lab.Hide("nft", "iptables-restore")), network.Host("second"),
+		network.Host("agent")
 	first.StartServer("--disable-agent", "--cluster-init").WaitReady()
-	leaving := second.StartServer("--disable-agent", "--server", first.ServerURL(), "--token", first.ServerToken()).WaitReady()
+	leaving := second.StartServer("--disable-agent", "--server", first.ServerURL(),
+		"--token", first.ServerToken()).WaitReady()
 	agent.Join(first).WaitReady()
 	first.Run("knarr", "addon", "wait")
 	assertEqual(t, "nodes", first.Kubectl("get", "nodes", "-o", "name"), "node/agent")
@@ -37,15 +39,18 @@ func TestComponentsCanBeLeftOut(t *testing.T) {
 	lab.AwaitOutput(t, agent, "nft list tables", "kube-proxy")
 	process.Stop()
 
-	assertRefused(t, server.TryRun("knarr", "server", "--kube-cloud-controller-manager-arg=cluster-name=a"), `no setting "cluster-name"`)
-	server.StartServer(lean, "--disable-scheduler", "--disable-kube-proxy", "--kube-cloud-controller-manager-arg=controllers=*,-service").WaitReady()
+	assertRefused(t, server.TryRun("knarr", "server", "--kube-cloud-controller-manager-arg=cluster-name=a"),
+		`no setting "cluster-name"`)
+	server.StartServer(lean, "--disable-scheduler", "--disable-kube-proxy",
+		"--kube-cloud-controller-manager-arg=controllers=*,-service").WaitReady()
 	server.Kubectl("create", "service", "loadbalancer", "pending", "--tcp=80")
 	unplaced := server.CreatePod("unplaced")
 	for _, host := range []*lab.Host{server, agent} {
 		lab.AwaitOutput(t, host, "nft list tables | grep -c kube-proxy; ss -Hltn | grep -c -e :10256 -e :10259", "0\n0\n")
 	}
 	awaitPage(t, server.RunPod("near", lab.OnNode("server")), server.RunPod("far", lab.OnNode("agent")).URL("/"), "far")
-	assertEqual(t, "the unplaced pod's node", server.Kubectl("get", "pod", unplaced.Name, "-o", "jsonpath={.spec.nodeName}"), "")
+	assertEqual(t, "the unplaced pod's node",
+		server.Kubectl("get", "pod", unplaced.Name, "-o", "jsonpath={.spec.nodeName}"), "")
 	assertContains(t, server.Kubectl("get", "service", "pending"), "<pending>")
 }
 
@@ -58,7 +63,8 @@ func TestBindAddressAndDataOnAnotherDisk(t *testing.T) {
 	server.MountDisk("/opt/second disk", 1024)
 	server.Run("ln", "-s", "/opt/second disk", dataDir)
 	server.PrepareNode(dataDir)
-	server.WriteFile(configFile, "data-dir: "+dataDir+"\nbind-address: "+second+"\nnode-ip: "+second+"\nagent-token: for-agents\nselinux: true\ndisable: metrics-server\n")
+	server.WriteFile(configFile, "data-dir: "+dataDir+"\nbind-address: "+second+"\nnode-ip: "+second+
+		"\nagent-token: for-agents\nselinux: true\ndisable: metrics-server\n")
 	process := server.Start("knarr", "server").WaitReady()
 	agent.StartAgent("--server=https://"+second+":6443", "--token=for-agents").WaitReady()
 	listening := server.Run("ss", "-Hltn")
@@ -90,8 +96,10 @@ func TestOwnMetrics(t *testing.T) {
 	awaitKubectl(t, server, "get --raw /metrics",
 		`knarr_addon_state{addon="broken",state="Failed"} 1`, `knarr_addon_state{addon="runtimes",state="Ready"} 1`,
 		`knarr_datastore_size_bytes{kind="SQLite"} `, "\nknarr_snapshot_age_seconds ", `knarr_tunnels{node="agent"} 1`,
-		`knarr_certificate_expiration_timestamp_seconds{file="server/tls/client-admin.crt"} 1.`, `knarr_child_restarts_total{child="control-plane"} 1`)
-	awaitKubectl(t, server, "get --raw /api/v1/nodes/agent/proxy/metrics", "knarr_tunnel_restarts_total 1", `knarr_child_ready{child="containerd"} 1`,
+		`knarr_certificate_expiration_timestamp_seconds{file="server/tls/client-admin.crt"} 1.`,
+		`knarr_child_restarts_total{child="control-plane"} 1`)
+	awaitKubectl(t, server, "get --raw /api/v1/nodes/agent/proxy/metrics", "knarr_tunnel_restarts_total 1",
+		`knarr_child_ready{child="containerd"} 1`,
 		`knarr_certificate_expiration_timestamp_seconds{file="agent/client-kubelet.crt"} 1.`)
 	t.Run("Prometheus", func(t *testing.T) { testPrometheus(t, server.For(t), agent) })
 	t.Run("pages", func(t *testing.T) { assertPagesAddUp(t, server.For(t)) })

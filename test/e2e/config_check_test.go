@@ -13,23 +13,27 @@ func TestConfigCheck(t *testing.T) {
 	host := lab.New(t).Host("server")
 	t.Run("a first start refuses the same", func(t *testing.T) { testCheckAndFirstStartAgree(t, host.For(t)) })
 
-	host.WriteFile(configFile, "etcd-expose-metrics: true\ndisable: [coredns, metrics-server]\nkubelet-arg: config=/root/kubelet.yaml\n")
+	host.WriteFile(configFile, "etcd-expose-metrics: true\ndisable: [coredns, metrics-server]\n"+
+		"kubelet-arg: config=/root/kubelet.yaml\n")
 	const flowStyle = "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, "
 	host.WriteFile("/root/kubelet.yaml", flowStyle+"maxPods: 1, containerLogMaxFiles: 7}")
 	host.WriteFile(lab.DataDir+"/agent/etc/kubelet.conf.d/30-own.conf", "\ufeff"+flowStyle+"maxPods: 42}")
 	assertContains(t, host.Run("knarr", "config", "check"), "is valid")
 	server := host.StartServer().WaitReady()
-	assertContains(t, host.Kubectl("get", "--raw", "/api/v1/nodes/server/proxy/configz"), `"maxPods":42`, `"containerLogMaxFiles":7`)
+	assertContains(t, host.Kubectl("get", "--raw", "/api/v1/nodes/server/proxy/configz"), `"maxPods":42`,
+		`"containerLogMaxFiles":7`)
 	t.Run("SQLite's metrics", func(t *testing.T) { testSQLiteMetrics(t, host.For(t)) })
 	server.Stop()
 
-	assertContains(t, host.StartServer("--disable=traefic").WaitReady().Log(), `warning: --disable: no add-on or manifest is named "traefic"`)
+	assertContains(t, host.StartServer("--disable=traefic").WaitReady().Log(),
+		`warning: --disable: no add-on or manifest is named "traefic"`)
 }
 
 // testCheckAndFirstStartAgree needs a host on which knarr has never run, and leaves it so.
 func testCheckAndFirstStartAgree(t *testing.T, host *lab.Host) {
 	host.WriteFile("/root/token", "K3S_TOKEN=very-private\n")
-	host.WriteFile(registriesFile, "configs:\n  a.test:\n    auth:\n      username: me\n      password: very-private\u00a0\n")
+	host.WriteFile(registriesFile, "configs:\n  a.test:\n    auth:\n      username: me\n"+
+		"      password: very-private\u00a0\n")
 	host.WriteFile(configFile, `disable: traefic
 token-file: /root/token
 kubelet-arg: max-podz=9
@@ -52,7 +56,8 @@ kube-scheduler-arg: v=1
 	host.Remove(registriesFile)
 
 	host.WriteFile(configFile, "server: https://"+host.IP+":6443\ntoken: abc\n")
-	assertRefused(t, host.TryRun("knarr", "install"), "config.yaml:1 names a server to join", "knarr install agent", "knarr install server")
+	assertRefused(t, host.TryRun("knarr", "install"), "config.yaml:1 names a server to join", "knarr install agent",
+		"knarr install server")
 	host.Remove(configFile)
 }
 

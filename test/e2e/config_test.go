@@ -43,10 +43,13 @@ kube-scheduler-arg: secure-port=10359
 kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 `)
 	writeDisplacingArguments(host, dataDir)
-	host.WriteFile(configFile+".d/10-more.yaml", "cluster-domain: corp.test\nkube-apiserver-arg: [runtime-config=autoscaling/v2=false, feature-gates=NativeHistograms=true]\nkubelet-arg+: [node-labels=tier=test]\n")
+	host.WriteFile(configFile+".d/10-more.yaml", "cluster-domain: corp.test\n"+
+		"kube-apiserver-arg: [runtime-config=autoscaling/v2=false, feature-gates=NativeHistograms=true]\n"+
+		"kubelet-arg+: [node-labels=tier=test]\n")
 	const kubeletHeader = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 	host.WriteFile("/root/kubelet.yaml", kubeletHeader+"containerLogMaxFiles: 7\n")
-	host.WriteFile(dataDir+"/agent/etc/kubelet.conf.d/30-own.conf", kubeletHeader+"maxPods: 1\ncontainerLogMaxSize: 3Mi\nmaxPodz: 2\n")
+	host.WriteFile(dataDir+"/agent/etc/kubelet.conf.d/30-own.conf",
+		kubeletHeader+"maxPods: 1\ncontainerLogMaxSize: 3Mi\nmaxPodz: 2\n")
 	host.WriteFile(dataDir+"/server/manifests/web.yaml", webManifest("web"))
 	const usersKubeconfig = "kind: Config\nclusters: [{name: production, cluster: {server: https://production.test}}]\n"
 	host.WriteFile("/root/admin.yaml", usersKubeconfig)
@@ -60,7 +63,8 @@ kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 	assertContains(t, client.Exec("cat", "/etc/resolv.conf"), "10.61.0.53")
 	assertEqual(t, "kubeconfig", host.Run("stat", "-c", "%a %g", "/root/admin.yaml"), "640 1234")
 	host.Kubectl("--server", "https://"+host.IP+":7443", "--tls-server-name", "api.example.test", "get", "nodes")
-	assertEqual(t, "node", host.Kubectl("get", "nodes", "-l", "tier=test", "-o", "jsonpath={..metadata.name} {..podCIDR}"), "from-environment 10.60.0.0/25")
+	assertEqual(t, "node", host.Kubectl("get", "nodes", "-l", "tier=test", "-o", "jsonpath={..metadata.name} {..podCIDR}"),
+		"from-environment 10.60.0.0/25")
 	assertContains(t, host.Kubectl("get", "--raw", "/api/v1/nodes/from-environment/proxy/configz"),
 		`"maxPods":42`, `"containerLogMaxFiles":7`, `"containerLogMaxSize":"3Mi"`)
 	assertLacks(t, host.Kubectl("api-versions"), "autoscaling/v2")
@@ -70,22 +74,27 @@ kube-proxy-arg: metrics-bind-address=127.0.0.1:10349
 
 	t.Run("arguments displace defaults", func(t *testing.T) { testDisplacedDefaults(t, host.For(t)) })
 
-	assertContains(t, server.Log(), "30-own.conf: the kubelet ignores", "kube-apiserver: ", "kubelet: ", "containerd: ", "kube-scheduler: ")
+	assertContains(t, server.Log(), "30-own.conf: the kubelet ignores", "kube-apiserver: ", "kubelet: ", "containerd: ",
+		"kube-scheduler: ")
 	assertLacks(t, server.Log()+host.Run("ps", "-eo", "args"), "on-the-command-line")
 
 	assertContains(t, server.Log(), "kept as /root/admin.yaml.before-knarr")
 	host.Run("knarr", "uninstall", "--purge")
 	assertEqual(t, "the user's kubeconfig", host.ReadFile("/root/admin.yaml"), usersKubeconfig)
-	assertEqual(t, "what the purge has left", host.Run("sh", "-c", `find "$1" ! -type d -printf '%P\n' | sort`, "sh", dataDir), "data/previous/report\nstorage/film")
+	assertEqual(t, "what the purge has left",
+		host.Run("sh", "-c", `find "$1" ! -type d -printf '%P\n' | sort`, "sh", dataDir),
+		"data/previous/report\nstorage/film")
 }
 
 func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
-	assertRefused(t, host.TryRun("knarr", "server", "--kube-scheduler-arg=no-such-flag"), "no-such-flag", "--kube-scheduler-arg")
+	assertRefused(t, host.TryRun("knarr", "server", "--kube-scheduler-arg=no-such-flag"), "no-such-flag",
+		"--kube-scheduler-arg")
 	assertRefused(t, host.TryRun("knarr", "server", "--write-kubeconfig=/root"), "/root is a directory")
 	host.Run("ln", "-s", "/dev/null", "/root/nowhere")
-	server := host.StartServer("--write-kubeconfig=/root/nowhere", "--flannel-backend=none", "--disable=coredns,metrics-server", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
+	server := host.StartServer("--write-kubeconfig=/root/nowhere", "--flannel-backend=none",
+		"--disable=coredns,metrics-server", "--advertise-address=192.0.2.50", "--advertise-port=443").WaitReady()
 	assertContains(t, server.Log(), "/etc/cni/net.d", "the kubeconfig is "+lab.KubeconfigPath)
 	host.Run("test", "-c", "/root/nowhere")
 	assertContains(t, host.Kubectl("get", "nodes"), "NotReady")
@@ -100,5 +109,6 @@ func TestServerWithoutFlannelOrCoreDNS(t *testing.T) {
 }
 
 func nativeHistogramsGate(host *lab.Host) string {
-	return host.Run("sh", "-c", `knarr kubectl get --raw /metrics | awk '/^kubernetes_feature_enabled.name="NativeHistograms"/ {print $2}'`)
+	return host.Run("sh", "-c", `knarr kubectl get --raw /metrics | `+
+		`awk '/^kubernetes_feature_enabled.name="NativeHistograms"/ {print $2}'`)
 }

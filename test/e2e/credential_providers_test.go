@@ -22,7 +22,8 @@ func TestImageCredentialProvider(t *testing.T) {
 kind: CredentialProviderConfig
 providers: [{name: vault, apiVersion: credentialprovider.kubelet.k8s.io/v1, matchImages: [%q], defaultCacheDuration: 1m}]`, depot.address))
 	assertRefused(t, host.TryRun("knarr", "server"), "credential providers", dir+"/bin")
-	host.WriteFile("/opt/login.json", fmt.Sprintf(`{"apiVersion": "credentialprovider.kubelet.k8s.io/v1", "kind": "CredentialProviderResponse",
+	host.WriteFile("/opt/login.json",
+		fmt.Sprintf(`{"apiVersion": "credentialprovider.kubelet.k8s.io/v1", "kind": "CredentialProviderResponse",
   "cacheKeyType": "Registry", "auth": {%q: {"username": %q, "password": %q}}}`, depot.address, registryUser, registryPassword))
 	host.WriteFile("/opt/providers/vault", "#!/bin/sh\ncat /opt/login.json\n")
 	host.Run("chmod", "+x", "/opt/providers/vault")

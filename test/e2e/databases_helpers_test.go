@@ -21,13 +21,15 @@ const (
 // installUnpacked gives a host the programs that `make test` has unpacked under a name.
 func installUnpacked(t *testing.T, host *lab.Host, name string) {
 	t.Helper()
-	pack := exec.Command("sh", "-c", `find usr ! -type d ! -path 'usr/share/doc/*' ! -path 'usr/share/locale/*' ! -path '*/bitcode/*' | tar -c -T -`)
+	pack := exec.Command("sh", "-c",
+		`find usr ! -type d ! -path 'usr/share/doc/*' ! -path 'usr/share/locale/*' ! -path '*/bitcode/*' | tar -c -T -`)
 	pack.Dir = filepath.Join(os.Getenv("KNARR_TEST_SERVICES"), name)
 	archive, err := pack.Output()
 	if err != nil {
 		t.Fatalf("pack %s, which `make test` puts in KNARR_TEST_SERVICES: %v", name, err)
 	}
-	unpack := lab.Command{Args: strings.Fields("tar -x --keep-directory-symlink --no-overwrite-dir -C /"), Stdin: string(archive)}
+	unpack := lab.Command{Args: strings.Fields("tar -x --keep-directory-symlink --no-overwrite-dir -C /"),
+		Stdin: string(archive)}
 	assertSucceeded(t, host.RunCommand(unpack))
 }
 
@@ -52,22 +54,26 @@ func databaseServers() []databaseServer {
 		name: "postgresql", kind: "PostgreSQL", aside: "kept in the table kine_old_",
 		setUp: "echo " + databasePassword + " >password; " + postgres + "initdb -N -U knarr --pwfile=password -D data; " +
 			"printf 'local all all trust\\nhostssl all all all scram-sha-256\\n' >data/pg_hba.conf",
-		serve:    postgres + "postgres -D data -h '*' -k /opt/db -c jit=off -c ssl=on -c ssl_cert_file=" + databasePEM + " -c ssl_key_file=" + databasePEM,
+		serve: postgres + "postgres -D data -h '*' -k /opt/db -c jit=off -c ssl=on -c ssl_cert_file=" + databasePEM +
+			" -c ssl_key_file=" + databasePEM,
 		endpoint: "postgres://knarr:" + databasePassword + "@HOST:5432/Cluster",
 		current:  postgres + `psql -h /opt/db -U knarr -At cluster -c "SELECT encode(value, 'escape')` + latest + `"`,
 		oldVault: postgres + `psql -h /opt/db -U knarr -At cluster -c "` + oldVault + `"`,
 	}, {
 		name: "mariadb", kind: "MySQL", aside: "kept in the table kine_old_",
-		setUp: "mariadb-install-db --no-defaults --datadir=/opt/db/data --auth-root-authentication-method=normal --skip-test-db --skip-name-resolve --force; " +
+		setUp: "mariadb-install-db --no-defaults --datadir=/opt/db/data --auth-root-authentication-method=normal " +
+			"--skip-test-db --skip-name-resolve --force; " +
 			`echo "GRANT ALL ON *.* TO knarr IDENTIFIED BY '` + databasePassword + `' REQUIRE SSL;" >init.sql`,
-		serve: "/usr/sbin/mariadbd --no-defaults --datadir=/opt/db/data --socket=/opt/db/socket --skip-name-resolve --init-file=/opt/db/init.sql " +
+		serve: "/usr/sbin/mariadbd --no-defaults --datadir=/opt/db/data --socket=/opt/db/socket --skip-name-resolve " +
+			"--init-file=/opt/db/init.sql " +
 			"--ssl-cert=" + databasePEM + " --ssl-key=" + databasePEM,
 		endpoint: "mysql://knarr:" + databasePassword + "@tcp(HOST:3306)/cluster",
 		current:  `mariadb --no-defaults -S /opt/db/socket -u root cluster -e "SELECT value` + latest + `"`,
 		oldVault: `mariadb --no-defaults -NS /opt/db/socket -u root cluster -e "` + oldVault + `"`,
 	}, {
 		name: "etcd", kind: "external etcd", aside: "before-restore-",
-		serve: "etcd --data-dir=data --listen-client-urls=https://0.0.0.0:2379,http://127.0.0.1:2378 --advertise-client-urls=https://HOST:2379 " +
+		serve: "etcd --data-dir=data --listen-client-urls=https://0.0.0.0:2379,http://127.0.0.1:2378 " +
+			"--advertise-client-urls=https://HOST:2379 " +
 			"--client-cert-auth --trusted-ca-file=ca.pem --cert-file=" + databasePEM + " --key-file=" + databasePEM,
 		endpoint: "https://HOST:2379",
 		current:  "ETCDCTL_API=3 etcdctl --endpoints=127.0.0.1:2378 get --prefix /",

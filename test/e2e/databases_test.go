@@ -28,11 +28,13 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 		host.WriteFile("/etc/db/key.pem", identity.key)
 	}
 	hostA.WriteFile("/etc/db/other.pem", newSelfSigned(t, time.Now(), db.IP).cert)
-	reach := []string{"--datastore-endpoint=" + strings.ReplaceAll(database.endpoint, "HOST", db.IP), "--datastore-cafile=/etc/db/ca.pem"}
+	reach := []string{"--datastore-endpoint=" + strings.ReplaceAll(database.endpoint, "HOST", db.IP),
+		"--datastore-cafile=/etc/db/ca.pem"}
 	if database.name == "etcd" {
 		reach = append(reach, "--datastore-certfile=/etc/db/ca.pem", "--datastore-keyfile=/etc/db/key.pem")
 	}
-	arguments := slices.Concat(reach, []string{"--token=shared", "--secrets-encryption-provider=aescbc", "--disable=metrics-server,coredns"})
+	arguments := slices.Concat(reach, []string{"--token=shared", "--secrets-encryption-provider=aescbc",
+		"--disable=metrics-server,coredns"})
 
 	// Both wait for the database, and so found the cluster at the same moment.
 	a, b := startServer(hostA, arguments...), startServer(hostB, arguments...)
@@ -49,7 +51,8 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 
 	a.Kubectl("create", "secret", "generic", "word", "--from-literal=word=open-sesame")
 	a.Kubectl("create", "configmap", "saved", "--from-literal=word=in-the-clear")
-	stored := db.Run("sh", "-c", database.current+" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:aescbc|PRIVATE KEY' | sort -u")
+	stored := db.Run("sh", "-c", database.current+
+		" | grep -aoE 'in-the-clear|open-sesame|k8s:enc:aescbc|PRIVATE KEY' | sort -u")
 	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:aescbc")
 	awaitCommand(t, b.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
 	assertPagesAddUp(t, a.Host)
@@ -75,7 +78,8 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	assertSucceeded(t, a.TryRun(restore...), database.aside)
 	assertContains(t, refusal(t, b.Host, slices.Concat(reach, []string{"--token=wrong"})...), "the token differs")
 	impostor := a.StartServer(append(slices.Clone(arguments), "--datastore-cafile=/etc/db/other.pem")...)
-	assertContains(t, impostor.WaitForLog("waiting for the datastore"), map[bool]string{true: "TLS", false: "certificate"}[database.name == "etcd"])
+	assertContains(t, impostor.WaitForLog("waiting for the datastore"),
+		map[bool]string{true: "TLS", false: "certificate"}[database.name == "etcd"])
 	impostor.Stop()
 	a.start().ready()
 	b.start().ready()
@@ -86,7 +90,8 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	if database.name == "etcd" {
 		testServerStaysOut(t, a, b)
 	} else {
-		assertContains(t, a.Run("knarr", "token", "join", "--role=server"), "KNARR_DATASTORE_ENDPOINT=", "KNARR_DATASTORE_CAFILE=/etc/db/ca.pem")
+		assertContains(t, a.Run("knarr", "token", "join", "--role=server"), "KNARR_DATASTORE_ENDPOINT=",
+			"KNARR_DATASTORE_CAFILE=/etc/db/ca.pem")
 	}
 	if database.oldVault != "" {
 		b.process.Stop()

@@ -43,7 +43,8 @@ type dnsCluster struct{ server, agent dnsNode }
 func startDNSCluster(t *testing.T) dnsCluster {
 	network := lab.New(t)
 	server := dnsNode{Host: network.Host("server"), outside: "192.0.2.94"}
-	agent := dnsNode{Host: network.Host("agent", lab.DualStack(), lab.ResolvConf("nameserver "+lab.GatewayIPv6+"\n")), outside: "192.0.2.96"}
+	agent := dnsNode{Host: network.Host("agent", lab.DualStack(), lab.ResolvConf("nameserver "+lab.GatewayIPv6+"\n")),
+		outside: "192.0.2.96"}
 	serveDNS(network.Gateway, lab.GatewayIP+":53", "outside.example.", server.outside)
 	serveDNS(network.Gateway, "["+lab.GatewayIPv6+"]:53", "outside.example.", agent.outside)
 	server.WriteManifest("dns.yaml", lanDNS+"  typo.override: forwrd . 192.0.2.1\n")
@@ -113,7 +114,8 @@ func testDNSSurvivesNode(t *testing.T, c dnsCluster) {
 }
 
 func testDNSReplicas(t *testing.T, c dnsCluster) {
-	const replicas = "get deployment -n kube-system coredns -o jsonpath={.spec.replicas},{.status.replicas},{.status.readyReplicas}"
+	const replicas = "get deployment -n kube-system coredns " +
+		"-o jsonpath={.spec.replicas},{.status.replicas},{.status.readyReplicas}"
 	c.server.Kubectl("drain", "agent", "--pod-selector=k8s-app=kube-dns")
 	awaitKubectl(t, c.server.Host, replicas, "1,1,1")
 	c.agent.await(t, "outside.example.", c.server.outside)
@@ -140,7 +142,8 @@ func testBadCustomDNS(t *testing.T, c dnsCluster) {
 		c.server.Kubectl("delete", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns")
 	}
 	change("  out.override: forward . 127.0.0.1\n", "127.0.0.1")
-	awaitCommand(t, c.server.Host, "knarr status", []string{"out.override of coredns-custom is left out: CoreDNS exited"}, "typo")
+	awaitCommand(t, c.server.Host, "knarr status", []string{"out.override of coredns-custom is left out: CoreDNS exited"},
+		"typo")
 	testOwnCoreDNS(t, c)
 
 	change("  out.override: log\n", `"log"`)

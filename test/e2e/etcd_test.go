@@ -14,7 +14,8 @@ func TestEtcdOutOfSpace(t *testing.T) {
 	host := lab.New(t).Host("server")
 	host.MountDisk(serverDir+"/db", 256)
 	assertContains(t, refusal(t, host, "--cluster-init", "--etcd-arg=data-dir=/opt"), "--data-dir cannot be set")
-	s := startServer(host, "--cluster-init", "--disable=metrics-server,coredns", "--etcd-arg=quota-backend-bytes=16000000").ready()
+	s := startServer(host, "--cluster-init", "--disable=metrics-server,coredns",
+		"--etcd-arg=quota-backend-bytes=16000000").ready()
 	pod := host.RunPod("survivor")
 	container := containerOf(t, pod)
 	w := startWriters(t, s)

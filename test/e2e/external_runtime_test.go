@@ -43,7 +43,9 @@ func withOwnContainerd() lab.HostOption {
 // relayCRI stands for a runtime that has only the CRI. It counts the calls of its image service.
 func relayCRI(t *testing.T, host *lab.Host, socket string) *atomic.Int64 {
 	behind, err := grpc.NewClient("passthrough:///own", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return host.Dial(ctx, "unix", ownSocket) }))
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return host.Dial(ctx, "unix", ownSocket)
+		}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,8 +77,10 @@ func relayCRI(t *testing.T, host *lab.Host, socket string) *atomic.Int64 {
 func TestExternalContainerd(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server", withOwnContainerd())
-	host.WriteFile(configFile, "container-runtime-endpoint: unix://"+ownSocket+"\nimage-service-endpoint: /run/images.sock\ndisable: metrics-server\n")
-	assertRefused(t, host.TryRun("knarr", "server", "--snapshotter=native"), "snapshotter does not go with container-runtime-endpoint")
+	host.WriteFile(configFile, "container-runtime-endpoint: unix://"+ownSocket+"\n"+
+		"image-service-endpoint: /run/images.sock\ndisable: metrics-server\n")
+	assertRefused(t, host.TryRun("knarr", "server", "--snapshotter=native"),
+		"snapshotter does not go with container-runtime-endpoint")
 	server := host.StartServer()
 	server.WaitForLog("waiting for the container runtime at " + ownSocket)
 	imageCalls := relayCRI(t, host, "/run/images.sock")
@@ -86,7 +90,8 @@ func TestExternalContainerd(t *testing.T) {
 	client := host.RunPod("client")
 	awaitPage(t, client, "http://web", "web-")
 	assertContains(t, host.Run("knarr", "crictl", "pods"), "client", "coredns")
-	awaitKubectl(t, host, "get --raw /api/v1/nodes/server/proxy/metrics/cadvisor", `container="toolbox"`, `image="`+lab.ToolboxImage)
+	awaitKubectl(t, host, "get --raw /api/v1/nodes/server/proxy/metrics/cadvisor", `container="toolbox"`,
+		`image="`+lab.ToolboxImage)
 	assertEqual(t, "the image service was asked", imageCalls.Load() > 0, true)
 	assertEqual(t, "embedded containerds", len(host.FindProcesses("knarr child containerd")), 0)
 	testPolicyOnOwnRuntime(t, host, client)
@@ -97,7 +102,8 @@ func TestExternalContainerd(t *testing.T) {
 	server.WaitForLog("localhost/later:1")
 
 	host.Run("knarr", "uninstall")
-	assertEqual(t, "what is left with the runtime", host.TryRun("find", "/opt/own-plugins", "/etc/cni", "!", "-type", "d").Stdout, "")
+	assertEqual(t, "what is left with the runtime",
+		host.TryRun("find", "/opt/own-plugins", "/etc/cni", "!", "-type", "d").Stdout, "")
 	assertEqual(t, "running pods", len(host.FindProcesses("httpd")), 0)
 }
 
@@ -111,7 +117,8 @@ func TestDockerIsReachedThroughItsCRISocket(t *testing.T) {
 	assertRefused(t, host.TryRun("knarr", "server", "--docker"), "10-bridge.conflist", "move that file away")
 	host.Remove("/etc/cni/net.d/10-bridge.conflist")
 	host.StartServer("--docker", "--disable=metrics-server").WaitReady().WaitForLog("knarr images export")
-	for _, archive := range append(strings.Fields(host.Run("knarr", "images", "export", "/opt/exported")), lab.ImagesDir+"/toolbox.tar") {
+	for _, archive := range append(strings.Fields(host.Run("knarr", "images", "export", "/opt/exported")),
+		lab.ImagesDir+"/toolbox.tar") {
 		host.Run("knarr", "ctr", "-a", ownSocket, "images", "import", "--local", archive)
 	}
 	awaitOutput(t, host.RunPod("client").TryExec, []string{"nslookup", "kubernetes.default.svc.cluster.local"}, "10.43.0.1")

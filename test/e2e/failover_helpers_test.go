@@ -28,7 +28,8 @@ type balanced []*http.Client
 func (c *trio) agentConnections(t *testing.T, reach *server) (clients balanced) {
 	t.Helper()
 	lab.Eventually(t, "a connection to "+reach.Name, func() error {
-		client := &http.Client{Transport: &http.Transport{DialContext: c.agent.Dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+		client := &http.Client{Transport: &http.Transport{DialContext: c.agent.Dial,
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 		names, err := pingThrough(t.Context(), client)
 		if err != nil || !slices.Contains(names, reach.Name) {
 			return errors.Join(err, fmt.Errorf("it reached %v", names))

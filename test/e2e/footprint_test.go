@@ -33,12 +33,14 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 		{"OpenAPI is served on demand", testOpenAPI},
 		{"readiness waits for the built-in roles", func(t *testing.T, host *lab.Host) {
 			assertContains(t, host.Kubectl("get", "--raw", "/readyz?verbose"),
-				"[+]poststarthook/rbac/bootstrap-roles ok", "[+]poststarthook/scheduling/bootstrap-system-priority-classes ok")
+				"[+]poststarthook/rbac/bootstrap-roles ok",
+				"[+]poststarthook/scheduling/bootstrap-system-priority-classes ok")
 		}},
 		{"each child serves profiles", func(t *testing.T, host *lab.Host) {
 			for _, child := range []string{"control-plane", "containerd", "node"} {
 				socket := "/run/knarr/private/pprof-" + child + ".sock"
-				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket, "http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/daemon/child")
+				assertContains(t, host.Run("curl", "-sf", "--unix-socket", socket,
+					"http://knarr/debug/pprof/goroutine?debug=1"), "knarr/internal/daemon/child")
 			}
 		}},
 		{"only other hosts get compressed answers", func(t *testing.T, host *lab.Host) {
@@ -77,14 +79,18 @@ func testOpenAPI(t *testing.T, host *lab.Host) {
 	if err != nil || clientErr != nil {
 		t.Fatal(err, clientErr)
 	}
-	for address, cacheable := range map[string]bool{paths["api/v1"].ServerRelativeURL(): true, "/openapi/v3/api/v1?hash=old": false} {
+	for address, cacheable := range map[string]bool{
+		paths["api/v1"].ServerRelativeURL(): true,
+		"/openapi/v3/api/v1?hash=old":       false,
+	} {
 		answer, err := client.Get(config.Host + address)
 		if err != nil {
 			t.Fatal(err)
 		}
 		answer.Body.Close()
 		assertEqual(t, "the status of "+address, answer.StatusCode, http.StatusOK)
-		assertEqual(t, address+" may be cached for good", strings.Contains(answer.Header.Get("Cache-Control"), "immutable"), cacheable)
+		assertEqual(t, address+" may be cached for good",
+			strings.Contains(answer.Header.Get("Cache-Control"), "immutable"), cacheable)
 	}
 }
 
@@ -136,9 +142,11 @@ func testTimerSlack(t *testing.T, host *lab.Host) {
 
 func testCrashAfterRenewals(t *testing.T, host *lab.Host) {
 	leases := host.Client().CoordinationV1().Leases(metav1.NamespaceDefault)
-	lease, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "held"}}, metav1.CreateOptions{})
+	lease, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "held"}},
+		metav1.CreateOptions{})
 	for renewal := 0; renewal < 20 && err == nil; renewal++ {
-		lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(fmt.Sprint("holder-", renewal/10)), &metav1.MicroTime{Time: time.Now()}
+		lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(fmt.Sprint("holder-", renewal/10)),
+			&metav1.MicroTime{Time: time.Now()}
 		lease, err = leases.Update(t.Context(), lease, metav1.UpdateOptions{})
 	}
 	if err != nil {
@@ -157,7 +165,8 @@ func testCrashAfterRenewals(t *testing.T, host *lab.Host) {
 		t.Errorf("revision %s follows %s", found.ResourceVersion, lease.ResourceVersion)
 	}
 	// A watcher may hold a renewal that has been undone, so it must list again.
-	watcher, err := leases.Watch(t.Context(), metav1.ListOptions{ResourceVersion: lease.ResourceVersion, TimeoutSeconds: new(int64(30))})
+	watcher, err := leases.Watch(t.Context(), metav1.ListOptions{ResourceVersion: lease.ResourceVersion,
+		TimeoutSeconds: new(int64(30))})
 	if err == nil {
 		defer watcher.Stop()
 		err = apierrors.FromObject((<-watcher.ResultChan()).Object)

@@ -35,11 +35,14 @@ func TestGuards(t *testing.T) {
 	network := lab.New(t)
 	server, one, two := network.Host("server"), network.Host("one"), network.Host("two")
 	server.WriteFile(serverDir+"/static/open.txt", "for the cluster")
-	running := []*lab.Process{server.StartServer("--cluster-init", "--disable=coredns,metrics-server", "--debug", "--token=hush-for-servers", "--agent-token", "hush-for-agents").WaitReady()}
+	running := []*lab.Process{server.StartServer("--cluster-init", "--disable=coredns,metrics-server", "--debug",
+		"--token=hush-for-servers", "--agent-token", "hush-for-agents").WaitReady()}
 	running = append(running, one.Join(server, "--debug"), two.Join(server, "--debug"))
 	running[1].WaitReady()
 	running[2].WaitReady()
-	runAll(t, func(t *testing.T) guarded { return guarded{network, server.For(t), one.For(t), two.For(t), running} }, []subtest[guarded]{
+	runAll(t, func(t *testing.T) guarded {
+		return guarded{network, server.For(t), one.For(t), two.For(t), running}
+	}, []subtest[guarded]{
 		{"every route with every credential", testEveryRouteWithEveryCredential},
 		{"a node gets nothing of another's", testNodesStayApart},
 		{"paths stay in their directories", testPathsStayInside},
@@ -53,14 +56,18 @@ func TestGuards(t *testing.T) {
 func testNodesStayApart(t *testing.T, c guarded) {
 	c.server.Kubectl("create", "secret", "generic", "for-two", "--from-literal=word=open-sesame")
 	pod := c.server.RunPod("on-two", lab.OnNode("two"), func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "for-two"}}}}
+		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{
+			SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "for-two"}},
+		}}
 	})
 	c.two.Kubectl("--kubeconfig", lab.DataDir+"/agent/kubelet.kubeconfig", "get", "secret", "for-two")
 	for _, identity := range []string{"kubelet", "kubeproxy", "k3scontroller"} {
 		for _, command := range []string{
-			"get secret for-two", "get secrets -A", "get secret -n kube-system two.node-password.k3s", "delete node two", "get --raw /api/v1/nodes/two/proxy/pods",
+			"get secret for-two", "get secrets -A", "get secret -n kube-system two.node-password.k3s",
+			"delete node two", "get --raw /api/v1/nodes/two/proxy/pods",
 		} {
-			assertRefused(t, c.one.TryKubectl(append(strings.Fields(command), "--kubeconfig", lab.DataDir+"/agent/"+identity+".kubeconfig")...), "Forbidden")
+			assertRefused(t, c.one.TryKubectl(append(strings.Fields(command),
+				"--kubeconfig", lab.DataDir+"/agent/"+identity+".kubeconfig")...), "Forbidden")
 		}
 	}
 
@@ -68,14 +75,18 @@ func testNodesStayApart(t *testing.T, c guarded) {
 	one := nodeOn(t, c.one, "client-kubelet")
 	for _, one.node = range []string{"two", "server"} {
 		one.token = secretOf(c.server, "agent-token")
-		assertEqual(t, "the certificates of "+one.node, c.ask(t, 100, one, route{method: "POST", path: join.CertificatesPath, body: "{}"}), http.StatusForbidden)
-		assertEqual(t, "the tunnel of "+one.node, c.ask(t, 100, one, route{method: "GET", path: join.ConnectPath}), http.StatusUnauthorized)
+		assertEqual(t, "the certificates of "+one.node,
+			c.ask(t, 100, one, route{method: "POST", path: join.CertificatesPath, body: "{}"}), http.StatusForbidden)
+		assertEqual(t, "the tunnel of "+one.node, c.ask(t, 100, one, route{method: "GET", path: join.ConnectPath}),
+			http.StatusUnauthorized)
 	}
 	// Nor does it get the other's traffic by reporting the other's address.
 	kubelet := c.server.RESTConfig()
 	kubelet.Impersonate = rest.ImpersonationConfig{UserName: "system:node:one", Groups: []string{"system:nodes"}}
-	patch := fmt.Appendf(nil, `{"status":{"addresses":[{"type":"InternalIP","address":%q},{"type":"Hostname","address":"two"}]}}`, c.two.IP)
-	if _, err := kubernetes.NewForConfigOrDie(kubelet).CoreV1().Nodes().Patch(t.Context(), "one", types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+	patch := fmt.Appendf(nil,
+		`{"status":{"addresses":[{"type":"InternalIP","address":%q},{"type":"Hostname","address":"two"}]}}`, c.two.IP)
+	if _, err := kubernetes.NewForConfigOrDie(kubelet).CoreV1().Nodes().Patch(t.Context(), "one", types.MergePatchType,
+		patch, metav1.PatchOptions{}, "status"); err != nil {
 		t.Fatal(err)
 	}
 	assertEqual(t, "the pod's secret", strings.TrimSpace(pod.Exec("sh", "-c", "echo $word")), "open-sesame")
@@ -102,8 +113,9 @@ func testPathsStayInside(t *testing.T, c guarded) {
 	var image bytes.Buffer
 	outer, err := tar.NewWriter(&image), files.Close()
 	for name, content := range map[string]string{
-		"layer.tar":     hostile.String(),
-		"config.json":   fmt.Sprintf(`{"os":"linux","architecture":%q,"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`, runtime.GOARCH, sha256.Sum256(hostile.Bytes())),
+		"layer.tar": hostile.String(),
+		"config.json": fmt.Sprintf(`{"os":"linux","architecture":%q,"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`,
+			runtime.GOARCH, sha256.Sum256(hostile.Bytes())),
 		"manifest.json": `[{"Config":"config.json","RepoTags":["example.test/climber:1"],"Layers":["layer.tar"]}]`,
 	} {
 		err = errors.Join(err, outer.WriteHeader(&tar.Header{Name: name, Size: int64(len(content))}))
@@ -122,19 +134,25 @@ func testPathsStayInside(t *testing.T, c guarded) {
 
 func testLargeRequest(t *testing.T, c guarded) {
 	agent := caller{name: "large", token: secretOf(c.server, "agent-token")}
-	for size, answer := range map[int]int{join.MaxMessageBytes - 2: http.StatusOK, join.MaxMessageBytes: http.StatusBadRequest} {
-		assertEqual(t, fmt.Sprint(size, " spaces"), c.ask(t, 102, agent, route{method: "POST", path: join.CertificatesPath, body: strings.Repeat(" ", size) + "{}"}), answer)
+	for size, answer := range map[int]int{
+		join.MaxMessageBytes - 2: http.StatusOK,
+		join.MaxMessageBytes:     http.StatusBadRequest,
+	} {
+		assertEqual(t, fmt.Sprint(size, " spaces"), c.ask(t, 102, agent,
+			route{method: "POST", path: join.CertificatesPath, body: strings.Repeat(" ", size) + "{}"}), answer)
 	}
 }
 
 func testNoTokenShows(t *testing.T, c guarded) {
-	secrets := []string{"hush-for", nodeOn(t, c.one, "client-kubelet").password, nodeOn(t, c.server, "client-kubelet").password}
+	secrets := []string{"hush-for", nodeOn(t, c.one, "client-kubelet").password,
+		nodeOn(t, c.server, "client-kubelet").password}
 	kinds := strings.Fields(c.server.Kubectl("api-resources", "--verbs=list", "-o", "name"))
 	shown := map[string]string{"the API's objects": c.server.Kubectl("get", strings.Join(kinds, ","), "-A", "-o", "yaml")}
 	for i, host := range []*lab.Host{c.server, c.one} {
 		shown["the log of "+host.Name] = c.running[i].Log()
 		for _, command := range []string{
-			"cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ | tr '\\0' ' '", "knarr status -o json", "cat /run/knarr/state.json",
+			"cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ | tr '\\0' ' '", "knarr status -o json",
+			"cat /run/knarr/state.json",
 			"knarr doctor --bundle; tar -xzOf knarr-bundle-*.tar.gz",
 		} {
 			shown[command+" on "+host.Name] = host.TryRun("sh", "-c", "cd /root; "+command).Stdout

@@ -24,7 +24,8 @@ func testHelmEditorGainsNothing(t *testing.T, r helmRelease) {
 
 	// The hook keeps the Job running.
 	r.probe(values, "set: {hang: editor-hook}").awaitShown(`origin="secret"`)
-	assertEqual(t, "the binding's subject", r.named(binding).get("clusterrolebinding", "{.subjects[*]['namespace','name']}"), "kube-system "+account)
+	assertEqual(t, "the binding's subject",
+		r.named(binding).get("clusterrolebinding", "{.subjects[*]['namespace','name']}"), "kube-system "+account)
 	assertLacks(t, r.host.Kubectl("get", "serviceaccounts,jobs,pods,secrets,configmaps", "-o", "name"),
 		"helm-editor", "helm-install-editor", "chart-values-editor", "chart-content-editor")
 	assertRefused(t, as("system:serviceaccount:default:helm-editor", "get nodes"), "Forbidden")
@@ -39,9 +40,12 @@ func testHelmEditorGainsNothing(t *testing.T, r helmRelease) {
 		assertRefused(t, as("developer", command), guardRefusal)
 	}
 	assertRefused(t, as("tenant", `patch helmchart editor --type=merge -p {"spec":{"jobImage":"other"}}`), guardRefusal)
-	assertRefused(t, as("tenant", `patch helmchart editor --subresource=status --type=merge -p {"status":{"releaseNamespace":"other"}}`), guardRefusal)
+	assertRefused(t, as("tenant", `patch helmchart editor --subresource=status --type=merge `+
+		`-p {"status":{"releaseNamespace":"other"}}`), guardRefusal)
 	// The rest of the namespace is theirs as before.
-	for _, command := range []string{"create secret generic own", "label secret own owner=helm name=own", "delete secret own"} {
+	for _, command := range []string{
+		"create secret generic own", "label secret own owner=helm name=own", "delete secret own",
+	} {
 		if err := as("developer", command).Err; err != nil {
 			t.Error(err)
 		}

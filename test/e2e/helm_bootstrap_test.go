@@ -45,14 +45,16 @@ func TestHelmBootstrapsAPodNetwork(t *testing.T) {
 	assertContains(t, host.Kubectl("get", "pools,routes", "-o", "name"), "/main", "/uplink")
 	assertContains(t, cni.getJob("{.spec.template.spec}"), "example.com/helm", `"cpu":"7m"`)
 	// A first install with the chart's own subnet would have handed out wrong addresses.
-	assertEqual(t, "revisions", host.Kubectl("get", "secret", "-l", "owner=helm", "-o", "name"), "secret/sh.helm.release.v1.cni.v1")
+	assertEqual(t, "revisions", host.Kubectl("get", "secret", "-l", "owner=helm", "-o", "name"),
+		"secret/sh.helm.release.v1.cni.v1")
 }
 
 func TestHelmOptions(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	assertRefused(t, host.TryRun("knarr", "server", "--helm-controller-arg=threads=4"), `"threads" is not supported`)
-	assertRefused(t, host.TryRun("knarr", "server", "--helm-controller-arg=job-resources={\"limit\":{}}"), "job-resources", "limit")
+	assertRefused(t, host.TryRun("knarr", "server", "--helm-controller-arg=job-resources={\"limit\":{}}"),
+		"job-resources", "limit")
 
 	server := host.StartServer("--helm-job-image=localhost/own-helm:1", "--disable=coredns").WaitReady()
 	awaitKubectl(t, host, "get helmcharts,helmchartconfigs")

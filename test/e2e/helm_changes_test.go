@@ -28,7 +28,8 @@ func testHelmReadyMeansRolledOut(t *testing.T, r helmRelease) {
 	write("values: {claim: maybe}")
 	r.awaitChart("Failed", "Failed=True", "schema", "/claim")
 	r.awaitAddon("Ready=False ChartFailed", r.name+".yaml", "/claim")
-	assertEqual(t, "the state", r.host.Kubectl("get", "addon", "-n", "kube-system", r.name, "-o", "jsonpath={.status.state}"), "Failed")
+	assertEqual(t, "the state", r.host.Kubectl("get", "addon", "-n", "kube-system", r.name,
+		"-o", "jsonpath={.status.state}"), "Failed")
 
 	write("set: {image: 'localhost:1/absent:1'}")
 	r.awaitProblem("RollingOut", "Deployment default/"+r.name, "0 of 1 pods", "localhost:1/absent:1")
@@ -84,10 +85,12 @@ func testHelmRetryLeavesNothing(t *testing.T, r helmRelease) {
 	r.probe(withObjects(extraConfigMap("left-by-success"))).awaitReady()
 	assertLacks(t, left(), "left-by-install")
 
-	r.probe(failing, withObjects(extraConfigMap("left-by-success"), extraConfigMap("left-by-upgrade"), claim)).awaitProblem("post-upgrade")
+	r.probe(failing, withObjects(extraConfigMap("left-by-success"), extraConfigMap("left-by-upgrade"), claim)).
+		awaitProblem("post-upgrade")
 	assertContains(t, left(), "left-by-upgrade")
 	// This attempt changes nothing, so the deployed revision's objects must stay until the uninstall.
-	const earlyHook = `{apiVersion: v1, kind: ConfigMap, data: {not a key: x}, metadata: {name: early, annotations: {helm.sh/hook: pre-upgrade}}}`
+	const earlyHook = `{apiVersion: v1, kind: ConfigMap, data: {not a key: x}, ` +
+		`metadata: {name: early, annotations: {helm.sh/hook: pre-upgrade}}}`
 	r.probe(withObjects(earlyHook)).awaitProblem("pre-upgrade")
 	assertLacks(t, left(), "left-by-upgrade")
 	assertContains(t, left(), "left-by-success", "left-by-claim")

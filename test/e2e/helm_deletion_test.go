@@ -11,13 +11,15 @@ func testHelmWaitsForDeletions(t *testing.T, r helmRelease) {
 		r.host.Kubectl("patch", "pvc", r.name, "-p", `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	}
 	release := func() {
-		r.host.Kubectl("patch", "pvc", r.name, "-p", `{"metadata":{"$deleteFromPrimitiveList/finalizers":["example.com/hold"]}}`)
+		r.host.Kubectl("patch", "pvc", r.name,
+			"-p", `{"metadata":{"$deleteFromPrimitiveList/finalizers":["example.com/hold"]}}`)
 	}
 	first := r.probe(withDeployment, withClaim).awaitReady().get("pvc", "{.metadata.uid}")
 
 	hold()
 	r.helm("uninstall", r.name)
-	r.probe(withDeployment, withClaim, "timeout: 1s").awaitProblem("PersistentVolumeClaim default/claim is still being deleted", "example.com/hold")
+	r.probe(withDeployment, withClaim, "timeout: 1s").
+		awaitProblem("PersistentVolumeClaim default/claim is still being deleted", "example.com/hold")
 	r.probe(withDeployment, withClaim)
 	awaitKubectl(t, r.host, "logs -n kube-system job/"+r.installJob(), "waiting for a deletion")
 	release()

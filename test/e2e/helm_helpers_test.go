@@ -114,7 +114,8 @@ func (r helmRelease) config(fields ...string) {
 
 // await polls an object through the API, since this many waits at once cannot
 // afford to start kubectl.
-func (r helmRelease) await(resource schema.GroupVersionResource, namespace, what string, check func(*unstructured.Unstructured) error) {
+func (r helmRelease) await(resource schema.GroupVersionResource, namespace, what string,
+	check func(*unstructured.Unstructured) error) {
 	r.t.Helper()
 	config := r.host.RESTConfig()
 	config.QPS = -1
@@ -132,7 +133,8 @@ func (r helmRelease) await(resource schema.GroupVersionResource, namespace, what
 func (r helmRelease) awaitCondition(resource schema.GroupVersionResource, namespace, kind string, wanted ...string) {
 	r.t.Helper()
 	r.await(resource, namespace, "the "+kind+" condition", func(object *unstructured.Unstructured) error {
-		if seen, found, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration"); found && seen != object.GetGeneration() {
+		if seen, found, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration"); found &&
+			seen != object.GetGeneration() {
 			return fmt.Errorf("the status is of generation %d", seen)
 		}
 		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
@@ -147,7 +149,8 @@ func (r helmRelease) awaitCondition(resource schema.GroupVersionResource, namesp
 
 func (r helmRelease) awaitChart(kind string, wanted ...string) helmRelease {
 	r.t.Helper()
-	r.awaitCondition(schema.GroupVersionResource{Group: "helm.cattle.io", Version: "v1", Resource: "helmcharts"}, "default", kind, wanted...)
+	r.awaitCondition(schema.GroupVersionResource{Group: "helm.cattle.io", Version: "v1", Resource: "helmcharts"},
+		"default", kind, wanted...)
 	return r
 }
 
@@ -163,21 +166,23 @@ func (r helmRelease) awaitProblem(wanted ...string) helmRelease {
 
 func (r helmRelease) awaitAddon(wanted ...string) {
 	r.t.Helper()
-	r.awaitCondition(schema.GroupVersionResource{Group: "k3s.cattle.io", Version: "v1", Resource: "addons"}, "kube-system", "Ready", wanted...)
+	r.awaitCondition(schema.GroupVersionResource{Group: "k3s.cattle.io", Version: "v1", Resource: "addons"},
+		"kube-system", "Ready", wanted...)
 }
 
 // awaitShown waits for the probe's ConfigMap to hold each KEY=VALUE.
 func (r helmRelease) awaitShown(wanted ...string) helmRelease {
 	r.t.Helper()
-	r.await(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, "default", "the values", func(object *unstructured.Unstructured) error {
-		data, _, _ := unstructured.NestedStringMap(object.Object, "data")
-		for _, pair := range wanted {
-			if key, value, _ := strings.Cut(pair, "="); data[key] != value {
-				return fmt.Errorf("want %s, got %v", pair, data)
+	r.await(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, "default", "the values",
+		func(object *unstructured.Unstructured) error {
+			data, _, _ := unstructured.NestedStringMap(object.Object, "data")
+			for _, pair := range wanted {
+				if key, value, _ := strings.Cut(pair, "="); data[key] != value {
+					return fmt.Errorf("want %s, got %v", pair, data)
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
 	return r
 }
 

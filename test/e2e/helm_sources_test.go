@@ -32,7 +32,8 @@ func (s chartServers) testRepository(t *testing.T, r helmRelease) {
 	r.chart(repo, "chart: probe", withChartLogin).awaitProblem("unknown authority")
 	r.chart(repo, "chart: probe", withChartLogin, ca).awaitReady().awaitShown("version=1.1.0")
 	assertContains(t, r.helm("list", "--filter", r.name), "probe-1.1.0", "deployed")
-	r.chart(repo, "chart: probe", withChartLogin, "repoCAConfigMap: {name: ca}", "version: 2.0.0-rc.1").awaitShown("version=2.0.0-rc.1")
+	r.chart(repo, "chart: probe", withChartLogin, "repoCAConfigMap: {name: ca}", "version: 2.0.0-rc.1").
+		awaitShown("version=2.0.0-rc.1")
 
 	// This chart's archive is on another server, which gets the password only on request.
 	r.chart(repo, "chart: elsewhere", withChartLogin, ca).awaitProblem(chartMirror, "401")
@@ -40,8 +41,10 @@ func (s chartServers) testRepository(t *testing.T, r helmRelease) {
 }
 
 func (s chartServers) testURL(_ *testing.T, r helmRelease) {
-	r.chart("chart: "+chartRepository+"/probe-1.0.0.tgz", withChartLogin, "insecureSkipTLSVerify: true").awaitShown("version=1.0.0")
-	r.chart("chart: "+chartMutualTLS+"/probe-1.1.0.tgz", "authSecret: {name: client}", fmt.Sprintf("repoCA: %q", s.cert)).awaitShown("version=1.1.0")
+	r.chart("chart: "+chartRepository+"/probe-1.0.0.tgz", withChartLogin, "insecureSkipTLSVerify: true").
+		awaitShown("version=1.0.0")
+	r.chart("chart: "+chartMutualTLS+"/probe-1.1.0.tgz", "authSecret: {name: client}",
+		fmt.Sprintf("repoCA: %q", s.cert)).awaitShown("version=1.1.0")
 
 	r.host.WriteFile(lab.DataDir+"/server/static/charts/probe.tgz", string(packChart(r.t, "probe", "3.0.0")))
 	const static = "chart: https://%{KUBERNETES_API}%/static/charts/probe.tgz"
@@ -54,7 +57,8 @@ func testHelmRegistry(_ *testing.T, r helmRelease) {
 	const chart = "chart: oci://" + chartRegistry + "/charts/probe"
 	r.chart(chart, "plainHTTP: true").awaitProblem("credential")
 	r.chart(chart, "plainHTTP: true", "dockerRegistrySecret: {name: registry}").awaitShown("version=1.1.0").awaitReady()
-	r.chart("chart: oci://"+lab.GatewayIP+":8443/charts/probe", "version: 1.0.0", withChartLogin, "repoCAConfigMap: {name: ca}").awaitShown("version=1.0.0")
+	r.chart("chart: oci://"+lab.GatewayIP+":8443/charts/probe", "version: 1.0.0", withChartLogin,
+		"repoCAConfigMap: {name: ca}").awaitShown("version=1.0.0")
 }
 
 // The stored release is made to look like one from a much older cluster.

@@ -86,7 +86,8 @@ const withDeployment = "set: {image: '" + lab.ToolboxImage + "'}"
 
 func testHelmConfigRollsPod(t *testing.T, r helmRelease) {
 	write := func(origin string) {
-		r.host.WriteManifest("rolled-config.yaml", helmManifest("HelmChartConfig", r.name, "values: {show: {origin: "+origin+"}}"))
+		r.host.WriteManifest("rolled-config.yaml",
+			helmManifest("HelmChartConfig", r.name, "values: {show: {origin: "+origin+"}}"))
 	}
 	awaitPod := func(origin string) {
 		r.awaitShown(`origin="` + origin + `"`).awaitAddon("Ready=True")
@@ -102,7 +103,8 @@ func testHelmConfigRollsPod(t *testing.T, r helmRelease) {
 
 func testHelmRefusedUpgrade(t *testing.T, r helmRelease) {
 	write := func(values string) {
-		r.host.WriteManifest("refused.yaml", helmManifest("HelmChart", r.name, withDeployment, "values: "+values, chartContent(t, "probe")))
+		r.host.WriteManifest("refused.yaml", helmManifest("HelmChart", r.name, withDeployment, "values: "+values,
+			chartContent(t, "probe")))
 	}
 	identity := func() string {
 		return r.get("configmap", "{.metadata.uid} {.data}") + r.get("deployment", " {.metadata.uid} {.metadata.generation}")
@@ -111,7 +113,8 @@ func testHelmRefusedUpgrade(t *testing.T, r helmRelease) {
 	r.config("values: {show: {config: true}}")
 	write("{}")
 	r.awaitAddon("Ready=True")
-	assertEqual(t, "policies", r.get("helmchart", "{.spec.failurePolicy}")+"/"+r.get("helmchartconfig", "{.spec.failurePolicy}"), "retry/")
+	assertEqual(t, "policies",
+		r.get("helmchart", "{.spec.failurePolicy}")+"/"+r.get("helmchartconfig", "{.spec.failurePolicy}"), "retry/")
 	before, uid := identity(), r.get("deployment", "{.metadata.uid}")
 
 	// Helm would apply the ConfigMap before it came to the Deployment.
@@ -129,7 +132,8 @@ func testHelmRefusedUpgrade(t *testing.T, r helmRelease) {
 func testHelmAbort(t *testing.T, r helmRelease) {
 	r.probe("failurePolicy: abort", "values: {badHook: true}").awaitProblem("not a key")
 	uid := r.get("configmap", "{.metadata.uid}")
-	r.probe("failurePolicy: abort", "values: {show: {origin: corrected}}").awaitProblem("failurePolicy is abort", "not a key")
+	r.probe("failurePolicy: abort", "values: {show: {origin: corrected}}").
+		awaitProblem("failurePolicy is abort", "not a key")
 	r.awaitShown(`origin="chart"`)
 	r.config("failurePolicy: retry")
 	r.awaitShown(`origin="corrected"`).awaitReady()
@@ -158,7 +162,8 @@ func testHelmPendingRecovers(t *testing.T, r helmRelease) {
 	crash("crashing-install")
 	uid := r.get("configmap", "{.metadata.uid}")
 	crash("crashing-upgrade")
-	assertContains(t, r.helm("history", r.name), "Interrupted while pending-install", "Interrupted while pending-upgrade", "Upgrade complete")
+	assertContains(t, r.helm("history", r.name), "Interrupted while pending-install",
+		"Interrupted while pending-upgrade", "Upgrade complete")
 	assertEqual(t, "UID", r.get("configmap", "{.metadata.uid}"), uid)
 }
 
@@ -203,7 +208,8 @@ func testHelmPrecedence(_ *testing.T, r helmRelease) {
 		return values + "}}"
 	}
 	secret := func(extra string) {
-		r.apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {b: %q, a: %q, config: %q}}", from(3), extra, from(6)))
+		r.apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: values}, "+
+			"stringData: {b: %q, a: %q, config: %q}}", from(3), extra, from(6)))
 	}
 	secret("show: {listed: first}")
 	r.config("valuesContent: '"+from(4)+"'", "values: "+from(5), "valuesSecrets: [{name: values, keys: [config]}]")
@@ -237,12 +243,14 @@ func testHelmConflicts(t *testing.T, r helmRelease) {
 }
 
 func testHelmFieldsAndUninstall(t *testing.T, r helmRelease) {
-	r.probe("targetNamespace: made", "createNamespace: true", "driver: configmap", "helmVersion: v3", "set: {farewell: goodbye}",
+	r.probe("targetNamespace: made", "createNamespace: true", "driver: configmap", "helmVersion: v3",
+		"set: {farewell: goodbye}",
 		"podSecurityContext: {runAsUser: 4321}", "securityContext: {runAsGroup: 8765}").awaitReady()
 	assertContains(t, r.getJob("{.spec.template.spec}"), `"runAsUser":4321`, `"runAsGroup":8765`)
 	assertEqual(t, "Job", r.get("helmchart", "{.status.jobName}"), r.installJob())
 	assertContains(t, r.host.Kubectl("events", "--for", "helmchart/fields"), "Job kube-system/"+r.installJob())
-	assertContains(t, r.host.Kubectl("get", "configmaps", "-n", "made", "-o", "name"), "configmap/fields", "sh.helm.release.v1.fields.v1")
+	assertContains(t, r.host.Kubectl("get", "configmaps", "-n", "made", "-o", "name"), "configmap/fields",
+		"sh.helm.release.v1.fields.v1")
 
 	r.host.Kubectl("delete", "helmchart", r.name)
 	assertLacks(t, r.host.Kubectl("get", "configmaps", "-n", "made", "-o", "name"), "fields")

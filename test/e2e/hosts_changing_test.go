@@ -22,8 +22,9 @@ func TestHostWithAStrictUmaskThatChanges(t *testing.T) {
 	host := network.Host("server")
 	host.PrepareNode(lab.DataDir)
 	host.WriteFile(ssdRoot+"/film", "precious")
-	host.WriteManifest("ssd.yaml", classManifest("ssd", "volumeBindingMode: WaitForFirstConsumer, parameters: {nodePath: "+ssdRoot+"/}")+
-		claimManifest("fast", "ReadWriteOnce", "storageClassName: ssd"))
+	host.WriteManifest("ssd.yaml",
+		classManifest("ssd", "volumeBindingMode: WaitForFirstConsumer, parameters: {nodePath: "+ssdRoot+"/}")+
+			claimManifest("fast", "ReadWriteOnce", "storageClassName: ssd"))
 	start := func(umask string) *lab.Process {
 		return host.Start("sh", "-c", "umask "+umask+"; exec knarr server").WaitReady()
 	}
@@ -52,7 +53,8 @@ func TestHostWithAStrictUmaskThatChanges(t *testing.T) {
 func testNodePath(t *testing.T, host *lab.Host) {
 	volume := host.Kubectl("get", "pvc", "fast", "-o", "jsonpath={.spec.volumeName}")
 	assertEqual(t, "the note", host.ReadFile(ssdRoot+"/"+volume+"_default_fast/note"), "kept\n")
-	assertRefused(t, host.TryRun("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "ls", ssdRoot+"/"+volume+"_default_fast/"), "Permission denied")
+	assertRefused(t, host.TryRun("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "ls",
+		ssdRoot+"/"+volume+"_default_fast/"), "Permission denied")
 	host.Kubectl("delete", "pvc", "fast")
 	awaitCommand(t, host, "knarr kubectl get pv "+volume, []string{"NotFound"})
 	assertEqual(t, "what is left", host.Run("find", ssdRoot, "!", "-type", "d", "-o", "-name", "pvc-*"), ssdRoot+"/film")

@@ -23,7 +23,8 @@ func TestHostWithOnlyIPTablesAndALoopbackResolver(t *testing.T) {
 	assertMasqueraded(t, network, host, client)
 	assertContains(t, host.Run("iptables-save", "-t", "nat"), "KUBE-SERVICES", "KNARR-MASQUERADE")
 	awaitLookUp(t, client, "outside.example.", "192.0.2.99")
-	assertEqual(t, "the pods' upstream resolver", host.ReadFile(lab.DataDir+"/agent/etc/resolv.conf"), "nameserver 169.254.53.53\n")
+	assertEqual(t, "the pods' upstream resolver", host.ReadFile(lab.DataDir+"/agent/etc/resolv.conf"),
+		"nameserver 169.254.53.53\n")
 }
 
 func TestHostWithNoDefaultRouteOrResolver(t *testing.T) {

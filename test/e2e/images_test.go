@@ -51,7 +51,8 @@ func testImageArchives(t *testing.T, s defaultServer) {
 	suffixes := []string{".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.lz4", ".tar.zst", ".tzst"}
 	imageFor := func(suffix string) string { return "example.test/format" + suffix + ":1" }
 	for _, suffix := range suffixes {
-		s.host.WriteFile(lab.ImagesDir+"/format"+suffix, compressed(t, s.host, suffix, lab.ImageArchive(t, imageFor(suffix))))
+		s.host.WriteFile(lab.ImagesDir+"/format"+suffix,
+			compressed(t, s.host, suffix, lab.ImageArchive(t, imageFor(suffix))))
 	}
 	for _, suffix := range suffixes {
 		awaitPinned(t, s.host, imageFor(suffix), "true")

@@ -44,13 +44,15 @@ func blankHost(t *testing.T, network *lab.Lab, name string, options ...lab.HostO
 }
 
 // mirrorSum gives the installer the checksum that a plain mirror needs.
-const mirrorSum = `export INSTALL_KNARR_SHA256="${INSTALL_KNARR_SHA256-$(curl -fsS ` + mirrorURL + `/knarr-` + runtime.GOARCH + `.sha256)}"; `
+const mirrorSum = `export INSTALL_KNARR_SHA256="${INSTALL_KNARR_SHA256-$(curl -fsS ` + mirrorURL + `/knarr-` +
+	runtime.GOARCH + `.sha256)}"; `
 
 // pipeInstaller is curl | sh.
 func pipeInstaller(host *lab.Host, variables []string, arguments ...string) lab.Result {
 	return host.RunCommand(lab.Command{
-		Args: append([]string{"sh", "-c", mirrorSum + `curl -fsS ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh"}, arguments...),
-		Env:  append([]string{"INSTALL_KNARR_ARTIFACT_URL=" + mirrorURL}, variables...),
+		Args: append([]string{"sh", "-c", mirrorSum + `curl -fsS ` + mirrorURL + `/install.sh | sh -s - "$@"`, "sh"},
+			arguments...),
+		Env: append([]string{"INSTALL_KNARR_ARTIFACT_URL=" + mirrorURL}, variables...),
 	})
 }
 

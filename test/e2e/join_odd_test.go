@@ -29,14 +29,16 @@ func TestClockSkewIsNamed(t *testing.T) {
 func TestRoomForAnExternalCloudController(t *testing.T) {
 	t.Parallel()
 	server := lab.New(t).Host("server")
-	server.StartServer("--disable-cloud-controller", "--kubelet-arg=cloud-provider=external", "--disable=coredns").WaitReady()
+	server.StartServer("--disable-cloud-controller", "--kubelet-arg=cloud-provider=external",
+		"--disable=coredns").WaitReady()
 	const state = "get node server -o jsonpath=[{..providerID}]{..taints[*].key}"
 	awaitKubectl(t, server, state, "[]node.cloudprovider.kubernetes.io/uninitialized")
 
 	// What the external controller sets stays.
 	server.Kubectl("patch", "node", "server", "-p", `{"spec":{"providerID":"acme://42","taints":null}}`)
 	server.Kubectl("patch", "node", "server", "--subresource=status", "--type=merge", "-p",
-		`{"status":{"addresses":[{"type":"InternalIP","address":"`+server.IP+`"},{"type":"ExternalIP","address":"203.0.113.9"}]}}`)
+		`{"status":{"addresses":[{"type":"InternalIP","address":"`+server.IP+`"},`+
+			`{"type":"ExternalIP","address":"203.0.113.9"}]}}`)
 	assertEqual(t, "exec", server.RunPod("web").Exec("hostname"), "web")
 	assertContains(t, server.Kubectl("get", "node", "server", "-o", "yaml"), "acme://42", "203.0.113.9")
 }

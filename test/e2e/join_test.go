@@ -45,12 +45,14 @@ func TestAgents(t *testing.T) {
 
 	// The agent comes first, and waits.
 	agent.WriteFile("/root/token", "\ufeff "+agentSecret+" \r\n")
-	agent.WriteFile(configFile, "cluster-domain: shared-file.test\ntoken-file: /root/token\nserver: "+server.ServerURL()+"\n")
+	agent.WriteFile(configFile, "cluster-domain: shared-file.test\ntoken-file: /root/token\n"+
+		"server: "+server.ServerURL()+"\n")
 	running := &processes{agent: agent.StartAgent()}
 	running.agent.WaitForLog("connection refused")
 	running.server = server.StartServer().WaitReady()
 	running.agent.WaitReady()
-	onServer, onAgent := server.CreatePod("on-server", lab.OnNode("server")), server.CreatePod("on-agent", lab.OnNode("agent"))
+	onServer, onAgent := server.CreatePod("on-server", lab.OnNode("server")),
+		server.CreatePod("on-agent", lab.OnNode("agent"))
 	onServer.WaitReady()
 	onAgent.WaitReady()
 
@@ -76,7 +78,8 @@ func testSettingsFromServer(t *testing.T, c joined) {
 	assertContains(t, c.running.agent.Log(), "cluster-domain", "trusted unverified")
 	awaitPage(t, c.onAgent, "http://web.default.svc.from-server.test", "web-")
 	awaitPage(t, c.onServer, c.onAgent.URL("/"), "on-agent")
-	assertEqual(t, "provider IDs", c.server.Kubectl("get", "nodes", "-o", "jsonpath={..providerID}"), "knarr://agent knarr://server")
+	assertEqual(t, "provider IDs", c.server.Kubectl("get", "nodes", "-o", "jsonpath={..providerID}"),
+		"knarr://agent knarr://server")
 	awaitKubectl(t, c.server, "get nodes -o jsonpath=taints[{..taints}]", "taints[]")
 }
 
@@ -88,14 +91,19 @@ func testAgentRights(t *testing.T, c joined) {
 		assertEqual(t, path+" with a password", statusOf(t, c.agent.Network, basic), http.StatusUnauthorized)
 		assertEqual(t, path+" with a bearer token", statusOf(t, c.agent.Network, bearer), http.StatusUnauthorized)
 	}
-	c.agent.WriteFile("/root/node.yaml", "{apiVersion: v1, kind: Node, metadata: {name: agent}, spec: {podCIDR: 10.42.0.128/25}}")
-	assertRefused(t, c.agent.TryKubectl("--kubeconfig", lab.DataDir+"/agent/kubelet.kubeconfig", "create", "--validate=false", "-f", "/root/node.yaml"),
+	c.agent.WriteFile("/root/node.yaml",
+		"{apiVersion: v1, kind: Node, metadata: {name: agent}, spec: {podCIDR: 10.42.0.128/25}}")
+	assertRefused(t, c.agent.TryKubectl("--kubeconfig", lab.DataDir+"/agent/kubelet.kubeconfig", "create",
+		"--validate=false", "-f", "/root/node.yaml"),
 		"may not choose its own pod subnet")
 	files := []string{lab.DataDir + "/agent", "/etc/rancher", "--exclude-dir=containerd", "--exclude-dir=images"}
-	assertEqual(t, "the server's secret on the agent", c.agent.TryRun(append([]string{"grep", "-rlF", secretOf(c.server, "token")}, files...)...).Output(), "")
+	assertEqual(t, "the server's secret on the agent",
+		c.agent.TryRun(append([]string{"grep", "-rlF", secretOf(c.server, "token")}, files...)...).Output(), "")
 	keyLine := strings.Split(c.agent.ReadFile(lab.DataDir+"/agent/client-kubelet.key"), "\n")[1]
-	assertEqual(t, "the agent's key on the server", c.server.TryRun("grep", "-rlF", "-e", keyLine, lab.DataDir+"/server").Output(), "")
-	assertEqual(t, "modes", c.agent.Run("stat", "-c", "%a", "/etc/rancher/node/password", lab.DataDir+"/agent/client-kubelet.key"), "600\n600")
+	assertEqual(t, "the agent's key on the server",
+		c.server.TryRun("grep", "-rlF", "-e", keyLine, lab.DataDir+"/server").Output(), "")
+	assertEqual(t, "modes", c.agent.Run("stat", "-c", "%a", "/etc/rancher/node/password",
+		lab.DataDir+"/agent/client-kubelet.key"), "600\n600")
 	assertLacks(t, c.running.agent.Log()+c.running.server.Log(), agentSecret)
 }
 
@@ -110,10 +118,11 @@ func testWrongTokens(t *testing.T, c joined) {
 	// A kubelet's certificate comes from the same CA, but does not make it a server.
 	pair := keyPairIn(t, c.agent, lab.DataDir+"/agent/serving-kubelet")
 	ca := c.server.ReadFile(tlsDir + "/server-ca.crt")
-	selfSigned{pair: pair}.serve(c.agent.Network, ":7443", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		assertEqual(t, "credentials sent to a node", request.Header.Get("Authorization"), "")
-		fmt.Fprint(w, ca)
-	}), tls.NoClientCert)
+	selfSigned{pair: pair}.serve(c.agent.Network, ":7443",
+		http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			assertEqual(t, "credentials sent to a node", request.Header.Get("Authorization"), "")
+			fmt.Fprint(w, ca)
+		}), tls.NoClientCert)
 	misled := host.StartAgent("--server=https://"+c.agent.IP+":7443", "--token="+good)
 	misled.WaitForLog("but not the API's")
 	misled.Stop()
@@ -144,13 +153,15 @@ func testBootstrapTokens(t *testing.T, c joined) {
 	bearer.Header.Set("Authorization", "Bearer "+chosen)
 	assertEqual(t, "the API with a bootstrap token", statusOf(t, host.Network, bearer), http.StatusUnauthorized)
 
-	arguments := c.joinArgs(token, "--with-node-id", "--node-label=tier=edge", "--node-taint=guests=only:NoSchedule", "--node-external-ip=203.0.113.7")
+	arguments := c.joinArgs(token, "--with-node-id", "--node-label=tier=edge", "--node-taint=guests=only:NoSchedule",
+		"--node-external-ip=203.0.113.7")
 	start := time.Now()
 	process := host.StartAgent(arguments...).WaitReady()
 	t.Logf("a new agent was Ready after %s", time.Since(start))
 	assertLacks(t, process.Log(), "trusted unverified")
 	name := "guest-" + strings.TrimSpace(host.ReadFile("/etc/rancher/node/id"))
-	awaitKubectl(t, c.server, "get nodes -l tier=edge -o jsonpath={..metadata.name},{..taints[*].key},{..addresses[*].address}",
+	awaitKubectl(t, c.server,
+		"get nodes -l tier=edge -o jsonpath={..metadata.name},{..taints[*].key},{..addresses[*].address}",
 		fmt.Sprintf("%[1]s,guests,%s 203.0.113.7 %[1]s", name, host.IP))
 
 	// A node that has joined outlives its token, until its Node is deleted.
@@ -187,7 +198,8 @@ func testAttemptsLimited(t *testing.T, c joined) {
 func testNodeNames(t *testing.T, c joined) {
 	first, second, token := c.lab.Host("first").For(t), c.lab.Host("second").For(t), c.server.AgentToken()
 	first.StartAgent(c.joinArgs(token, "--node-name=twin")...).WaitReady().Stop()
-	assertRefused(t, c.tryJoin(second, token, "--node-name=twin"), "belongs to another host", "--with-node-id", "kubectl delete node twin")
+	assertRefused(t, c.tryJoin(second, token, "--node-name=twin"), "belongs to another host", "--with-node-id",
+		"kubectl delete node twin")
 	c.server.Kubectl("delete", "node", "twin")
 	second.StartAgent(c.joinArgs(token, "--node-name=twin")...).WaitReady().Stop()
 	assertContains(t, c.server.Kubectl("get", "node", "twin", "-o", "wide"), second.IP)
@@ -196,7 +208,8 @@ func testNodeNames(t *testing.T, c joined) {
 }
 
 func testServerAway(t *testing.T, c joined) {
-	container, webIP := containerOf(t, c.onAgent), c.server.Kubectl("get", "service", "web", "-o", "jsonpath={.spec.clusterIP}")
+	container, webIP := containerOf(t, c.onAgent),
+		c.server.Kubectl("get", "service", "web", "-o", "jsonpath={.spec.clusterIP}")
 	c.running.server.Stop()
 	c.running.agent.Stop()
 	c.running.agent = c.agent.StartAgent()

@@ -11,7 +11,8 @@ func testKubeconfigElsewhere(t *testing.T, s defaultServer) {
 		printed := s.host.TryRun(append([]string{"knarr", "kubeconfig"}, arguments...)...)
 		assertSucceeded(t, printed, "full control of the cluster until")
 		laptop.WriteFile("/root/cluster.yaml", printed.Stdout)
-		return laptop.Run("sh", "-ec", "export KUBECONFIG=/root/cluster.yaml; knarr kubectl config view; knarr kubectl get nodes -o name")
+		return laptop.Run("sh", "-ec",
+			"export KUBECONFIG=/root/cluster.yaml; knarr kubectl config view; knarr kubectl get nodes -o name")
 	}
 	direct := kubectlWith()
 	assertContains(t, direct, "server: "+s.host.ServerURL(), "current-context: server", "node/server")

@@ -39,7 +39,9 @@ func TestLabHostsReachEachOtherUntilCut(t *testing.T) {
 	b.Serve(":80", echoClient)
 	l.Gateway.Serve(":80", echoClient)
 	reachAll := func() {
-		for target, source := range map[string]string{b.IP: a.IP, b.IPv6: a.IPv6, lab.GatewayIP: a.IP, lab.GatewayIPv6: a.IPv6} {
+		for target, source := range map[string]string{
+			b.IP: a.IP, b.IPv6: a.IPv6, lab.GatewayIP: a.IP, lab.GatewayIPv6: a.IPv6,
+		} {
 			lab.Eventually(t, "a to reach "+target, func() error {
 				seen, err := a.Get("http://" + net.JoinHostPort(target, "80"))
 				if err == nil && seen != source {
@@ -92,14 +94,16 @@ func TestLabCommands(t *testing.T) {
 	if got := host.Run("printf", "%s|", "a b", "$HOME", "*", ""); got != "a b|$HOME|*||" {
 		t.Errorf("arguments arrived as %q", got)
 	}
-	r := host.RunCommand(lab.Command{Args: []string{"sh", "-c", "cat; echo $A >&2; exit 3"}, Stdin: "in", Env: []string{"A=b"}})
+	r := host.RunCommand(lab.Command{Args: []string{"sh", "-c", "cat; echo $A >&2; exit 3"}, Stdin: "in",
+		Env: []string{"A=b"}})
 	if r.Stdout != "in" || r.Stderr != "b\n" || r.Code != 3 || r.Err == nil {
 		t.Errorf("failing command: %+v", r)
 	}
 	if r := host.TryRun("no-such-program"); r.Code != 127 {
 		t.Errorf("missing program: %+v", r)
 	}
-	if r := host.RunCommand(lab.Command{Args: []string{"sh", "-c", "sleep 600; true"}, Timeout: 100 * time.Millisecond}); r.Code != -1 {
+	if r := host.RunCommand(lab.Command{Args: []string{"sh", "-c", "sleep 600; true"},
+		Timeout: 100 * time.Millisecond}); r.Code != -1 {
 		t.Errorf("slow command: %+v", r)
 	}
 
@@ -131,7 +135,8 @@ func TestLabLeavesTheMachineAlone(t *testing.T) {
 	host := lab.New(t).Host("a", lab.NoKnarr())
 
 	name := "knarr-" + rand.Text()
-	for _, dir := range []string{"/etc", "/run", "/var/lib", "/var/log", "/opt", "/usr/libexec", "/usr/local/bin", "/tmp", "/var/tmp", "/root", "/dev/shm"} {
+	for _, dir := range []string{"/etc", "/run", "/var/lib", "/var/log", "/opt", "/usr/libexec", "/usr/local/bin",
+		"/tmp", "/var/tmp", "/root", "/dev/shm"} {
 		path := filepath.Join(dir, name)
 		host.WriteFile(path, dir)
 		if got := host.Run("cat", path); got != dir {
@@ -167,7 +172,8 @@ func TestLabLeavesTheMachineAlone(t *testing.T) {
 	if err != nil || capabilities&(1<<unix.CAP_SYS_MODULE) != 0 {
 		t.Errorf("the host may load modules: capabilities %x (error: %v)", capabilities, err)
 	}
-	if cgroups := host.Run("cat", "/proc/self/cgroup"); strings.Contains(cgroups, "..") || strings.Contains(cgroups, "knarr-lab") {
+	if cgroups := host.Run("cat", "/proc/self/cgroup"); strings.Contains(cgroups, "..") ||
+		strings.Contains(cgroups, "knarr-lab") {
 		t.Errorf("a command is not inside the host's cgroups:\n%s", cgroups)
 	}
 }
@@ -356,7 +362,8 @@ func TestLabToolbox(t *testing.T) {
 		Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 			reply := new(dns.Msg).SetReply(query)
 			if q := query.Question[0]; q.Qtype == dns.TypeA {
-				reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: q.Qclass}, A: net.ParseIP(host.IP)}}
+				reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: q.Qclass},
+					A: net.ParseIP(host.IP)}}
 			}
 			_ = w.WriteMsg(reply)
 		}),

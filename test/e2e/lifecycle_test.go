@@ -153,11 +153,14 @@ func (s *restartable) damagedLeavesAreRegenerated(t *testing.T) {
 	ca := s.host.ReadFile(tlsDir + "/server-ca.crt")
 	for _, path := range []string{
 		"server/tls/serving-kube-apiserver.crt", "server/tls/client-admin.key", "server/cred/scheduler.kubeconfig",
-		"server/tls/server-ca.crt", "server/tls/client-ca.key", "server/token", "server/agent-token", "agent/client-kubelet.key", "agent/kubelet.kubeconfig", "agent/server-ca.crt", "data/current/bin/runc",
+		"server/tls/server-ca.crt", "server/tls/client-ca.key", "server/token", "server/agent-token",
+		"agent/client-kubelet.key", "agent/kubelet.kubeconfig", "agent/server-ca.crt", "data/current/bin/runc",
 	} {
 		s.host.WriteFile(lab.DataDir+"/"+path, "damaged")
 	}
-	for _, path := range []string{"server/tls/client-controller.crt", "agent/serving-kubelet.crt", "data/current/bin/bridge"} {
+	for _, path := range []string{
+		"server/tls/client-controller.crt", "agent/serving-kubelet.crt", "data/current/bin/bridge",
+	} {
 		s.host.Remove(lab.DataDir + "/" + path)
 	}
 	s.host.Remove(lab.KubeconfigPath)

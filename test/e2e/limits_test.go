@@ -68,7 +68,8 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		}
 		result := host.TryRun("sh", "-c", c.maker+"\n"+c.command, path)
 		if output := result.Output(); result.Code != 1 || missing(output, path, c.wanted) != nil || len(output) > 10_000 {
-			t.Errorf("%s with %.40q: exit code %d, want 1 with the file and %q in:\n%.500s", c.command, c.maker+c.content, result.Code, c.wanted, output)
+			t.Errorf("%s with %.40q: exit code %d, want 1 with the file and %q in:\n%.500s", c.command,
+				c.maker+c.content, result.Code, c.wanted, output)
 		}
 	}
 	assertEqual(t, "kills for lack of memory", host.OOMKills(), 0)

@@ -34,17 +34,22 @@ func TestNodeBehindNATAndProxy(t *testing.T) {
 	hidden, _ := network.HostBehindNAT("hidden", proxy.environment())
 	proxy.trustOn(server, hidden)
 	server.StartServer().WaitReady()
-	hidden.StartAgent("--server", server.ServerURL(), "--token", server.AgentToken(), "--node-taint=hidden:NoSchedule").WaitReady()
+	hidden.StartAgent("--server", server.ServerURL(), "--token", server.AgentToken(),
+		"--node-taint=hidden:NoSchedule").WaitReady()
 	pod := server.RunPod("web", lab.OnNode("hidden"))
 	assertRefused(t, server.TryRun("curl", "-sSk", "--noproxy", "*", "--max-time", "1", "https://"+hidden.IP+":10250"))
 
-	runTogether(t, func(t *testing.T) office { return office{server.For(t), hidden.For(t), proxy, pod.For(t)} }, []subtest[office]{
+	runTogether(t, func(t *testing.T) office {
+		return office{server.For(t), hidden.For(t), proxy, pod.For(t)}
+	}, []subtest[office]{
 		{"logs, exec, port-forward and proxy", testStreamsThroughTunnel},
 		{"a webhook and an aggregated API", testExtensionsThroughTunnel},
 		{"images come through the proxy", testImageThroughProxy},
 		{"charts come through the proxy", testChartThroughProxy},
 	}...)
-	t.Run("a Job behind NAT gets a static chart", func(t *testing.T) { testStaticChartBehindNAT(t, server.For(t), hidden.For(t)) })
+	t.Run("a Job behind NAT gets a static chart", func(t *testing.T) {
+		testStaticChartBehindNAT(t, server.For(t), hidden.For(t))
+	})
 	t.Run("another node behind another NAT has the same address", func(t *testing.T) {
 		twin, _ := network.HostBehindNAT("twin")
 		assertEqual(t, "the address", twin.IP, hidden.IP)
@@ -104,13 +109,15 @@ func testExtensionsThroughTunnel(t *testing.T, o office) {
 	mux.HandleFunc("/deny", func(w http.ResponseWriter, request *http.Request) {
 		var review admissionv1.AdmissionReview
 		if json.NewDecoder(request.Body).Decode(&review) == nil {
-			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: "the hidden webhook says no"}}
+			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID,
+				Result: &metav1.Status{Message: "the hidden webhook says no"}}
 			_ = json.NewEncoder(w).Encode(review)
 		}
 	})
 	mux.HandleFunc("/apis/example.test/v1", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"example.test/v1","resources":[{"name":"callers","kind":"Caller"}]}`)
+		fmt.Fprint(w, `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"example.test/v1",`+
+			`"resources":[{"name":"callers","kind":"Caller"}]}`)
 	})
 	mux.HandleFunc("/apis/example.test/v1/callers", func(w http.ResponseWriter, request *http.Request) {
 		fmt.Fprint(w, "hello ", request.Header.Get("X-Remote-User"))
@@ -119,11 +126,13 @@ func testExtensionsThroughTunnel(t *testing.T, o office) {
 	identity.serve(o.hidden.Network, ":9443", mux, tls.NoClientCert)
 	o.server.RunPod("extension", lab.OnNode("hidden"), lab.Label("app", "extension"),
 		lab.PodCommand("nc", "-ll", "-p", "8443", "-e", "nc", o.hidden.IP, "9443"))
-	o.server.WriteManifest("extensions.yaml", fmt.Sprintf(extensions, base64.StdEncoding.EncodeToString([]byte(identity.cert))))
+	o.server.WriteManifest("extensions.yaml",
+		fmt.Sprintf(extensions, base64.StdEncoding.EncodeToString([]byte(identity.cert))))
 
 	awaitKubectl(t, o.server, "get --raw /apis/example.test/v1/callers", "hello system:admin")
 	lab.Eventually(t, "the webhook to deny", func() error {
-		return missing(o.server.TryKubectl("create", "quota", "denied", "--dry-run=server").Output(), "the hidden webhook says no")
+		return missing(o.server.TryKubectl("create", "quota", "denied", "--dry-run=server").Output(),
+			"the hidden webhook says no")
 	})
 }
 
@@ -138,5 +147,6 @@ func testImageThroughProxy(t *testing.T, o office) {
 
 func testChartThroughProxy(t *testing.T, o office) {
 	o.proxy.offer("/probe.tgz", "application/gzip", packChart(t, "probe", "4.0.0"))
-	helmRelease{t, o.server, "proxied"}.chart("chart: https://"+outsideHost+"/probe.tgz", fmt.Sprintf("repoCA: %q", o.proxy.outside.cert)).awaitShown("version=4.0.0")
+	helmRelease{t, o.server, "proxied"}.chart("chart: https://"+outsideHost+"/probe.tgz",
+		fmt.Sprintf("repoCA: %q", o.proxy.outside.cert)).awaitShown("version=4.0.0")
 }

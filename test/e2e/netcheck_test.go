@@ -61,14 +61,16 @@ func (c checked) check(t *testing.T, wantCode int, arguments ...string) string {
 // dropOn drops what matches at a hook of the host, until the test ends.
 func dropOn(t *testing.T, host *lab.Host, hook, match string) {
 	table := "inet fault-" + hook
-	host.Run("nft", fmt.Sprintf("table %s { chain faults { type filter hook %s priority -10; %s drop; }; }", table, hook, match))
+	host.Run("nft",
+		fmt.Sprintf("table %s { chain faults { type filter hook %s priority -10; %s drop; }; }", table, hook, match))
 	t.Cleanup(func() { host.Run("nft", "delete table "+table) })
 }
 
 func testHealthyGrid(t *testing.T, c checked) {
 	mtu := c.server.Run("cat", "/sys/class/net/cni0/mtu")
 	assertContains(t, c.check(t, 0), "No problems found",
-		fmt.Sprintf(`IPv4 FROM \ TO agent server DNS agent - %[1]s ok server %[1]s - ok`, mtu), `IPv6 FROM \ TO agent server DNS agent - 14`)
+		fmt.Sprintf(`IPv4 FROM \ TO agent server DNS agent - %[1]s ok server %[1]s - ok`, mtu),
+		`IPv6 FROM \ TO agent server DNS agent - 14`)
 }
 
 func testCheckBadInput(t *testing.T, c checked) {
@@ -99,7 +101,8 @@ func testBlackHoleNamed(t *testing.T, c checked) {
 	for _, problem := range report.Problems {
 		found = append(found, fmt.Sprint(problem.Kind, problem.Routes))
 	}
-	assertEqual(t, "problems", strings.Join(found, " "), "mtu-black-hole[{server agent IPv4}] mtu-black-hole[{server agent IPv6}]")
+	assertEqual(t, "problems", strings.Join(found, " "),
+		"mtu-black-hole[{server agent IPv4}] mtu-black-hole[{server agent IPv6}]")
 	assertContains(t, fmt.Sprint(report.Problems), "over 1327 vanish", "over 1307 vanish")
 }
 
@@ -115,7 +118,8 @@ func testDNSAndNodeNamed(t *testing.T, c checked) {
 func testCheckLeavesNothing(t *testing.T, c checked) {
 	lab.Eventually(t, "the probes to go", func() error {
 		left := c.server.Kubectl("get", "namespaces", "-l", "knarr.io/network-check", "-o", "name")
-		if running := append(c.server.FindProcesses("netprobe"), c.agent.FindProcesses("netprobe")...); left != "" || len(running) > 0 {
+		if running := append(c.server.FindProcesses("netprobe"), c.agent.FindProcesses("netprobe")...); left != "" ||
+			len(running) > 0 {
 			return fmt.Errorf("namespaces %q, processes %v", left, running)
 		}
 		return nil
@@ -134,6 +138,7 @@ func testHostFaultsNamed(t *testing.T, c checked) {
 	dropOn(t, c.agent, "forward", "meta nfproto ipv4")
 	dropOn(t, c.agent, "input", "iifname eth0 meta nfproto ipv6")
 	output := c.check(t, 1)
-	assertContains(t, output, "does not forward its pods' packets where: into server (IPv4) from agent", "the hosts cannot reach each other at all")
+	assertContains(t, output, "does not forward its pods' packets where: into server (IPv4) from agent",
+		"the hosts cannot reach each other at all")
 	assertLacks(t, output, "is probably blocked")
 }

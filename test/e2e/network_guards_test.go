@@ -26,10 +26,13 @@ const vxlanProbe = "\x08\x00\x00\x00\x00\x00\x01\x00probe"
 // sendAs sends one datagram. A source that is not empty need not be the sender's own.
 func sendAs(t *testing.T, from *lab.Network, source, target string, port int, message string) {
 	t.Helper()
-	dialer := net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(source)}, Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		failure := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_TRANSPARENT, 1) })
-		return errors.Join(failure, err)
-	}}
+	dialer := net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(source)},
+		Control: func(_, _ string, raw syscall.RawConn) (err error) {
+			failure := raw.Control(func(fd uintptr) {
+				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_TRANSPARENT, 1)
+			})
+			return errors.Join(failure, err)
+		}}
 	err := from.Do(func() error {
 		conn, err := dialer.Dial("udp", net.JoinHostPort(target, strconv.Itoa(port)))
 		if err != nil {
@@ -54,7 +57,8 @@ func reachTunnel(t *testing.T, peer, node *lab.Host, address string, senders ...
 		program, headers = "ip6tables", 48
 	}
 	// The security table is the last that a packet passes.
-	node.Run("sh", "-c", fmt.Sprintf("%[1]s -t security -F && %[1]s -A%[2]s%[3]d && %[1]s -A%[2]s%[4]d", program, rule, headers+len(vxlanProbe), headers+len(vxlanProbe)+1))
+	node.Run("sh", "-c", fmt.Sprintf("%[1]s -t security -F && %[1]s -A%[2]s%[3]d && %[1]s -A%[2]s%[4]d", program, rule,
+		headers+len(vxlanProbe), headers+len(vxlanProbe)+1))
 	for _, from := range senders {
 		sendAs(t, from, "", address, 8472, vxlanProbe)
 	}
@@ -80,7 +84,8 @@ func testTunnelIsForNodes(t *testing.T, c *twoNodes) {
 	c.Agent.Run("ip", "address", "add", unlisted+"/32", "dev", "eth0")
 	for _, address := range []string{c.Agent.IP, c.Agent.IPv6, unlisted} {
 		if address != "" {
-			assertEqual(t, "packets from pods and an outsider at "+address, reachTunnel(t, c.Server, c.Agent, address, c.InNear, c.InFar, c.Lab.Gateway), 0)
+			assertEqual(t, "packets from pods and an outsider at "+address,
+				reachTunnel(t, c.Server, c.Agent, address, c.InNear, c.InFar, c.Lab.Gateway), 0)
 		}
 	}
 	c.Agent.Run("ip", "address", "delete", unlisted+"/32", "dev", "eth0")
@@ -89,7 +94,8 @@ func testTunnelIsForNodes(t *testing.T, c *twoNodes) {
 func testRestrictedNodePort(t *testing.T, c *twoNodes) {
 	const nodePort = 30710
 	restrictTo := func(ranges string) {
-		c.Server.WriteFile("/root/ranged.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: ranged}, spec: {type: LoadBalancer,
+		c.Server.WriteFile("/root/ranged.yaml",
+			fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: ranged}, spec: {type: LoadBalancer,
 			ipFamilyPolicy: PreferDualStack, selector: {app: far}, loadBalancerSourceRanges: [%s], ports: [
 			{name: tcp, port: 7010, targetPort: 7000, nodePort: %d}, {name: udp, protocol: UDP, port: 7010, targetPort: 7000, nodePort: %[2]d}]}}`, ranges, nodePort))
 		c.Server.Kubectl("apply", "-f", "/root/ranged.yaml")

@@ -38,8 +38,10 @@ func TestPodNetwork(t *testing.T) {
 func testVXLAN(t *testing.T, c *twoNodes) {
 	c.Check(t, netpaths.Readable)
 	assertEqual(t, "the pods' MTU", c.PodMTU(t), 1430)
-	assertContains(t, c.Server.Kubectl("get", "node", "agent", "-o", "jsonpath={.status.addresses}"), c.Agent.IP, c.Agent.IPv6)
-	assertContains(t, c.Agent.ReadFile("/run/flannel/subnet.env"), "FLANNEL_SUBNET="+agentSubnet(c.Server).Addr().Next().String()+"/24", "FLANNEL_MTU=1430")
+	assertContains(t, c.Server.Kubectl("get", "node", "agent", "-o", "jsonpath={.status.addresses}"), c.Agent.IP,
+		c.Agent.IPv6)
+	assertContains(t, c.Agent.ReadFile("/run/flannel/subnet.env"),
+		"FLANNEL_SUBNET="+agentSubnet(c.Server).Addr().Next().String()+"/24", "FLANNEL_MTU=1430")
 	awaitPage(t, c.Far, "http://kube-dns.kube-system:9153/metrics", "coredns")
 	awaitSeenAs(t, c.InNear, lab.GatewayIP, c.Server.IP)
 	awaitSeenAs(t, c.InNear, lab.GatewayIPv6, c.Near.IPs()[1])
@@ -47,14 +49,17 @@ func testVXLAN(t *testing.T, c *twoNodes) {
 }
 
 func testBadPeerIsSkipped(t *testing.T, c *twoNodes) {
-	copied := c.Server.Kubectl("get", "node", "server", "-o", `jsonpath={.metadata.annotations.flannel\.alpha\.coreos\.com/backend-data}`)
+	copied := c.Server.Kubectl("get", "node", "server",
+		"-o", `jsonpath={.metadata.annotations.flannel\.alpha\.coreos\.com/backend-data}`)
 	for i, data := range []string{`{}`, `{"VtepMAC":"01:00:00:00:00:01"}`, copied, `{"VtepMAC":"02-00-00-00-00-AB"}`} {
-		c.Server.WriteFile("/root/node.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: z%d, labels: {odd: ""}, annotations: {
+		c.Server.WriteFile("/root/node.yaml",
+			fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: z%d, labels: {odd: ""}, annotations: {
 			%[2]sbackend-type: vxlan, %[2]spublic-ip: 192.0.2.5%[1]d, %[2]spublic-ipv6: "2001:db8::5%[1]d", %[2]sbackend-data: '%[3]s', %[2]sbackend-v6-data: '%[3]s'}}}`,
-			i, "flannel.alpha.coreos.com/", data))
+				i, "flannel.alpha.coreos.com/", data))
 		c.Server.Kubectl("create", "-f", "/root/node.yaml")
 	}
-	awaitCommand(t, c.Agent, "bridge fdb show dev flannel.1", []string{"02:00:00:00:00:ab dst 192.0.2.53", "dst " + c.Server.IP + " "}, "192.0.2.52")
+	awaitCommand(t, c.Agent, "bridge fdb show dev flannel.1",
+		[]string{"02:00:00:00:00:ab dst 192.0.2.53", "dst " + c.Server.IP + " "}, "192.0.2.52")
 	c.agent.WaitForLog("MAC address of the older node server")
 	c.Server.Kubectl("delete", "nodes", "-l", "odd")
 }
@@ -75,10 +80,13 @@ func bounceUplink(host *lab.Host) string {
 
 func testRepair(t *testing.T, c *twoNodes) {
 	for _, damage := range []string{
-		"ip link delete flannel.1", "ip link delete flannel-v6.1", "ip link set flannel.1 down", "ip link set flannel-v6.1 down",
+		"ip link delete flannel.1", "ip link delete flannel-v6.1", "ip link set flannel.1 down",
+		"ip link set flannel-v6.1 down",
 		"ip route delete 10.42.0.0/24", "ip -6 route delete fd42::/64", "ip address flush dev flannel.1",
-		"ip neighbour delete 10.42.0.0 dev flannel.1", "bridge fdb delete $(bridge fdb show dev flannel.1 | cut -d' ' -f1) dev flannel.1",
-		"ip link set flannel.1 mtu 1300", "ip link delete cni0", "ip link set cni0 down", "ip address flush dev cni0 scope global",
+		"ip neighbour delete 10.42.0.0 dev flannel.1",
+		"bridge fdb delete $(bridge fdb show dev flannel.1 | cut -d' ' -f1) dev flannel.1",
+		"ip link set flannel.1 mtu 1300", "ip link delete cni0", "ip link set cni0 down",
+		"ip address flush dev cni0 scope global",
 		"ip route delete " + agentSubnet(c.Server).String(), bounceUplink(c.Agent),
 	} {
 		t.Log(damage)
@@ -114,21 +122,25 @@ func testFlowWhileStopped(t *testing.T, c *twoNodes) {
 
 func testHostGW(t *testing.T, c *twoNodes) {
 	c.restartServer(append(dualStackRanges(), "--flannel-backend=host-gw")...)
-	awaitCommand(t, c.Agent, "ip link; ip route; ip -6 route", []string{"10.42.0.0/24 via " + c.Server.IP, "fd42::/64 via " + c.Server.IPv6}, "flannel")
-	awaitCommand(t, c.Server, "ip link; ip route", []string{agentSubnet(c.Server).String() + " via " + c.Agent.IP}, "flannel")
+	awaitCommand(t, c.Agent, "ip link; ip route; ip -6 route",
+		[]string{"10.42.0.0/24 via " + c.Server.IP, "fd42::/64 via " + c.Server.IPv6}, "flannel")
+	awaitCommand(t, c.Server, "ip link; ip route", []string{agentSubnet(c.Server).String() + " via " + c.Agent.IP},
+		"flannel")
 	c.Check(t, netpaths.Readable)
 	assertLacks(t, c.Server.Kubectl("get", "nodes", "-o", "jsonpath={..annotations}"), "VtepMAC", "8472")
 	for _, damage := range []string{"ip route delete 10.42.0.0/24", bounceUplink(c.Agent)} {
 		c.Agent.Run("sh", "-c", damage)
 		awaitPodToPod(t, c)
 	}
-	assertEqual(t, "a new pod's MTU", c.Server.RunPod("later", lab.OnNode("agent")).Exec("cat", "/sys/class/net/eth0/mtu"), "1500")
+	assertEqual(t, "a new pod's MTU",
+		c.Server.RunPod("later", lab.OnNode("agent")).Exec("cat", "/sys/class/net/eth0/mtu"), "1500")
 }
 
 func testDirectRouting(t *testing.T, c *twoNodes) {
 	const kept = "203.0.113.7"
 	c.Lab.AddAddress(kept)
-	c.restartServer(append(dualStackRanges(), "--flannel-direct-routing", "--flannel-ipv6-masq", "--flannel-masq-except=203.0.113.0/24",
+	c.restartServer(append(dualStackRanges(), "--flannel-direct-routing", "--flannel-ipv6-masq",
+		"--flannel-masq-except=203.0.113.0/24",
 		"--flannel-allow-from="+lab.GatewayIP)...)
 	awaitCommand(t, c.Agent, "ip link; ip route", []string{"flannel.1", "10.42.0.0/24 via " + c.Server.IP + " dev eth0"})
 	c.Check(t, netpaths.Readable)
@@ -149,10 +161,12 @@ func testBackendNone(t *testing.T, c *twoNodes) {
 	awaitCommand(t, c.Agent, "iptables -S", []string{"KNARR-FORWARD"})
 	c.restartServer(append(dualStackRanges(), "--flannel-backend=none")...)
 	for _, host := range []*lab.Host{c.Server, c.Agent} {
-		awaitCommand(t, host, "ip link; ip route; ip -6 route; nft list tables; iptables -S; find /run/flannel "+lab.DataDir+"/agent/etc -type f", nil,
+		awaitCommand(t, host, "ip link; ip route; ip -6 route; nft list tables; iptables -S; "+
+			"find /run/flannel "+lab.DataDir+"/agent/etc -type f", nil,
 			"flannel", "cni0", "10.42.", "fd42:", "knarr-pods", "KNARR")
 	}
-	awaitCommand(t, c.Server, "knarr kubectl get nodes -o jsonpath={..annotations}", []string{"volumes.kubernetes.io"}, "flannel", "tunnel-ports")
+	awaitCommand(t, c.Server, "knarr kubectl get nodes -o jsonpath={..annotations}", []string{"volumes.kubernetes.io"},
+		"flannel", "tunnel-ports")
 }
 
 func TestPodNetworkWithOnlyIPv6(t *testing.T) {

@@ -21,7 +21,8 @@ func assertPagesAddUp(t *testing.T, server *lab.Host) {
 	var names []string
 	for i := range 31 {
 		names = append(names, fmt.Sprintf("paged-%02d", i))
-		event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: names[i]}, InvolvedObject: corev1.ObjectReference{Namespace: namespace}}
+		event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: names[i]},
+			InvolvedObject: corev1.ObjectReference{Namespace: namespace}}
 		if _, err := events.Create(t.Context(), event, metav1.CreateOptions{}); err != nil {
 			t.Fatal(err)
 		}

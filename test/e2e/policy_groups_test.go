@@ -79,7 +79,8 @@ func testPolicyOnOwnRuntime(t *testing.T, host *lab.Host, client *lab.Pod) {
 		awaitEcho(t, from, selected.IP(), 80, false)
 	}
 	awaitEcho(t, from, selected.IP(), 80, true)
-	host.WriteFile("/root/policy.yaml", `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: shut}, spec: {podSelector: {matchLabels: {shut: "yes"}}}}`)
+	host.WriteFile("/root/policy.yaml", `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, `+
+		`metadata: {name: shut}, spec: {podSelector: {matchLabels: {shut: "yes"}}}}`)
 	host.Kubectl("create", "-f", "/root/policy.yaml")
 	awaitIsolation()
 

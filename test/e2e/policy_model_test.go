@@ -44,18 +44,21 @@ func allows(policies []networkingv1.NetworkPolicy, f flow) bool {
 	isolated, allowed := map[networkingv1.PolicyType]bool{}, map[networkingv1.PolicyType]bool{}
 	for _, policy := range policies {
 		applies := func(kind networkingv1.PolicyType, to *endpoint) bool {
-			selected := slices.Contains(policy.Spec.PolicyTypes, kind) && to.namespace == policy.Namespace && matches(&policy.Spec.PodSelector, to.labels)
+			selected := slices.Contains(policy.Spec.PolicyTypes, kind) && to.namespace == policy.Namespace &&
+				matches(&policy.Spec.PodSelector, to.labels)
 			isolated[kind] = isolated[kind] || selected
 			return selected
 		}
 		if kind := networkingv1.PolicyTypeIngress; applies(kind, f.to) {
 			for _, rule := range policy.Spec.Ingress {
-				allowed[kind] = allowed[kind] || peersMatch(rule.From, policy.Namespace, f.from, f.family) && portsMatch(rule.Ports, f)
+				allowed[kind] = allowed[kind] ||
+					peersMatch(rule.From, policy.Namespace, f.from, f.family) && portsMatch(rule.Ports, f)
 			}
 		}
 		if kind := networkingv1.PolicyTypeEgress; applies(kind, f.from) {
 			for _, rule := range policy.Spec.Egress {
-				allowed[kind] = allowed[kind] || peersMatch(rule.To, policy.Namespace, f.to, f.family) && portsMatch(rule.Ports, f)
+				allowed[kind] = allowed[kind] ||
+					peersMatch(rule.To, policy.Namespace, f.to, f.family) && portsMatch(rule.Ports, f)
 			}
 		}
 	}
@@ -78,7 +81,8 @@ func peersMatch(peers []networkingv1.NetworkPolicyPeer, namespace string, other 
 		}
 		inNamespace := other.namespace == namespace
 		if peer.NamespaceSelector != nil {
-			inNamespace = other.namespace != "" && matches(peer.NamespaceSelector, labels.Set{corev1.LabelMetadataName: other.namespace})
+			inNamespace = other.namespace != "" &&
+				matches(peer.NamespaceSelector, labels.Set{corev1.LabelMetadataName: other.namespace})
 		}
 		return inNamespace && (peer.PodSelector == nil || matches(peer.PodSelector, other.labels))
 	})
@@ -118,7 +122,9 @@ func upTo[T any](d policyDice, most int, roll func() T) []T {
 
 func (d policyDice) selector(key string, values ...string) *metav1.LabelSelector {
 	expression := func(operator metav1.LabelSelectorOperator, values ...string) *metav1.LabelSelector {
-		return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: operator, Values: values}}}
+		return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: key, Operator: operator, Values: values},
+		}}
 	}
 	value := pickOne(d, values...)
 	return pickOne(d, &metav1.LabelSelector{}, &metav1.LabelSelector{MatchLabels: map[string]string{key: value}},
@@ -137,14 +143,16 @@ func (d policyDice) peer() networkingv1.NetworkPolicyPeer {
 		networkingv1.NetworkPolicyPeer{PodSelector: pods}, networkingv1.NetworkPolicyPeer{NamespaceSelector: namespaces},
 		networkingv1.NetworkPolicyPeer{PodSelector: pods, NamespaceSelector: namespaces},
 		networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: around(subnet)}},
-		networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: around(0), Except: []string{around(single), around(subnet)}}})
+		networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: around(0),
+			Except: []string{around(single), around(subnet)}}})
 }
 
 func (d policyDice) port() networkingv1.NetworkPolicyPort {
 	protocol := pickOne(d, corev1.ProtocolTCP, corev1.ProtocolTCP, corev1.ProtocolUDP)
 	number := intstr.FromInt(pickOne(d, 79, 80, 81))
 	return pickOne(d,
-		networkingv1.NetworkPolicyPort{Protocol: &protocol}, networkingv1.NetworkPolicyPort{Protocol: &protocol, Port: &number},
+		networkingv1.NetworkPolicyPort{Protocol: &protocol},
+		networkingv1.NetworkPolicyPort{Protocol: &protocol, Port: &number},
 		networkingv1.NetworkPolicyPort{Protocol: &protocol, Port: new(intstr.FromString("web"))},
 		networkingv1.NetworkPolicyPort{Protocol: &protocol, Port: &number, EndPort: new(number.IntVal + 1)})
 }
@@ -155,7 +163,8 @@ func (d policyDice) policy(name string) networkingv1.NetworkPolicy {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: pickOne(d, "x", "y")},
 		Spec: networkingv1.NetworkPolicySpec{
 			PodSelector: *d.selector("role", "a", "b"),
-			PolicyTypes: pickOne(d, []networkingv1.PolicyType{ingress}, []networkingv1.PolicyType{egress}, []networkingv1.PolicyType{ingress, egress}),
+			PolicyTypes: pickOne(d, []networkingv1.PolicyType{ingress}, []networkingv1.PolicyType{egress},
+				[]networkingv1.PolicyType{ingress, egress}),
 			Ingress: upTo(d, 2, func() networkingv1.NetworkPolicyIngressRule {
 				return networkingv1.NetworkPolicyIngressRule{From: upTo(d, 2, d.peer), Ports: upTo(d, 2, d.port)}
 			}),

@@ -41,7 +41,8 @@ func TestNetworkPolicy(t *testing.T) {
 	server.Kubectl("create", "namespace", "x")
 	server.Kubectl("create", "namespace", "y")
 	c.endpoints = []*endpoint{
-		c.addPod("x", "a", agent, 80), c.addPod("x", "b", server, 81), c.addPod("x", "none", agent, 81), c.addPod("y", "a", server, 80), c.addPod("y", "b", agent, 81),
+		c.addPod("x", "a", agent, 80), c.addPod("x", "b", server, 81), c.addPod("x", "none", agent, 81),
+		c.addPod("y", "a", server, 80), c.addPod("y", "b", agent, 81),
 		{name: "outside", ips: []string{lab.GatewayIP, lab.GatewayIPv6}, network: network.Gateway},
 	}
 	for _, e := range c.endpoints {
@@ -69,7 +70,8 @@ func (c *policed) addPod(namespace, role string, node *lab.Host, webPort int32) 
 		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "web", ContainerPort: webPort}}
 	})
 	c.Lab.RouteToPod(pod, node)
-	return &endpoint{name: namespace + "/" + role, namespace: namespace, labels: pod.Labels, ips: pod.IPs(), webPort: int(webPort), network: node.NetworkOf(pod)}
+	return &endpoint{name: namespace + "/" + role, namespace: namespace, labels: pod.Labels, ips: pod.IPs(),
+		webPort: int(webPort), network: node.NetworkOf(pod)}
 }
 
 // enforce replaces all policies, and waits until every flow fares as in the model.
@@ -77,7 +79,8 @@ func (c *policed) enforce(t *testing.T, policies ...networkingv1.NetworkPolicy) 
 	t.Helper()
 	api := c.Server.Client().NetworkingV1()
 	for _, namespace := range []string{"x", "y"} {
-		if err := api.NetworkPolicies(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+		if err := api.NetworkPolicies(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{},
+			metav1.ListOptions{}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -95,7 +98,8 @@ func (c *policed) awaitModel(t *testing.T, policies ...networkingv1.NetworkPolic
 	for _, from := range c.endpoints {
 		for _, to := range c.endpoints {
 			for family := 0; family < 2 && from != to; family++ {
-				flows = append(flows, flow{from, to, family, corev1.ProtocolTCP, 80}, flow{from, to, family, corev1.ProtocolTCP, 81}, flow{from, to, family, corev1.ProtocolUDP, 80})
+				flows = append(flows, flow{from, to, family, corev1.ProtocolTCP, 80},
+					flow{from, to, family, corev1.ProtocolTCP, 81}, flow{from, to, family, corev1.ProtocolUDP, 80})
 			}
 		}
 	}
@@ -109,7 +113,8 @@ func (c *policed) awaitModel(t *testing.T, policies ...networkingv1.NetworkPolic
 		var probes sync.WaitGroup
 		for i, f := range flows {
 			probes.Go(func() {
-				err := netpaths.Send(f.from.network, strings.ToLower(string(f.protocol)), f.to.ips[f.family], f.port, "probe", 800*time.Millisecond)
+				err := netpaths.Send(f.from.network, strings.ToLower(string(f.protocol)), f.to.ips[f.family], f.port,
+					"probe", 800*time.Millisecond)
 				if wanted := allows(policies, f); wanted != (err == nil) {
 					wrong[i] = fmt.Errorf("%s: want allowed=%t", f, wanted)
 				}
@@ -156,7 +161,8 @@ func onlyFromB() networkingv1.NetworkPolicy {
 func shutAll() networkingv1.NetworkPolicy {
 	return networkingv1.NetworkPolicy{
 		ObjectMeta: metav1.ObjectMeta{Name: "shut", Namespace: "x"},
-		Spec:       networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress}},
+		Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress,
+			networkingv1.PolicyTypeEgress}},
 	}
 }
 
@@ -187,7 +193,8 @@ func hammer(from *lab.Network, address string) (stop func() (answers int64)) {
 		for retry.Pause(ctx, 10*time.Millisecond) {
 			tries.Go(func() {
 				// A refusal comes from the pod, before its server has started.
-				if err := netpaths.Send(from, "tcp", address, 80, "probe", 300*time.Millisecond); err == nil || errors.Is(err, syscall.ECONNREFUSED) {
+				if err := netpaths.Send(from, "tcp", address, 80, "probe", 300*time.Millisecond); err == nil ||
+					errors.Is(err, syscall.ECONNREFUSED) {
 					answers.Add(1)
 				}
 			})
@@ -209,7 +216,8 @@ func testNewPodIsShut(t *testing.T, c *policed) {
 		last = last.Next()
 		stop := hammer(c.InFar, last.String())
 		pod := c.Server.RunPod("new", lab.InNamespace(namespace), lab.OnNode("agent"),
-			lab.PodCommand("sh", "-c", "timeout 1 tftp -p -l /image-name -r "+namespace+" "+lab.GatewayIP+" 9000; exec serve"))
+			lab.PodCommand("sh", "-c", "timeout 1 tftp -p -l /image-name -r "+namespace+" "+lab.GatewayIP+
+				" 9000; exec serve"))
 		assertEqual(t, "the new pod's address", pod.IP(), last.String())
 		// The node itself always gets through.
 		awaitOutput(t, c.Agent.TryRun, []string{"busybox", "wget", "-qO-", pod.URL("/")}, "new")
@@ -270,7 +278,8 @@ func testAuditLog(t *testing.T, c *policed) {
 		`"direction":"ingress","protocol":"UDP","from":{"pod":"y/a","ip":"` + stranger.ips[1],
 		`"to":{"pod":"x/a","ip":"` + target.ips[1] + `","port":4444},"policies":["x/only-b"]`,
 	})
-	if lines, most := strings.Count(c.Agent.ReadFile(auditLog), ":4444}"), 21+int(10*time.Since(start).Seconds()); lines > most {
+	if lines, most := strings.Count(c.Agent.ReadFile(auditLog), ":4444}"),
+		21+int(10*time.Since(start).Seconds()); lines > most {
 		t.Errorf("%d lines, want at most %d", lines, most)
 	}
 

@@ -39,13 +39,16 @@ func TestCISProfile(t *testing.T) {
 	server.Kubectl("create", "secret", "generic", "audited", "--from-literal=word=open-sesame")
 	lab.AwaitOutput(t, server, "grep audited "+serverDir+"/logs/audit.log", `"verb":"create"`, "system:admin")
 	assertEqual(t, "the audit log's mode", server.Run("stat", "-c", "%a", serverDir+"/logs/audit.log"), "600")
-	assertEqual(t, "files with the secret", server.TryRun("grep", "-rl", "-e", "open-sesame", "-e", "b3Blbi1zZXNhbWU", serverDir).Stdout, "")
+	assertEqual(t, "files with the secret", server.TryRun("grep", "-rl", "-e", "open-sesame", "-e", "b3Blbi1zZXNhbWU",
+		serverDir).Stdout, "")
 
 	server.WriteManifest("pods.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: other}}\n---\n"+
-		fmt.Sprintf(restrictedPod, "web", "default", lab.ToolboxImage)+fmt.Sprintf(restrictedPod, "near", "default", lab.ToolboxImage)+
+		fmt.Sprintf(restrictedPod, "web", "default", lab.ToolboxImage)+
+		fmt.Sprintf(restrictedPod, "near", "default", lab.ToolboxImage)+
 		fmt.Sprintf(restrictedPod, "far", "other", lab.ToolboxImage))
 	server.Run("knarr", "addon", "wait", "pods")
-	fetch := " -- timeout 3 wget -qO- " + awaitKubectl(t, server, "get pod web -o jsonpath={.status.podIP}", "10.42.") + ":" + lab.ToolboxPort
+	fetch := " -- timeout 3 wget -qO- " + awaitKubectl(t, server, "get pod web -o jsonpath={.status.podIP}", "10.42.") +
+		":" + lab.ToolboxPort
 	awaitKubectl(t, server, "exec near"+fetch, "web")
 	awaitKubectl(t, server, "exec -n other far -- nslookup kubernetes.default.svc.cluster.local", "10.43.0.1")
 	assertRefused(t, server.TryKubectl(strings.Fields("exec -n other far"+fetch)...), "exit code")
@@ -57,11 +60,15 @@ func TestCISProfile(t *testing.T) {
 func TestOwnAuditPolicyAndPodSecurity(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
-	host.WriteFile("/root/audit.yaml", "\ufeffapiVersion: audit.k8s.io/v1\r\nkind: Policy\r\nrules: [{level: Request, namespaces: [default]}]\r\n")
-	host.WriteFile("/root/pods.yaml", `{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: PodSecurity, path: levels.yaml}]}`)
-	host.WriteFile("/root/levels.yaml", "apiVersion: pod-security.admission.config.k8s.io/v1\nkind: PodSecurityConfiguration\ndefaults: {enforce: baseline}\n")
+	host.WriteFile("/root/audit.yaml", "\ufeffapiVersion: audit.k8s.io/v1\r\nkind: Policy\r\n"+
+		"rules: [{level: Request, namespaces: [default]}]\r\n")
+	host.WriteFile("/root/pods.yaml", `{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, `+
+		`plugins: [{name: PodSecurity, path: levels.yaml}]}`)
+	host.WriteFile("/root/levels.yaml", "apiVersion: pod-security.admission.config.k8s.io/v1\n"+
+		"kind: PodSecurityConfiguration\ndefaults: {enforce: baseline}\n")
 	host.StartServer(append(argumentsBesideGuards(host),
-		"--disable-agent", "--audit-policy-file=/root/audit.yaml", "--pod-security-admission-config-file=/root/pods.yaml")...).WaitReady()
+		"--disable-agent", "--audit-policy-file=/root/audit.yaml",
+		"--pod-security-admission-config-file=/root/pods.yaml")...).WaitReady()
 	lab.AwaitOutput(t, host, "knarr kubectl run mighty --privileged --image=none", `violates PodSecurity "baseline`)
 	lab.AwaitOutput(t, host, "grep mighty "+serverDir+"/logs/audit.log", `"privileged":true`)
 	t.Run("arguments leave the guards up", func(t *testing.T) { testGuardsStay(t, host.For(t)) })

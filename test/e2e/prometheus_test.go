@@ -64,9 +64,11 @@ func testPrometheus(t *testing.T, server, agent *lab.Host) {
 	server.WriteFile("/etc/prometheus/token", server.Kubectl("create", "token", "-n", "kube-system", "prometheus"))
 	server.WriteFile("/etc/prometheus/ca.crt", server.ReadFile(tlsDir+"/server-ca.crt"))
 	server.WriteFile("/etc/prometheus/prometheus.yml", fmt.Sprintf(prometheusConfig, server.IP, agent.IP))
-	server.Start("prometheus", "--config.file=/etc/prometheus/prometheus.yml", "--storage.tsdb.path=/opt/prometheus", "--web.listen-address=127.0.0.1:9090")
+	server.Start("prometheus", "--config.file=/etc/prometheus/prometheus.yml", "--storage.tsdb.path=/opt/prometheus",
+		"--web.listen-address=127.0.0.1:9090")
 	web := server.RunPod("web", lab.OnNode("agent"))
-	server.RunPod("client", lab.OnNode("server"), lab.PodCommand("sh", "-c", "for i in $(seq 600); do wget -qO- "+web.URL("/")+"; sleep 1; done"),
+	server.RunPod("client", lab.OnNode("server"),
+		lab.PodCommand("sh", "-c", "for i in $(seq 600); do wget -qO- "+web.URL("/")+"; sleep 1; done"),
 		func(pod *corev1.Pod) {
 			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}
 		})
@@ -77,7 +79,8 @@ func testPrometheus(t *testing.T, server, agent *lab.Host) {
 		`count(sum by (node, pod, container) (rate(container_cpu_usage_seconds_total` + containers + `[5m])) > 0) == 2`,
 		`count(container_memory_working_set_bytes` + containers + ` > 0) == 2`,
 		`count(container_memory_rss` + containers + `) == 2`,
-		`container_spec_memory_limit_bytes{node="server", pod="client", container="toolbox", image="` + lab.ToolboxImage + `"} == 64 * 2^20`,
+		`container_spec_memory_limit_bytes{node="server", pod="client", container="toolbox", image="` +
+			lab.ToolboxImage + `"} == 64 * 2^20`,
 		`count(rate(container_network_receive_bytes_total` + pods + `[5m]) > 0) == 2`,
 		`count(rate(container_network_transmit_packets_total` + pods + `[5m]) > 0) == 2`,
 		`count(kubelet_running_pods > 0) == 2`,

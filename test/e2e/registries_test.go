@@ -82,7 +82,8 @@ func testMirrorsInOrder(t *testing.T, p pulling) {
 	}))
 	name := p.guarded.push(t, "library/app:1")
 	p.open.push(t, "library/app:1")
-	mirrors := "mirrors:\n  docker.io:\n    endpoint:\n      - " + p.guarded.host.IP + ":4999\n      - http://" + lab.GatewayIP + ":5002\n      - " + p.guarded.address + "\n"
+	mirrors := "mirrors:\n  docker.io:\n    endpoint:\n      - " + p.guarded.host.IP + ":4999\n" +
+		"      - http://" + lab.GatewayIP + ":5002\n      - " + p.guarded.address + "\n"
 
 	p.host.WriteFile(registriesFile, mirrors+p.guarded.configFor(p.host, "wrong"))
 	p.process().WaitForLog("logins have changed: restarting containerd")
@@ -90,17 +91,21 @@ func testMirrorsInOrder(t *testing.T, p pulling) {
 
 	p.host.WriteFile(registriesFile, mirrors+p.guarded.configFor(p.host, registryPassword))
 	p.awaitPull(t, p.guarded.push(t, "direct:1"))
-	p.host.WriteFile(registriesFile, mirrors+"      - http://"+p.open.address+"\n"+p.guarded.configFor(p.host, registryPassword))
+	p.host.WriteFile(registriesFile, mirrors+"      - http://"+p.open.address+"\n"+
+		p.guarded.configFor(p.host, registryPassword))
 	awaitCommand(t, p.host, "cat "+containerdDir+"/certs.d/docker.io/hosts.toml", []string{p.open.address})
-	assertEqual(t, "the image", strings.TrimSpace(p.host.RunPod("mirrored", fromRegistry("app:1")).Exec("cat", "/image-name")), name)
+	assertEqual(t, "the image",
+		strings.TrimSpace(p.host.RunPod("mirrored", fromRegistry("app:1")).Exec("cat", "/image-name")), name)
 	assertEqual(t, "the nosy mirror was asked", asked.Load(), true)
 	assertEqual(t, "the nosy mirror was told", told.Load(), false)
 	assertLacks(t, p.process().Log(), "s3cret", "containerd stopped")
-	assertEqual(t, "files that others can read", p.host.Run("find", lab.DataDir+"/agent/etc/containerd", "-type", "f", "-perm", "/077"), "")
+	assertEqual(t, "files that others can read", p.host.Run("find", lab.DataDir+"/agent/etc/containerd", "-type", "f",
+		"-perm", "/077"), "")
 }
 
 func (p pulling) wildcardSettings() string {
-	return "mirrors:\n  '*':\n    endpoint: [http://" + p.open.address + "]\n    rewrite: {'^(.*)$': 'cache/$1'}\n  " + p.guarded.address + ":\n" +
+	return "mirrors:\n  '*':\n    endpoint: [http://" + p.open.address + "]\n    rewrite: {'^(.*)$': 'cache/$1'}\n" +
+		"  " + p.guarded.address + ":\n" +
 		p.guarded.configFor(p.host, registryPassword)
 }
 
@@ -114,7 +119,8 @@ func testWildcardAndRewrite(t *testing.T, p pulling) {
 }
 
 func testBadRegistryEdit(t *testing.T, p pulling) {
-	p.host.WriteFile(registriesFile, "mirrors:\n  docker.io:\n    endpoint: [mirror.invalid]\n    rewrite:\n      '^rancher/(.*)': 'mine/$1'\n")
+	p.host.WriteFile(registriesFile, "mirrors:\n  docker.io:\n    endpoint: [mirror.invalid]\n    rewrite:\n"+
+		"      '^rancher/(.*)': 'mine/$1'\n")
 	const complaint = registriesFile + `:5: the rewrite of "^rancher/(.*)" is not supported`
 	p.process().WaitForLog(complaint)
 	assertRefused(t, p.host.TryRun("knarr", "status"), complaint)
@@ -130,7 +136,8 @@ func testListsAndReturns(t *testing.T, p pulling) {
 	p.host.WriteFile(registriesFile, p.wildcardSettings())
 	p.awaitPull(t, p.guarded.address+"/direct:1")
 	listed := p.guarded.push(t, "listed:1")
-	p.host.WriteFile(lab.ImagesDir+"/Wanted.TXT", "\ufeff# for later\r\nabsent.invalid/none:1\r\nNot An Image\r\n  "+listed+" \r\n")
+	p.host.WriteFile(lab.ImagesDir+"/Wanted.TXT",
+		"\ufeff# for later\r\nabsent.invalid/none:1\r\nNot An Image\r\n  "+listed+" \r\n")
 	awaitPinned(t, p.host, listed, "true")
 	p.process().WaitForLog("Wanted.TXT:3: ")
 	p.process().WaitForLog("cannot pull absent.invalid/none:1")
@@ -158,17 +165,22 @@ func testImageBundle(t *testing.T, p pulling) {
 	inPod, inChart := p.guarded.push(t, "bundled/pod:1"), "quay.invalid/bundled/chart:2"
 	chartOrigin := p.open.push(t, "cache/bundled/chart:2")
 	files := map[string]string{
-		"pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: bundled}, spec: {containers: [{name: c, image: '" + inPod + "'}]}}",
-		"chart.yaml": helmManifest("HelmChart", "app", "chart: probe", "version: 1.1.0", "repo: "+chartRepository, "authSecret: {name: login}",
+		"pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: bundled}, " +
+			"spec: {containers: [{name: c, image: '" + inPod + "'}]}}",
+		"chart.yaml": helmManifest("HelmChart", "app", "chart: probe", "version: 1.1.0", "repo: "+chartRepository,
+			"authSecret: {name: login}",
 			"repoCA: "+strconv.Quote(charts.cert), "values: {image: 'overridden.invalid/a:1'}") +
 			"---\n" + helmManifest("HelmChartConfig", "app", "values: {image: '"+inChart+"'}") +
-			"---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {username: " + chartUser + ", password: " + chartPassword + "}}",
+			"---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, " +
+			"stringData: {username: " + chartUser + ", password: " + chartPassword + "}}",
 	}
 	for name, text := range files {
 		workstation.WriteFile("/opt/manifests/"+name, text)
 	}
-	bundle := []string{"knarr", "images", "bundle", "/opt/manifests", "-o", "/opt/out.tar", "--private-registry=/opt/registries.yaml", "--charts=/opt/charts"}
-	assertRefused(t, workstation.TryRun(append(bundle, "--image=absent.invalid/none:1")...), "absent.invalid/none:1: ", "nothing was written")
+	bundle := []string{"knarr", "images", "bundle", "/opt/manifests", "-o", "/opt/out.tar",
+		"--private-registry=/opt/registries.yaml", "--charts=/opt/charts"}
+	assertRefused(t, workstation.TryRun(append(bundle, "--image=absent.invalid/none:1")...), "absent.invalid/none:1: ",
+		"nothing was written")
 	assertRefused(t, workstation.TryRun(append(bundle, "--arch=riscv64")...), "linux/riscv64")
 	assertLacks(t, workstation.Run("ls", "-a", "/opt"), "out.tar", ".knarr")
 	workstation.WriteFile("/opt/out.tar", "the user's own")
@@ -179,7 +191,8 @@ func testImageBundle(t *testing.T, p pulling) {
 	offline := p.lab.Host("offline", lab.LoopbackOnly()).For(t)
 	offline.Run("ip", "address", "add", "192.0.2.200/32", "dev", "lo")
 	offline.WriteFile(lab.ImagesDir+"/bundle.tar", workstation.ReadFile("/opt/out.tar"))
-	offline.WriteFile(lab.DataDir+"/server/static/charts/probe-1.1.0.tgz", workstation.ReadFile("/opt/charts/probe-1.1.0.tgz"))
+	offline.WriteFile(lab.DataDir+"/server/static/charts/probe-1.1.0.tgz",
+		workstation.ReadFile("/opt/charts/probe-1.1.0.tgz"))
 	for name, text := range files {
 		offline.WriteManifest(name, text)
 	}
@@ -189,7 +202,8 @@ func testImageBundle(t *testing.T, p pulling) {
 }
 
 func testNoDefaultEndpoint(t *testing.T, p pulling) {
-	p.host.WriteFile(registriesFile, "mirrors:\n  "+p.guarded.address+":\n    endpoint: [http://"+p.open.address+"]\n    rewrite: {'(.*)': 'cache/$1'}\n"+
+	p.host.WriteFile(registriesFile, "mirrors:\n  "+p.guarded.address+":\n    endpoint: [http://"+p.open.address+"]\n"+
+		"    rewrite: {'(.*)': 'cache/$1'}\n"+
 		p.guarded.configFor(p.host, registryPassword))
 	p.awaitPull(t, p.guarded.address+"/team/tool:1")
 	p.awaitPull(t, p.guarded.address+"/direct:1")

@@ -43,7 +43,8 @@ func startRegistry(t *testing.T, host *lab.Host, port int, guarded bool) *regist
 		t.Fatalf("`make test` unpacks docker-registry in KNARR_TEST_REGISTRY: %v", err)
 	}
 	r, dir := &registry{host: host, address: fmt.Sprint(host.IP, ":", port)}, fmt.Sprint("/opt/registry-", port)
-	settings := fmt.Sprintf("version: 0.1\nlog: {level: warn}\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp:\n  addr: %s\n", dir, r.address)
+	settings := fmt.Sprintf("version: 0.1\nlog: {level: warn}\nstorage: {filesystem: {rootdirectory: %s/data}}\n"+
+		"http:\n  addr: %s\n", dir, r.address)
 	if guarded {
 		hash, err := bcrypt.GenerateFromPassword([]byte(registryPassword), bcrypt.MinCost)
 		if err != nil {
@@ -53,7 +54,8 @@ func startRegistry(t *testing.T, host *lab.Host, port int, guarded bool) *regist
 		host.WriteFile(dir+"/tls.pem", r.identity.cert+r.identity.key)
 		host.WriteFile(dir+"/ca.pem", r.identity.cert)
 		host.WriteFile(dir+"/users", registryUser+":"+string(hash)+"\n")
-		settings += fmt.Sprintf("  tls: {certificate: %[1]s/tls.pem, key: %[1]s/tls.pem, clientcas: [%[1]s/ca.pem]}\nauth: {htpasswd: {realm: lab, path: %[1]s/users}}\n", dir)
+		settings += fmt.Sprintf("  tls: {certificate: %[1]s/tls.pem, key: %[1]s/tls.pem, clientcas: [%[1]s/ca.pem]}\n"+
+			"auth: {htpasswd: {realm: lab, path: %[1]s/users}}\n", dir)
 	}
 	host.WriteFile(dir+"/config.yaml", settings)
 	host.WriteFile(dir+"/registry", string(program))
@@ -79,7 +81,8 @@ func (r *registry) push(t *testing.T, reference string) (name string) {
 	}
 	transport := &http.Transport{DialContext: r.host.Dial}
 	if target.PlainHTTP = r.identity.cert == ""; !target.PlainHTTP {
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{r.identity.pair}}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool(),
+			Certificates: []tls.Certificate{r.identity.pair}}
 		transport.TLSClientConfig.RootCAs.AddCert(r.identity.pair.Leaf)
 	}
 	target.Client = &auth.Client{
@@ -99,5 +102,6 @@ func (r *registry) configFor(host *lab.Host, password string) string {
 	host.WriteFile("/etc/registry/cert.pem", r.identity.cert)
 	host.WriteFile("/etc/registry/key.pem", r.identity.key)
 	return fmt.Sprintf("configs:\n  %q:\n    auth: {username: %s, password: '%s'}\n"+
-		"    tls: {ca_file: /etc/registry/cert.pem, cert_file: /etc/registry/cert.pem, key_file: /etc/registry/key.pem}\n", r.address, registryUser, password)
+		"    tls: {ca_file: /etc/registry/cert.pem, cert_file: /etc/registry/cert.pem, key_file: /etc/registry/key.pem}\n",
+		r.address, registryUser, password)
 }

@@ -70,7 +70,8 @@ func TestRenewal(t *testing.T) {
 	awaitKubectl(t, a.Host, "exec woken -- echo alive", "alive")
 
 	keys := func(host *lab.Host) string {
-		return host.Run("sh", "-c", "cd "+lab.DataDir+"; find agent server -maxdepth 3 -name '*.key' ! -path '*/cred/*' -exec sha256sum {} + 2>/dev/null || true")
+		return host.Run("sh", "-c", "cd "+lab.DataDir+
+			"; find agent server -maxdepth 3 -name '*.key' ! -path '*/cred/*' -exec sha256sum {} + 2>/dev/null || true")
 	}
 	for host, services := range map[*lab.Host][]string{agent: {"--service=kubelet"}, a.Host: nil} {
 		before := keys(host)
@@ -78,7 +79,8 @@ func TestRenewal(t *testing.T) {
 		lab.Eventually(t, "new keys on "+host.Name, func() error {
 			after := keys(host)
 			for line := range strings.Lines(before + "\n") {
-				lasting := strings.Contains(line, "-ca.key") || strings.Contains(line, "service.key") || services != nil && !strings.Contains(line, "kubelet")
+				lasting := strings.Contains(line, "-ca.key") || strings.Contains(line, "service.key") ||
+					services != nil && !strings.Contains(line, "kubelet")
 				if line != "\n" && strings.Contains(after+"\n", line) != lasting {
 					return fmt.Errorf("%s should last: %t", line, lasting)
 				}
@@ -106,7 +108,8 @@ func TestOwnCAsAreUsed(t *testing.T) {
 	}
 	awaitStatus(t, host, "server/tls/server-ca.crt expires on", "your own CA")
 	generated := certificateIn(t, host, tlsDir+"/client-ca.crt")
-	assertEqual(t, "the years in which knarr's own CA is valid", fmt.Sprint(generated.NotBefore.Year(), generated.NotAfter.Year()), "1970 9999")
+	assertEqual(t, "the years in which knarr's own CA is valid",
+		fmt.Sprint(generated.NotBefore.Year(), generated.NotAfter.Year()), "1970 9999")
 
 	later := *own.pair.Leaf
 	later.NotAfter = later.NotAfter.AddDate(1, 0, 0)
@@ -119,5 +122,6 @@ func TestOwnCAsAreUsed(t *testing.T) {
 	s.start().ready()
 	agent.Stop()
 	agentHost.Join(host).WaitReady()
-	assertEqual(t, "the expiry of the agent's copy", certificateIn(t, agentHost, lab.DataDir+"/agent/server-ca.crt").NotAfter, later.NotAfter)
+	assertEqual(t, "the expiry of the agent's copy",
+		certificateIn(t, agentHost, lab.DataDir+"/agent/server-ca.crt").NotAfter, later.NotAfter)
 }

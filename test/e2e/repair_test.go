@@ -48,13 +48,17 @@ func TestANodeRepairsItself(t *testing.T) {
 	host.WriteManifest("claim.yaml", claimManifest("data", "ReadWriteOnce", ""))
 	pod := host.RunPod("db", mounting("data", host.Name), lab.PodCommand("sh", "-c", notingScript), func(pod *corev1.Pod) {
 		witness := corev1.HostPathVolumeSource{Path: "/opt/witness", Type: new(corev1.HostPathDirectoryOrCreate)}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "witness", VolumeSource: corev1.VolumeSource{HostPath: &witness}})
-		pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "witness", MountPath: "/witness"})
+		pod.Spec.Volumes = append(pod.Spec.Volumes,
+			corev1.Volume{Name: "witness", VolumeSource: corev1.VolumeSource{HostPath: &witness}})
+		pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts,
+			corev1.VolumeMount{Name: "witness", MountPath: "/witness"})
 		pod.Spec.PriorityClassName = "system-node-critical"
 	})
 	lab.AwaitOutput(t, host, "cat /opt/witness/starts", "start")
 	pod.Exec("sh", "-c", "echo precious >/data/note; : >/witness/starts")
-	runAll(t, func(t *testing.T) repairing { return repairing{host.For(t), process.For(t), pod.For(t)} }, []subtest[repairing]{
+	runAll(t, func(t *testing.T) repairing {
+		return repairing{host.For(t), process.For(t), pod.For(t)}
+	}, []subtest[repairing]{
 		{"a volume that is unmounted between two runs", testUnmountedVolume},
 		{"after k3s's uninstall script", testClearedKubeletDirectory},
 		{"a pod's network device", testDeletedPodDevice},
@@ -112,7 +116,8 @@ func testClearedKubeletDirectory(t *testing.T, r repairing) {
 	r.host.WriteFile("/opt/go", "")
 	script.Wait()
 	r.awaitNewRun(t, old)
-	r.host.Run("ls", "/var/lib/kubelet/device-plugins/kubelet.sock", "/var/lib/kubelet/pod-resources/kubelet.sock", "/run/flannel/subnet.env")
+	r.host.Run("ls", "/var/lib/kubelet/device-plugins/kubelet.sock", "/var/lib/kubelet/pod-resources/kubelet.sock",
+		"/run/flannel/subnet.env")
 	assertContains(t, r.host.Run("knarr", "crictl", "pods"), "db")
 	r.pod.Exec("test", "-s", "/var/run/secrets/kubernetes.io/serviceaccount/token")
 }
@@ -126,7 +131,8 @@ func testDeletedPodDevice(t *testing.T, r repairing) {
 
 func testMissingVolumeIsNamed(t *testing.T, r repairing) {
 	r.host.Run("mkdir", "/opt/disk")
-	r.host.WriteManifest("needy.yaml", workloadYAML("Deployment", "needy", "", `command: [sleep, "3600"], volumeMounts: [{name: disk, mountPath: /disk}]`)+
+	r.host.WriteManifest("needy.yaml", workloadYAML("Deployment", "needy", "",
+		`command: [sleep, "3600"], volumeMounts: [{name: disk, mountPath: /disk}]`)+
 		"      volumes: [{name: disk, hostPath: {path: /opt/disk, type: Directory}}]\n")
 	awaitKubectl(t, r.host, "get deployment needy", "1/1")
 	// As after a reboot without the disk, a new kubelet finds the pod's last run and no volume.
@@ -144,7 +150,8 @@ func testContainerdOnAFullDisk(t *testing.T, r repairing) {
 	old, server := containerOf(t, r.pod), r.webServers()
 	_, id, _ := strings.Cut(old, "://")
 	fill := func() {
-		r.host.TryRun("sh", "-c", "test -e $0 || fallocate -l 1G $0; cat /dev/zero >>$0; sync -f $0; cat /dev/zero >>$0", filler)
+		r.host.TryRun("sh", "-c", "test -e $0 || fallocate -l 1G $0; cat /dev/zero >>$0; sync -f $0; cat /dev/zero >>$0",
+			filler)
 	}
 	restart := func() {
 		logged := len(r.process.Log())

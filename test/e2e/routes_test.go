@@ -80,8 +80,10 @@ func keyPairIn(t *testing.T, host *lab.Host, stem string) tls.Certificate {
 // forged has the subject of the genuine certificate, and no CA.
 func forged(t *testing.T, genuine, signer tls.Certificate) tls.Certificate {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: genuine.Leaf.Subject.CommonName, Organization: genuine.Leaf.Subject.Organization}, ExtKeyUsage: genuine.Leaf.ExtKeyUsage,
-		NotBefore: genuine.Leaf.NotBefore, NotAfter: genuine.Leaf.NotAfter,
+		Subject:     pkix.Name{CommonName: genuine.Leaf.Subject.CommonName, Organization: genuine.Leaf.Subject.Organization},
+		ExtKeyUsage: genuine.Leaf.ExtKeyUsage,
+		NotBefore:   genuine.Leaf.NotBefore,
+		NotAfter:    genuine.Leaf.NotAfter,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, signer.Leaf.PublicKey, signer.PrivateKey)
 	if err != nil {
@@ -113,7 +115,8 @@ func (c guarded) callers(t *testing.T) []caller {
 		{name: "node-as-another", certificate: one.certificate, node: "two", password: one.password},
 		{name: "node-with-the-password-of-another", certificate: one.certificate, node: "two", password: two.password},
 		{name: "forged", certificate: forged(t, two.certificate, one.certificate), node: "two", password: two.password},
-		{name: "kube-proxy", certificate: nodeOn(t, c.two, "client-kube-proxy").certificate, node: "two", password: two.password},
+		{name: "kube-proxy", certificate: nodeOn(t, c.two, "client-kube-proxy").certificate, node: "two",
+			password: two.password},
 		{name: "serving", certificate: nodeOn(t, c.two, "serving-kubelet").certificate, node: "two", password: two.password},
 	}
 }
@@ -121,7 +124,8 @@ func (c guarded) callers(t *testing.T) []caller {
 // ask calls from a loopback address of the server. Each number has its own, and so its own limit on failures.
 func (c guarded) ask(t *testing.T, number int, who caller, r route) int {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), r.method, "https://127.0.0.1:6443"+r.path, strings.NewReader(r.body))
+	request, err := http.NewRequestWithContext(t.Context(), r.method, "https://127.0.0.1:6443"+r.path,
+		strings.NewReader(r.body))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,12 +140,15 @@ func (c guarded) ask(t *testing.T, number int, who caller, r route) int {
 	response, err := (&http.Transport{
 		DisableKeepAlives: true,
 		TLSClientConfig: &tls.Config{
-			InsecureSkipVerify:   true,
-			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &who.certificate, nil },
+			InsecureSkipVerify: true,
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+				return &who.certificate, nil
+			},
 		},
 		DialContext: func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 			err = c.server.Do(func() error {
-				conn, err = (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 1, byte(number))}}).DialContext(ctx, network, address)
+				conn, err = (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 1, byte(number))}}).
+					DialContext(ctx, network, address)
 				return err
 			})
 			return conn, err
@@ -157,10 +164,12 @@ func (c guarded) ask(t *testing.T, number int, who caller, r route) int {
 func testEveryRouteWithEveryCredential(t *testing.T, c guarded) {
 	for i, who := range c.callers(t) {
 		for _, r := range allRoutes() {
-			assertEqual(t, fmt.Sprintf("%s %s as %s", r.method, r.path, who.name), c.ask(t, i+1, who, r), r.answers[who.rights])
+			assertEqual(t, fmt.Sprintf("%s %s as %s", r.method, r.path, who.name), c.ask(t, i+1, who, r),
+				r.answers[who.rights])
 		}
 		if who.certificate.Certificate == nil {
-			assertEqual(t, "the API as "+who.name, c.ask(t, i+1, who, route{method: "GET", path: "/api/v1/nodes"}), http.StatusUnauthorized)
+			assertEqual(t, "the API as "+who.name, c.ask(t, i+1, who, route{method: "GET", path: "/api/v1/nodes"}),
+				http.StatusUnauthorized)
 		}
 	}
 }

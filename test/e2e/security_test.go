@@ -19,7 +19,8 @@ import (
 // statusOf makes a request with no client certificate.
 func statusOf(t *testing.T, from *lab.Network, request *http.Request) int {
 	t.Helper()
-	transport := &http.Transport{DialContext: from.Dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	transport := &http.Transport{DialContext: from.Dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+		DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		t.Fatal(err)
@@ -46,7 +47,8 @@ func testNoAnonymousAccess(t *testing.T, s defaultServer) {
 	}
 	for line := range strings.Lines(s.host.Run("ss", "-Hltn")) {
 		address := strings.Fields(line)[3]
-		if !strings.HasPrefix(address, "127.") && !strings.HasSuffix(address, ":6443") && !strings.HasSuffix(address, ":10250") {
+		if !strings.HasPrefix(address, "127.") && !strings.HasSuffix(address, ":6443") &&
+			!strings.HasSuffix(address, ":10250") {
 			t.Errorf("%s is open to the network", address)
 		}
 	}
@@ -56,11 +58,13 @@ func testIdentities(t *testing.T, s defaultServer) {
 	for kubeconfig, user := range map[string]string{
 		"server/cred/admin": "system:admin", "server/cred/supervisor": "system:knarr-supervisor",
 		"server/cred/controller": "system:kube-controller-manager", "server/cred/scheduler": "system:kube-scheduler",
-		"agent/kubelet": "system:node:server", "agent/kubeproxy": "system:kube-proxy", "agent/k3scontroller": "knarr:node-controllers",
+		"agent/kubelet": "system:node:server", "agent/kubeproxy": "system:kube-proxy",
+		"agent/k3scontroller": "knarr:node-controllers",
 	} {
 		assertContains(t, s.host.Kubectl("--kubeconfig", lab.DataDir+"/"+kubeconfig+".kubeconfig", "auth", "whoami"), user)
 	}
-	assertContains(t, s.host.Kubectl("get", "configmap", "-n", "kube-system", "extension-apiserver-authentication", "-o", "yaml"),
+	assertContains(t, s.host.Kubectl("get", "configmap", "-n", "kube-system", "extension-apiserver-authentication",
+		"-o", "yaml"),
 		"requestheader-client-ca-file", "system:auth-proxy")
 }
 
@@ -75,17 +79,21 @@ func testNodeRestriction(t *testing.T, s defaultServer) {
 		as := "--kubeconfig=" + lab.DataDir + "/agent/" + identity + ".kubeconfig"
 		assertRefused(t, s.host.TryKubectl(as, "get", "secret", "unrelated"), "Forbidden")
 		assertRefused(t, s.host.TryKubectl(as, "label", "node", "other", "a=b"), "Forbidden")
-		assertRefused(t, s.host.TryKubectl(as, "label", "node", "server", "node-restriction.kubernetes.io/a=b"), "not allowed to modify labels")
+		assertRefused(t, s.host.TryKubectl(as, "label", "node", "server", "node-restriction.kubernetes.io/a=b"),
+			"not allowed to modify labels")
 	}
 }
 
 func testPrivateState(t *testing.T, s defaultServer) {
-	loose := s.host.Run("find", lab.DataDir+"/server", lab.DataDir+"/agent", "/etc/rancher/knarr", "-type", "f", "-perm", "/077",
-		"(", "-name", "*.key", "-o", "-name", "*token", "-o", "-name", "*.kubeconfig", "-o", "-name", "state.db*", "-o", "-name", "knarr.yaml", ")")
+	loose := s.host.Run("find", lab.DataDir+"/server", lab.DataDir+"/agent", "/etc/rancher/knarr", "-type", "f",
+		"-perm", "/077",
+		"(", "-name", "*.key", "-o", "-name", "*token", "-o", "-name", "*.kubeconfig", "-o", "-name", "state.db*",
+		"-o", "-name", "knarr.yaml", ")")
 	assertEqual(t, "secrets that others may read", loose, "")
 	for _, path := range []string{"/run/knarr/private/kine.sock", database} {
 		s.host.Run("stat", path)
-		assertRefused(t, s.host.TryRun("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "stat", path), "Permission denied")
+		assertRefused(t, s.host.TryRun("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "stat", path),
+			"Permission denied")
 	}
 	assertLacks(t, s.process.Log(), secretOf(s.host, "token"), secretOf(s.host, "agent-token"))
 }

@@ -75,7 +75,8 @@ func serveDNS(network *lab.Network, address, name, answer string) {
 		if question := query.Question[0]; question.Name != name {
 			reply.Rcode = dns.RcodeNameError
 		} else if question.Qtype == dns.TypeA {
-			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(answer)}}
+			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET},
+				A: net.ParseIP(answer)}}
 		}
 		_ = w.WriteMsg(reply)
 	})

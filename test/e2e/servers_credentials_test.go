@@ -39,7 +39,8 @@ func (c *trio) snapshotValues(t *testing.T) string {
 
 // storedSecret reads from etcd itself.
 func (c *trio) storedSecret(name string) string {
-	return c.a.Run("env", "ETCDCTL_API=3", "etcdctl", "--endpoints=https://127.0.0.1:2379", "--cacert="+tlsDir+"/etcd/server-ca.crt",
+	return c.a.Run("env", "ETCDCTL_API=3", "etcdctl", "--endpoints=https://127.0.0.1:2379",
+		"--cacert="+tlsDir+"/etcd/server-ca.crt",
 		"--cert="+tlsDir+"/etcd/client.crt", "--key="+tlsDir+"/etcd/client.key", "get", "/registry/secrets/default/"+name)
 }
 
@@ -50,7 +51,8 @@ func (c *trio) encrypt(t *testing.T) {
 	assertContains(t, c.storedSecret("early"), plain)
 	assertEqual(t, "a snapshot has the plain text", strings.Contains(c.snapshotValues(t), plain), true)
 	assertRefused(t, c.b.TryRun("knarr", "secrets-encrypt", "rotate-keys"), "encryption is off")
-	words := strings.Fields(assertSucceeded(t, c.b.TryRun("knarr", "secrets-encrypt", "enable"), "All Secrets are encrypted"))
+	words := strings.Fields(assertSucceeded(t, c.b.TryRun("knarr", "secrets-encrypt", "enable"),
+		"All Secrets are encrypted"))
 	firstKey := words[len(words)-1]
 	assertContains(t, c.storedSecret("early"), "k8s:enc:secretbox:v1:"+firstKey)
 	assertLacks(t, c.storedSecret("early"), plain)
@@ -60,7 +62,8 @@ func (c *trio) encrypt(t *testing.T) {
 	// Each stage of the rotation sees a control plane killed.
 	c.a.Run("knarr", "secrets-encrypt", "rotate-keys", "--timeout=0")
 	for i, stages := range []string{"prepare|rotate|reencrypt", "rotate|reencrypt", "reencrypt"} {
-		awaitOutput(t, c.all()[i].TryRun, []string{"sh", "-c", "knarr secrets-encrypt status | grep -E 'Stage: (" + stages + ")'"})
+		awaitOutput(t, c.all()[i].TryRun,
+			[]string{"sh", "-c", "knarr secrets-encrypt status | grep -E 'Stage: (" + stages + ")'"})
 		killChild(t, c.all()[i].Host, "control-plane")
 	}
 	awaitCommand(t, c.c.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
@@ -75,12 +78,14 @@ func (c *trio) rotateToken(t *testing.T) {
 	old := c.a.ServerToken()
 	assertRefused(t, c.b.TryRun("knarr", "token", "rotate", "--token=wrong"), "nothing was changed")
 	c.c.process.Stop()
-	assertSucceeded(t, c.b.TryRun("knarr", "token", "rotate", "--token", old, "--new-token=second secret"), "need the old token, number 1", "server/token.1")
+	assertSucceeded(t, c.b.TryRun("knarr", "token", "rotate", "--token", old, "--new-token=second secret"),
+		"need the old token, number 1", "server/token.1")
 	// c was off at the time, and its arguments still have the old token.
 	assertContains(t, c.c.start().ready().process.Log(), "has been rotated")
 	for _, s := range c.all() {
 		awaitCommand(t, s.Host, "cat "+tokenFile+" "+tokenFile+".1", []string{":second secret\n" + old})
-		awaitCommand(t, c.agent, "curl -sk -u 'server:"+old[strings.LastIndex(old, ":")+1:]+"' "+s.ServerURL()+"/v1-knarr/config", []string{"the token is wrong"})
+		awaitCommand(t, c.agent, "curl -sk -u 'server:"+old[strings.LastIndex(old, ":")+1:]+"' "+s.ServerURL()+
+			"/v1-knarr/config", []string{"the token is wrong"})
 		assertLacks(t, s.process.Log(), "second secret")
 	}
 }

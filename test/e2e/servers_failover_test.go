@@ -13,7 +13,8 @@ import (
 )
 
 func (c *trio) leader(t *testing.T, from *server, lease string) string {
-	holder, _, _ := strings.Cut(awaitKubectl(t, from.Host, "get lease -n kube-system "+lease+" -o jsonpath={.spec.holderIdentity}"), "_")
+	holder, _, _ := strings.Cut(awaitKubectl(t, from.Host,
+		"get lease -n kube-system "+lease+" -o jsonpath={.spec.holderIdentity}"), "_")
 	return holder
 }
 
@@ -44,7 +45,8 @@ func (c *trio) loseOne(t *testing.T) {
 		awaitKubectl(t, others[0].Host, "get serviceaccount default -n "+fault)
 		t.Logf("%s: the controller-manager had resumed after %s", fault, time.Since(started))
 		lab.Eventually(t, "other leaders", func() error {
-			if slices.Contains([]string{c.leader(t, others[0], "knarr"), c.leader(t, others[0], "kube-scheduler")}, victim.Name) {
+			if slices.Contains([]string{c.leader(t, others[0], "knarr"), c.leader(t, others[0], "kube-scheduler")},
+				victim.Name) {
 				return fmt.Errorf("%s still leads", victim.Name)
 			}
 			return nil

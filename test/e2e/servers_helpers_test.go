@@ -67,7 +67,8 @@ func awaitStatus(t *testing.T, host *lab.Host, wanted ...string) {
 // saveSnapshot returns the file's path.
 func saveSnapshot(t *testing.T, host *lab.Host, arguments ...string) string {
 	t.Helper()
-	output := assertSucceeded(t, host.TryRun(append([]string{"knarr", "snapshot", "save"}, arguments...)...), "keep a copy of that off this host")
+	output := assertSucceeded(t, host.TryRun(append([]string{"knarr", "snapshot", "save"}, arguments...)...),
+		"keep a copy of that off this host")
 	return strings.Fields(output)[1]
 }
 
@@ -98,7 +99,8 @@ func assertWatchesStartOver(t *testing.T, host *lab.Host, seen int64) {
 	if now := revisionOf(t, host); now <= seen {
 		t.Errorf("the revision went from %d back to %d", seen, now)
 	}
-	awaitKubectl(t, host, fmt.Sprint("get --raw /api/v1/configmaps?watch=1&timeoutSeconds=2&resourceVersion=", seen), `"code":410`)
+	awaitKubectl(t, host, fmt.Sprint("get --raw /api/v1/configmaps?watch=1&timeoutSeconds=2&resourceVersion=", seen),
+		`"code":410`)
 }
 
 // fillDisk leaves no space on the disk at server/db.
@@ -114,7 +116,8 @@ func writeUntil(t *testing.T, host *lab.Host, done func(outcome error) error) {
 	lab.Eventually(t, "the outcome of a write", func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		large := applycorev1.ConfigMap("large", metav1.NamespaceDefault).WithData(map[string]string{"a": strings.Repeat(rand.Text(), 35_000)})
+		large := applycorev1.ConfigMap("large", metav1.NamespaceDefault).
+			WithData(map[string]string{"a": strings.Repeat(rand.Text(), 35_000)})
 		_, err := maps.Apply(ctx, large, metav1.ApplyOptions{FieldManager: "test"})
 		return done(err)
 	})

@@ -45,7 +45,8 @@ func TestSeveralServers(t *testing.T) {
 func (c *trio) migrate(t *testing.T) {
 	a := c.a
 	assertContains(t, refusal(t, c.b.Host, a.joinArguments()...), "SQLite", "--cluster-init")
-	const everything = "get configmaps,secrets,serviceaccounts,clusterroles,services,deployments,nodes,addons -A -o jsonpath={.items[*].metadata.uid}"
+	const everything = "get configmaps,secrets,serviceaccounts,clusterroles,services,deployments,nodes,addons -A " +
+		"-o jsonpath={.items[*].metadata.uid}"
 	a.Run("knarr", "addon", "wait")
 	before, seen := awaitKubectl(t, a.Host, everything), revisionOf(t, a.Host)
 	a.process.Stop()
@@ -61,15 +62,19 @@ func (c *trio) migrate(t *testing.T) {
 
 func (c *trio) join(t *testing.T) {
 	a := c.a
-	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--service-cidr=10.99.0.0/16")...), `service-cidr is "10.99.0.0/16" here, but "10.53.0.0/16" in the cluster`)
+	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--service-cidr=10.99.0.0/16")...),
+		`service-cidr is "10.99.0.0/16" here, but "10.53.0.0/16" in the cluster`)
 	assertContains(t, refusal(t, c.b.Host, "--server", a.ServerURL(), "--token", a.AgentToken()), "joins agents only")
 	assertContains(t, refusal(t, c.b.Host, a.joinArguments("--node-name=agent")...), "belongs to another host")
-	c.b.arguments, c.c.arguments = a.joinArguments(), a.joinArguments("--cluster-domain=cluster.local", "--etcd-expose-metrics", "--etcd-arg=quota-backend-bytes=3000000000")
+	c.b.arguments, c.c.arguments = a.joinArguments(),
+		a.joinArguments("--cluster-domain=cluster.local", "--etcd-expose-metrics",
+			"--etcd-arg=quota-backend-bytes=3000000000")
 	c.b.start().ready()
 	awaitStatus(t, a.Host, "a, b: with two, losing either stops the cluster")
 	c.c.start().ready()
 	awaitStatus(t, c.c.Host, "a, b, c; quorum is 2", "4 of 4 Ready")
-	awaitOutput(t, a.TryRun, []string{"curl", "-s", "http://" + c.c.IP + ":2381/metrics"}, "etcd_server_quota_backend_bytes 3e+09", "etcd_server_is_learner 0")
+	awaitOutput(t, a.TryRun, []string{"curl", "-s", "http://" + c.c.IP + ":2381/metrics"},
+		"etcd_server_quota_backend_bytes 3e+09", "etcd_server_is_learner 0")
 	awaitKubectl(t, c.c.Host, "exec survivor -- hostname", "survivor")
 
 	// The elected server makes the volume, on another server's node.
@@ -94,7 +99,8 @@ func (c *trio) manifests(t *testing.T) {
 	c.c.WriteManifest("rival.yaml", configMapYAML("only-b", "2"))
 	d.await("rival", k3sv1.StateFailed, "declares it too")
 	c.c.Remove(manifestPath("rival.yaml"))
-	awaitKubectl(t, c.a.Host, "get addon -n kube-system shared leaving half-gone -o jsonpath={..status.servers[*].name}", "a b c a b c a b c")
+	awaitKubectl(t, c.a.Host, "get addon -n kube-system shared leaving half-gone -o jsonpath={..status.servers[*].name}",
+		"a b c a b c a b c")
 
 	first := d.awaitValue("shared", "1")
 	c.a.WriteManifest("shared.yaml", configMapYAML("shared", "2"))
@@ -109,7 +115,8 @@ func (c *trio) manifests(t *testing.T) {
 	d.awaitNoConfigMap("leaving")
 	d.assertUntouched(kept)
 	d.assertUntouched(first)
-	assertEqual(t, "an Addon that nobody changed", d.await("only-b", k3sv1.StateReady).ResourceVersion, settled.ResourceVersion)
+	assertEqual(t, "an Addon that nobody changed", d.await("only-b", k3sv1.StateReady).ResourceVersion,
+		settled.ResourceVersion)
 	c.c.WriteManifest("shared.yaml", configMapYAML("shared", "2"))
 	d.awaitValue("shared", "2")
 }
@@ -126,13 +133,15 @@ func (c *trio) changeSetting(t *testing.T) {
 // upgradeOne has c run an older version, with another packaged file, and then this one again.
 func (c *trio) upgradeOne(t *testing.T) {
 	older, version := releases.Next(t)
-	c.c.WriteFile("/opt/knarr", string(bytes.ReplaceAll(older, []byte("{name: wasmedge}, handler: wasmedge}"), []byte("{name: wasmedgx}, handler: wasmedgx}"))))
+	c.c.WriteFile("/opt/knarr", string(bytes.ReplaceAll(older, []byte("{name: wasmedge}, handler: wasmedge}"),
+		[]byte("{name: wasmedgx}, handler: wasmedgx}"))))
 	c.c.Run("chmod", "+x", "/opt/knarr")
 	w := startWriters(t, c.all()...)
 	c.c.process.Stop()
 	c.c.process = c.c.Start(slices.Concat([]string{"/opt/knarr", "server"}, c.c.arguments)...).WaitReady()
 	awaitStatus(t, c.a.Host, "their versions differ", "c "+version)
-	awaitKubectl(t, c.a.Host, "get addon -n kube-system runtimes -o jsonpath={.status.state}{.status.servers[*].version}", "Ready", version)
+	awaitKubectl(t, c.a.Host, "get addon -n kube-system runtimes -o jsonpath={.status.state}{.status.servers[*].version}",
+		"Ready", version)
 	assertContains(t, c.c.ReadFile(manifestPath("runtimes.yaml")), "wasmedgx")
 	assertLacks(t, c.a.Kubectl("get", "runtimeclasses"), "wasmedgx")
 	c.c.process.Stop()
@@ -168,7 +177,8 @@ func (c *trio) removeAndReset(t *testing.T) {
 	c.c.process.Kill()
 	awaitStatus(t, a.Host, "more than half of the servers")
 	a.process.Stop()
-	assertSucceeded(t, a.TryRun("knarr", "server", "--cluster-reset"), "now start without --cluster-reset", "the old data is kept in")
+	assertSucceeded(t, a.TryRun("knarr", "server", "--cluster-reset"), "now start without --cluster-reset",
+		"the old data is kept in")
 	assertRefused(t, a.TryRun("knarr", "server", "--cluster-reset"), "reset already")
 	a.start().ready()
 	a.Kubectl("get", "configmap", "last-words")

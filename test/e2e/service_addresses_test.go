@@ -25,7 +25,8 @@ const (
 
 // applyWide gives the far pod a load balancer, which also asks for the port of the kubelet's health check.
 func (c *twoNodes) applyWide(more string) {
-	c.Server.WriteFile("/root/wide.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: wide}, spec: {type: LoadBalancer,
+	c.Server.WriteFile("/root/wide.yaml",
+		fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: wide}, spec: {type: LoadBalancer,
 		ipFamilyPolicy: PreferDualStack, selector: {app: far}, ports: [{name: own, port: 10248, targetPort: 7000},
 		{name: tcp, port: %d, targetPort: 7000, nodePort: %d}, {name: udp, protocol: UDP, port: %[1]d, targetPort: 7000, nodePort: %[2]d},
 		{name: web, port: 7021, targetPort: 8080}], %[3]s}}`, widePort, wideNodePort, more))
@@ -82,7 +83,8 @@ func testEveryAddress(t *testing.T, c *twoNodes) {
 		}
 	}
 	assertEqual(t, "the kubelet's health", c.Server.Run("curl", "-sS", "http://127.0.0.1:10248/healthz"), "ok")
-	assertEqual(t, "route_localnet", c.Server.Run("sh", "-c", "cd /proc/sys/net/ipv4/conf; cat all/route_localnet eth0/route_localnet | xargs"), "0 0")
+	assertEqual(t, "route_localnet",
+		c.Server.Run("sh", "-c", "cd /proc/sys/net/ipv4/conf; cat all/route_localnet eth0/route_localnet | xargs"), "0 0")
 
 	// Programs that start later get their addresses, and the Service keeps the rest.
 	taken := c.addAddress(t, c.Server, "100.64.0.2")
@@ -120,7 +122,8 @@ func testLoopbackIsClosedToPods(t *testing.T, c *twoNodes) {
 	inPod := c.Agent.NetworkOf(pod)
 	err := inPod.Do(func() error {
 		loopback := &netlink.Addr{IPNet: host.IPNet(netip.MustParsePrefix("127.0.0.1/8")), LinkIndex: 1}
-		return errors.Join(netlink.AddrDel(nil, loopback), os.WriteFile("/proc/sys/net/ipv4/conf/all/route_localnet", []byte("1"), 0))
+		return errors.Join(netlink.AddrDel(nil, loopback),
+			os.WriteFile("/proc/sys/net/ipv4/conf/all/route_localnet", []byte("1"), 0))
 	})
 	if err != nil {
 		t.Fatal(err)

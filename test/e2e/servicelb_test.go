@@ -17,7 +17,8 @@ import (
 
 // balancerManifest selects the pods whose label app is its name.
 func balancerManifest(name, ports, more string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %[1]s}, spec: {type: LoadBalancer, selector: {app: %[1]s}, ports: [%s], %s}}\n---\n", name, ports, more)
+	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %[1]s}, "+
+		"spec: {type: LoadBalancer, selector: {app: %[1]s}, ports: [%s], %s}}\n---\n", name, ports, more)
 }
 
 func (b batteries) awaitAddresses(t *testing.T, name string, wanted ...string) {
@@ -41,13 +42,16 @@ func (b batteries) awaitAddresses(t *testing.T, name string, wanted ...string) {
 
 func testBalancedPaths(t *testing.T, b batteries) {
 	b.apply(t, balancerManifest("classy", "{port: 7001}", "loadBalancerClass: example.com/other")+
-		balancerManifest("echo", "{name: tcp, port: 7000}, {name: udp, port: 7000, protocol: UDP}", "ipFamilyPolicy: RequireDualStack"))
+		balancerManifest("echo", "{name: tcp, port: 7000}, {name: udp, port: 7000, protocol: UDP}",
+			"ipFamilyPolicy: RequireDualStack"))
 	netpaths.Echo(b.agent.NetworkOf(b.server.RunPod("echo", lab.OnNode("agent"), lab.Label("app", "echo"))), 7000)
 	addresses := []string{b.agent.IP, b.server.IP, b.agent.IPv6, b.server.IPv6}
 	b.awaitAddresses(t, "echo", addresses...)
 	for _, address := range addresses {
 		for _, protocol := range []string{"tcp", "udp"} {
-			lab.Eventually(t, protocol+" to "+address, func() error { return netpaths.Send(b.outsider.Network, protocol, address, 7000, "hello", time.Second) })
+			lab.Eventually(t, protocol+" to "+address, func() error {
+				return netpaths.Send(b.outsider.Network, protocol, address, 7000, "hello", time.Second)
+			})
 		}
 	}
 	b.awaitAddresses(t, "classy")
@@ -72,9 +76,12 @@ func testDraining(t *testing.T, b batteries) {
 	b.apply(t, balancerManifest("draining", "{name: a, port: 7007, targetPort: 8080}", "externalTrafficPolicy: Local"))
 	b.awaitAddresses(t, "draining", b.agent.IP)
 	b.server.Kubectl("delete", "pod", "draining", "--wait=false")
-	awaitKubectl(t, b.server, "get endpointslices -l kubernetes.io/service-name=draining -o jsonpath={..conditions}", `"terminating":true`)
+	awaitKubectl(t, b.server, "get endpointslices -l kubernetes.io/service-name=draining -o jsonpath={..conditions}",
+		`"terminating":true`)
 	// A port that is added now can be given only by a controller that counts the draining pod.
-	b.apply(t, balancerManifest("draining", "{name: a, port: 7007, targetPort: 8080}, {name: b, port: 7008, targetPort: 8080}", "externalTrafficPolicy: Local"))
+	b.apply(t, balancerManifest("draining",
+		"{name: a, port: 7007, targetPort: 8080}, {name: b, port: 7008, targetPort: 8080}",
+		"externalTrafficPolicy: Local"))
 	awaitKubectl(t, b.server, "get service draining -o jsonpath={.status.loadBalancer}", "7008")
 	awaitAnswer(t, b.outsider, b.agent.IP, "7007", "/", "draining")
 	// The container may end before the command has.
@@ -93,9 +100,11 @@ func testCleanupFinalizer(t *testing.T, b batteries) {
 
 func testSourceRanges(t *testing.T, b batteries) {
 	b.server.RunPod("ranged-pod", lab.Label("app", "ranged"))
-	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}", "loadBalancerSourceRanges: ["+b.outsider.IP+"/32]"))
+	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}",
+		"loadBalancerSourceRanges: ["+b.outsider.IP+"/32]"))
 	awaitAnswer(t, b.outsider, b.server.IP, "7003", "/", "ranged-pod")
-	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}", "ipFamilyPolicy: RequireDualStack, loadBalancerSourceRanges: [203.0.113.0/24]"))
+	b.apply(t, balancerManifest("ranged", "{port: 7003, targetPort: 8080}",
+		"ipFamilyPolicy: RequireDualStack, loadBalancerSourceRanges: [203.0.113.0/24]"))
 	awaitNoAnswer(t, b.outsider, b.server.IP, "7003")
 	awaitKubectl(t, b.server, "get service ranged -o jsonpath={.status.conditions}", "only IPv4 is served")
 	b.awaitAddresses(t, "ranged", b.agent.IP, b.server.IP)
@@ -143,7 +152,8 @@ func testHostProgramKeepsItsPort(t *testing.T, b batteries) {
 	b.awaitEvent(t, "late", "7020/TCP on server is held by a program of the host", "busybox")
 	b.awaitAddresses(t, "late", b.agent.IP)
 	awaitAnswer(t, b.outsider, b.server.IP, "7020", "/passwd", "root")
-	for _, message := range strings.Split(b.server.Kubectl("get", "events", "--field-selector=involvedObject.name=late", "-o", "custom-columns=:.message"), "\n") {
+	for _, message := range strings.Split(b.server.Kubectl("get", "events", "--field-selector=involvedObject.name=late",
+		"-o", "custom-columns=:.message"), "\n") {
 		assertLacks(t, message, b.server.IP)
 	}
 

@@ -30,13 +30,15 @@ func startS3(t *testing.T, host *lab.Host, clients ...*lab.Host) []string {
 	identity := newSelfSigned(t, time.Now(), host.IP)
 	host.WriteFile("/opt/tls.pem", identity.cert+identity.key)
 	host.Run("mkdir", "-p", "/opt/s3/backups", "/opt/metadata")
-	host.Start("versitygw", "--access=knarr", "--secret="+s3Secret, "--port=:7070", "--cert=/opt/tls.pem", "--key=/opt/tls.pem",
+	host.Start("versitygw", "--access=knarr", "--secret="+s3Secret, "--port=:7070", "--cert=/opt/tls.pem",
+		"--key=/opt/tls.pem",
 		"posix", "--sidecar=/opt/metadata", "/opt/s3")
 	awaitOutput(t, host.TryRun, []string{"curl", "-sk", "https://127.0.0.1:7070"}, "AccessDenied")
 	for _, client := range clients {
 		client.WriteFile("/etc/s3-ca.pem", identity.cert)
 	}
-	return []string{"--etcd-s3", "--etcd-s3-endpoint=" + host.IP + ":7070", "--etcd-s3-endpoint-ca=/etc/s3-ca.pem", "--etcd-s3-bucket=backups",
+	return []string{"--etcd-s3", "--etcd-s3-endpoint=" + host.IP + ":7070", "--etcd-s3-endpoint-ca=/etc/s3-ca.pem",
+		"--etcd-s3-bucket=backups",
 		"--etcd-s3-folder=site/one", "--etcd-s3-access-key=knarr", "--etcd-s3-secret-key=" + s3Secret}
 }
 
@@ -57,7 +59,8 @@ func listSnapshots(t *testing.T, host *lab.Host, prefix, scheme string) (names [
 func TestSnapshots(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)
-	first, blank, agent, store := network.Host("server"), network.Host("blank"), network.Host("agent"), network.Host("store", lab.NoKnarr())
+	first, blank, agent, store := network.Host("server"), network.Host("blank"), network.Host("agent"),
+		network.Host("store", lab.NoKnarr())
 	s3 := startS3(t, store, first, blank)
 	store.WriteFile(k3sObject, "a snapshot of k3s's")
 	first.WriteManifest("web.yaml", configMapYAML("from-a-file", "1"))
@@ -71,7 +74,8 @@ func TestSnapshots(t *testing.T) {
 
 	testKeeping(t, s, store)
 	saved, token := saveSnapshot(t, first, "--name=kept"), s.ServerToken()
-	assertLacks(t, first.ReadFile(saved), "open-sesame", "PRIVATE KEY", "/registry/", token[strings.LastIndex(token, ":")+1:])
+	assertLacks(t, first.ReadFile(saved), "open-sesame", "PRIVATE KEY", "/registry/",
+		token[strings.LastIndex(token, ":")+1:])
 	first.Kubectl("create", "configmap", "later")
 	first.Run("knarr", "token", "rotate")
 	assertLacks(t, s.process.Log(), s3Secret)
@@ -81,8 +85,10 @@ func TestSnapshots(t *testing.T) {
 
 	// The same host has the old token in a file.
 	testRefusedRestores(t, first, saved)
-	assertSucceeded(t, first.TryRun("knarr", "server", "--cluster-reset", "--cluster-reset-restore-path="+path.Base(saved)), "into SQLite")
-	first.Run("sh", "-c", "grep -q configmaps/default/later "+serverDir+"/db/old-*/state.db* && test -s "+serverDir+"/old-*/tls/server-ca.key")
+	assertSucceeded(t, first.TryRun("knarr", "server", "--cluster-reset", "--cluster-reset-restore-path="+path.Base(saved)),
+		"into SQLite")
+	first.Run("sh", "-c", "grep -q configmaps/default/later "+serverDir+"/db/old-*/state.db* && "+
+		"test -s "+serverDir+"/old-*/tls/server-ca.key")
 	s.arguments = nil
 	s.start().ready()
 	assertRefused(t, first.TryKubectl("get", "configmap", "later"), "not found")
@@ -110,13 +116,16 @@ func TestSnapshots(t *testing.T) {
 func testKeeping(t *testing.T, s *server, store *lab.Host) {
 	lab.Eventually(t, "the schedule to prune", func() error {
 		taken := strings.Count(s.process.Log(), "saved the snapshot")
-		if files, objects := listSnapshots(t, s.Host, "etcd-snapshot-server-", "file:"), listSnapshots(t, s.Host, "etcd-snapshot-", "s3://backups/site/one/"); taken < 4 || len(files) != 2 || len(objects) != 2 {
+		if files, objects := listSnapshots(t, s.Host, "etcd-snapshot-server-", "file:"),
+			listSnapshots(t, s.Host, "etcd-snapshot-", "s3://backups/site/one/"); taken < 4 ||
+			len(files) != 2 || len(objects) != 2 {
 			return fmt.Errorf("of %d, %v and %v are kept", taken, files, objects)
 		}
 		return nil
 	})
 	assertEqual(t, "another's object", store.ReadFile(k3sObject), "a snapshot of k3s's")
-	awaitStatus(t, s.Host, "ok    snapshots     etcd-snapshot-server-", "ok    uploads       the last is s3://backups/site/one/")
+	awaitStatus(t, s.Host, "ok    snapshots     etcd-snapshot-server-",
+		"ok    uploads       the last is s3://backups/site/one/")
 	testCatchingUp(t, s, store)
 	var taken []string
 	for range 3 {
@@ -126,15 +135,19 @@ func testKeeping(t *testing.T, s *server, store *lab.Host) {
 	assertEqual(t, "the mode", s.Run("stat", "-c", "%a", snapshotsDir+"/"+taken[0]), "600")
 	s.Run("knarr", "snapshot", "prune", "--snapshot-retention=2", "--s3-retention=2")
 	s.Run("knarr", "snapshot", "delete", taken[2])
-	assertEqual(t, "what is left", fmt.Sprint(listSnapshots(t, s.Host, "on-demand", "")), fmt.Sprint([]string{taken[1], taken[1]}))
+	assertEqual(t, "what is left", fmt.Sprint(listSnapshots(t, s.Host, "on-demand", "")),
+		fmt.Sprint([]string{taken[1], taken[1]}))
 	assertRefused(t, s.TryRun("knarr", "snapshot", "delete", "../state.db"), "there is no snapshot")
-	assertRefused(t, s.TryRun("knarr", "snapshot", "save", "--s3-secret-key=wrong"), "Saved "+snapshotsDir, "s3://backups/site/one/")
+	assertRefused(t, s.TryRun("knarr", "snapshot", "save", "--s3-secret-key=wrong"), "Saved "+snapshotsDir,
+		"s3://backups/site/one/")
 	saveSnapshot(t, s.Host, "--s3=false", "--dir=/opt/elsewhere", "--snapshot-compress")
-	assertContains(t, s.Run("knarr", "snapshot", "ls", "--s3=false", "--etcd-snapshot-dir=/opt/elsewhere"), "file:///opt/elsewhere/on-demand-server-")
+	assertContains(t, s.Run("knarr", "snapshot", "ls", "--s3=false", "--etcd-snapshot-dir=/opt/elsewhere"),
+		"file:///opt/elsewhere/on-demand-server-")
 }
 
 func testCatchingUp(t *testing.T, s *server, store *lab.Host) {
-	store.Run("nft", "add table inet outage; add chain inet outage input { type filter hook input priority 0; }; add rule inet outage input tcp dport 7070 reject with tcp reset")
+	store.Run("nft", "add table inet outage; add chain inet outage input { type filter hook input priority 0; }; "+
+		"add rule inet outage input tcp dport 7070 reject with tcp reset")
 	refused := s.TryRun("knarr", "snapshot", "save", "--name=late")
 	assertRefused(t, refused, "The server keeps trying")
 	lab.Eventually(t, "status to fail", func() error {
@@ -143,9 +156,11 @@ func testCatchingUp(t *testing.T, s *server, store *lab.Host) {
 		}
 		return nil
 	})
-	awaitKubectl(t, s.Host, "get --raw /metrics", `knarr_snapshot_failing{step="upload"} 1`, "\nknarr_snapshot_upload_age_seconds ")
+	awaitKubectl(t, s.Host, "get --raw /metrics", `knarr_snapshot_failing{step="upload"} 1`,
+		"\nknarr_snapshot_upload_age_seconds ")
 	store.Run("nft", "delete table inet outage")
-	awaitKubectl(t, s.Host, "get --raw /metrics", `knarr_snapshot_failing{step="upload"} 0`, "\nknarr_snapshot_uploads_pending 0")
+	awaitKubectl(t, s.Host, "get --raw /metrics", `knarr_snapshot_failing{step="upload"} 0`,
+		"\nknarr_snapshot_uploads_pending 0")
 	late := strings.Fields(refused.Stdout)[1]
 	assertEqual(t, "the late copy in S3", store.ReadFile(bucketDir+path.Base(late)) == s.ReadFile(late), true)
 	awaitStatus(t, s.Host, "ok    uploads")

@@ -28,7 +28,8 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
 	disk := host.MountDisk(serverDir+"/db", 128)
-	s := startServer(host, "--disable=metrics-server,coredns", "--etcd-disable-snapshots", "--etcd-snapshot-schedule-cron=@every 1s",
+	s := startServer(host, "--disable=metrics-server,coredns", "--etcd-disable-snapshots",
+		"--etcd-snapshot-schedule-cron=@every 1s",
 		"--kube-apiserver-arg=event-ttl=8s").ready()
 	pod := host.RunPod("survivor")
 	container := containerOf(t, pod)
@@ -55,8 +56,10 @@ func TestSQLiteOnASlowSmallDisk(t *testing.T) {
 
 	// The host is unplugged and moved. The deletion takes the Event to the disk.
 	const address = "192.0.2.102"
-	event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: "before-the-move"}, InvolvedObject: corev1.ObjectReference{Namespace: metav1.NamespaceDefault}}
-	if _, err := host.Client().CoreV1().Events(metav1.NamespaceDefault).Create(t.Context(), event, metav1.CreateOptions{}); err != nil {
+	event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: "before-the-move"},
+		InvolvedObject: corev1.ObjectReference{Namespace: metav1.NamespaceDefault}}
+	if _, err := host.Client().CoreV1().Events(metav1.NamespaceDefault).Create(t.Context(), event,
+		metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	host.Kubectl("delete", "configmaps", "--all", "--wait=false")
@@ -92,7 +95,8 @@ func churn(t *testing.T, host *lab.Host) (largestFile, largestLog int) {
 	defer running.Wait()
 	for client := range clients {
 		running.Go(func() {
-			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("churn-", client), Labels: map[string]string{"churn": ""}}}
+			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("churn-", client),
+				Labels: map[string]string{"churn": ""}}}
 			_, err := maps.Create(t.Context(), object, metav1.CreateOptions{})
 			for round := 0; round < rounds && err == nil; round++ {
 				object.BinaryData = map[string][]byte{"noise": make([]byte, valueBytes)}
@@ -107,7 +111,8 @@ func churn(t *testing.T, host *lab.Host) (largestFile, largestLog int) {
 	}
 	seen := 0
 	for event := range watcher.ResultChan() {
-		largestFile, largestLog = max(largestFile, mebibytesOf(host, database)), max(largestLog, mebibytesOf(host, database+"-wal"))
+		largestFile, largestLog = max(largestFile, mebibytesOf(host, database)),
+			max(largestLog, mebibytesOf(host, database+"-wal"))
 		if event.Type == watch.Modified {
 			if seen++; seen == clients*rounds {
 				return largestFile, largestLog

@@ -15,18 +15,22 @@ import (
 const storageRoot = lab.DataDir + "/storage"
 
 func claimManifest(name, mode, more string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {accessModes: [%s], resources: {requests: {storage: 1Mi}}, %s}}\n---\n", name, mode, more)
+	return fmt.Sprintf("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {accessModes: [%s], "+
+		"resources: {requests: {storage: 1Mi}}, %s}}\n---\n", name, mode, more)
 }
 
 func classManifest(name, more string) string {
-	return fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, provisioner: rancher.io/local-path, %s}\n---\n", name, more)
+	return fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, "+
+		"provisioner: rancher.io/local-path, %s}\n---\n", name, more)
 }
 
 // mounting has the scheduler put a pod on a node, with a claim at /data.
 func mounting(claim, node string) lab.PodOption {
 	return func(pod *corev1.Pod) {
 		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
-		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
+		}}}
 		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	}
 }
@@ -83,8 +87,10 @@ func testDeletionIsConfined(t *testing.T, b batteries) {
 }
 
 func testRefusedClaims(t *testing.T, b batteries) {
-	b.apply(t, classManifest("eager", "volumeBindingMode: Immediate")+classManifest("custom", "parameters: {pathPattern: x}")+
-		claimManifest("eager", "ReadWriteOnce", "storageClassName: eager")+claimManifest("custom", "ReadWriteOnce", "storageClassName: custom")+
+	b.apply(t, classManifest("eager", "volumeBindingMode: Immediate")+
+		classManifest("custom", "parameters: {pathPattern: x}")+
+		claimManifest("eager", "ReadWriteOnce", "storageClassName: eager")+
+		claimManifest("custom", "ReadWriteOnce", "storageClassName: custom")+
 		claimManifest("shared", "ReadWriteMany", "")+claimManifest("unused", "ReadWriteOnce", ""))
 	b.server.CreatePod("sharing", mounting("shared", "agent"))
 	b.awaitEvent(t, "eager", "ProvisioningFailed", "WaitForFirstConsumer")
@@ -96,7 +102,8 @@ func testRefusedClaims(t *testing.T, b batteries) {
 func testNodeCannotMakeVolumes(t *testing.T, b batteries) {
 	for _, identity := range []string{"kubelet", "kubeproxy", "k3scontroller"} {
 		assertRefused(t, b.agent.RunCommand(lab.Command{
-			Args: []string{"knarr", "kubectl", "--kubeconfig", lab.DataDir + "/agent/" + identity + ".kubeconfig", "create", "--validate=false", "-f", "-"},
+			Args: []string{"knarr", "kubectl", "--kubeconfig", lab.DataDir + "/agent/" + identity + ".kubeconfig",
+				"create", "--validate=false", "-f", "-"},
 			Stdin: `{apiVersion: v1, kind: PersistentVolume, metadata: {name: mine},
   spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], hostPath: {path: /}}}`,
 		}), "persistentvolumes is forbidden")
@@ -106,7 +113,8 @@ func testNodeCannotMakeVolumes(t *testing.T, b batteries) {
 // shareStorageRoot makes a root that all may read, with a file of the user's and a volume as the first release made it.
 func shareStorageRoot(host *lab.Host, root string) (oldVolume string) {
 	oldVolume = root + "/pvc-11111111-2222-3333-4444-555555555555_default_old"
-	host.Run("sh", "-ec", `mkdir -p "$2"; echo public >"$1/film"; echo private >"$2/file"; chmod 755 "$1"; chmod 777 "$2"; chmod 644 "$1/film" "$2/file"`, "sh", root, oldVolume)
+	host.Run("sh", "-ec", `mkdir -p "$2"; echo public >"$1/film"; echo private >"$2/file"; chmod 755 "$1"; `+
+		`chmod 777 "$2"; chmod 644 "$1/film" "$2/file"`, "sh", root, oldVolume)
 	return oldVolume
 }
 
@@ -116,7 +124,8 @@ func assertVolumesArePrivate(t *testing.T, host *lab.Host, root, oldVolume strin
 		return host.TryRun(append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}, arguments...)...)
 	}
 	host.WriteManifest("old-volume.yaml", claimManifest("old", "ReadWriteOnce", `storageClassName: "", volumeName: old`)+
-		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: old}, spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], local: {path: `+oldVolume+`},
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: old}, spec: {capacity: {storage: 1Mi}, `+
+		`accessModes: [ReadWriteOnce], local: {path: `+oldVolume+`},
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}]}}}}`)
 	pod := host.RunPod("old", command, mounting("old", host.Name), func(pod *corev1.Pod) {
 		pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(65534))}

@@ -12,11 +12,13 @@ import (
 const traefikFile = lab.ManifestsDir + "/traefik.yaml"
 
 func ingressManifest(name, more string) string {
-	return "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: " + name + "}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}, " + more + "}}\n"
+	return "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: " + name + "}, " +
+		"spec: {defaultBackend: {service: {name: web, port: {number: 80}}}, " + more + "}}\n"
 }
 
 func traefikConfig(values string) string {
-	return "{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: traefik, namespace: kube-system}, spec: {values: {" + values + "}}}\n"
+	return "{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: traefik, namespace: kube-system}, " +
+		"spec: {values: {" + values + "}}}\n"
 }
 
 // traefikVersion reads the pinned version of the chart.
@@ -65,7 +67,8 @@ func TestTraefikOffline(t *testing.T) {
 
 	process.Stop()
 	host.StartServer(append(arguments, "--disable=traefik")...).WaitReady()
-	awaitCommand(t, host, "knarr kubectl get -n kube-system helmchart,deployment,service; ls "+lab.ManifestsDir, []string{"kube-dns"}, "traefik")
+	awaitCommand(t, host, "knarr kubectl get -n kube-system helmchart,deployment,service; ls "+lab.ManifestsDir,
+		[]string{"kube-dns"}, "traefik")
 }
 
 func TestTraefikComesWhenNeeded(t *testing.T) {

@@ -58,7 +58,8 @@ func PatchThreeWay(api *rest.Config, manager, addon string, declared []byte) err
 	if err != nil {
 		return err
 	}
-	return patcher.WithOwnerKey("kube-system/"+addon, schema.GroupVersionKind{Group: "k3s.cattle.io", Version: "v1", Kind: "Addon"}).
+	return patcher.WithOwnerKey("kube-system/"+addon,
+		schema.GroupVersionKind{Group: "k3s.cattle.io", Version: "v1", Kind: "Addon"}).
 		WithDynamicLookup().WithNoDelete().WithRateLimiting(math.MaxInt32).
 		WithReconciler(object.GroupVersionKind(), func(_, _ runtime.Object) (bool, error) { return false, nil }).
 		ApplyObjects(object)
@@ -80,7 +81,8 @@ func Verify(ctx context.Context, api *rest.Config, declared []byte) error {
 		return err
 	}
 	if got, want := Content(stored), Content(anew); got != want {
-		return fmt.Errorf("%s is not as declared\ndeclared %s\n     got %s\n    want %s", stored.GetKind(), declared, got, want)
+		return fmt.Errorf("%s is not as declared\ndeclared %s\n     got %s\n    want %s", stored.GetKind(),
+			declared, got, want)
 	}
 	return nil
 }
@@ -92,7 +94,9 @@ func Content(object *unstructured.Unstructured) string {
 	unstructured.RemoveNestedField(content, "spec", "clusterIP")
 	unstructured.RemoveNestedField(content, "spec", "clusterIPs")
 	metadata := map[string]string{}
-	for prefix, values := range map[string]map[string]string{"label ": object.GetLabels(), "annotation ": object.GetAnnotations()} {
+	for prefix, values := range map[string]map[string]string{
+		"label ": object.GetLabels(), "annotation ": object.GetAnnotations(),
+	} {
 		for key, value := range values {
 			if !strings.HasPrefix(key, apply.LabelPrefix) && !strings.HasPrefix(key, "deployment.kubernetes.io/") {
 				metadata[prefix+key] = value

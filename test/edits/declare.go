@@ -152,7 +152,8 @@ func (d drawing) container(name string) fields {
 	d.maybe(container, "ports", d.ports("containerPort", 0))
 	d.maybe(container, "args", d.some(0, "-a", "-b"))
 	d.maybe(container, "resources", fields{pick(d, "limits", "requests"): fields{pick(d, "cpu", "memory"): "1"}})
-	d.maybe(container, "livenessProbe", pick(d, fields{"httpGet": fields{"port": 80}}, fields{"tcpSocket": fields{"port": 80}, "periodSeconds": 5}))
+	d.maybe(container, "livenessProbe", pick(d, fields{"httpGet": fields{"port": 80}},
+		fields{"tcpSocket": fields{"port": 80}, "periodSeconds": 5}))
 	return container
 }
 
@@ -160,10 +161,12 @@ func (d drawing) deployment(name string) fields {
 	pod := fields{"containers": d.some(1, d.container("main"), d.container("side"))}
 	d.maybe(pod, "serviceAccountName", pick(d, "one", "two"))
 	d.maybe(pod, "nodeSelector", d.texts())
-	d.maybe(pod, "volumes", []any{pick(d, fields{"name": "v", "emptyDir": fields{}}, fields{"name": "v", "configMap": fields{"name": "c"}})})
+	d.maybe(pod, "volumes",
+		[]any{pick(d, fields{"name": "v", "emptyDir": fields{}}, fields{"name": "v", "configMap": fields{"name": "c"}})})
 	metadata := fields{"labels": fields{"app": name}}
 	d.maybe(metadata, "annotations", d.texts())
-	spec := fields{"replicas": 0, "revisionHistoryLimit": 0, "selector": fields{"matchLabels": fields{"app": name}}, "template": fields{"metadata": metadata, "spec": pod}}
+	spec := fields{"replicas": 0, "revisionHistoryLimit": 0, "selector": fields{"matchLabels": fields{"app": name}},
+		"template": fields{"metadata": metadata, "spec": pod}}
 	d.maybe(spec, "strategy", pick(d, fields{"type": "Recreate"}, fields{"rollingUpdate": fields{"maxSurge": 2}}))
 	return spec
 }
@@ -200,7 +203,8 @@ func (d drawing) gadget() fields {
 		{"size", []any{1, nil}},
 		{"note", []any{"a", "", nil, "next\u0085line", "rub\u007fout"}},
 		{"limits", []any{fields{}, fields{"cpu": "1"}, fields{"disk": "1"}, nil}},
-		{"values", []any{fields{}, fields{"a": nil}, fields{"a": 1}, fields{"a": fields{"b": 1}}, fields{"a": fields{"c": 1}, "d": []any{1}}}},
+		{"values", []any{fields{}, fields{"a": nil}, fields{"a": 1}, fields{"a": fields{"b": 1}},
+			fields{"a": fields{"c": 1}, "d": []any{1}}}},
 		{"listeners", []any{d.some(0, fields{"name": "a"}, pick(d, fields{"name": "b"}, fields{"name": "b", "host": "h"}))}},
 	} {
 		if !d.oneIn(3) {

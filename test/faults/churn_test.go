@@ -45,14 +45,19 @@ type gauge struct {
 func gauges() []gauge {
 	const knarr = `$(pgrep -f '^knarr (server|agent|child)')`
 	return []gauge{
-		{"anonymous memory, MiB", `for p in ` + knarr + `; do cat /proc/$p/smaps_rollup; done | awk '/^Pss_Anon/ {sum += $2} END {print int(sum / 1024)}'`, 1.25, 5},
-		{"goroutines", `for s in /run/knarr/private/pprof-*; do curl -s --unix-socket $s 'http://knarr/debug/pprof/goroutine?debug=1'; done | awk '/^goroutine profile/ {sum += $4} END {print sum}'`, 1.02, 20},
+		{"anonymous memory, MiB", `for p in ` + knarr + `; do cat /proc/$p/smaps_rollup; done | ` +
+			`awk '/^Pss_Anon/ {sum += $2} END {print int(sum / 1024)}'`, 1.25, 5},
+		{"goroutines", `for s in /run/knarr/private/pprof-*; ` +
+			`do curl -s --unix-socket $s 'http://knarr/debug/pprof/goroutine?debug=1'; done | ` +
+			`awk '/^goroutine profile/ {sum += $4} END {print sum}'`, 1.02, 20},
 		{"descriptors", `for p in ` + knarr + `; do ls /proc/$p/fd; done | wc -l`, 1.02, 10},
 		{"processes", `pgrep -c -f 'containerd-shim|^/pause'`, 1, 0},
 		{"mounts", `wc -l </proc/self/mountinfo`, 1, 0},
 		{"lines of rules", `nft list ruleset | wc -l`, 1, 0},
-		{"links, routes and tunnel neighbours", `(ip -o link; ip route; ip neighbour show dev flannel.1; bridge fdb show dev flannel.1) | wc -l`, 1, 0},
-		{"directories of pods and volumes", `ls /var/lib/kubelet/pods ` + lab.DataDir + `/storage 2>/dev/null | grep -c -- -`, 1, 0},
+		{"links, routes and tunnel neighbours",
+			`(ip -o link; ip route; ip neighbour show dev flannel.1; bridge fdb show dev flannel.1) | wc -l`, 1, 0},
+		{"directories of pods and volumes",
+			`ls /var/lib/kubelet/pods ` + lab.DataDir + `/storage 2>/dev/null | grep -c -- -`, 1, 0},
 		{"database, MiB", `du -cm ` + lab.DataDir + `/server/db/state.db* 2>/dev/null | awk 'END {print $1}'`, 1.2, 4},
 	}
 }

@@ -43,7 +43,8 @@ type diskServer struct {
 func TestBadDisks(t *testing.T) {
 	for _, datastore := range []struct{ name, flag string }{{"SQLite", etcd + "=false"}, {"etcd", etcd}} {
 		t.Run(datastore.name, func(t *testing.T) {
-			s := &diskServer{member: member{Host: lab.New(t).Host("server"), arguments: []string{lean, datastore.flag}}, writes: ledger.New()}
+			s := &diskServer{member: member{Host: lab.New(t).Host("server"), arguments: []string{lean, datastore.flag}},
+				writes: ledger.New()}
 			s.disk = s.MountDisk(smallDisk, 1024)
 			s.WriteFile(lab.DataDir+"/agent/etc/kubelet.conf.d/50-lab.conf", defaultEviction)
 			s.WriteManifest("app.yaml", appManifest)
@@ -127,7 +128,8 @@ func (s *diskServer) fill(t *testing.T) {
 	s.awaitRefusals(t, func() {
 		s.topUp()
 		// etcd has room set aside, which only large writes use up.
-		s.TryRun("sh", "-c", "for i in 1 2 3 4 5 6 7 8; do head -c 900k /dev/urandom >/tmp/large; knarr kubectl --request-timeout=5s create configmap large-$$-$i --from-file=/tmp/large || break; done")
+		s.TryRun("sh", "-c", "for i in 1 2 3 4 5 6 7 8; do head -c 900k /dev/urandom >/tmp/large; "+
+			"knarr kubectl --request-timeout=5s create configmap large-$$-$i --from-file=/tmp/large || break; done")
 	})
 }
 

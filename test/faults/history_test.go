@@ -56,7 +56,8 @@ func registerName(number int) string { return fmt.Sprint("register-", number) }
 
 func newHistory(t *testing.T, configMaps typedcorev1.ConfigMapInterface) *history {
 	for number := range registers {
-		register := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: registerName(number)}, Data: map[string]string{"value": initialValue}}
+		register := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: registerName(number)},
+			Data: map[string]string{"value": initialValue}}
 		_, err := configMaps.Create(t.Context(), register, metav1.CreateOptions{})
 		must(t, err)
 	}
@@ -120,7 +121,9 @@ func (h *history) effective() []porcupine.Operation {
 			seen[a.value] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(h.operations), func(o porcupine.Operation) bool { return o.Return == unanswered && !seen[o.Input.(access).value] })
+	return slices.DeleteFunc(slices.Clone(h.operations), func(o porcupine.Operation) bool {
+		return o.Return == unanswered && !seen[o.Input.(access).value]
+	})
 }
 
 func linearizable(operations []porcupine.Operation) porcupine.CheckResult {
@@ -146,9 +149,11 @@ func TestTheCheckerSeesAnomalies(t *testing.T) {
 		accesses []access
 		want     porcupine.CheckResult
 	}{
-		"a sound history": {[]access{{verb: put, value: "a"}, {verb: swap, expected: "a", value: "b"}, {verb: list, value: "b"}}, porcupine.Ok},
-		"a stale read":    {[]access{{verb: put, value: "a"}, {verb: get, value: initialValue}}, porcupine.Illegal},
-		"a lost update":   {[]access{{verb: swap, expected: initialValue, value: "a"}, {verb: swap, expected: initialValue, value: "b"}}, porcupine.Illegal},
+		"a sound history": {[]access{{verb: put, value: "a"}, {verb: swap, expected: "a", value: "b"},
+			{verb: list, value: "b"}}, porcupine.Ok},
+		"a stale read": {[]access{{verb: put, value: "a"}, {verb: get, value: initialValue}}, porcupine.Illegal},
+		"a lost update": {[]access{{verb: swap, expected: initialValue, value: "a"},
+			{verb: swap, expected: initialValue, value: "b"}}, porcupine.Illegal},
 	} {
 		var operations []porcupine.Operation
 		for i, a := range c.accesses {

@@ -36,7 +36,8 @@ func TestKills(t *testing.T) {
 	kills := map[string]int{}
 	for number, total := 1, 0; total < wantedKills && number <= wantedKills && !t.Failed(); number++ {
 		t.Run(fmt.Sprint("life-", number), func(t *testing.T) {
-			l := &life{T: t, dice: newDice(t), host: lab.New(t).Host("server"), arguments: []string{lean, "--secrets-encryption"}, writes: ledger.New(), kills: kills}
+			l := &life{T: t, dice: newDice(t), host: lab.New(t).Host("server"),
+				arguments: []string{lean, "--secrets-encryption"}, writes: ledger.New(), kills: kills}
 			l.firstStart()
 			// The migration falls anywhere, so that each phase meets both datastores.
 			phases := []func(){l.underLoad, l.snapshot, l.restore, l.migration, l.rotation}
@@ -60,7 +61,9 @@ func TestKills(t *testing.T) {
 func (l *life) killOne(phase string, span time.Duration) {
 	moment := l.within(span)
 	time.Sleep(moment)
-	running := slices.DeleteFunc(l.host.Processes(), func(p lab.ProcessInfo) bool { return filepath.Base(p.Args[0]) != "knarr" })
+	running := slices.DeleteFunc(l.host.Processes(), func(p lab.ProcessInfo) bool {
+		return filepath.Base(p.Args[0]) != "knarr"
+	})
 	l.Shuffle(len(running), func(i, j int) { running[i], running[j] = running[j], running[i] })
 	for _, victim := range running {
 		if l.host.TrySignal(victim.PID, syscall.SIGKILL) == nil {

@@ -107,9 +107,13 @@ func networkFaults(a, b *member) []fault {
 	const lossy = "numgen random mod 100 < 25"
 	return []fault{
 		{a.Name + " is cut off", func() func() { a.Cut(); return a.Mend }},
-		{fmt.Sprintf("%s and %s are apart", a.Name, b.Name), func() func() { return together(a.drop("ip saddr "+b.IP), b.drop("ip saddr "+a.IP)) }},
+		{fmt.Sprintf("%s and %s are apart", a.Name, b.Name), func() func() {
+			return together(a.drop("ip saddr "+b.IP), b.drop("ip saddr "+a.IP))
+		}},
 		{a.Name + " hears nothing", func() func() { return a.drop("") }},
-		{fmt.Sprintf("%s and %s lose a quarter of their packets", a.Name, b.Name), func() func() { return together(a.drop(lossy), b.drop(lossy)) }},
+		{fmt.Sprintf("%s and %s lose a quarter of their packets", a.Name, b.Name), func() func() {
+			return together(a.drop(lossy), b.drop(lossy))
+		}},
 		{a.Name + " is stopped", func() func() { a.process.Stop(); return func() { a.start().WaitReady() } }},
 	}
 }
@@ -141,7 +145,8 @@ func TestServersAreAwayWhileAnAgentReboots(t *testing.T) {
 	members[1].start()
 	members[2].start().WaitReady()
 	waiting.WaitReady()
-	lab.AwaitOutput(t, members[1], "knarr kubectl exec resident -- nslookup kubernetes.default.svc.cluster.local", "10.43.0.1\n")
+	lab.AwaitOutput(t, members[1], "knarr kubectl exec resident -- nslookup kubernetes.default.svc.cluster.local",
+		"10.43.0.1\n")
 	members[0].start().WaitReady()
 	writes.Verify(t, clientsOf(members)...)
 	first := pod.UID

@@ -46,7 +46,8 @@ func clientOf(t *testing.T, machine *vm.Machine) kubernetes.Interface {
 }
 
 func awaitNewPod(t *testing.T, machine *vm.Machine, name, image string) {
-	lab.AwaitOutput(t, machine, fmt.Sprintf("knarr kubectl run %[1]s --image=%s; knarr kubectl exec %[1]s -- echo alive", name, image), "alive")
+	lab.AwaitOutput(t, machine, fmt.Sprintf("knarr kubectl run %[1]s --image=%s; knarr kubectl exec %[1]s -- echo alive",
+		name, image), "alive")
 }
 
 // TestPowerCuts relies on knarr checking the whole database at each start.

@@ -40,7 +40,8 @@ func enterDelegatedScope() error {
 	if err != nil {
 		return err
 	}
-	args := append([]string{systemdRun, "--scope", "--quiet", "--collect", "--property=Delegate=yes", "--", self}, os.Args[1:]...)
+	args := append([]string{systemdRun, "--scope", "--quiet", "--collect", "--property=Delegate=yes", "--", self},
+		os.Args[1:]...)
 	return fmt.Errorf("run systemd-run: %w", unix.Exec(systemdRun, args, append(os.Environ(), scopeMarker+"=1")))
 }
 

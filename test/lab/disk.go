@@ -39,7 +39,8 @@ func (d Disk) Fail() {
 	d.host.t.Helper()
 	path, err := filepath.EvalSymlinks("/sys/dev/block/" + d.device)
 	must(d.host.t, "find the disk", err)
-	must(d.host.t, "fail the disk", writeControl("/sys/fs/ext4/"+filepath.Base(path), "trigger_fs_error", "a test's own disk"))
+	must(d.host.t, "fail the disk", writeControl("/sys/fs/ext4/"+filepath.Base(path), "trigger_fs_error",
+		"a test's own disk"))
 }
 
 // Recover checks the disk and mounts it, as a boot does. It follows Reboot.
@@ -47,7 +48,8 @@ func (d Disk) Recover() Disk {
 	d.host.t.Helper()
 	// The kernel lets go of the old mount in its own time.
 	Eventually(d.host.t, "the loop device to go", func() error {
-		if backing, _ := os.ReadFile("/sys/dev/block/" + d.device + "/loop/backing_file"); strings.Contains(string(backing), filepath.Base(d.image)) {
+		if backing, _ := os.ReadFile("/sys/dev/block/" + d.device +
+			"/loop/backing_file"); strings.Contains(string(backing), filepath.Base(d.image)) {
 			return errors.New("it is in use")
 		}
 		return nil

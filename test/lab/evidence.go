@@ -30,7 +30,8 @@ func keepEvidence(t T, hosts []*Host) {
 	for _, h := range hosts {
 		for name, content := range h.evidence(t) {
 			path := filepath.Join(dir, h.Name, name)
-			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755),
+				os.WriteFile(path, []byte(content), 0o644)); err != nil {
 				t.Logf("cannot keep a log: %v", err)
 			}
 		}

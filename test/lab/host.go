@@ -112,7 +112,8 @@ func (h *Host) Reboot() {
 }
 
 func (h *Host) powerOn() (err error) {
-	spec := bootSpec{Name: h.Name, Dir: h.dir, Cgroups: h.cgroups, ResolvConf: h.config.resolver(), Hidden: h.config.hidden, Again: h.rebooted}
+	spec := bootSpec{Name: h.Name, Dir: h.dir, Cgroups: h.cgroups, ResolvConf: h.config.resolver(),
+		Hidden: h.config.hidden, Again: h.rebooted}
 	spec.Programs = map[string]string{}
 	for _, path := range h.config.programs {
 		spec.Programs[filepath.Base(path)] = path
@@ -128,7 +129,8 @@ func (h *Host) powerOn() (err error) {
 	if err := h.startInit(spec); err != nil {
 		return err
 	}
-	h.namespaces, err = openNamespaces(fmt.Sprintf("/proc/%d", h.init.Process.Pid), "net", "uts", "ipc", "cgroup", "pid", "mnt")
+	h.namespaces, err = openNamespaces(fmt.Sprintf("/proc/%d", h.init.Process.Pid), "net", "uts", "ipc", "cgroup",
+		"pid", "mnt")
 	if err != nil {
 		return errors.Join(err, h.powerOff())
 	}
@@ -146,7 +148,8 @@ func (h *Host) startInit(spec bootSpec) error {
 	}
 	var complaint bytes.Buffer
 	cmd.Stderr = &complaint
-	cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
+	cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS |
+		unix.CLONE_NEWIPC
 	echo, err := cmd.StdoutPipe()
 	if err != nil {
 		return err

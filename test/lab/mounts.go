@@ -28,14 +28,16 @@ func (s bootSpec) protectMachine() error {
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE,
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return fmt.Errorf("make the machine read-only (this needs Linux 5.12): %w", err)
 	}
 	if err := bind(s.Dir, s.Dir); err != nil {
 		return err
 	}
 	// Hardened machines forbid in /var/tmp what containers need in /var/lib.
-	return setMountFlags(s.Dir, 0, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOEXEC|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	return setMountFlags(s.Dir, 0,
+		unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOEXEC|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
 }
 
 // mountProc leaves only the network's sysctls writable: those are the host's own.
@@ -141,7 +143,8 @@ func (s bootSpec) mountPrograms() error {
 	for name, source := range s.Programs {
 		// Mounted before the directory, which may be where the source is.
 		target := filepath.Join(s.backing(dir), name)
-		if err := errors.Join(os.WriteFile(target, nil, 0o755), bind(source, target), setMountFlags(target, unix.MOUNT_ATTR_RDONLY, 0)); err != nil {
+		if err := errors.Join(os.WriteFile(target, nil, 0o755), bind(source, target),
+			setMountFlags(target, unix.MOUNT_ATTR_RDONLY, 0)); err != nil {
 			return err
 		}
 	}
@@ -149,7 +152,8 @@ func (s bootSpec) mountPrograms() error {
 }
 
 func (s bootSpec) mountEmptyDirs() error {
-	if err := errors.Join(mount("tmpfs", "/run", "tmpfs", 0, "mode=755"), mount("tmpfs", "/dev/shm", "tmpfs", 0, "")); err != nil {
+	if err := errors.Join(mount("tmpfs", "/run", "tmpfs", 0, "mode=755"),
+		mount("tmpfs", "/dev/shm", "tmpfs", 0, "")); err != nil {
 		return err
 	}
 	const public = os.ModeSticky | 0o777

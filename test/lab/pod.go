@@ -55,7 +55,9 @@ func (h *Host) CreatePod(name string, options ...PodOption) *Pod {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault},
 		Spec: corev1.PodSpec{
 			TerminationGracePeriodSeconds: new(int64(0)),
-			Containers:                    []corev1.Container{{Name: "toolbox", Image: ToolboxImage, ImagePullPolicy: corev1.PullNever}},
+			Containers: []corev1.Container{
+				{Name: "toolbox", Image: ToolboxImage, ImagePullPolicy: corev1.PullNever},
+			},
 		},
 	}
 	for _, option := range options {

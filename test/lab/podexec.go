@@ -61,5 +61,6 @@ func (p *Pod) executor(args []string) (remotecommand.Executor, error) {
 	url := p.client.CoreV1().RESTClient().Post().
 		Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("exec").
 		VersionedParams(options, scheme.ParameterCodec).URL()
-	return remotecommand.NewSPDYExecutorForTransports(transport, clientspdy.NewUpgraderForStreaming(upgrader), http.MethodPost, url)
+	return remotecommand.NewSPDYExecutorForTransports(transport, clientspdy.NewUpgraderForStreaming(upgrader),
+		http.MethodPost, url)
 }

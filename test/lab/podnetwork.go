@@ -42,7 +42,8 @@ func (h *Host) NetworkOf(pod *Pod) *Network {
 func (n *Network) hasAddress(address string) bool {
 	return nil == n.Do(func() error {
 		assigned, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
-		if err == nil && !slices.ContainsFunc(assigned, func(a netlink.Addr) bool { return a.IP.Equal(net.ParseIP(address)) }) {
+		if err == nil &&
+			!slices.ContainsFunc(assigned, func(a netlink.Addr) bool { return a.IP.Equal(net.ParseIP(address)) }) {
 			err = fmt.Errorf("%s is not here", address)
 		}
 		return err

@@ -55,7 +55,8 @@ func (h *Host) watch(cmd *exec.Cmd, args []string, logPath string) *Process {
 	h.t.Helper()
 	name := fmt.Sprintf("`%s` on %s", strings.Join(args, " "), h.Name)
 	must(h.t, "start "+name, h.spawn(cmd))
-	p := &Process{PID: cmd.Process.Pid, t: h.t, name: name, args: args, logPath: logPath, cmd: cmd, done: make(chan struct{})}
+	p := &Process{PID: cmd.Process.Pid, t: h.t, name: name, args: args, logPath: logPath, cmd: cmd,
+		done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // Wait reports the exit code
 		close(p.done)

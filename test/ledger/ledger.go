@@ -46,7 +46,8 @@ type Ledger struct {
 
 // New returns an empty ledger.
 func New() *Ledger {
-	return &Ledger{id: strings.ToLower(rand.Text()[:8]), stop: func() {}, possible: map[string][]string{}, revisions: map[string]bool{}}
+	return &Ledger{id: strings.ToLower(rand.Text()[:8]), stop: func() {}, possible: map[string][]string{},
+		revisions: map[string]bool{}}
 }
 
 // Start has this many writers use each client, in place of any earlier ones.
@@ -78,10 +79,12 @@ func (l *Ledger) Stop() {
 func (l *Ledger) writeOne(ctx context.Context, secrets typedcorev1.SecretInterface) {
 	name := l.id + "-" + strings.ToLower(rand.Text()[:12])
 	lasts := l.attempt(ctx, name, rand.Text(), func(ctx context.Context, value string) (*corev1.Secret, error) {
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{label: l.id}}, StringData: map[string]string{"value": value}}
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{label: l.id}},
+			StringData: map[string]string{"value": value}}
 		return secrets.Create(ctx, secret, metav1.CreateOptions{})
 	}) && l.attempt(ctx, name, rand.Text(), func(ctx context.Context, value string) (*corev1.Secret, error) {
-		return secrets.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"stringData":{"value":%q}}`, value), metav1.PatchOptions{})
+		return secrets.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"stringData":{"value":%q}}`, value),
+			metav1.PatchOptions{})
 	})
 	if kept := name[len(name)-1] < 'f'; lasts && !kept {
 		l.attempt(ctx, name, absent, func(ctx context.Context, _ string) (*corev1.Secret, error) {
@@ -90,7 +93,8 @@ func (l *Ledger) writeOne(ctx context.Context, secrets typedcorev1.SecretInterfa
 	}
 }
 
-func (l *Ledger) attempt(ctx context.Context, name, value string, send func(context.Context, string) (*corev1.Secret, error)) bool {
+func (l *Ledger) attempt(ctx context.Context, name, value string,
+	send func(context.Context, string) (*corev1.Secret, error)) bool {
 	time.Sleep(pace)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -142,11 +146,13 @@ func (l *Ledger) Verify(t lab.T, clients ...kubernetes.Interface) {
 	for _, client := range clients {
 		var list *corev1.SecretList
 		lab.Eventually(t, "the ledger's Secrets", func() (err error) {
-			list, err = client.CoreV1().Secrets(metav1.NamespaceDefault).List(context.Background(), metav1.ListOptions{LabelSelector: label + "=" + l.id})
+			list, err = client.CoreV1().Secrets(metav1.NamespaceDefault).List(context.Background(),
+				metav1.ListOptions{LabelSelector: label + "=" + l.id})
 			return err
 		})
 		if faults := l.compare(list.Items); len(faults) > 0 {
-			t.Fatalf("%d faults in %d acknowledged writes, such as:\n%s", len(faults), l.acknowledged, strings.Join(faults[:min(len(faults), 10)], "\n"))
+			t.Fatalf("%d faults in %d acknowledged writes, such as:\n%s", len(faults), l.acknowledged,
+				strings.Join(faults[:min(len(faults), 10)], "\n"))
 		}
 	}
 }

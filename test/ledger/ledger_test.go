@@ -22,7 +22,8 @@ func TestLossesAreNoticed(t *testing.T) {
 	} {
 		var secrets []corev1.Secret
 		for key, value := range c.stored {
-			secrets = append(secrets, corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key}, Data: map[string][]byte{"value": []byte(value)}})
+			secrets = append(secrets, corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key},
+				Data: map[string][]byte{"value": []byte(value)}})
 		}
 		if faults := l.compare(secrets); len(faults) != c.faults {
 			t.Errorf("%s: %q, want %d faults", name, faults, c.faults)

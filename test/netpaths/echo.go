@@ -19,7 +19,8 @@ import (
 // Echo answers TCP and UDP on a port, in both IP families, with what it is sent.
 func Echo(on *lab.Network, port int) {
 	for _, family := range []string{"4", "6"} {
-		streams, datagrams := on.Listen("tcp"+family, ":"+strconv.Itoa(port)), on.ListenPacket("udp"+family, ":"+strconv.Itoa(port))
+		streams, datagrams := on.Listen("tcp"+family, ":"+strconv.Itoa(port)),
+			on.ListenPacket("udp"+family, ":"+strconv.Itoa(port))
 		go func() {
 			for conn, err := streams.Accept(); err == nil; conn, err = streams.Accept() {
 				go func() {
@@ -79,7 +80,9 @@ func forbidFragments(conn *net.UDPConn, ipv6 bool) error {
 	if err != nil {
 		return err
 	}
-	if failure := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), level, option, unix.IP_PMTUDISC_DO) }); failure != nil {
+	if failure := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptInt(int(fd), level, option, unix.IP_PMTUDISC_DO)
+	}); failure != nil {
 		return failure
 	}
 	return err

@@ -51,7 +51,8 @@ func Deploy(network *lab.Lab, server, agent *lab.Host) *Pair {
 	p.Near = server.CreatePod("near", lab.OnNode(server.Name))
 	p.Far = server.RunPod("far", lab.OnNode(agent.Name), lab.Label("app", "far"), func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{
-			{ContainerPort: EchoPort, HostPort: hostPort}, {ContainerPort: EchoPort, HostPort: hostPort, Protocol: corev1.ProtocolUDP},
+			{ContainerPort: EchoPort, HostPort: hostPort},
+			{ContainerPort: EchoPort, HostPort: hostPort, Protocol: corev1.ProtocolUDP},
 		}
 	})
 	p.InNear, p.InFar = server.NetworkOf(p.Near.WaitReady()), agent.NetworkOf(p.Far)
@@ -97,7 +98,8 @@ func (p *Pair) paths(t *testing.T) []path {
 			addresses = append(addresses, extraAddress)
 		}
 		for _, address := range addresses {
-			all = append(all, path{"pod to NodePort", p.InNear, address, nodePort, 0}, path{"node to NodePort", p.Server.Network, address, nodePort, 0})
+			all = append(all, path{"pod to NodePort", p.InNear, address, nodePort, 0},
+				path{"node to NodePort", p.Server.Network, address, nodePort, 0})
 		}
 	}
 	return all
@@ -154,7 +156,9 @@ func (p *Pair) Check(t *testing.T, wanted Wire) {
 	t.Helper()
 	// A path MTU that was learnt under another backend would last ten minutes.
 	for _, network := range []*lab.Network{p.InNear, p.InFar, p.Server.Network, p.Agent.Network} {
-		if err := network.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/route/flush", []byte("1"), 0) }); err != nil {
+		if err := network.Do(func() error {
+			return os.WriteFile("/proc/sys/net/ipv4/route/flush", []byte("1"), 0)
+		}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -163,7 +167,9 @@ func (p *Pair) Check(t *testing.T, wanted Wire) {
 		for _, protocol := range []string{"tcp", "udp"} {
 			marker := rand.Text()
 			what := fmt.Sprintf("%s (%s to %s)", way.name, protocol, net.JoinHostPort(way.host, fmt.Sprint(way.port)))
-			lab.Eventually(t, what, func() error { return Send(way.from, protocol, way.host, way.port, way.message(marker), 2*time.Second) })
+			lab.Eventually(t, what, func() error {
+				return Send(way.from, protocol, way.host, way.port, way.message(marker), 2*time.Second)
+			})
 			frames := cable.Drain()
 			seen := slices.ContainsFunc(frames, func(frame []byte) bool { return bytes.Contains(frame, []byte(marker)) })
 			switch {
@@ -189,7 +195,9 @@ func (p *Pair) Check(t *testing.T, wanted Wire) {
 // Await waits until an Echo answers over TCP.
 func Await(t *testing.T, from *lab.Network, host string, port int) {
 	t.Helper()
-	lab.Eventually(t, fmt.Sprintf("an answer from %s port %d", host, port), func() error { return Send(from, "tcp", host, port, "hello", time.Second) })
+	lab.Eventually(t, fmt.Sprintf("an answer from %s port %d", host, port), func() error {
+		return Send(from, "tcp", host, port, "hello", time.Second)
+	})
 }
 
 func (way path) message(marker string) string {

@@ -43,5 +43,6 @@ func Next(t lab.T) (binary []byte, version string) {
 // Broken is a program that passes for this version of knarr until it is to serve,
 // and then runs a shell command.
 func Broken(version, instead string) string {
-	return "#!/bin/sh\ncase $1 in\n--version) echo 'knarr version " + version + "' ;;\nconfig) ;;\n*) " + instead + " ;;\nesac\n"
+	return "#!/bin/sh\ncase $1 in\n--version) echo 'knarr version " + version + "' ;;\n" +
+		"config) ;;\n*) " + instead + " ;;\nesac\n"
 }

@@ -81,7 +81,8 @@ func (m *Machine) CopyContent(content []byte, path string) {
 	m.must("copy", err)
 	_, err = disk.Write(content)
 	m.must("copy", errors.Join(err, disk.Close()))
-	m.Run("sh", "-ec", `mkdir -p "${1%/*}"; dd if=/dev/vdc of="$1" bs=4M iflag=direct,fullblock count=$(($2 / 4194304 + 1)); truncate -s "$2" "$1"; chmod 755 "$1"`,
+	m.Run("sh", "-ec", `mkdir -p "${1%/*}"; dd if=/dev/vdc of="$1" bs=4M iflag=direct,fullblock `+
+		`count=$(($2 / 4194304 + 1)); truncate -s "$2" "$1"; chmod 755 "$1"`,
 		"sh", path, strconv.Itoa(len(content)))
 }
 

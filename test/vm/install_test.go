@@ -56,7 +56,8 @@ func startMirror(t *testing.T, machine *vm.Machine) {
 }
 
 func pipeInstaller(t *testing.T, machine *vm.Machine, arguments string) {
-	t.Log(machine.Run("sh", "-c", "curl -fsS "+mirrorURL+"/install.sh | "+mirrorSum+"INSTALL_KNARR_ARTIFACT_URL="+mirrorURL+" sh -s - "+arguments))
+	t.Log(machine.Run("sh", "-c", "curl -fsS "+mirrorURL+"/install.sh | "+
+		mirrorSum+"INSTALL_KNARR_ARTIFACT_URL="+mirrorURL+" sh -s - "+arguments))
 }
 
 func TestLifeOfAHost(t *testing.T) {
@@ -67,11 +68,13 @@ func TestLifeOfAHost(t *testing.T) {
 
 	pipeInstaller(t, machine, `--kubelet-arg='eviction-hard=nodefs.available<1%'`)
 	machine.Run("nft", "--version")
-	lab.AwaitOutput(t, machine, "systemctl show knarr -p Type -p ActiveState -p UnitFileState -p StatusText", "Type=notify", "=active", "=enabled", "=Ready")
+	lab.AwaitOutput(t, machine, "systemctl show knarr -p Type -p ActiveState -p UnitFileState -p StatusText",
+		"Type=notify", "=active", "=enabled", "=Ready")
 	machine.CopyToolbox()
 	machine.Run("mkdir", "/srv/notes")
 	machine.WriteFile(lab.ManifestsDir+"/pods.yaml", pods)
-	const works = "curl -sm 5 " + vm.IP + ":8081; kubectl exec polite -- nslookup kubernetes.default.svc.cluster.local; kubectl exec stubborn -- echo alive"
+	const works = "curl -sm 5 " + vm.IP + ":8081; kubectl exec polite -- nslookup kubernetes.default.svc.cluster.local; " +
+		"kubectl exec stubborn -- echo alive"
 	lab.AwaitOutput(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
 	lab.AwaitOutput(t, machine, "cat /proc/$(pidof -s pause)/cgroup", "0::/kubepods.slice/", "cri-containerd-")
 	machine.Run("kubectl", "exec", "stubborn", "--", "sh", "-c", "echo kept >/data/note")
@@ -82,7 +85,9 @@ func TestLifeOfAHost(t *testing.T) {
 	lab.AwaitOutput(t, machine, "kubectl exec stubborn -- cat /data/note; kubectl top node", "kept\n", "CPU(cores)")
 	lab.AwaitOutput(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 4 pods")
 	t.Log(machine.Run("journalctl", "-b", "-1", "-u", "knarr-pods", "-u", "knarr", "-n", "12"))
-	if complaints := machine.TryRun("sh", "-c", "journalctl -b -1 -t systemd | grep -E 'timed out|Killing'").Stdout; complaints != "" || strings.Contains(machine.Console(), "Waiting for process") {
+	if complaints := machine.TryRun("sh", "-c",
+		"journalctl -b -1 -t systemd | grep -E 'timed out|Killing'").Stdout; complaints != "" ||
+		strings.Contains(machine.Console(), "Waiting for process") {
 		t.Errorf("the shutdown had to wait:\n%s\n%s", complaints, machine.Console())
 	}
 
@@ -91,11 +96,13 @@ func TestLifeOfAHost(t *testing.T) {
 	t.Log(machine.Run("knarr", "upgrade", "/srv/next"))
 	machine.WriteFile("/srv/broken", releases.Broken(version+"1", "echo out of cheese; exit 1"))
 	started := time.Now()
-	if result := machine.TryRun("knarr", "upgrade", "/srv/broken"); result.Code != 1 || !strings.Contains(result.Stderr, version+" runs again: knarr exited: out of cheese") {
+	if result := machine.TryRun("knarr", "upgrade", "/srv/broken"); result.Code != 1 ||
+		!strings.Contains(result.Stderr, version+" runs again: knarr exited: out of cheese") {
 		t.Errorf("the broken upgrade: %v", result)
 	}
 	t.Logf("the broken upgrade was undone in %s", time.Since(started))
-	lab.AwaitOutput(t, machine, works+"; kubectl get nodes; knarr status && echo healthy", "polite\n", "alive", version, "healthy")
+	lab.AwaitOutput(t, machine, works+"; kubectl get nodes; knarr status && echo healthy", "polite\n", "alive",
+		version, "healthy")
 	if notes := machine.Run("cat", "/srv/notes/log"); notes != "start\nterm\nstart" {
 		t.Errorf("the pod should have been stopped by the reboot alone, but noted %q", notes)
 	}
@@ -110,11 +117,15 @@ func TestLifeOfAHost(t *testing.T) {
 func TestInstallerAddsStrongSwanThroughSudo(t *testing.T) {
 	machine := vm.Boot(t)
 	startMirror(t, machine)
-	machine.Run("dpkg", "--purge", "strongswan-charon", "strongswan-starter", "strongswan-swanctl", "libstrongswan-standard-plugins")
+	machine.Run("dpkg", "--purge", "strongswan-charon", "strongswan-starter", "strongswan-swanctl",
+		"libstrongswan-standard-plugins")
 	machine.WriteFile("/etc/sudoers.d/nobody", "nobody ALL=(ALL) NOPASSWD: ALL\n")
-	t.Log(machine.Run("runuser", "-u", "nobody", "--", "sh", "-c", "cd /; curl -fsS "+mirrorURL+"/install.sh | K3S_TOKEN=hush-hush HTTPS_PROXY='http://a:$b%c@127.0.0.1:1' "+
-		mirrorSum+"INSTALL_K3S_NAME=edge INSTALL_K3S_BIN_DIR='/opt/my 100% bin' INSTALL_K3S_ARTIFACT_URL="+mirrorURL+" sh -s - --flannel-backend=ipsec"))
-	lab.AwaitOutput(t, machine, "cat /proc/$(pidof charon)/cgroup /proc/$(systemctl show knarr-edge --value -p MainPID)/environ "+lab.DataDir+"/server/token",
+	t.Log(machine.Run("runuser", "-u", "nobody", "--", "sh", "-c", "cd /; curl -fsS "+mirrorURL+"/install.sh | "+
+		"K3S_TOKEN=hush-hush HTTPS_PROXY='http://a:$b%c@127.0.0.1:1' "+
+		mirrorSum+"INSTALL_K3S_NAME=edge INSTALL_K3S_BIN_DIR='/opt/my 100% bin' INSTALL_K3S_ARTIFACT_URL="+mirrorURL+
+		" sh -s - --flannel-backend=ipsec"))
+	lab.AwaitOutput(t, machine, "cat /proc/$(pidof charon)/cgroup "+
+		"/proc/$(systemctl show knarr-edge --value -p MainPID)/environ "+lab.DataDir+"/server/token",
 		"knarr-edge.service", "HTTPS_PROXY=http://a:$b%c@127.0.0.1:1", "hush-hush")
 	if strings.Contains(machine.Run("journalctl", "-b"), "hush-hush") {
 		t.Error("the token is in the journal")

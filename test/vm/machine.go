@@ -117,7 +117,8 @@ func (m *Machine) must(action string, err error) {
 // makeDisks makes the root disk, which holds only what differs from the image,
 // and the archive from which the image unpacks the guest.
 func (h *hardware) makeDisks() error {
-	create := exec.Command("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", filepath.Join(h.image, "disk"), filepath.Join(h.dir, "root"))
+	create := exec.Command("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", filepath.Join(h.image, "disk"),
+		filepath.Join(h.dir, "root"))
 	if complaint, err := create.CombinedOutput(); err != nil {
 		return fmt.Errorf("qemu-img: %w: %s", err, complaint)
 	}
@@ -127,7 +128,8 @@ func (h *hardware) makeDisks() error {
 	}
 	var disk bytes.Buffer
 	archive := tar.NewWriter(&disk)
-	if err := archive.WriteHeader(&tar.Header{Name: filepath.Base(guestPath), Mode: 0o755, Size: int64(len(self))}); err != nil {
+	if err := archive.WriteHeader(&tar.Header{Name: filepath.Base(guestPath), Mode: 0o755,
+		Size: int64(len(self))}); err != nil {
 		return err
 	}
 	_, err = archive.Write(self)
@@ -189,6 +191,7 @@ func (h *hardware) qemuArgs() []string {
 		"-drive", "file=" + transferDisk + ",format=raw,if=virtio,readonly=on",
 		"-nic", "user,restrict=on,model=virtio-net-pci,hostfwd=tcp:" + h.apiAddress + "-" + IP + ":6443",
 		"-device", "virtio-rng-pci",
-		"-device", "virtio-serial-pci", "-chardev", "socket,id=guest,fd=3", "-device", "virtserialport,chardev=guest,name=" + portName,
+		"-device", "virtio-serial-pci", "-chardev", "socket,id=guest,fd=3",
+		"-device", "virtserialport,chardev=guest,name=" + portName,
 	}
 }

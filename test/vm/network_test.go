@@ -48,9 +48,11 @@ func (c *cluster) switchTo(t *testing.T, backend, has string, lacks ...string) {
 	c.server = c.Server.StartServer("--flannel-backend=" + backend).WaitReady()
 	for _, host := range []*lab.Host{c.Server, c.Agent} {
 		lab.Eventually(t, backend+" alone on "+host.Name, func() error {
-			state := host.Run("sh", "-c", "ip link; ip route; ip xfrm policy; ip xfrm state | grep proto; nft list table inet knarr-pods; ps -e; ls -R "+
+			state := host.Run("sh", "-c", "ip link; ip route; ip xfrm policy; ip xfrm state | grep proto; "+
+				"nft list table inet knarr-pods; ps -e; ls -R "+
 				lab.DataDir+"/agent/strongswan "+lab.DataDir+"/agent/*.key; true")
-			if !strings.Contains(state, has) || slices.ContainsFunc(lacks, func(old string) bool { return strings.Contains(state, old) }) {
+			if !strings.Contains(state, has) ||
+				slices.ContainsFunc(lacks, func(old string) bool { return strings.Contains(state, old) }) {
 				return fmt.Errorf("want %q and none of %q in:\n%s", has, lacks, state)
 			}
 			return nil
@@ -108,7 +110,8 @@ func (c *cluster) staysShut(t *testing.T, damage string) {
 }
 
 func (c *cluster) passesCheck(t *testing.T) {
-	if output := c.Server.For(t).Run("knarr", "check", "network", "--timeout=5m"); !strings.Contains(output, "No problems found") {
+	if output := c.Server.For(t).Run("knarr", "check", "network",
+		"--timeout=5m"); !strings.Contains(output, "No problems found") {
 		t.Error(output)
 	}
 }
@@ -128,7 +131,8 @@ func TestEncryptedBackends(t *testing.T) {
 	t.Run("wireguard", func(t *testing.T) {
 		c.switchTo(t, "wireguard-native", "dev flannel-wg", "flannel.1")
 		c.Check(t, netpaths.Encrypted)
-		c.survivesCommands(t, "ip link delete flannel-wg", "ip link set flannel-wg down", "ip route delete 10.42.0.0/16 dev flannel-wg", "ip route flush root 10.42.0.0/16")
+		c.survivesCommands(t, "ip link delete flannel-wg", "ip link set flannel-wg down",
+			"ip route delete 10.42.0.0/16 dev flannel-wg", "ip route flush root 10.42.0.0/16")
 		c.staysShut(t, "ip link delete flannel-wg; nft flush ruleset")
 		c.staysShut(t, "ip link delete flannel-wg; ip route delete unreachable 10.42.0.0/16")
 		c.passesCheck(t)
@@ -144,7 +148,8 @@ func TestEncryptedBackends(t *testing.T) {
 		})
 		c.staysShut(t, "ip xfrm policy flush; ip xfrm state flush")
 		c.Check(t, netpaths.Encrypted)
-		if key := strings.TrimSpace(server.ReadFile(lab.DataDir + "/server/cred/ipsec.psk")); strings.Contains(c.server.Log()+c.agent.Log(), key) {
+		if key := strings.TrimSpace(server.ReadFile(lab.DataDir +
+			"/server/cred/ipsec.psk")); strings.Contains(c.server.Log()+c.agent.Log(), key) {
 			t.Error("the key is in the log")
 		}
 	})
@@ -159,8 +164,9 @@ func TestWireguardInBothFamilies(t *testing.T) {
 		return
 	}
 	network := lab.New(t)
-	c := startCluster(network, network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack()), "--flannel-backend=wireguard",
-		"--cluster-cidr=10.42.0.0/16,fd42::/56", "--service-cidr=10.43.0.0/16,fd43::/112", "--flannel-port=4000", "--flannel-port-v6=4001")
+	c := startCluster(network, network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack()),
+		"--flannel-backend=wireguard", "--cluster-cidr=10.42.0.0/16,fd42::/56", "--service-cidr=10.43.0.0/16,fd43::/112",
+		"--flannel-port=4000", "--flannel-port-v6=4001")
 	c.Check(t, netpaths.Encrypted)
 	if sockets := c.Agent.Run("ss", "-lun"); !strings.Contains(sockets, ":4000 ") || !strings.Contains(sockets, ":4001 ") {
 		t.Errorf("the tunnels' ports are not among:\n%s", sockets)
@@ -175,7 +181,8 @@ func TestMissingPartsAreNamed(t *testing.T) {
 	machine.CopyKnarr()
 	refused := func(backend, wanted string) {
 		t.Helper()
-		if result := machine.TryRun("knarr", "server", "--flannel-backend="+backend); result.Code != 1 || !strings.Contains(result.Output(), wanted) {
+		if result := machine.TryRun("knarr", "server", "--flannel-backend="+backend); result.Code != 1 ||
+			!strings.Contains(result.Output(), wanted) {
 			t.Errorf("%s: exit code %d, want 1 and %q in:\n%s", backend, result.Code, wanted, result.Output())
 		}
 	}
@@ -183,11 +190,14 @@ func TestMissingPartsAreNamed(t *testing.T) {
 	lab.Eventually(t, "the host's charon", func() error { return machine.TryRun("test", "-S", "/run/charon.ctl").Err })
 	refused("ipsec", "systemctl disable --now strongswan-starter")
 	machine.Run("sh", "-ec", "systemctl stop strongswan-starter; rmmod esp4")
-	machine.WriteFile("/etc/modprobe.d/absent.conf", "install wireguard /bin/false\ninstall vxlan /bin/false\ninstall esp4 /bin/false\n")
+	machine.WriteFile("/etc/modprobe.d/absent.conf",
+		"install wireguard /bin/false\ninstall vxlan /bin/false\ninstall esp4 /bin/false\n")
 	refused("wireguard", "needs the kernel module wireguard")
 	refused("vxlan", "needs the kernel module vxlan")
 	refused("ipsec", "needs the kernel module esp4")
-	if state := machine.Run("sh", "-c", "ip -br link; nft list ruleset; ls "+lab.DataDir+"/server"); strings.Contains(state, "cni0") || strings.Contains(state, "table") || strings.Contains(state, "db") {
+	if state := machine.Run("sh", "-c", "ip -br link; nft list ruleset; "+
+		"ls "+lab.DataDir+"/server"); strings.Contains(state, "cni0") || strings.Contains(state, "table") ||
+		strings.Contains(state, "db") {
 		t.Errorf("the refusals left:\n%s", state)
 	}
 }
