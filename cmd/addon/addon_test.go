@@ -25,7 +25,7 @@ func TestProgressOf(t *testing.T) {
 		file  *source.File
 		want  progress
 	}{
-		"unknown": {nil, nil, progress{State: "Waiting", Message: "the server has not reported on such a file"}},
+		"unknown": {nil, nil, progress{State: "Waiting", Message: "the server has not read a file of this name yet"}},
 		"ready":   {ready, &source.File{Checksum: "a"}, progress{State: "Ready", Ready: true}},
 		"edited": {ready, &source.File{Checksum: "b"},
 			progress{State: "Waiting", Message: "the server has not seen the latest content"}},

@@ -122,7 +122,7 @@ func (s session) currentProgress(listing source.Listing) ([]progress, error) {
 
 func progressOf(name string, addon *k3sv1.Addon, file *source.File) progress {
 	if addon == nil || addon.Status.State == "" {
-		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not reported on such a file"}
+		return progress{Name: name, State: k3sv1.StateWaiting, Message: "the server has not read a file of this name yet"}
 	}
 	status := addon.Status
 	holdsFile := func(held k3sv1.ServerContent) bool { return held.Checksum == file.Checksum }

@@ -59,7 +59,7 @@ func TestMistakesInSettings(t *testing.T) {
 		"INSTALL_KNARR_EXEC='open":     "INSTALL_KNARR_EXEC cannot be split",
 		"INSTALL_K3S_VERSION=v1.2.3":   "INSTALL_KNARR_VERSION is v1.2.3, but this is",
 		"INSTALL_K3S_CHANNEL=stable":   "INSTALL_KNARR_CHANNEL does not apply",
-		"INSTALL_K3S_SKIP_STARTS=true":  "INSTALL_K3S_SKIP_STARTS is not a variable of the installer",
+		"INSTALL_K3S_SKIP_STARTS=true": "INSTALL_K3S_SKIP_STARTS is not a variable of the installer",
 	} {
 		setVariables(t, variable)
 		if _, err := readSettings(nil); !strings.HasPrefix(fmt.Sprint(err), want) {
