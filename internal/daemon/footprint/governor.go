@@ -58,9 +58,6 @@ func Govern(ctx context.Context, process Process) {
 		switch {
 		case wasBusy && !load.busy.on:
 			g.tighten()
-			if !started {
-				unmapProgram()
-			}
 			started, last = true, measure()
 		case pastStart && load.wantsRoom(process.HasWatchCache):
 			g.setHeap(roomyPercent(now.live, process.HostMemory))
