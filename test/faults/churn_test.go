@@ -46,7 +46,7 @@ func gauges() []gauge {
 	const knarr = `$(pgrep -f '^knarr (server|agent|child)')`
 	return []gauge{
 		{"anonymous memory, MiB", `for p in ` + knarr + `; do cat /proc/$p/smaps_rollup; done | ` +
-			`awk '/^Pss_Anon/ {sum += $2} END {print int(sum / 1024)}'`, 1.25, 5},
+			`awk '/^Pss_Anon/ {sum += $2} END {print int(sum / 1024)}'`, 1.2, 5},
 		{"goroutines", `for s in /run/knarr/private/pprof-*; ` +
 			`do curl -s --unix-socket $s 'http://knarr/debug/pprof/goroutine?debug=1'; done | ` +
 			`awk '/^goroutine profile/ {sum += $4} END {print sum}'`, 1.02, 20},
