@@ -20,7 +20,6 @@ import (
 	"knarr/internal/base/logging/upstreamlog"
 	"knarr/internal/base/pki"
 	"knarr/internal/base/retry"
-	"knarr/internal/daemon/footprint"
 	"knarr/internal/daemon/launch"
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/host"
@@ -61,13 +60,9 @@ func Run(ctx context.Context, name string, input io.Reader) error {
 	}
 	host.SetProcessName()
 
-	go footprint.Govern(ctx, footprint.Process{
-		HostMemory:    host.Memory(),
-		StartsPods:    name == launch.ContainerdChild,
-		HasWatchCache: name == launch.ControlPlaneChild,
-	})
 	log := logging.New(os.Stderr, spec.Log.Debug)
 	p := &process{Spec: spec, log: log, stages: logging.Stages{Log: log, Start: spec.Start}}
+	go p.govern(ctx, name)
 	p.ready = func() {
 		p.upstream.Ready()
 		// If the supervisor has gone, this process is about to be killed.

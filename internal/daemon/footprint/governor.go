@@ -1,4 +1,4 @@
-// Package footprint fits a process's use of memory and cores to its load.
+// Package footprint fits a process's use of memory and cores to its load, and to the memory that is free.
 package footprint
 
 import (
@@ -6,130 +6,87 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
-	"syscall"
 	"time"
 
 	"knarr/internal/base/retry"
+	"knarr/internal/host"
 )
 
 const (
-	sampleInterval = 250 * time.Millisecond
-	// tightGCPercent is low because the gaps that garbage leaves between objects that stay cannot be given back.
-	tightGCPercent = 15
-	// startingGCPercent is low, though a start is heavy, because what it makes stays.
-	startingGCPercent = 25
-	// A start is over when the process first goes quiet, or has allocated more than any start does.
-	startBytes = 640 << 20
-	// A roomy heap gets Go's default, or more while that leaves its heap less room than this share of the host's memory.
-	roomyGCPercent, maxGCPercent, roomShare = 100, 400, 16
-	// On a host with less than smallHost, growth would push the programs themselves out of memory.
-	smallHost, smallGCPercent = 1 << 30, 40
+	sampleInterval, drowsyInterval = 250 * time.Millisecond, time.Second
+	// A start is heavy, but what it makes stays. It ends at the first rest, or past what any start allocates.
+	startingGCPercent, startBytes = 25, 640 << 20
+	// A heap that has had this much room is worth two collections to shrink.
+	roomyGCPercent = 75
 )
 
 // Process is what Govern needs to know.
 type Process struct {
-	HostMemory int64
 	// StartsPods keeps its timers exact, since pods would inherit lax ones for good.
 	StartsPods bool
-	// HasWatchCache marks the control plane. Its cached objects are long-lived and
-	// fragment a large heap, so its GC target is raised only under heavy load.
-	HasWatchCache bool
+	// Drowsy marks one that no client waits for, whose load is sampled less often while it rests.
+	Drowsy bool
+	// OnMemory hears of each look at the host's memory. Every collection is followed by one.
+	OnMemory func(host.Memory)
 }
 
-// Govern runs the process on one core with a tight heap while it is quiet, and
-// with all cores and room to grow while it is busy. GOGC, GOMEMLIMIT and
-// GOMAXPROCS in the environment stand. It returns when ctx ends.
+// Govern runs the process on one core with a tight heap while it rests, and with all cores and room
+// to grow while it is busy. GOGC, GOMEMLIMIT and GOMAXPROCS in the environment stand. It returns when ctx ends.
 func Govern(ctx context.Context, process Process) {
-	g := governor{
-		setsHeap:  os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "",
-		setsCores: os.Getenv("GOMAXPROCS") == "",
-	}
+	setsHeap := os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == ""
+	percent, highest, started := 0, 0, false
+	slack := timerSlack{}
 	if !process.StartsPods {
-		g.slack = newTimerSlack()
+		slack = newTimerSlack()
 	}
-	g.setHeap(startingGCPercent)
 	load, last := startingLoad(), measure()
-	for started := false; retry.Pause(ctx, sampleInterval); {
-		now, wasBusy := measure(), load.busy.on
-		load, last = load.after(now.allocated-last.allocated, now.cpu-last.cpu), now
-		g.setResting(load.busy.backlog == 0)
-		pastStart := started || now.allocated > startBytes
-		switch {
-		case wasBusy && !load.busy.on:
-			g.tighten()
-			started, last = true, measure()
-		case pastStart && load.wantsRoom(process.HasWatchCache):
-			g.setHeap(roomyPercent(now.live, process.HostMemory))
-		case pastStart:
-			g.setHeap(tightGCPercent)
+	for interval := time.Duration(0); retry.Pause(ctx, interval); {
+		now, wasResting := measure(), load.resting
+		load, interval = load.after(last, now), sampleInterval
+		if load.resting != wasResting {
+			setResting(load.resting, slack)
 		}
-	}
-}
-
-type governor struct {
-	setsHeap, setsCores bool
-	percent             int
-	resting             bool
-	slack               timerSlack
-}
-
-func (g *governor) setHeap(percent int) {
-	if g.setsHeap && percent != g.percent {
-		g.percent = percent
-		debug.SetGCPercent(percent)
+		if load.resting && process.Drowsy {
+			interval = drowsyInterval
+		}
+		shrink := load.resting && (!started || highest >= roomyGCPercent)
+		started = started || load.resting || now.allocated > startBytes
+		wanted := startingGCPercent
+		if started {
+			wanted = load.gcPercent()
+		}
+		if now.collections != last.collections || setsHeap && wanted > percent {
+			memory := host.MemoryOf(os.Getpid())
+			process.OnMemory(memory)
+			shrink = shrink || now.hoards(memory)
+			wanted = min(wanted, now.affordablePercent(memory))
+		}
+		if setsHeap && wanted != percent {
+			percent, highest = wanted, max(highest, wanted)
+			debug.SetGCPercent(percent)
+		}
+		if setsHeap && shrink {
+			// Pools are emptied only by the second collection.
+			runtime.GC()
+			debug.FreeOSMemory()
+			highest, now = 0, measure()
+		}
+		last = now
 	}
 }
 
 // setResting matters because waking threads for timers is most of what an idle process costs.
-func (g *governor) setResting(resting bool) {
-	if resting == g.resting {
-		return
-	}
-	g.resting = resting
-	if resting {
-		if g.setsCores {
-			runtime.GOMAXPROCS(1)
-		}
-		g.slack.widen()
-		return
-	}
-	g.slack.restore()
-	if g.setsCores {
+func setResting(resting bool, slack timerSlack) {
+	switch {
+	case os.Getenv("GOMAXPROCS") != "":
+	case resting:
+		runtime.GOMAXPROCS(1)
+	default:
 		runtime.SetDefaultGOMAXPROCS()
 	}
-}
-
-func (g *governor) tighten() {
-	if g.setsHeap {
-		g.setHeap(tightGCPercent)
-		// Pools are emptied only by the second collection.
-		runtime.GC()
-		debug.FreeOSMemory()
-	}
-}
-
-func roomyPercent(live, hostMemory int64) int {
-	if hostMemory < smallHost {
-		return smallGCPercent
-	}
-	const step = 25
-	wanted := 100 * min(hostMemory/roomShare, 256<<20) / max(live, 1)
-	return int(min(max(wanted/step*step, roomyGCPercent), maxGCPercent))
-}
-
-type usage struct {
-	allocated, live int64
-	cpu             time.Duration
-}
-
-func measure() usage {
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	metrics.Read(samples)
-	var own syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // it fails only for other arguments
-	return usage{
-		int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()),
-		time.Duration(own.Utime.Nano() + own.Stime.Nano()),
+	if resting {
+		slack.widen()
+	} else {
+		slack.restore()
 	}
 }

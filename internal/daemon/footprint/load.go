@@ -1,41 +1,78 @@
 package footprint
 
-import "time"
+import (
+	"math"
+	"runtime/metrics"
+	"syscall"
+	"time"
 
-const (
-	// A quiet process allocates less than quietBytes in a sample, and runs for less than quietCPU.
-	quietBytes = 1 << 19
-	quietCPU   = sampleInterval / 5
-	// A backlog of this many quiet samples' worth makes it busy, and takes as many idle ones to clear.
-	busyBacklog = 32
-	// Up to moderateBytes in a sample, a tight heap takes about a tenth of a core, whatever its size.
-	moderateBytes = 4 << 20
-	// Rolling out an application builds half this backlog; a flood of writes builds it in two samples.
-	heavyBacklog = 8
+	"knarr/internal/host"
 )
 
-type load struct{ busy, heavy bucket }
+const (
+	// A tight heap leaves few gaps between the objects that stay, and Go cannot give such gaps back.
+	tightGCPercent, maxGCPercent, gcPercentStep = 15, 300, 5
+	// A process is busy once it allocates this many MiB a second, or takes this share of a core.
+	busyRate, busyCPU = 2, 0.2
+	averagedOver      = 3 * time.Second
+)
 
-func startingLoad() load { return load{busy: bucket{backlog: busyBacklog, on: true}} }
+// usage is one reading of the process. The collector scans live bytes; slack is garbage and free pages.
+type usage struct {
+	at                                  time.Time
+	cpu                                 time.Duration
+	allocated, collections, live, slack int64
+}
 
-func (l load) after(allocated int64, cpu time.Duration) load {
-	return load{
-		busy:  l.busy.after(max(float64(allocated)/quietBytes, float64(cpu)/float64(quietCPU)), busyBacklog),
-		heavy: l.heavy.after(float64(allocated)/moderateBytes, heavyBacklog),
+func measure() usage {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/cycles/total:gc-cycles"},
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
+	}
+	metrics.Read(samples)
+	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	var own syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // it fails only for other arguments
+	return usage{
+		at: time.Now(), cpu: time.Duration(own.Utime.Nano() + own.Stime.Nano()),
+		allocated: value(0), collections: value(1), live: value(2) + value(3), slack: value(4) + value(5) - value(2),
 	}
 }
 
-func (l load) wantsRoom(hasWatchCache bool) bool { return l.heavy.on || l.busy.on && !hasWatchCache }
-
-// bucket leaks one unit of work a sample. It is on from when it is full until it is
-// empty, so that a brief job does not turn it on and a pause does not turn it off.
-type bucket struct {
-	backlog float64
-	on      bool
+// affordablePercent lets the heap grow into half of what it could, and leaves the rest to other processes.
+// It leaves the page cache twice the least that it needs. Swap does not count, since each collection reads the heap.
+func (u usage) affordablePercent(memory host.Memory) int {
+	room := (memory.Available - 2*host.CodeMemory + u.slack) / 2
+	return inSteps(100 * float64(room) / float64(max(u.live, 1)))
 }
 
-func (b bucket) after(work, size float64) bucket {
-	b.backlog = min(max(b.backlog+work-1, 0), size)
-	b.on = b.backlog == size || b.on && b.backlog > 0
-	return b
+// hoards reports whether the heap holds much more than a tight one, on a host that needs the memory now.
+func (u usage) hoards(memory host.Memory) bool { return memory.Spare() < 0 && u.slack > u.live/3+8<<20 }
+
+// load holds moving averages of the MiB allocated in a second, and of the cores in use.
+type load struct {
+	rate, cpu float64
+	resting   bool
+}
+
+func startingLoad() load { return load{rate: 8 * busyRate} }
+
+func (l load) after(last, now usage) load {
+	elapsed := max(now.at.Sub(last.at), time.Millisecond).Seconds()
+	weight := 1 - math.Exp(-elapsed/averagedOver.Seconds())
+	l.rate += weight * (float64(now.allocated-last.allocated)/(1<<20)/elapsed - l.rate)
+	l.cpu += weight * ((now.cpu-last.cpu).Seconds()/elapsed - l.cpu)
+	// The gap between the two levels keeps a steady load from switching back and forth.
+	level := max(l.rate/busyRate, l.cpu/busyCPU)
+	l.resting = level < 0.75 || l.resting && level < 1
+	return l
+}
+
+// gcPercent grows with the square root of the rate. Collecting costs rate/percent, and memory grows
+// with percent, so that is where their sum is least. At 17 MiB a second it is Go's default.
+func (l load) gcPercent() int { return inSteps(24 * math.Sqrt(l.rate)) }
+
+func inSteps(percent float64) int {
+	return int(min(max(percent, tightGCPercent), maxGCPercent)) / gcPercentStep * gcPercentStep
 }

@@ -3,49 +3,65 @@ package footprint
 import (
 	"testing"
 	"time"
+
+	"knarr/internal/host"
 )
 
+const mib = 1 << 20
+
 func TestLoad(t *testing.T) {
-	type stretch struct {
-		samples     int
-		allocated   int64
-		cpu         time.Duration
-		busy, heavy bool
-	}
-	var l load
-	for i, s := range []stretch{
-		{100, quietBytes / 2, 0, false, false},
-		{1, 10 << 20, 300 * time.Millisecond, false, false}, // a periodic job, or a collection
-		{busyBacklog, 0, 0, false, false},
-		{1, 20 << 20, 0, true, false}, // a burst is seen at once
-		{busyBacklog - 1, 0, 0, true, false},
-		{1, 0, 0, false, false},
-		{8, 0, sampleInterval, true, false}, // work that allocates nothing
-		{1000, 3 * quietBytes / 2, 0, true, false},
-		{1000, moderateBytes, 0, true, false},
-		{2, 20 << 20, 0, true, true},
-		{heavyBacklog - 1, 0, 0, true, true},
-		{1, 0, 0, true, false},
+	l, now := startingLoad(), measure()
+	for _, s := range []struct {
+		name      string
+		samples   int
+		rate, cpu float64
+		resting   bool
+		percent   int
+	}{
+		{"the start", 4, 0, 0, false, 80},
+		{"idle", 200, 0.5, 0.02, true, 15},
+		{"a collection", 1, 0.5, 0.5, true, 15},
+		{"a light load", 200, 1.8, 0.05, true, 30},
+		{"a burst is seen at once", 1, 60, 1, false, 60},
+		{"the light load again", 200, 1.8, 0.05, false, 30},
+		{"a steady load", 200, 18, 0.2, false, 100},
+		{"a flood", 200, 500, 4, false, 300},
+		{"a pause", 8, 0, 0, false, 300},
+		{"idle again", 100, 0.5, 0.02, true, 15},
+		{"work that allocates nothing", 4, 0, 1, false, 15},
 	} {
 		for range s.samples {
-			l = l.after(s.allocated, s.cpu)
+			last := now
+			now.at = now.at.Add(sampleInterval)
+			now.allocated += int64(s.rate * mib * sampleInterval.Seconds())
+			now.cpu += time.Duration(s.cpu * float64(sampleInterval))
+			l = l.after(last, now)
 		}
-		if l.busy.on != s.busy || l.wantsRoom(false) != s.busy || l.wantsRoom(true) != s.heavy {
-			t.Fatalf("after stretch %d, the load is %+v", i, l)
+		if l.resting != s.resting || l.gcPercent() != s.percent {
+			t.Errorf("%s: the load is %+v, with GOGC=%d", s.name, l, l.gcPercent())
 		}
 	}
 }
 
-func TestABusyHeapHasRoomWhereTheHostHas(t *testing.T) {
+func TestTheHeapFitsWhatIsFree(t *testing.T) {
 	for _, c := range []struct {
-		live, host int64
-		percent    int
+		live, slack, spare, swap int64
+		percent                  int
+		hoards                   bool
 	}{
-		{100 << 20, 512 << 20, 40}, {100 << 20, 1 << 30, 100}, {100 << 20, 8 << 30, 250},
-		{2 << 30, 64 << 30, 100}, {0, 2 << 30, 400},
+		{100, 300, 8000, 0, 300, false},
+		{100, 0, 180, 0, 50, false},
+		{100, 50, 130, 0, 50, false},
+		{100, 0, 180, 4000, 50, false},
+		{1500, 0, 300, 0, 15, false},
+		{100, 15, -20, 0, 15, false},
+		{100, 100, -20, 0, 15, true},
+		{0, 0, 1 << 39, 0, 300, false},
 	} {
-		if got := roomyPercent(c.live, c.host); got != c.percent {
-			t.Errorf("a heap of %d on a host of %d gets %d%%, not %d%%", c.live, c.host, got, c.percent)
+		heap := usage{live: c.live * mib, slack: c.slack * mib}
+		memory := host.Memory{Available: host.CodeMemory + c.spare*mib, Swap: c.swap * mib}
+		if percent, hoards := heap.affordablePercent(memory), heap.hoards(memory); percent != c.percent || hoards != c.hoards {
+			t.Errorf("%+v: got %d%% and %t", c, percent, hoards)
 		}
 	}
 }
