@@ -24,6 +24,8 @@ const apiServerName = "kube-apiserver"
 type APIServer struct {
 	options   *options.ServerRunOptions
 	arguments []string
+	// Filter sees each request once it is authorized. It must be set before Run.
+	Filter func(http.Handler) http.Handler
 }
 
 // NewAPIServer parses the arguments. Feature gates belong to the process, so every
@@ -64,6 +66,7 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	deferOpenAPI(builtIn)
 	serving := builtIn.SecureServing
 	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}
+	filterAuthorized(&config.Aggregator.GenericConfig.Config, s.Filter)
 	chain, err := config.Complete()
 	if err != nil {
 		return err

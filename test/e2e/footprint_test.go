@@ -28,7 +28,7 @@ import (
 func TestSavingsCostNoBehaviour(t *testing.T) {
 	t.Parallel()
 	host := lab.New(t).Host("server")
-	host.StartServer("--disable=coredns,metrics-server", "--enable-pprof").WaitReady()
+	server := host.StartServer("--disable=coredns,metrics-server", "--enable-pprof").WaitReady()
 	runAll(t, func(t *testing.T) *lab.Host { return host.For(t) }, []subtest[*lab.Host]{
 		{"OpenAPI is served on demand", testOpenAPI},
 		{"readiness waits for the built-in roles", func(t *testing.T, host *lab.Host) {
@@ -51,6 +51,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 		}},
 		{"an idle cluster leaves the disk alone", testIdleWrites},
 		{"timers are lax only when quiet, and never in pods", testTimerSlack},
+		{"large writes are refused while memory is short", func(t *testing.T, host *lab.Host) { testShortMemory(t, host, server) }},
 		{"a crash loses at most renewals", testCrashAfterRenewals},
 	}...)
 }
@@ -133,7 +134,8 @@ func testTimerSlack(t *testing.T, host *lab.Host) {
 		assertEqual(t, process.CommandLine()+" has lax timers", isLax(process.PID), false)
 	}
 	lab.Eventually(t, "exact timers under load", func() error {
-		if host.Kubectl("get", "clusterroles", "-o", "yaml"); isLax(controlPlane) {
+		host.Kubectl("get", "--raw", "/metrics")
+		if isLax(controlPlane) {
 			return errors.New("the control plane's are lax")
 		}
 		return nil

@@ -32,6 +32,7 @@ type survey struct {
 func Take(ctx context.Context, h installed.Host) Report {
 	s := &survey{Host: h}
 	s.process(ctx)
+	s.memory()
 	s.components()
 	if h.State.Running {
 		s.cluster(ctx)

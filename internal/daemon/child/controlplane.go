@@ -18,6 +18,7 @@ import (
 	"knarr/internal/controlplane/egress"
 	"knarr/internal/controlplane/routes"
 	"knarr/internal/controlplane/servers"
+	"knarr/internal/controlplane/throttle"
 	"knarr/internal/daemon/metrics"
 	"knarr/internal/options"
 	"knarr/internal/release/version"
@@ -102,6 +103,8 @@ func (c *plane) start() error {
 
 	ours := routes.New(control, &c.Node.AgentConfig, authorities,
 		c.client, c.shared.Core().V1().Nodes(), c.router, c.vault.Store)
+	writes := throttle.New(c.log, ownMemory)
+	server.Filter = writes.Wrap
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, upstream.APIServerExtras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
 	})
@@ -132,6 +135,7 @@ func (c *plane) start() error {
 	components.start("node-role", func(ctx context.Context) error {
 		return servers.LabelNode(ctx, c.log, c.client, c.shared, c.name())
 	})
+	writes.Enable()
 	c.ready()
 	return nil
 }
