@@ -34,16 +34,11 @@ func render(pattern string, control *config.Control) (map[string][]byte, error) 
 	if len(control.ClusterDNSs) > 1 {
 		policy = "RequireDualStack"
 	}
-	addressTypes := "InternalIP,ExternalIP,Hostname"
-	if control.Flannel.ExternalIP {
-		addressTypes = "ExternalIP,InternalIP,Hostname"
-	}
 	variables := strings.NewReplacer(
 		"%{CLUSTER_DNS}%", control.ClusterDNS.String(),
 		"%{CLUSTER_DNS_LIST}%", strings.Join(args.Strings(control.ClusterDNSs), `", "`),
 		"%{CLUSTER_DNS_IPFAMILYPOLICY}%", policy,
 		"%{CLUSTER_DOMAIN}%", control.ClusterDomain,
-		"%{PREFERRED_ADDRESS_TYPES}%", addressTypes,
 		"%{SYSTEM_DEFAULT_REGISTRY_OR_HUB}%", cmp.Or(control.SystemDefaultRegistry, "docker.io"),
 	)
 	names, err := fs.Glob(files, pattern)

@@ -50,6 +50,8 @@ type APIServerExtras struct {
 	Wrap func(api http.Handler, isUser func(*http.Request) bool) http.Handler
 	// AdvertisePort is the port of the kubernetes Service's endpoint.
 	AdvertisePort int
+	// MetricsAPI may be nil.
+	MetricsAPI APIInstaller
 }
 
 // Run serves until ctx ends.
@@ -85,6 +87,9 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	kubeAPIs, found := server.GenericAPIServer.NextDelegate().(*generic.GenericAPIServer)
 	if !found {
 		return errors.New("upstream's chain of API servers has changed")
+	}
+	if err := extras.MetricsAPI.installInto(kubeAPIs, config.KubeAPIs); err != nil {
+		return err
 	}
 	err = errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments))
 	if err != nil {

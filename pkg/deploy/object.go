@@ -192,6 +192,13 @@ func (p *pass) awaitChartConfig(ctx context.Context, target live.Target) error {
 func (p *pass) write(
 	ctx context.Context, object *managedObject, target live.Target, current *live.Object,
 ) (*live.Object, error) {
+	if live.BecomesLocal(current, object.declared.JSON) && live.OwnerOf(current) == p.name {
+		if err := target.Delete(ctx, current); err != nil {
+			return nil, err
+		}
+		// Creating it at once could hide the deletion from the aggregator.
+		return nil, faultf(reasonWaitingForObject, "it is being replaced")
+	}
 	var warnings []string
 	written, err := target.Apply(live.CollectWarnings(ctx, &warnings), p.name, object.declared.JSON, current)
 	if live.NeedsReplacing(current, err) {

@@ -24,13 +24,11 @@ func main() {
 		exitOn(helmjob.Run(os.Args[1:]))
 	case chartjob.RenderProgram:
 		exitOn(helmjob.Render(os.Stdin, os.Stdout))
-	case "metrics-server":
-		exitOn(runMetricsServer(os.Args[1:]))
 	case "netprobe":
 		exitOn(netprobe.Run(os.Args[1:]))
 	default:
 		fmt.Fprintf(os.Stderr, "%s is not an add-on: "+
-			"run this program through a link named coredns, helm, metrics-server or netprobe\n", name)
+			"run this program through a link named coredns, helm or netprobe\n", name)
 		os.Exit(2)
 	}
 }

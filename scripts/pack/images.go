@@ -30,7 +30,6 @@ func builtins() []builtin {
 		extra: []oci.File{
 			{Path: "coredns", Link: "addons"},
 			{Path: "helm", Link: "addons"},
-			{Path: "metrics-server", Link: "addons"},
 			{Path: "netprobe", Link: "addons"},
 			{Path: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
 			publicRoots(),
@@ -42,7 +41,6 @@ func builtins() []builtin {
 				Name: "localhost/knarr/helm:builtin", Entrypoint: []string{"/helm"}, User: "1000:1000",
 				Env: []string{"HOME=/home/klipper-helm"},
 			},
-			{Name: "localhost/knarr/metrics-server:builtin", Entrypoint: []string{"/metrics-server"}, User: "65532:65532"},
 			{Name: "localhost/knarr/netprobe:builtin", Entrypoint: []string{"/netprobe"}, User: "65532:65532"},
 		},
 	}}

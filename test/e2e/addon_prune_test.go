@@ -143,8 +143,7 @@ func TestAddonsAcrossRestarts(t *testing.T) {
 	host.StartServer("--disable", "coredns", "--prune-manifests").WaitReady()
 	d.await("edited", k3sv1.StateOrphaned)
 	d.awaitNoAddon("coredns")
-	assertEqual(t, "CoreDNS", d.Kubectl("get", "deployments", "-n", "kube-system", "-o", "name"),
-		"deployment.apps/metrics-server")
+	assertEqual(t, "CoreDNS", d.Kubectl("get", "deployments", "-n", "kube-system", "-o", "name"), "")
 	d.outlastPruneDelay("clock")
 	d.assertUntouched(edited)
 	d.assertUntouched(linked)

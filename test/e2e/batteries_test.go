@@ -3,13 +3,10 @@
 package e2e
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -102,6 +99,7 @@ func TestBatteries(t *testing.T) {
 	}...)
 	runAll(t, cluster, []subtest[batteries]{
 		{"kubectl top and the autoscaler", testMetrics},
+		{"an APIService becomes local", testAPIServiceBecomesLocal},
 		{"enablelb and lbpool", testPools},
 	}...)
 
@@ -127,7 +125,8 @@ func TestBatteries(t *testing.T) {
 		server := server.For(t)
 		server.StartServer(append(arguments, "--disable=servicelb,local-storage,metrics-server,runtimes")...).WaitReady()
 		awaitCommand(t, server, "knarr kubectl get -A service,deployment,storageclass,runtimeclass,apiservice",
-			[]string{"<pending>"}, "k8s.io/local-path", "metrics-server", "nvidia")
+			[]string{"<pending>"}, "k8s.io/local-path", "metrics.k8s.io", "nvidia")
+		assertRefused(t, server.TryKubectl("top", "nodes"), "Metrics API not available")
 		awaitNoAnswer(t, outsider, server.IP, "5432")
 		assertEqual(t, "the note", agent.For(t).Run("sh", "-c", "cat "+storageRoot+"/*_default_data-db-0/note"), note)
 	})
@@ -181,19 +180,4 @@ func (b batteries) awaitEvent(t *testing.T, name string, wanted ...string) {
 		}
 		return fmt.Errorf("none has %q: %q", wanted, seen)
 	})
-}
-
-func testMetrics(t *testing.T, b batteries) {
-	awaitCommand(t, b.server, "knarr kubectl top node", []string{"server ", "agent "}, "<unknown>")
-	awaitKubectl(t, b.server, "top pod", "db-0", "busy-")
-	awaitKubectl(t, b.server, "get deployment busy -o jsonpath={.status.readyReplicas}", "2")
-	b.awaitEvent(t, "busy", "SuccessfulRescale", "cpu resource utilization")
-
-	// A host that answers for a Node with a certificate of its own is not believed.
-	newSelfSigned(t, time.Now(), b.outsider.IP).serve(b.outsider.Network, ":10250", http.NotFoundHandler(), tls.NoClientCert)
-	b.apply(t, `{apiVersion: v1, kind: Node, metadata: {name: impostor}, spec: {unschedulable: true}, `+
-		`status: {addresses: [{type: InternalIP, address: `+b.outsider.IP+`}]}}`)
-	awaitKubectl(t, b.server, "logs -n kube-system deployment/metrics-server", "impostor",
-		"certificate signed by unknown authority")
-	b.server.Kubectl("delete", "node", "impostor")
 }

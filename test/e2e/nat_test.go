@@ -43,6 +43,10 @@ func TestNodeBehindNATAndProxy(t *testing.T) {
 		return office{server.For(t), hidden.For(t), proxy, pod.For(t)}
 	}, []subtest[office]{
 		{"logs, exec, port-forward and proxy", testStreamsThroughTunnel},
+		{"kubectl top", func(t *testing.T, o office) {
+			awaitKubectl(t, o.server, "top node hidden", "hidden ")
+			awaitKubectl(t, o.server, "top pod web", "web ")
+		}},
 		{"a webhook and an aggregated API", testExtensionsThroughTunnel},
 		{"images come through the proxy", testImageThroughProxy},
 		{"charts come through the proxy", testChartThroughProxy},

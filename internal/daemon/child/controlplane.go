@@ -106,7 +106,9 @@ func (c *plane) start() error {
 	writes := throttle.New(c.log, ownMemory)
 	server.Filter = writes.Wrap
 	components.start("kube-apiserver", func(ctx context.Context) error {
-		return server.Run(ctx, upstream.APIServerExtras{Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort})
+		return server.Run(ctx, upstream.APIServerExtras{
+			Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort, MetricsAPI: metricsAPI(control),
+		})
 	})
 	c.startMaintenance()
 	metrics.ForHost(&c.Config, options.Server)

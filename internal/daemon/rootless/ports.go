@@ -96,7 +96,7 @@ func (p Ports) ForwardServices(
 		wanted := map[port.Spec]bool{}
 		for _, number := range podNetwork {
 			wanted[p.spec("udp", number, node)] = true
-			// metrics-server reaches other nodes' kubelets the same way.
+			// Monitoring reaches other nodes' kubelets the same way.
 			wanted[p.spec("tcp", kubeletPort, node)] = true
 		}
 		// Listing a cache cannot fail.

@@ -5,6 +5,7 @@ import "slices"
 // The packaged add-ons that have a part in the server, by their names in Disables.
 const (
 	AddonLocalStorage = "local-storage"
+	AddonMetrics      = "metrics-server"
 	AddonServiceLB    = "servicelb"
 	AddonTraefik      = "traefik"
 )

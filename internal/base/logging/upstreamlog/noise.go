@@ -38,7 +38,7 @@ func startUpErrors() []string {
 		"Unable to register mirror pod because node is not registered yet",
 		"checkpoint is not found",
 		"no API server IP addresses were listed in storage",
-		// metrics-server is registered before its pod runs.
+		// A metrics-server is registered before its pod runs.
 		"metrics.k8s.io",
 		`no endpoints available for service "metrics-server"`,
 		"no imagefs label for configured runtime",
