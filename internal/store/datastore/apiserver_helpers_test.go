@@ -24,6 +24,8 @@ import (
 	upstream "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/utils/clock"
+
+	"knarr/internal/store/sqlitestore"
 )
 
 const valuePrefix = "test!"
@@ -39,12 +41,28 @@ type apiStorage struct {
 	transformer *swappable
 }
 
+// newAPIStorage reaches the backend as a server's apiserver does.
 func newAPIStorage(t *testing.T, backend server.Backend, keyPrefix string) *apiStorage {
+	local, isSQLite := backend.(*sqlitestore.Store)
+	if !isSQLite {
+		return apiStorageOn(t, forKubernetes(t, (&Store{Client: clientOf(t, backend).Client}).Session()), keyPrefix)
+	}
+	return apiStorageOn(t, forKubernetes(t, DirectSession(local, time.Second)), keyPrefix)
+}
+
+func forKubernetes(t *testing.T, session *clientv3.Client) *kubernetes.Client {
+	t.Cleanup(func() { session.Close() })
+	client := &kubernetes.Client{Client: session}
+	client.Kubernetes = client
+	return client
+}
+
+func apiStorageOn(t *testing.T, client *kubernetes.Client, keyPrefix string) *apiStorage {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, metav1.SchemeGroupVersion)
 	must(t, errors.Join(example.AddToScheme(scheme), examplev1.AddToScheme(scheme)))
 	s := &apiStorage{
-		client: clientOf(t, backend), keyPrefix: keyPrefix,
+		client: client, keyPrefix: keyPrefix,
 		codec: apitesting.TestCodec(serializer.NewCodecFactory(scheme), examplev1.SchemeGroupVersion),
 		plain: upstream.NewPrefixTransformer([]byte(valuePrefix), false), transformer: &swappable{},
 	}

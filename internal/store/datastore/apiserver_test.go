@@ -128,6 +128,18 @@ func TestAPIServerStorage(t *testing.T) {
 	}
 }
 
+// The apiserver's own leases and compaction use the socket, and so does all of it under some arguments.
+func TestAPIServerStorageThroughTheSocket(t *testing.T) {
+	for name, run := range storageTests() {
+		t.Run(name, func(t *testing.T) {
+			if !strings.HasPrefix(name, "WatchSemantic") && name != "WatchListMatchSingle" {
+				t.Parallel()
+			}
+			run(t.Context(), t, apiStorageOn(t, clientOf(t, ownBackend(t)), ""))
+		})
+	}
+}
+
 func TestAPIServerStorageWithoutStreams(t *testing.T) {
 	gates.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.EtcdRangeStream, false)
 	for _, name := range []string{"List", "ConsistentList", "ListContinuation", "WatchSemanticInitialEventsExtended"} {

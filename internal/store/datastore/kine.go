@@ -40,8 +40,9 @@ const (
 
 // serveKine speaks etcd's protocol on a socket that only root can reach. It is
 // wired by hand because kine's endpoint package links every driver.
-func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (stop func(), err error) {
-	var backend server.Backend
+func serveKine(
+	ctx context.Context, log *slog.Logger, control *config.Control,
+) (backend server.Backend, stop func(), err error) {
 	var closeBackend func()
 	open := func() (err error) {
 		backend, closeBackend, err = openKine(ctx, log, control)
@@ -58,15 +59,15 @@ func serveKine(ctx context.Context, log *slog.Logger, control *config.Control) (
 		}
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	listener, err := datadir.ListenPrivate(kineSocket)
 	if err != nil {
 		closeBackend()
-		return nil, err
+		return nil, nil, err
 	}
 	stopServing := serveEtcd(backend, listener, progressInterval)
-	return func() {
+	return backend, func() {
 		stopServing()
 		closeBackend()
 	}, nil

@@ -16,6 +16,7 @@ import (
 
 	"knarr/internal/base/retry"
 	"knarr/internal/host/datadir"
+	"knarr/internal/store/sqlitestore"
 	"knarr/pkg/daemons/config"
 )
 
@@ -50,6 +51,8 @@ type Store struct {
 	control *config.Control
 	// stopServing is nil unless this process runs kine.
 	stopServing func()
+	// sqlite is nil unless this process holds that database.
+	sqlite *sqlitestore.Store
 }
 
 // Connect returns a client of a store that is being served.
@@ -83,7 +86,7 @@ func Serve(ctx context.Context, log *slog.Logger, control *config.Control) (*Sto
 	if KindOf(control).IsEtcd() {
 		return Connect(control)
 	}
-	stop, err := serveKine(ctx, log, control)
+	backend, stop, err := serveKine(ctx, log, control)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +96,7 @@ func Serve(ctx context.Context, log *slog.Logger, control *config.Control) (*Sto
 		return nil, err
 	}
 	store.stopServing = stop
+	store.sqlite, _ = backend.(*sqlitestore.Store)
 	return store, nil
 }
 

@@ -107,18 +107,24 @@ func (s *watchStream) create(request *pb.WatchCreateRequest) error {
 		refusal.Created, refusal.Canceled, refusal.CancelReason = true, true, server.ErrInvalidWatch.Error()
 		return s.Send(refusal)
 	}
-	key, end := string(request.Key), string(request.RangeEnd)
-	if key == compactionKey {
-		key = storedCompactionKey
-	} else if key == "\x00" && end == "\x00" {
-		key, end = "", ""
-	}
+	key, end := watchedRange(request.Key, request.RangeEnd)
 	subscriber, current := s.store.subscribe(key, end, request.StartRevision, s.changed)
 	s.lastID++
 	s.watches[s.lastID] = &watch{subscriber, request.ProgressNotify}
 	created := response(s.lastID, current)
 	created.Created = true
 	return s.Send(created)
+}
+
+// watchedRange turns etcd's range into kine's.
+func watchedRange(key, end []byte) (string, string) {
+	switch {
+	case string(key) == compactionKey:
+		return storedCompactionKey, string(end)
+	case string(key) == "\x00" && string(end) == "\x00":
+		return "", ""
+	}
+	return string(key), string(end)
 }
 
 func (s *watchStream) cancel(id, compacted int64) error {
@@ -145,9 +151,7 @@ func (s *watchStream) catchUp(reportProgress bool) (int64, error) {
 		open := s.watches[id]
 		err := s.store.deliver(s.Context(), unsent[i], func(changes []*server.Event) error {
 			batch := response(id, changes[len(changes)-1].KV.ModRevision)
-			for _, change := range changes {
-				batch.Events = append(batch.Events, etcdEvent(change))
-			}
+			batch.Events = etcdEvents(changes)
 			return s.Send(batch)
 		})
 		if errors.Is(err, server.ErrCompacted) {
@@ -166,15 +170,18 @@ func response(id, revision int64) *pb.WatchResponse {
 	return &pb.WatchResponse{Header: &pb.ResponseHeader{Revision: revision}, WatchId: id}
 }
 
-func etcdEvent(change *server.Event) *mvccpb.Event {
-	event := &mvccpb.Event{Kv: etcdValue(change.KV)}
-	if !change.Create {
-		event.PrevKv = etcdValue(change.PrevKV)
+func etcdEvents(changes []*server.Event) []*mvccpb.Event {
+	events := make([]*mvccpb.Event, len(changes))
+	for i, change := range changes {
+		events[i] = &mvccpb.Event{Kv: etcdValue(change.KV)}
+		if !change.Create {
+			events[i].PrevKv = etcdValue(change.PrevKV)
+		}
+		if change.Delete {
+			events[i].Type = mvccpb.DELETE
+		}
 	}
-	if change.Delete {
-		event.Type = mvccpb.DELETE
-	}
-	return event
+	return events
 }
 
 func etcdValue(kv *server.KeyValue) *mvccpb.KeyValue {
