@@ -16,6 +16,8 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/version"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"knarr/internal/store/datastore"
 )
 
 const apiServerName = "kube-apiserver"
@@ -24,6 +26,7 @@ const apiServerName = "kube-apiserver"
 type APIServer struct {
 	options   *options.ServerRunOptions
 	arguments []string
+	store     *datastore.Store
 	// Filter sees each request once it is authorized. It must be set before Run.
 	Filter func(http.Handler) http.Handler
 }
@@ -64,6 +67,7 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	if err != nil {
 		return err
 	}
+	s.shareDatastore(ctx, config)
 	builtIn := config.KubeAPIs.ControlPlane.Generic
 	deferOpenAPI(builtIn)
 	serving := builtIn.SecureServing

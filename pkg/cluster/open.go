@@ -43,6 +43,9 @@ func Open(ctx context.Context, log *slog.Logger, control *config.Control) (*Clus
 	return c, nil
 }
 
+// Store is valid until Close.
+func (c *Cluster) Store() *datastore.Store { return c.store }
+
 // Close stops serving and closes the database.
 func (c *Cluster) Close() error {
 	c.store.Close()

@@ -49,6 +49,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 			assertContains(t, host.Run("sh", "-c", script, tlsDir, host.IP), "content-encoding: gzip")
 			assertLacks(t, host.Run("sh", "-c", script, tlsDir, "127.0.0.1"), "content-encoding")
 		}},
+		{"a watch cache starts with the first object", testCacheStartsWithFirstObject},
 		{"an idle cluster leaves the disk alone", testIdleWrites},
 		{"timers are lax only when quiet, and never in pods", testTimerSlack},
 		{"large writes are refused while memory is short", func(t *testing.T, host *lab.Host) { testShortMemory(t, host, server) }},

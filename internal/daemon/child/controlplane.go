@@ -36,6 +36,7 @@ const controlPlaneGrace = 2500 * time.Millisecond
 type plane struct {
 	*process
 	components *group
+	store      *datastore.Store
 	vault      vault.Vault
 	api        *rest.Config
 	client     kubernetes.Interface
@@ -58,7 +59,7 @@ func (p *process) controlPlane(ctx context.Context) error {
 		return err
 	}
 	defer own.Store.Close()
-	c := &plane{process: p, components: newGroup(ctx), vault: own}
+	c := &plane{process: p, components: newGroup(ctx), store: opened.Store(), vault: own}
 	if err := c.loadVault(ctx); err != nil {
 		return err
 	}
@@ -101,6 +102,7 @@ func (c *plane) start() error {
 		return err
 	}
 
+	server.UseDatastore(c.store)
 	ours := routes.New(control, &c.Node.AgentConfig, authorities,
 		c.client, c.shared.Core().V1().Nodes(), c.router, c.vault.Store)
 	writes := throttle.New(c.log, ownMemory)
