@@ -58,7 +58,11 @@ func (g getter) GetRESTOptions(resource schema.GroupResource, example runtime.Ob
 			// There is one for the process, which upstream stops.
 			compactor = etcd3.StartCompactorPerEndpoint(g.store.Client, backend.CompactionInterval)
 		}
-		return open(g.store.Session(), compactor, backend, cached, cacher.Config{
+		session, err := g.store.Session()
+		if err != nil {
+			return nil, nil, err
+		}
+		return open(session, compactor, backend, cached, cacher.Config{
 			GroupResource: backend.GroupResource, ResourcePrefix: prefix, KeyFunc: key,
 			NewFunc: newObject, NewListFunc: newList, Codec: backend.Codec, Versioner: storage.APIObjectVersioner{},
 			GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers,

@@ -45,7 +45,9 @@ type apiStorage struct {
 func newAPIStorage(t *testing.T, backend server.Backend, keyPrefix string) *apiStorage {
 	local, isSQLite := backend.(*sqlitestore.Store)
 	if !isSQLite {
-		return apiStorageOn(t, forKubernetes(t, (&Store{Client: clientOf(t, backend).Client}).Session()), keyPrefix)
+		session, err := (&Store{Client: clientOf(t, backend).Client}).Session()
+		must(t, err)
+		return apiStorageOn(t, forKubernetes(t, session), keyPrefix)
 	}
 	return apiStorageOn(t, forKubernetes(t, DirectSession(local, time.Second)), keyPrefix)
 }

@@ -19,15 +19,23 @@ import (
 // Address is where the store's client connects.
 func (s *Store) Address() Address { return AddressOf(s.control) }
 
-// Session returns a client for keys, leases and watches that needs no connection of its own.
+// Session returns a client for keys, leases and watches that has no connection of its own if it can.
 // Its watches are apart from those of other sessions, since a request for progress concerns them all.
-func (s *Store) Session() *clientv3.Client {
+func (s *Store) Session() (*clientv3.Client, error) {
 	if s.sqlite != nil {
-		return DirectSession(s.sqlite, sqliteProgress)
+		return DirectSession(s.sqlite, sqliteProgress), nil
+	}
+	// An external etcd, or a proxy before it, may allow a connection fewer streams than there are resources.
+	if s.Kind == ExternalEtcd {
+		own, err := Connect(s.control)
+		if err != nil {
+			return nil, err
+		}
+		return own.Client, nil
 	}
 	session := clientv3.NewCtxClient(context.Background())
 	session.KV, session.Lease, session.Watcher = s.Client.KV, clientv3.NewLease(s.Client), clientv3.NewWatcher(s.Client)
-	return session
+	return session, nil
 }
 
 // DirectSession calls the store as the socket's server does, but without gRPC.
