@@ -55,6 +55,8 @@ type APIServerExtras struct {
 	AdvertisePort int
 	// MetricsAPI may be nil.
 	MetricsAPI APIInstaller
+	// Informers, unless nil, gets the server's informers to lend.
+	Informers *SharedInformers
 }
 
 // Run serves until ctx ends.
@@ -96,6 +98,10 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 		return err
 	}
 	err = errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments))
+	if err != nil {
+		return err
+	}
+	err = extras.Informers.adopt(config.KubeAPIs.ControlPlane.VersionedInformers, builtIn.MergedResourceConfig)
 	if err != nil {
 		return err
 	}

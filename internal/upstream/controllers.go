@@ -4,11 +4,8 @@ import (
 	"context"
 
 	"k8s.io/apiserver/pkg/util/compatibility"
-	"k8s.io/client-go/tools/cache"
 	manager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	manageroptions "k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
-	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
-	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 )
 
 // The daemons' names.
@@ -19,8 +16,8 @@ const (
 
 // NewManager parses the controller-manager's arguments and returns the
 // function that runs it. It must never share a process with the kubelet: both
-// assign one global in upstream's CSI plugin.
-func NewManager(arguments []string) (run func(context.Context) error, err error) {
+// assign one global in upstream's CSI plugin. shared is nil in a process with no apiserver.
+func NewManager(arguments []string, shared *SharedInformers) (run func(context.Context) error, err error) {
 	options, err := parseManager(arguments)
 	if err != nil {
 		return nil, err
@@ -30,7 +27,10 @@ func NewManager(arguments []string) (run func(context.Context) error, err error)
 		if err != nil {
 			return err
 		}
-		return manager.Run(ctx, config.Complete())
+		if config.ComponentConfig.Generic.LeaderElection.LeaderElect {
+			return manager.Run(ctx, config.Complete())
+		}
+		return runManager(ctx, config.Complete(), shared)
 	}, nil
 }
 
@@ -53,33 +53,6 @@ func parseManager(arguments []string) (managerOptions, error) {
 	options.ParsedFlags = &flags
 	_, err = parseFlags(ManagerName, flags.FlagSets, arguments)
 	return options, err
-}
-
-// NewScheduler is NewManager for the scheduler.
-func NewScheduler(arguments []string) (run func(context.Context) error, err error) {
-	options := scheduleroptions.NewOptions()
-	flags, err := parseFlags(SchedulerName, options.Flags.FlagSets, arguments)
-	if err != nil {
-		return nil, err
-	}
-	release, err := fillConfig(flags, map[string]string{
-		"kubeconfig":     "clientConnection.kubeconfig",
-		"kube-api-qps":   "clientConnection.qps",
-		"kube-api-burst": "clientConnection.burst",
-		"profiling":      "enableProfiling",
-	})
-	if err != nil {
-		return nil, err
-	}
-	options.InformerName, err = cache.NewInformerName(SchedulerName)
-	return func(ctx context.Context) error {
-		defer release()
-		config, instance, err := scheduler.Setup(ctx, options)
-		if err != nil {
-			return err
-		}
-		return scheduler.Run(ctx, config, instance)
-	}, err
 }
 
 // SetGlobals applies the feature gates that have been parsed, in a process with no apiserver.

@@ -53,6 +53,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 		{"an idle cluster leaves the disk alone", testIdleWrites},
 		{"timers are lax only when quiet, and never in pods", testTimerSlack},
 		{"large writes are refused while memory is short", func(t *testing.T, host *lab.Host) { testShortMemory(t, host, server) }},
+		{"controllers start with their first object", testDeferredControllers},
 		{"a crash loses at most renewals", testCrashAfterRenewals},
 	}...)
 }

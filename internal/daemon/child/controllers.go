@@ -21,12 +21,12 @@ import (
 )
 
 // upstreamControllers parses their arguments, and returns what starts them.
-func (p *process) upstreamControllers() (start func(*group), err error) {
-	manager, managerErr := upstream.NewManager(daemonargs.ControllerManager(&p.Control))
+func (p *process) upstreamControllers(shared *upstream.SharedInformers) (start func(*group), err error) {
+	manager, managerErr := upstream.NewManager(daemonargs.ControllerManager(&p.Control), shared)
 	if p.Control.NoScheduler {
 		return func(components *group) { components.start(upstream.ManagerName, manager) }, managerErr
 	}
-	scheduler, schedulerErr := upstream.NewScheduler(daemonargs.Scheduler(&p.Control))
+	scheduler, schedulerErr := upstream.NewScheduler(daemonargs.Scheduler(&p.Control), shared)
 	return func(components *group) {
 		components.start(upstream.ManagerName, manager)
 		components.start(upstream.SchedulerName, scheduler)
@@ -36,7 +36,7 @@ func (p *process) upstreamControllers() (start func(*group), err error) {
 // controllers is a process of its own where they are elected, since they exit
 // when they lose their lease.
 func (p *process) controllers(ctx context.Context) error {
-	start, err := p.upstreamControllers()
+	start, err := p.upstreamControllers(nil)
 	if err == nil {
 		err = upstream.SetGlobals()
 	}

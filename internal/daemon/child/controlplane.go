@@ -95,8 +95,10 @@ func (c *plane) start() error {
 	egressErr := egress.Start(components.ctx, daemonargs.EgressConfig(control), c.router)
 	server, serverErr := upstream.NewAPIServer(daemonargs.APIServer(control))
 	var startUpstream func(*group)
+	var lender *upstream.SharedInformers
 	if control.NoLeaderElect {
-		startUpstream, err = c.upstreamControllers()
+		lender = upstream.NewSharedInformers(c.api.Host)
+		startUpstream, err = c.upstreamControllers(lender)
 	}
 	if err := errors.Join(egressErr, serverErr, err); err != nil {
 		return err
@@ -110,6 +112,7 @@ func (c *plane) start() error {
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, upstream.APIServerExtras{
 			Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort, MetricsAPI: metricsAPI(control),
+			Informers: lender,
 		})
 	})
 	c.startMaintenance()
@@ -128,7 +131,7 @@ func (c *plane) start() error {
 
 	if control.NoLeaderElect {
 		startUpstream(components)
-		c.startSingletons(components, c.shared)
+		c.startSingletons(components, lender.Factory(c.client))
 	} else if err := c.startHighAvailability(); err != nil {
 		return err
 	}
