@@ -74,6 +74,7 @@ func (c *plane) connect() (err error) {
 	if err != nil {
 		return err
 	}
+	kubeclient.ShareConnection(c.api)
 	c.client, err = kubernetes.NewForConfig(c.api)
 	if err != nil {
 		return err
