@@ -71,7 +71,7 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	}
 	s.shareDatastore(ctx, config)
 	builtIn := config.KubeAPIs.ControlPlane.Generic
-	deferOpenAPI(builtIn)
+	attachDeferred := deferUnused(ctx, config, s.arguments)
 	serving := builtIn.SecureServing
 	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}
 	filterAuthorized(&config.Aggregator.GenericConfig.Config, s.Filter)
@@ -97,7 +97,7 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	if err := extras.MetricsAPI.installInto(kubeAPIs, config.KubeAPIs); err != nil {
 		return err
 	}
-	err = errors.Join(attachHooks(server.GenericAPIServer), serveOpenAPIOnDemand(kubeAPIs, builtIn, s.arguments))
+	err = errors.Join(attachHooks(server.GenericAPIServer), attachDeferred(kubeAPIs))
 	if err != nil {
 		return err
 	}
