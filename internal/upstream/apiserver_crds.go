@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/version"
@@ -33,7 +34,18 @@ func deferUnused(
 		if err != nil {
 			return err
 		}
+		dormant := &crds.Dormant{
+			Next:                extensions.UnprotectedHandler(),
+			MinRequestTimeout:   time.Duration(extensionsConfig.MinRequestTimeout) * time.Second,
+			MaxRequestBodyBytes: extensionsConfig.MaxRequestBodyBytes,
+		}
+		// Requests get here once they are authorized, and neither an APIService nor a built-in group has claimed them.
+		kubeAPIs.Handler.NonGoRestfulMux.NotFoundHandler(dormant)
+		// Requests are served for a while after ctx ends.
+		serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+		extensions.RegisterDestroyFunc(stop)
 		return errors.Join(
+			dormant.Start(serving, informer, config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter),
 			documents.Install(kubeAPIs.Handler, extensions.Handler, informer, edition),
 		)
 	}

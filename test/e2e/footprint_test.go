@@ -31,6 +31,7 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 	server := host.StartServer("--disable=coredns,metrics-server", "--enable-pprof").WaitReady()
 	runAll(t, func(t *testing.T) *lab.Host { return host.For(t) }, []subtest[*lab.Host]{
 		{"OpenAPI is served on demand", testOpenAPI},
+		{"a custom kind is dormant until its first object", func(t *testing.T, host *lab.Host) { testDormantKind(t, host, host) }},
 		{"readiness waits for the built-in roles", func(t *testing.T, host *lab.Host) {
 			assertContains(t, host.Kubectl("get", "--raw", "/readyz?verbose"),
 				"[+]poststarthook/rbac/bootstrap-roles ok",
