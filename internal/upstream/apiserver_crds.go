@@ -24,6 +24,8 @@ func deferUnused(
 	documents := apidocs.Prepare(&config.Aggregator.GenericConfig.Config, builtIn, extensionsConfig)
 	edition := fmt.Sprintf("%#v %q", version.Get(), arguments)
 	borrowed := crds.BorrowInformer(config.Aggregator)
+	compactor := &crds.Compactor{}
+	extensionsConfig.RESTOptionsGetter = compactor.Storage(extensionsConfig.RESTOptionsGetter)
 
 	return func(kubeAPIs *generic.GenericAPIServer) error {
 		extensions, found := kubeAPIs.NextDelegate().(*generic.GenericAPIServer)
@@ -45,6 +47,7 @@ func deferUnused(
 		serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 		extensions.RegisterDestroyFunc(stop)
 		return errors.Join(
+			informer.SetTransform(compactor.Transform),
 			dormant.Start(serving, informer, config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter),
 			documents.Install(kubeAPIs.Handler, extensions.Handler, informer, edition),
 		)
