@@ -56,6 +56,9 @@ func testExternalDatastore(t *testing.T, database databaseServer) {
 	assertEqual(t, "what the database shows", stored, "in-the-clear\nk8s:enc:aescbc")
 	awaitCommand(t, b.Host, "knarr secrets-encrypt status", []string{"reencrypt_finished, on all servers"})
 	assertPagesAddUp(t, a.Host)
+	if database.name == "postgresql" {
+		testDormantKind(t, b.Host, a.Host)
+	}
 
 	w := startWriters(t, a, b)
 	w.AwaitMore(t)

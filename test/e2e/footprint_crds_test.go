@@ -61,9 +61,14 @@ func testDormantKind(t *testing.T, watcher, writer *lab.Host) {
 		return events
 	}
 	early := start()
-	// The quota controller and the garbage collector find new kinds together, every 30 s.
 	writer.Kubectl("create", "quota", "kettles", "--hard=count/kettles.dormant.example.com=1")
-	awaitKubectl(t, writer, "get quota kettles -o jsonpath={.status.used}", `example.com":"0"`)
+	// The quota controller finds a new kind within 30 s, but counts it only when a quota changes.
+	changes := 0
+	lab.Eventually(t, "the quota's usage", func() error {
+		changes++
+		change := fmt.Sprintf(`{"spec":{"hard":{"count/podtemplates":"%d"}}}`, changes)
+		return missing(writer.Kubectl("patch", "quota", "kettles", "-p", change, "-o", "jsonpath={.status.used}"), resource.Group)
+	})
 	// Upstream counts a kind's objects from the moment that it serves the kind.
 	const isAwake = `apiserver_resource_objects{group="dormant.example.com"`
 	assertLacks(t, watcher.Kubectl("get", "--raw", "/metrics"), isAwake)
