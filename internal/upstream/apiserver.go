@@ -111,6 +111,10 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	}
 	// Without this cache, each document's builder makes its own.
 	builtIn.OpenAPIV3Config.Definitions = nil
+	// Authorization needs the informers until the last request has ended.
+	serve, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	extras.Informers.start(serve, config.KubeAPIs.ControlPlane.VersionedInformers)
 	return prepared.Run(ctx)
 }
 

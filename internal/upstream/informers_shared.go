@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -24,8 +25,14 @@ const apiServerResync = 10 * time.Minute
 // SharedInformers lends the apiserver's informers to the other components of its process, which saves each of them a
 // watch and a copy of every object. These informers hold all objects of their kinds, without managedFields.
 type SharedInformers struct {
-	host    string
-	factory atomic.Pointer[informers.SharedInformerFactory]
+	host   string
+	lender atomic.Pointer[lender]
+}
+
+// lender is the apiserver's factory, with the kinds that it watches for as long as it runs.
+type lender struct {
+	informers.SharedInformerFactory
+	lasting map[reflect.Type]bool
 }
 
 // NewSharedInformers takes the apiserver's address, as it is in the kubeconfigs of its own host.
@@ -53,8 +60,23 @@ func (s *SharedInformers) adopt(factory informers.SharedInformerFactory, served 
 			return err
 		}
 	}
-	s.factory.Store(&factory)
 	return nil
+}
+
+// start runs the factory's informers until ctx ends, and offers just those. An admission policy
+// may add one for its parameters later, but that one stops when the policy is deleted.
+func (s *SharedInformers) start(ctx context.Context, factory informers.SharedInformerFactory) {
+	if s != nil {
+		factory.StartWithContext(ctx)
+		s.lender.Store(&lender{factory, startedKinds(factory)})
+	}
+}
+
+// startedKinds tells for each started informer whether it has synced, without waiting.
+func startedKinds(factory informers.SharedInformerFactory) map[reflect.Type]bool {
+	now := make(chan struct{})
+	close(now)
+	return factory.WaitForCacheSync(now)
 }
 
 // Factory returns a factory that has informers of its own only for the kinds that the apiserver does not watch.
@@ -70,16 +92,14 @@ func (s *SharedInformers) Factory(client kubernetes.Interface) informers.SharedI
 func (s *SharedInformers) lend(
 	borrower informers.SharedInformerFactory, host string, resync time.Duration, except ...reflect.Type,
 ) {
-	if s == nil || host != s.host || s.factory.Load() == nil || (resync != 0 && resync < apiServerResync) {
+	if s == nil || host != s.host || s.lender.Load() == nil || (resync != 0 && resync < apiServerResync) {
 		return
 	}
-	lender := *s.factory.Load()
-	now := make(chan struct{})
-	close(now)
-	gate := newHandlerGate()
-	for kind, synced := range lender.WaitForCacheSync(now) {
+	lender, gate := s.lender.Load(), newHandlerGate()
+	for kind, synced := range startedKinds(lender) {
+		_, lasts := lender.lasting[kind]
 		example, isObject := reflect.TypeAssert[runtime.Object](reflect.New(kind.Elem()))
-		if !synced || !isObject || slices.Contains(except, kind) {
+		if !synced || !lasts || !isObject || slices.Contains(except, kind) {
 			continue
 		}
 		borrower.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {

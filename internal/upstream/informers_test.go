@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"reflect"
 	"sync/atomic"
 	"testing"
@@ -39,7 +40,7 @@ func runningNodes(t *testing.T) informers.SharedInformerFactory {
 
 func lenderOf(factory informers.SharedInformerFactory) *SharedInformers {
 	shared := NewSharedInformers("here")
-	shared.factory.Store(&factory)
+	shared.start(context.Background(), factory)
 	return shared
 }
 
@@ -111,4 +112,20 @@ func TestGatedFactoryHoldsEventsBack(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnInformerThatAPolicyStartsIsNotLent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		factory := informers.NewSharedInformerFactory(nil, apiServerResync)
+		shared := lenderOf(factory)
+		factory.InformerFor(&corev1.Node{}, func(_ kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
+			return cache.NewSharedIndexInformer(oneNode{}, &corev1.Node{}, resync, cache.Indexers{})
+		})
+		factory.StartWithContext(t.Context())
+		t.Cleanup(factory.Shutdown)
+		synctest.Wait()
+		if _, err := shared.Factory(nil).Core().V1().Nodes().Lister().Get("a"); err == nil {
+			t.Error("it was lent")
+		}
+	})
 }

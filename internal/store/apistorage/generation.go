@@ -95,6 +95,9 @@ type source struct {
 func (s *source) GetList(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
 	seed := s.seed.Swap(nil)
 	if seed == nil {
+		// At an object that it cannot decode, upstream abandons the stream, which would keep a read of SQLite open.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		return s.Interface.GetList(ctx, key, options, out)
 	}
 	reflect.ValueOf(out).Elem().Set(reflect.ValueOf(*seed).Elem())
