@@ -69,7 +69,8 @@ func (m apiMetrics) since(earlier apiMetrics) apiMetrics {
 func (m apiMetrics) slowestCalls() (slowest string, p99 float64) {
 	for kind, buckets := range m.calls {
 		bounds := slices.Sorted(maps.Keys(buckets))
-		bound := bounds[slices.IndexFunc(bounds, func(bound float64) bool { return float64(buckets[bound]) >= 0.99*float64(buckets[math.Inf(1)]) })]
+		most := 0.99 * float64(buckets[math.Inf(1)])
+		bound := bounds[slices.IndexFunc(bounds, func(bound float64) bool { return float64(buckets[bound]) >= most })]
 		if bound > p99 {
 			slowest, p99 = kind, bound
 		}

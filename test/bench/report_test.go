@@ -25,61 +25,98 @@ type target struct {
 
 func targets() []target {
 	return []target{
-		{firstPod, 0.45, false}, {serverAnonymous, 0.6, false}, {serverLater, 0.6, false}, {serverTotal, 0.5, false}, {agentAnonymous, 0.8, false},
-		{idleCPU, 0.5, false}, {idleWrites, 0.05, false}, {createRate, 1, true}, {createTail, 1.5, false}, {podBurst, 0.8, false},
+		{measure: freshMemory, ratio: 0.47},
+		{measure: churnMemory, ratio: 0.47},
+		{measure: crdMemory, ratio: 0.35},
+		{measure: agentMemory, ratio: 0.8},
+		{measure: idleCPU, ratio: 0.45},
+		{measure: idleWrites, ratio: 0.07},
+		{measure: firstPod, ratio: 0.40},
+		{measure: createRate, ratio: 1.3, atLeast: true},
+		{measure: createTail, ratio: 1},
 	}
 }
 
 func (t target) metBy(ratio float64) bool { return ratio == t.ratio || ratio > t.ratio == t.atLeast }
 
-func (r results) ratio(measure string) float64 {
-	return r[knarrLike().name][measure].median() / r[stock().name][measure].median()
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "**missed**"
 }
 
-func (r results) table() string {
-	text := "| Median (lowest to highest) | Stock | knarr | Ratio | Target | knarr, default install |\n|---|---|---|---|---|---|\n"
-	for _, t := range targets() {
-		verdict := map[bool]string{true: "met", false: "**missed**"}[t.metBy(r.ratio(t.measure))]
-		text += fmt.Sprintf("| %s | %s | %s | %.2f | %.2f, %s | %s |\n", t.measure, r[stock().name][t.measure],
-			r[knarrLike().name][t.measure], r.ratio(t.measure), t.ratio, verdict, r[knarrDefault().name][t.measure])
+// table is Markdown, with the first row as its head.
+func table(rows [][]string) string {
+	text := ""
+	for i, row := range rows {
+		text += "| " + strings.Join(row, " | ") + " |\n"
+		if i == 0 {
+			text += strings.Repeat("|---", len(row)) + "|\n"
+		}
 	}
 	return text
 }
 
-// chart draws each ratio as a bar, with a tick at its target.
-func (r results) chart() string {
-	const left, top, row, stockWidth, longest = 190, 30, 26, 260, 1.8
-	height := top + row*len(targets())
-	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="740" height="%d" font-family="sans-serif" font-size="13">`+"\n", height+10)
-	fmt.Fprintf(&svg, `<rect width="100%%" height="100%%" fill="white"/><text x="%d" y="18" text-anchor="middle">stock = 1; a black tick is the target</text>`+"\n", left+stockWidth)
-	for i, t := range targets() {
-		y, ratio := top+row*i, r.ratio(t.measure)
-		name := t.measure
-		if unit := strings.LastIndex(name, ", "); unit > 0 {
-			name = name[:unit]
-		}
-		colour := map[bool]string{true: "#4a90c2", false: "#d9822b"}[t.metBy(ratio)]
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%.0f" height="18" fill="%s"/>`,
-			left-8, y+14, name, left, y, min(ratio, longest)*stockWidth, colour)
-		fmt.Fprintf(&svg, `<path d="M%.0f %dv22" stroke="black" stroke-width="2"/><text x="690" y="%d">%.2f</text>`+"\n", left+t.ratio*stockWidth, y-2, y+14, ratio)
-	}
-	fmt.Fprintf(&svg, `<path d="M%d %dV%d" stroke="grey" stroke-dasharray="3"/>`+"\n</svg>\n", left+stockWidth, top-6, height)
-	return svg.String()
+func (r results) ratio(measure string) float64 {
+	return r[knarr().name][measure].median() / r[stock().name][measure].median()
 }
 
-// publishComparison waits until BenchmarkCompare and BenchmarkIdle have both had enough runs.
+// runsOf is how often both systems have been measured.
+func (r results) runsOf(measure string) int {
+	return min(len(r[knarr().name][measure]), len(r[stock().name][measure]))
+}
+
+// comparison leaves out what has not been measured.
+func (r results) comparison() string {
+	rows := [][]string{{"Median (lowest to highest)", "Stock", "knarr", "Ratio", "Target"}}
+	for _, t := range targets() {
+		if r.runsOf(t.measure) == 0 {
+			continue
+		}
+		ratio := r.ratio(t.measure)
+		rows = append(rows, []string{
+			t.measure, r[stock().name][t.measure].String(), r[knarr().name][t.measure].String(),
+			fmt.Sprintf("%.2f", ratio), fmt.Sprintf("%.2f, %s", t.ratio, verdict(t.metBy(ratio))),
+		})
+	}
+	return table(rows)
+}
+
+// chart draws each ratio as a bar, with a tick at its target.
+func (r results) chart() string {
+	const left, top, row, stockWidth, longest = 240, 30, 26, 240, 1.8
+	height := top + row*len(targets())
+	var svg strings.Builder
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="740" height="%d" `, height+10)
+	svg.WriteString(`font-family="sans-serif" font-size="13">` + "\n")
+	svg.WriteString(`<rect width="100%" height="100%" fill="white"/>`)
+	fmt.Fprintf(&svg, `<text x="%d" y="18" text-anchor="middle">stock = 1; a black tick is the target</text>`+"\n",
+		left+stockWidth)
+	for i, t := range targets() {
+		y, ratio := top+row*i, r.ratio(t.measure)
+		name, _, _ := strings.Cut(t.measure, ", ")
+		colour := map[bool]string{true: "#4a90c2", false: "#d9822b"}[t.metBy(ratio)]
+		bar, tick := min(ratio, longest)*stockWidth, left+t.ratio*stockWidth
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y+14, name)
+		fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.0f" height="18" fill="%s"/>`, left, y, bar, colour)
+		fmt.Fprintf(&svg, `<path d="M%.0f %dv22" stroke="black" stroke-width="2"/>`, tick, y-2)
+		fmt.Fprintf(&svg, `<text x="690" y="%d">%.2f</text>`+"\n", y+14, ratio)
+	}
+	fmt.Fprintf(&svg, `<path d="M%d %dV%d" stroke="grey" stroke-dasharray="3"/>`, left+stockWidth, top-6, height)
+	return svg.String() + "\n</svg>\n"
+}
+
+// publishComparison only logs the table until both halves of the comparison have had enough runs.
 func publishComparison(b *testing.B, fresh results) {
 	all := fresh.withEarlier(b)
-	for _, s := range systems() {
-		for _, t := range targets() {
-			if len(all[s.name][t.measure]) < fewestRuns {
-				b.Logf("not published: %q has under %d runs of %s", t.measure, fewestRuns, s.name)
-				return
-			}
+	for _, t := range targets() {
+		if all.runsOf(t.measure) < fewestRuns {
+			b.Logf("not published, since %q has under %d runs:\n%s", t.measure, fewestRuns, all.comparison())
+			return
 		}
 	}
-	publish(b, "compare", all.table())
+	publish(b, "compare", all.comparison())
 	must(b, atomicfile.Write(chartFile, []byte(all.chart()), 0o644))
 }
 

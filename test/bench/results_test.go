@@ -43,13 +43,17 @@ func rounded(value float64) string {
 // results are by system and then by measure.
 type results map[string]map[string]series
 
-func (r results) recorder(b *testing.B, system string) func(measure string, value float64) {
+func (r results) add(system, measure string, value float64) {
 	if r[system] == nil {
 		r[system] = map[string]series{}
 	}
+	r[system][measure] = append(r[system][measure], value)
+}
+
+func (r results) recorder(b *testing.B, system string) func(measure string, value float64) {
 	return func(measure string, value float64) {
 		b.Logf("%s: %s: %s", system, measure, rounded(value))
-		r[system][measure] = append(r[system][measure], value)
+		r.add(system, measure, value)
 	}
 }
 
@@ -57,7 +61,8 @@ func (r results) recorder(b *testing.B, system string) func(measure string, valu
 func (r results) withEarlier(b *testing.B) results {
 	binary, err := os.ReadFile(os.Getenv("KNARR_TEST_BINARY"))
 	must(b, err)
-	path, all := filepath.Join(os.Getenv("KNARR_BENCH_PROGRAMS"), fmt.Sprintf("results-%.8x.json", sha256.Sum256(binary))), results{}
+	name := fmt.Sprintf("results-%.8x.json", sha256.Sum256(binary))
+	path, all := filepath.Join(os.Getenv("KNARR_BENCH_PROGRAMS"), name), results{}
 	if saved, err := os.ReadFile(path); err == nil {
 		must(b, json.Unmarshal(saved, &all))
 	}

@@ -22,8 +22,9 @@ import (
 // The stock daemons have their default settings, but for those without which
 // they would not run on a lab host, and kubeadm's for authentication and RBAC.
 const (
-	stockAPIServer = `kube-apiserver --etcd-servers=http://127.0.0.1:2379 --service-cluster-ip-range=10.43.0.0/16 --allow-privileged
-		--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --client-ca-file=/etc/stock/ca.crt
+	stockAPIServer = `kube-apiserver --etcd-servers=http://127.0.0.1:2379 --service-cluster-ip-range=10.43.0.0/16
+		--allow-privileged --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction
+		--client-ca-file=/etc/stock/ca.crt
 		--tls-cert-file=/etc/stock/serving.crt --tls-private-key-file=/etc/stock/serving.key
 		--service-account-issuer=https://kubernetes.default.svc --service-account-key-file=/etc/stock/accounts.key
 		--service-account-signing-key-file=/etc/stock/accounts.key`
@@ -35,8 +36,8 @@ const (
 		lab.DataDir + `/agent/etc/kubelet.conf.d --node-ip=`
 	stockProxy = `kube-proxy --kubeconfig=/etc/stock/proxy.conf --proxy-mode=nftables --conntrack-max-per-core=0`
 
-	stockKubeletConfig = `{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "failCgroupV1": false, "failSwapOn": false,
-		"authentication": {"x509": {"clientCAFile": "/etc/stock/ca.crt"}}}`
+	stockKubeletConfig = `{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
+		"failCgroupV1": false, "failSwapOn": false, "authentication": {"x509": {"clientCAFile": "/etc/stock/ca.crt"}}}`
 	stockContainerdConfig = `version = 4
 [plugins."io.containerd.cri.v1.images".pinned_images]
 sandbox = "localhost/knarr/pause:builtin"
@@ -54,20 +55,20 @@ containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", options.Bina
 func stock() system {
 	return system{
 		name:          "stock",
-		options:       func(b *testing.B) []lab.HostOption { return []lab.HostOption{lab.NoKnarr(), programs(b, "stock/*")} },
+		options:       func(t testing.TB) []lab.HostOption { return onlyPrograms(t, "stock/*") },
 		prepareServer: prepareStockServer,
-		prepareAgent: func(b *testing.B, server, agent *lab.Host) func() {
-			prepareStockNode(b, server, agent)
+		prepareAgent: func(t testing.TB, server, agent *lab.Host) func() {
+			prepareStockNode(t, server, agent)
 			return func() {
-				startStockRuntime(b, agent)
-				startStockNode(b, server, agent)
+				startStockRuntime(t, agent)
+				startStockNode(t, server, agent)
 			}
 		},
 	}
 }
 
-func prepareStockServer(b *testing.B, server *lab.Host) func() {
-	must(b, server.Do(func() error {
+func prepareStockServer(t testing.TB, server *lab.Host) func() {
+	must(t, server.Do(func() error {
 		if err := os.MkdirAll("/etc/stock", 0o700); err != nil {
 			return err
 		}
@@ -80,31 +81,32 @@ func prepareStockServer(b *testing.B, server *lab.Host) func() {
 		}
 		return pki.CreateCA("/etc/stock/ca.crt", "stock", key)
 	}))
-	issue(b, server, "serving", pki.Identity{Name: "kube-apiserver", Hosts: []string{server.IP}})
-	issue(b, server, "manager", pki.Identity{Name: "system:kube-controller-manager"})
-	issue(b, server, "scheduler", pki.Identity{Name: "system:kube-scheduler"})
-	server.WriteFile(lab.KubeconfigPath, issue(b, server, "admin", pki.Identity{Name: "admin", Groups: []string{"system:masters"}}))
-	prepareStockNode(b, server, server)
+	issue(t, server, "serving", pki.Identity{Name: "kube-apiserver", Hosts: []string{server.IP}})
+	issue(t, server, "manager", pki.Identity{Name: "system:kube-controller-manager"})
+	issue(t, server, "scheduler", pki.Identity{Name: "system:kube-scheduler"})
+	admin := pki.Identity{Name: "admin", Groups: []string{"system:masters"}}
+	server.WriteFile(lab.KubeconfigPath, issue(t, server, "admin", admin))
+	prepareStockNode(t, server, server)
 	client := server.Client()
 	return func() {
 		server.Start("etcd", "--data-dir=/var/lib/etcd")
-		await(b, "etcd", func() error {
+		await(t, "etcd", func() error {
 			_, err := server.Get("http://127.0.0.1:2379/version")
 			return err
 		})
 		server.Start(append(strings.Fields(stockAPIServer), "--advertise-address="+server.IP)...)
-		startStockRuntime(b, server)
-		await(b, "the API", func() error { return kubeclient.Ready(b.Context(), client) })
+		startStockRuntime(t, server)
+		await(t, "the API", func() error { return kubeclient.Ready(t.Context(), client) })
 		server.Start(strings.Fields(stockManager)...)
 		server.Start(strings.Fields(stockScheduler)...)
-		startStockNode(b, server, server)
+		startStockNode(t, server, server)
 	}
 }
 
 // issue writes a certificate and a kubeconfig on the server, and returns the latter.
-func issue(b *testing.B, server *lab.Host, name string, id pki.Identity) string {
+func issue(t testing.TB, server *lab.Host, name string, id pki.Identity) string {
 	base := filepath.Join("/etc/stock", name)
-	must(b, server.Do(func() error {
+	must(t, server.Do(func() error {
 		ca, err := pki.LoadCA("/etc/stock/ca.crt", "/etc/stock/ca.key")
 		if err == nil {
 			err = ca.Ensure(id, pki.PairAt(base))
@@ -112,7 +114,8 @@ func issue(b *testing.B, server *lab.Host, name string, id pki.Identity) string 
 		if err != nil {
 			return err
 		}
-		portable, err := pki.Kubeconfig{Server: "https://" + server.IP + ":6443", CAFile: "/etc/stock/ca.crt", Client: pki.PairAt(base)}.Portable()
+		config := pki.Kubeconfig{Server: server.ServerURL(), CAFile: "/etc/stock/ca.crt", Client: pki.PairAt(base)}
+		portable, err := config.Portable()
 		if err != nil {
 			return err
 		}
@@ -121,21 +124,22 @@ func issue(b *testing.B, server *lab.Host, name string, id pki.Identity) string 
 	return server.ReadFile(base + ".conf")
 }
 
-func prepareStockNode(b *testing.B, server, node *lab.Host) {
+func prepareStockNode(t testing.TB, server, node *lab.Host) {
 	images, err := payload.Images()
-	must(b, err)
+	must(t, err)
 	archive, err := images[0].Open()
-	must(b, err)
+	must(t, err)
 	defer archive.Close()
 	pause, err := io.ReadAll(archive)
-	must(b, err)
+	must(t, err)
 	node.PrepareNode(lab.DataDir)
 	// runc runs itself again through an overlay of its directory, which does not show a mounted file.
 	node.Run("cp", "/usr/local/bin/runc", "/opt/runc")
+	kubelet := pki.Identity{Name: "system:node:" + node.Name, Groups: []string{"system:nodes"}}
 	for path, content := range map[string]string{
 		"/etc/stock/ca.crt":            server.ReadFile("/etc/stock/ca.crt"),
-		"/etc/stock/kubelet.conf":      issue(b, server, node.Name, pki.Identity{Name: "system:node:" + node.Name, Groups: []string{"system:nodes"}}),
-		"/etc/stock/proxy.conf":        issue(b, server, "kube-proxy", pki.Identity{Name: "system:kube-proxy"}),
+		"/etc/stock/kubelet.conf":      issue(t, server, node.Name, kubelet),
+		"/etc/stock/proxy.conf":        issue(t, server, "kube-proxy", pki.Identity{Name: "system:kube-proxy"}),
 		"/etc/stock/kubelet.yaml":      stockKubeletConfig,
 		"/etc/containerd/config.toml":  stockContainerdConfig,
 		"/etc/cni/net.d/pods.conflist": stockNetwork,
@@ -145,9 +149,9 @@ func prepareStockNode(b *testing.B, server, node *lab.Host) {
 	}
 }
 
-func startStockRuntime(b *testing.B, node *lab.Host) {
+func startStockRuntime(t testing.TB, node *lab.Host) {
 	node.Start("containerd")
-	await(b, "containerd", func() error {
+	await(t, "containerd", func() error {
 		_, err := node.Stat("/run/containerd/containerd.sock")
 		return err
 	})
@@ -156,11 +160,11 @@ func startStockRuntime(b *testing.B, node *lab.Host) {
 	}
 }
 
-func startStockNode(b *testing.B, server, node *lab.Host) {
+func startStockNode(t testing.TB, server, node *lab.Host) {
 	node.Start(strings.Fields(stockKubelet + node.IP)...)
 	nodes := server.Client().CoreV1().Nodes()
-	await(b, "the Node", func() error {
-		_, err := nodes.Get(b.Context(), node.Name, metav1.GetOptions{})
+	await(t, "the Node", func() error {
+		_, err := nodes.Get(t.Context(), node.Name, metav1.GetOptions{})
 		return err
 	})
 	node.Start(strings.Fields(stockProxy)...)

@@ -18,50 +18,46 @@ import (
 type system struct {
 	name string
 	// options put its programs on a host.
-	options func(*testing.B) []lab.HostOption
+	options func(testing.TB) []lab.HostOption
 	// prepareServer and prepareAgent do what is not timed, and return what is.
-	prepareServer func(b *testing.B, server *lab.Host) (start func())
-	prepareAgent  func(b *testing.B, server, agent *lab.Host) (start func())
+	prepareServer func(t testing.TB, server *lab.Host) (start func())
+	prepareAgent  func(t testing.TB, server, agent *lab.Host) (start func())
 }
 
-// knarrLike has what the stock cluster has: no DNS and no metrics.
-func knarrLike() system { return knarrWith("knarr", "--disable=coredns,metrics-server") }
-
-func knarrDefault() system { return knarrWith("default") }
-
-func knarrWith(name string, flags ...string) system {
+// knarr is the default install, unless it is given flags.
+func knarr(flags ...string) system {
 	return system{
-		name:    name,
-		options: func(*testing.B) []lab.HostOption { return nil },
-		prepareServer: func(_ *testing.B, server *lab.Host) func() {
+		name:    "knarr",
+		options: func(testing.TB) []lab.HostOption { return nil },
+		prepareServer: func(_ testing.TB, server *lab.Host) func() {
 			server.PrepareNode(lab.DataDir)
 			return func() { server.Start(append([]string{"knarr", "server"}, flags...)...) }
 		},
-		prepareAgent: func(_ *testing.B, server, agent *lab.Host) func() {
+		prepareAgent: func(_ testing.TB, server, agent *lab.Host) func() {
 			return func() { agent.Join(server) }
 		},
 	}
 }
 
 // startTimed returns the time from a new host's first command to a ready pod.
-func (s system) startTimed(b *testing.B, server *lab.Host) time.Duration {
-	start := s.prepareServer(b, server)
-	uncachePrograms(b, server)
+func (s system) startTimed(t testing.TB, server *lab.Host) time.Duration {
+	start := s.prepareServer(t, server)
+	uncachePrograms(t, server)
 	began := time.Now()
 	start()
-	await(b, "a kubeconfig", func() error {
+	await(t, "a kubeconfig", func() error {
 		_, err := server.Stat(lab.KubeconfigPath)
 		return err
 	})
-	runPods(b, server.Client(), "first", 1, "")
+	runPods(t, server.Client(), "first", 1, "")
 	return time.Since(began)
 }
 
 // uncachePrograms has them read from the disk, as after a boot. A file that has just
 // been written is cached in large pieces, each of which counts whole towards PSS.
-func uncachePrograms(b *testing.B, host *lab.Host) {
+func uncachePrograms(t testing.TB, host *lab.Host) {
 	unix.Sync()
-	must(b, host.Do(func() error {
+	must(t, host.Do(func() error {
 		paths, err := filepath.Glob("/usr/local/bin/*")
 		for _, path := range paths {
 			program, openErr := os.Open(path)
@@ -73,27 +69,32 @@ func uncachePrograms(b *testing.B, host *lab.Host) {
 	}))
 }
 
-// programs finds what scripts/bench.sh has built.
-func programs(b *testing.B, pattern string) lab.HostOption {
+// prepared finds what scripts/bench.sh has built or gathered.
+func prepared(t testing.TB, pattern string) []string {
 	paths, _ := filepath.Glob(filepath.Join(os.Getenv("KNARR_BENCH_PROGRAMS"), pattern))
 	if len(paths) == 0 {
-		b.Fatalf("KNARR_BENCH_PROGRAMS holds no %s: use `make bench`", pattern)
+		t.Fatalf("KNARR_BENCH_PROGRAMS holds no %s: use `make bench`", pattern)
 	}
-	return lab.Programs(paths...)
+	return paths
+}
+
+// onlyPrograms is a host with these in place of knarr.
+func onlyPrograms(t testing.TB, pattern string) []lab.HostOption {
+	return []lab.HostOption{lab.NoKnarr(), lab.Programs(prepared(t, pattern)...)}
 }
 
 // await asks often enough not to blur a start-up time.
-func await(b *testing.B, what string, check func() error) {
-	b.Helper()
-	awaitEvery(b, 25*time.Millisecond, what, check)
+func await(t testing.TB, what string, check func() error) {
+	t.Helper()
+	awaitEvery(t, 25*time.Millisecond, what, check)
 }
 
-func awaitEvery(b *testing.B, interval time.Duration, what string, check func() error) {
-	b.Helper()
+func awaitEvery(t testing.TB, interval time.Duration, what string, check func() error) {
+	t.Helper()
 	deadline := time.Now().Add(patience)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
-			b.Fatalf("wait for %s: %v", what, err)
+			t.Fatalf("wait for %s: %v", what, err)
 		}
 		time.Sleep(interval)
 	}
@@ -101,9 +102,9 @@ func awaitEvery(b *testing.B, interval time.Duration, what string, check func() 
 
 const patience = 10 * time.Minute
 
-func must(b *testing.B, err error) {
-	b.Helper()
+func must(t testing.TB, err error) {
+	t.Helper()
 	if err != nil {
-		b.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 }
