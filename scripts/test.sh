@@ -44,8 +44,7 @@ e2e)
 	unpack_packages "$KNARR_TEST_OPENRC" openrc libeinfo1 librc1
 	unpack_packages "$KNARR_TEST_REGISTRY" docker-registry
 	prepare_services
-	# A test mostly waits for its cluster, so three keep two cores busy.
-	in_lab e2e -parallel 3 -timeout 60m
+	in_lab e2e -parallel 2 -timeout 60m
 	;;
 sample | conformance)
 	format=standard-verbose
