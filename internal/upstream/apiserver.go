@@ -71,6 +71,9 @@ func (s *APIServer) Run(ctx context.Context, extras APIServerExtras) error {
 	}
 	s.shareDatastore(ctx, config)
 	builtIn := config.KubeAPIs.ControlPlane.Generic
+	if extras.MetricsAPI != nil {
+		nameMetricsKinds(builtIn)
+	}
 	attachDeferred := deferUnused(ctx, config, s.arguments)
 	serving := builtIn.SecureServing
 	serving.Listener = advertisingListener{serving.Listener, extras.AdvertisePort}

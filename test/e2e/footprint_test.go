@@ -31,7 +31,6 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 	server := host.StartServer("--disable=coredns,metrics-server", "--enable-pprof").WaitReady()
 	runAll(t, func(t *testing.T) *lab.Host { return host.For(t) }, []subtest[*lab.Host]{
 		{"OpenAPI is served on demand", testOpenAPI},
-		{"a custom kind is dormant until its first object", func(t *testing.T, host *lab.Host) { testDormantKind(t, host, host) }},
 		{"readiness waits for the built-in roles", func(t *testing.T, host *lab.Host) {
 			assertContains(t, host.Kubectl("get", "--raw", "/readyz?verbose"),
 				"[+]poststarthook/rbac/bootstrap-roles ok",
@@ -55,6 +54,9 @@ func TestSavingsCostNoBehaviour(t *testing.T) {
 		{"timers are lax only when quiet, and never in pods", testTimerSlack},
 		{"large writes are refused while memory is short", func(t *testing.T, host *lab.Host) { testShortMemory(t, host, server) }},
 		{"controllers start with their first object", testDeferredControllers},
+		{"a custom kind is dormant until its first object", func(t *testing.T, host *lab.Host) {
+			testDormantKind(t, host, host)
+		}},
 		{"a crash loses at most renewals", testCrashAfterRenewals},
 	}...)
 }
