@@ -26,7 +26,23 @@ func Packaged(control *config.Control) (map[string][]byte, error) {
 
 // System returns the manifests that are applied directly and cannot be disabled.
 func System(control *config.Control) (map[string][]byte, error) {
-	return render("system/*.yaml", control)
+	all, err := render("system/*.yaml", control)
+	for name, wanted := range optional(control.Features) {
+		if !wanted {
+			delete(all, name)
+		}
+	}
+	return all, err
+}
+
+// optional says which of the system's manifests are wanted, of those that serve one feature.
+func optional(features config.NetworkFeatures) map[string]bool {
+	return map[string]bool{
+		"system/flows.yaml":              features.Flows.Enabled,
+		"system/multicast.yaml":          features.Multicast,
+		"system/secondary-networks.yaml": features.SecondaryNetworks,
+		"system/node-port-local.yaml":    features.NodePortLocalRange != "",
+	}
 }
 
 func render(pattern string, control *config.Control) (map[string][]byte, error) {

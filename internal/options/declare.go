@@ -94,6 +94,8 @@ func newTable(t *target) table {
 		{"Networking", networkOptions(t)},
 		{"Pod network", podNetworkOptions(t)},
 		{"Network policy", policyOptions(t)},
+		{"Optional network features", slices.Concat(
+			flowOptions(t), multicastOptions(t), secondaryNetworkOptions(t), nodePortLocalOptions(t))},
 		{"Node", nodeOptions(t)},
 		{"Containers and images", runtimeOptions(t)},
 		{"Kubeconfig", kubeconfigOptions(t)},

@@ -16,7 +16,9 @@ func knarrsOwn() []string {
 		"certificate-lifetime", "flannel-port", "flannel-port-v6", "flannel-direct-routing", "flannel-allow-from",
 		"flannel-no-masq", "flannel-masq-except", "flannel-mtu", "flannel-no-checksum-offload", "strongswan-dir",
 		"network-policy-audit-log", "service-addresses", "servicelb-addresses", "virtual-ip",
-		"embedded-registry-port", "snapshot-volumes",
+		"embedded-registry-port", "snapshot-volumes", "flows", "flow-collector", "flow-poll-interval",
+		"flow-active-timeout", "flow-idle-timeout", "multicast", "multicast-interfaces", "secondary-networks",
+		"node-port-local-range", "flannel-ipsec-auth",
 	}
 }
 

@@ -70,6 +70,9 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	if err := p.startPolicy(components); err != nil {
 		return err
 	}
+	if err := p.startNetworkFeatures(components); err != nil {
+		return err
+	}
 	if err := p.findImagePeers(components); err != nil {
 		return err
 	}

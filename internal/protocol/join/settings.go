@@ -10,21 +10,22 @@ import (
 
 // Settings are what every node of a cluster must agree on.
 type Settings struct {
-	ClusterCIDRs          []netip.Prefix        `json:"clusterCIDRs"`
-	ServiceCIDRs          []netip.Prefix        `json:"serviceCIDRs"`
-	ClusterDNS            []netip.Addr          `json:"clusterDNS"`
-	ClusterDomain         string                `json:"clusterDomain"`
-	FlannelBackend        string                `json:"flannelBackend"`
-	Flannel               config.FlannelOptions `json:"flannel"`
-	IPSECPSK              string                `json:"ipsecPSK,omitempty"`
-	DisableCCM            bool                  `json:"disableCloudController,omitempty"`
-	DisableNPC            bool                  `json:"disableNetworkPolicy,omitempty"`
-	DisableKubeProxy      bool                  `json:"disableKubeProxy,omitempty"`
-	DisableServiceLB      bool                  `json:"disableServiceLB,omitempty"`
-	LocalStoragePath      string                `json:"localStoragePath,omitempty"`
-	SystemDefaultRegistry string                `json:"systemDefaultRegistry,omitempty"`
-	EmbeddedRegistry      bool                  `json:"embeddedRegistry,omitempty"`
-	CertificateLifetime   time.Duration         `json:"certificateLifetime,omitempty"`
+	ClusterCIDRs          []netip.Prefix         `json:"clusterCIDRs"`
+	ServiceCIDRs          []netip.Prefix         `json:"serviceCIDRs"`
+	ClusterDNS            []netip.Addr           `json:"clusterDNS"`
+	ClusterDomain         string                 `json:"clusterDomain"`
+	FlannelBackend        string                 `json:"flannelBackend"`
+	Flannel               config.FlannelOptions  `json:"flannel"`
+	Features              config.NetworkFeatures `json:"features,omitzero"`
+	IPSECPSK              string                 `json:"ipsecPSK,omitempty"`
+	DisableCCM            bool                   `json:"disableCloudController,omitempty"`
+	DisableNPC            bool                   `json:"disableNetworkPolicy,omitempty"`
+	DisableKubeProxy      bool                   `json:"disableKubeProxy,omitempty"`
+	DisableServiceLB      bool                   `json:"disableServiceLB,omitempty"`
+	LocalStoragePath      string                 `json:"localStoragePath,omitempty"`
+	SystemDefaultRegistry string                 `json:"systemDefaultRegistry,omitempty"`
+	EmbeddedRegistry      bool                   `json:"embeddedRegistry,omitempty"`
+	CertificateLifetime   time.Duration          `json:"certificateLifetime,omitempty"`
 	// ServerVersion is that of the server that answered, and no setting.
 	ServerVersion string `json:"serverVersion,omitempty"`
 }
@@ -38,6 +39,7 @@ func SettingsOf(control *config.Control) Settings {
 		ClusterDomain:  control.ClusterDomain,
 		FlannelBackend: control.FlannelBackend,
 		Flannel:        control.Flannel,
+		Features:       control.Features,
 		IPSECPSK:       control.IPSECPSK,
 		DisableCCM:     control.DisableCCM,
 		DisableNPC:     control.DisableNPC,
@@ -59,7 +61,7 @@ func (s Settings) ApplyTo(node *config.Node) {
 	agent.ClusterDNSs = s.ClusterDNS
 	agent.ClusterDomain = s.ClusterDomain
 	agent.IPSECPSK, agent.DisableCCM, agent.DisableNPC = s.IPSECPSK, s.DisableCCM, s.DisableNPC
-	node.FlannelBackend, node.Flannel = s.FlannelBackend, s.Flannel
+	node.FlannelBackend, node.Flannel, node.Features = s.FlannelBackend, s.Flannel, s.Features
 	node.LocalStoragePath, agent.DisableKubeProxy = s.LocalStoragePath, s.DisableKubeProxy
 	node.EmbeddedRegistry = s.EmbeddedRegistry
 	node.SetDefaults()

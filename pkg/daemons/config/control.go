@@ -45,6 +45,7 @@ type Control struct {
 	ServiceNodePortRange string
 	FlannelBackend       string
 	Flannel              FlannelOptions
+	Features             NetworkFeatures
 	// IPSECPSK is the ipsec backend's key; empty means generate one.
 	IPSECPSK string
 	// DisableNPC turns off NetworkPolicy, and DisableCCM the controller that sets
@@ -139,6 +140,7 @@ func (c *Control) SetDefaults() {
 	if c.FlannelBackend == "wireguard-native" {
 		c.FlannelBackend = FlannelBackendWireguard
 	}
+	c.Features.Flows.setDefaults()
 
 	c.KubeConfigOutput = cmp.Or(c.KubeConfigOutput, DefaultKubeConfig)
 	c.KubeConfigName = cmp.Or(c.KubeConfigName, DefaultKubeConfigName)

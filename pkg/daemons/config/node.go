@@ -25,10 +25,11 @@ type Node struct {
 	// LBServerPort is where an agent balances over the servers, on loopback.
 	LBServerPort int
 
-	// FlannelBackend, NoFlannel and Flannel come from the server.
+	// FlannelBackend, NoFlannel, Flannel and Features come from the server.
 	FlannelBackend string
 	NoFlannel      bool
 	Flannel        FlannelOptions
+	Features       NetworkFeatures
 	// FlannelConf is flannel's net-conf.json. With FlannelConfOverride it is the
 	// user's, and is read and not written.
 	FlannelConf         string
@@ -40,6 +41,8 @@ type Node struct {
 	// FlannelMTU is the pods' MTU; zero means detect it.
 	FlannelMTU               int
 	FlannelNoChecksumOffload bool
+	// MulticastInterfaces lead to the LANs with which pods exchange multicast.
+	MulticastInterfaces []string
 
 	// ContainerRuntimeEndpoint is the socket of a runtime to use in place of the embedded
 	// containerd, and Docker stands for that of cri-dockerd.

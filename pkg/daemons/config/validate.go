@@ -31,6 +31,10 @@ func Validate(control *Control, node *Node, report func(message string, options 
 	}
 	v.ranges(control)
 	v.flannel(control, node)
+	v.flows(control, node)
+	v.multicast(control, node)
+	v.secondaryNetworks(control, node)
+	v.nodePortLocal(control, node)
 	v.addons(control)
 	v.serviceLBAddresses(control)
 	v.podRangeSizes(control)

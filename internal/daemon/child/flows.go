@@ -1,0 +1,3 @@
+package child
+
+func (p *process) startFlows(components *group) error { return nil }

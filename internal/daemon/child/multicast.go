@@ -1,0 +1,3 @@
+package child
+
+func (p *process) startMulticast(components *group) error { return nil }

@@ -1,0 +1,3 @@
+package child
+
+func (p *process) startNodePortLocal(components *group) error { return nil }

@@ -1,0 +1,3 @@
+package child
+
+func (p *process) startSecondaryNetworks(components *group) error { return nil }

@@ -1,0 +1,3 @@
+package config
+
+func (v validator) multicast(c *Control, node *Node) {}

@@ -1,0 +1,3 @@
+package config
+
+func (v validator) nodePortLocal(c *Control, node *Node) {}

@@ -1,0 +1,3 @@
+package config
+
+func (v validator) secondaryNetworks(c *Control, node *Node) {}
