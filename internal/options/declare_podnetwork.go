@@ -55,6 +55,11 @@ func podNetworkOptions(t *target) table {
 			value: toggle(&shared.IPv6Masquerade),
 		},
 		{
+			name: "flannel-ipsec-auth", scope: serverOnly, clusterWide: true, defaultText: config.IPSecAuthKey,
+			usage: "How nodes authenticate with the ipsec backend: by one shared key, or each by its certificate",
+			value: one(enum([]string{config.IPSecAuthKey, config.IPSecAuthCertificate}), &shared.IPSecAuth),
+		},
+		{
 			name: "flannel-iface", defaultText: "the node address's",
 			usage: "Interface for the pod network, by name or by a range that holds its address",
 			value: one(line("NAME|CIDR"), &t.Node.FlannelIface),

@@ -70,9 +70,8 @@ func ensureIPSECKey(control *config.Control, state *vault.State) {
 	}
 }
 
-// ipsecKey is empty with other backends, so that nodes are not given it.
 func ipsecKey(control *config.Control, state vault.State) string {
-	if control.FlannelBackend != config.FlannelBackendIPSEC {
+	if !control.HasIPSecKey() {
 		return ""
 	}
 	return state.IPSECPSK

@@ -13,7 +13,6 @@ import (
 	"knarr/internal/daemon/supervisor"
 	"knarr/internal/node/enroll"
 	"knarr/internal/protocol/token"
-	"knarr/pkg/daemons/config"
 )
 
 // takeServerSecrets has a server's node join like any other, with the token and
@@ -24,7 +23,7 @@ func (p *process) takeServerSecrets() error {
 		return err
 	}
 	p.Node.Token = own.Encode()
-	if p.Control.FlannelBackend != config.FlannelBackendIPSEC {
+	if !p.Control.HasIPSecKey() {
 		return nil
 	}
 	key, err := os.ReadFile(p.Control.Runtime.IPSECKey)

@@ -20,4 +20,20 @@ type FlannelOptions struct {
 	MasqueradeExcept []netip.Prefix `json:"masqueradeExcept,omitempty"`
 	// IPv6Masquerade extends masquerading to IPv6.
 	IPv6Masquerade bool `json:"ipv6Masquerade,omitempty"`
+	// IPSecAuth is how the ipsec backend's nodes prove who they are. Empty means the shared key.
+	IPSecAuth string `json:"ipsecAuth,omitempty"`
+}
+
+// Values of FlannelOptions.IPSecAuth.
+const (
+	IPSecAuthKey         = "psk"
+	IPSecAuthCertificate = "certificate"
+)
+
+// IPSecCertificates reports whether each node's certificate replaces the shared key.
+func (o FlannelOptions) IPSecCertificates() bool { return o.IPSecAuth == IPSecAuthCertificate }
+
+// HasIPSecKey reports whether nodes need the shared key. Otherwise they are not given it.
+func (c *Control) HasIPSecKey() bool {
+	return c.FlannelBackend == FlannelBackendIPSEC && !c.Flannel.IPSecCertificates()
 }

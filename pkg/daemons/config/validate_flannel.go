@@ -28,6 +28,7 @@ func (v validator) flannel(c *Control, node *Node) {
 		{"flannel-port-v6", options.PortV6 != 0, []string{FlannelBackendWireguard}},
 		{"flannel-direct-routing", options.DirectRouting, []string{FlannelBackendVXLAN}},
 		{"flannel-allow-from", len(options.AllowFrom) > 0, []string{FlannelBackendVXLAN}},
+		{"flannel-ipsec-auth", options.IPSecCertificates(), []string{FlannelBackendIPSEC}},
 		{"flannel-no-masq", options.NoMasquerade, all},
 		{"flannel-masq-except", len(options.MasqueradeExcept) > 0, all},
 	} {

@@ -34,7 +34,7 @@ const (
 	charonConfMark = "# Written by knarr at each start.\n"
 	// charonConf names the plugins, since one such as bypass-lan would exempt pods from IPsec.
 	charonConf = charonConfMark + `charon {
-  load = random nonce openssl aes sha1 sha2 hmac kdf gcm gmp drbg kernel-netlink socket-default vici
+  load = random nonce openssl aes sha1 sha2 hmac kdf gcm gmp drbg pem pkcs1 pkcs8 x509 kernel-netlink socket-default vici
   install_routes = no
   install_virtual_ip = no
   filelog {

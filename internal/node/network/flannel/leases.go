@@ -54,6 +54,14 @@ func (l *leases) notify(what lease.EventType, about peer) {
 	l.more.Raise()
 }
 
+func (l *leases) take() []lease.Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	events := l.pending
+	l.pending = nil
+	return events
+}
+
 func setSubnet(l *lease.Lease, pods netip.Prefix) {
 	if pods.Addr().Is4() {
 		l.EnableIPv4, l.Subnet = true, ip.FromIPNet(host.IPNet(pods))
@@ -65,12 +73,8 @@ func setSubnet(l *lease.Lease, pods netip.Prefix) {
 func (l *leases) WatchLeases(ctx context.Context, receiver chan []lease.LeaseWatchResult) error {
 	defer close(receiver)
 	for l.more.Await(ctx) {
-		l.mu.Lock()
-		events := l.pending
-		l.pending = nil
-		l.mu.Unlock()
 		// A result with no events would mean that there are no nodes.
-		if len(events) > 0 {
+		if events := l.take(); len(events) > 0 {
 			select {
 			case receiver <- []lease.LeaseWatchResult{{Events: events}}:
 			case <-ctx.Done():

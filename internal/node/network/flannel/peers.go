@@ -47,9 +47,9 @@ type peer struct {
 type end struct {
 	subnet netip.Prefix
 	public netip.Addr
-	// data is the backend's own: a MAC address, or a public key and a port.
+	// data is the backend's own: a MAC address, a public key and a port, or a certificate's subject.
 	data string
-	// identity is that MAC address or key. Two peers cannot share one.
+	// identity is that MAC address or key, or with certificates the public address. Two peers cannot share one.
 	identity string
 }
 
@@ -123,6 +123,11 @@ func (p *plan) peerOf(node *corev1.Node) (peer, bool) {
 		public, err := netip.ParseAddr(node.Annotations[publicKey])
 		data := node.Annotations[dataKey]
 		identity, usable := p.identityIn(data)
+		if p.usesCertificates() {
+			// The kernel picks a tunnel by its address, so a node with another's would get that one's packets.
+			_, owner, certified := parseCertifiedEnd([]byte(data))
+			identity, usable = public.String(), certified && owner == node.Name
+		}
 		if err != nil || !isEndpoint(public, subnet) || !usable {
 			return found, false
 		}

@@ -41,7 +41,11 @@ func newPlan(node *config.Node, filter host.PacketFilter) (*plan, error) {
 	if p.is(ipsec) && p.conf.EnableIPv6 {
 		return nil, errors.New("the ipsec backend carries only IPv4: use wireguard")
 	}
-	if p.is(ipsec) && p.ipsecKey() == "" {
+	if node.Flannel.IPSecCertificates() && (!p.is(ipsec) || p.conf.Backend.PSK != "") {
+		return nil, errors.New("the cluster has --flannel-ipsec-auth=certificate: " +
+			"make the backend in --flannel-conf ipsec, with no PSK")
+	}
+	if p.is(ipsec) && !p.usesCertificates() && p.ipsecKey() == "" {
 		return nil, errors.New("the cluster has no ipsec key: " +
 			"start the servers with --flannel-backend=ipsec, or give PSK in --flannel-conf")
 	}
@@ -56,6 +60,8 @@ func newPlan(node *config.Node, filter host.PacketFilter) (*plan, error) {
 }
 
 func (p *plan) is(backend string) bool { return p.conf.Backend.Type == backend }
+
+func (p *plan) usesCertificates() bool { return p.is(ipsec) && p.node.Flannel.IPSecCertificates() }
 
 func (p *plan) ipsecKey() string {
 	return cmp.Or(p.conf.Backend.PSK, strings.TrimSpace(p.node.AgentConfig.IPSECPSK))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"sync"
@@ -39,34 +40,39 @@ func sessionInputs(up uplink, subnets []netip.Prefix) string {
 		up.device.Name, up.device.Index, up.local, subnets, up.podMTU)
 }
 
-func (p *plan) startSession(ctx context.Context, up uplink, subnets []netip.Prefix, changed func()) (*session, error) {
-	conf, err := p.flannelConfig(up)
+func (n *Network) startSession(ctx context.Context, up uplink, subnets []netip.Prefix) (*session, error) {
+	conf, err := n.flannelConfig(up)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{inputs: sessionInputs(up, subnets), knownPeers: map[string]peer{}}
-	s.leases = &leases{config: conf, nodeName: p.node.AgentConfig.NodeName, subnets: subnets, more: wakeup.New()}
+	s.leases = &leases{config: conf, nodeName: n.node.AgentConfig.NodeName, subnets: subnets, more: wakeup.New()}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
-	if err := s.start(p, up); err != nil {
+	if err := s.start(n.log, n.plan, up); err != nil {
 		s.stop(err)
 		return nil, err
 	}
-	context.AfterFunc(s.ctx, changed)
+	context.AfterFunc(s.ctx, n.changed.Raise)
 	return s, nil
 }
 
-func (s *session) start(p *plan, up uplink) error {
-	lifetime := s.ctx
-	var err error
-	switch p.conf.Backend.Type {
-	case wireguard:
-		// flannel deletes the device when this ends, which would cut pods off while knarr is stopped.
-		lifetime, err = context.WithoutCancel(s.ctx), prepareWireguardKey(p.node)
-	case ipsec:
-		err = prepareCharon(p.node)
+func (s *session) start(log *slog.Logger, p *plan, up uplink) error {
+	if p.is(ipsec) {
+		if err := prepareCharon(p.node); err != nil {
+			return err
+		}
+		go func() { s.stop(awaitCharonLost(s.ctx)) }()
 	}
-	if err != nil {
-		return err
+	if p.usesCertificates() {
+		return s.startCertified(log, p, up)
+	}
+	lifetime := s.ctx
+	if p.is(wireguard) {
+		// flannel deletes the device when this ends, which would cut pods off while knarr is stopped.
+		lifetime = context.WithoutCancel(s.ctx)
+		if err := prepareWireguardKey(p.node); err != nil {
+			return err
+		}
 	}
 	chosen, err := backend.NewManager(s.ctx, s.leases, up.external(p.conf.Backend.Type)).GetBackend(p.conf.Backend.Type)
 	if err != nil {
@@ -79,9 +85,6 @@ func (s *session) start(p *plan, up uplink) error {
 	s.devices, err = p.tuneDevices(up.podMTU)
 	if err != nil {
 		return err
-	}
-	if p.is(ipsec) {
-		go func() { s.stop(awaitCharonLost(s.ctx)) }()
 	}
 	go network.Run(s.ctx)
 	return nil

@@ -101,7 +101,11 @@ func (n *Network) peersAmong(others []*corev1.Node) []peer {
 		switch backend := node.Annotations[backendAnnotation]; {
 		case backend != "" && backend != n.Backend():
 			warn(fmt.Sprintf(" while its backend is %q and this node's is %s", backend, n.Backend()))
+		case !usable && backend != "" && n.usesCertificates():
+			warn(" until it has --flannel-ipsec-auth=certificate too")
 		case !usable:
+		case duplicateOf != "" && n.usesCertificates():
+			warn(": it has the address of the older node " + duplicateOf + "; delete that Node if its host is gone")
 		case duplicateOf != "" && n.crossesNAT():
 			warn(": it has the key or MAC address of the older node " + duplicateOf +
 				"; delete that Node if its host is gone")
@@ -142,7 +146,7 @@ func (n *Network) ensureSession(ctx context.Context, up uplink, subnets []netip.
 	if err := n.removeOtherBackends(); err != nil {
 		return err
 	}
-	started, err := n.startSession(ctx, up, subnets, n.changed.Raise)
+	started, err := n.startSession(ctx, up, subnets)
 	if err != nil {
 		return err
 	}
