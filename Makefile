@@ -11,7 +11,7 @@ override RELEASE_URL := $(value RELEASE_URL)
 override FOCUS := $(value FOCUS)
 export RUN RELEASE_URL FOCUS
 
-.PHONY: build release run demo test test-unit test-e2e test-sample test-vm test-faults test-release conformance fuzz vulncheck bench lint clean help
+.PHONY: build release run demo test test-unit test-e2e test-sample test-vm test-faults test-release conformance shard shard-summary fuzz vulncheck bench lint clean help
 .NOTPARALLEL:
 
 build: ## Build bin/knarr
@@ -53,6 +53,12 @@ test-faults: build ## Run the kills, power cuts, partitions and bad disks; SEED=
 	@scripts/setup.sh test
 	@scripts/setup.sh vm
 	@scripts/test.sh faults
+
+shard: ## Run the part NAME of the long suites, and keep its results in build/results
+	@go run ./test/shards run '$(NAME)'
+
+shard-summary: ## Sum those results; fails unless all shards have passed on one commit
+	@go run ./test/shards sum
 
 fuzz: ## Fuzz the parsers; TIME=30s for each, RUN=regex narrows them
 	@scripts/setup.sh build

@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"cmp"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
@@ -13,33 +14,18 @@ import (
 	"testing"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/release"
 )
 
-// results are on the disk as they come in, so that a run can go on where one was stopped.
+// results are on the disk as they come in, so that a run that is stopped leaves them.
 type results struct {
 	path, suite string
 
-	mu sync.Mutex
-	// Binary is the checksum of the knarr that they are about.
-	Binary string
-	Specs  map[string]spec
+	mu    sync.Mutex
+	Specs map[string]spec
 }
 
 func newResults(t *testing.T, suite string) *results {
-	binary, err := release.Sum(os.Getenv("KNARR_TEST_BINARY"))
-	must(t, err)
-	return &results{path: built(t, suite), suite: suite, Binary: binary, Specs: map[string]spec{}}
-}
-
-// resume takes over what earlier runs found out about the same binary.
-func (r *results) resume() *results {
-	var earlier results
-	if text, err := os.ReadFile(r.path + ".json"); err == nil && json.Unmarshal(text, &earlier) == nil &&
-		earlier.Binary == r.Binary {
-		maps.Copy(r.Specs, earlier.Specs)
-	}
-	return r
+	return &results{path: cmp.Or(os.Getenv("KNARR_TEST_REPORT"), built(t, suite)), suite: suite, Specs: map[string]spec{}}
 }
 
 func (r *results) add(specs ...spec) error {

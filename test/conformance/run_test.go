@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -33,23 +34,38 @@ func (c *cluster) choose(pattern string) []spec {
 		}
 		c.t.Skipf("FOCUS=%s matches only specs of the other suite", focus)
 	}
-	return specs
+	return c.takePart(specs)
 }
 
-// runAll runs the specs that have not passed yet, this many at a time for each core, and judges them all.
+// takePart deals the specs out by name, so that each part has its share of the slow ones.
+func (c *cluster) takePart(specs []spec) (taken []spec) {
+	var part, parts int
+	text := cmp.Or(os.Getenv("KNARR_TEST_PART"), "1/1")
+	if _, err := fmt.Sscanf(text, "%d/%d", &part, &parts); err != nil || part < 1 || part > parts {
+		c.t.Fatalf("KNARR_TEST_PART is %q: give a part such as 1/2", text)
+	}
+	slices.SortFunc(specs, func(a, b spec) int { return strings.Compare(a.Name, b.Name) })
+	for i := part - 1; i < len(specs); i += parts {
+		taken = append(taken, specs[i])
+	}
+	return taken
+}
+
+// runAll runs the specs, this many at a time for each core, and judges them all.
 func (c *cluster) runAll(found *results, specs []spec, perCore int) {
 	var together, alone []spec
 	for _, s := range specs {
+		found.Specs[s.Name] = spec{Name: s.Name, State: unfinished}
 		switch reason := whyNotRun(s.Name); {
 		case reason != "":
-			must(c.t, found.add(spec{Name: s.Name, State: skipped, Reason: reason}))
-		case found.Specs[s.Name].State == passed:
+			found.Specs[s.Name] = spec{Name: s.Name, State: skipped, Excused: true, Reason: reason}
 		case s.Alone:
 			alone = append(alone, s)
 		default:
 			together = append(together, s)
 		}
 	}
+	must(c.t, found.add())
 	c.t.Logf("of %d specs, %d are to run together and %d alone", len(specs), len(together), len(alone))
 	// Slow specs come first, so that no worker ends long after the others. Neighbours by name tend to be equally slow.
 	slices.SortFunc(together, func(a, b spec) int { return strings.Compare(placeOf(a), placeOf(b)) })
@@ -99,7 +115,7 @@ func (c *cluster) judge(found *results, specs []spec) {
 		switch s := found.Specs[wanted.Name]; {
 		case s.State == passed:
 			passes++
-		case whyNotRun(wanted.Name) != "":
+		case s.Excused:
 			notRun++
 			c.t.Logf("not run: %s\n%s", s.Name, s.Reason)
 		default:

@@ -15,12 +15,16 @@ const (
 	skipped = "skipped"
 )
 
+const unfinished = "unfinished"
+
 type spec struct {
 	Name  string
 	State string
 	// Alone is set if upstream allows no other spec beside it.
 	Alone bool
-	Time  time.Duration
+	// Excused is set if whyNotRun has a reason.
+	Excused bool
+	Time    time.Duration
 	// Reason and Output explain any state but passed.
 	Reason, Output string
 }

@@ -19,12 +19,12 @@ const (
 
 func TestUpstreamConformance(t *testing.T) {
 	c := startCluster(t)
-	c.runAll(newResults(t, "conformance").resume(), c.choose(conformance), 5)
+	c.runAll(newResults(t, "conformance"), c.choose(conformance), 5)
 }
 
 func TestUpstreamNetworkPolicy(t *testing.T) {
 	c := startCluster(t)
-	c.runAll(newResults(t, "network-policy").resume(), c.choose(networkPolicy), 2)
+	c.runAll(newResults(t, "network-policy"), c.choose(networkPolicy), 2)
 }
 
 // TestSample has specs that lean on the parts that knarr supplies or sets up.
