@@ -38,7 +38,7 @@ func allShards() []shard {
 		of(faults, "partitions", "TestTheCheckerSeesAnomalies", "TestThreeServersStayLinearizable",
 			"TestServersAreAwayWhileAnAgentReboots", "TestAddressesOutliveTheirHolder", "TestManyAddressesWithOneServer"),
 		of(faults, "moves", "TestKilledMoveIsFinishedByTheSameCommand", "TestKilledMoveIsRolledBack",
-			"TestMoveFromThePreviousMinor", "TestThreeK3sServersMoveWhileWrittenTo"),
+			"TestMoveFromThePreviousMinor", "TestThreeK3sServersMoveWhileWrittenTo", "TestUpgradeFromTheLastRelease"),
 		of(faults, "operations", "TestCARotation", "TestCARotationAndSnapshots", "TestClusterUpgradeOutlastsKills",
 			"TestSharedImagesOutliveTheirHolder", "TestVolumesComeBackOnABlankHost"),
 		of(vm, "install", "TestLifeOfAHost", "TestInstallerAddsStrongSwanThroughSudo"),
