@@ -32,7 +32,7 @@ if [[ $arch != "$native" ]]; then
 	cross_compile_for "$arch"
 fi
 scripts/programs.sh "$out/programs"
-build/tools/pack "$out/programs" . ./programs/addons ./programs/supervisor ./programs/containerd-shim-runc-v2 tool
+build/tools/pack "$out/programs" . ./programs/... tool
 quick_go build -o "$out/knarr" -ldflags "$ldflags" .
 if [[ $arch == "$native" ]]; then
 	# Linking it into place keeps a running test from seeing half a binary.

@@ -15,9 +15,9 @@ go build -o "$out/" -ldflags "$static
 	-X $cni/pkg/utils/buildversion.BuildVersion=$(module_version $cni)
 	-X $cri/pkg/version.Version=$(module_version $cri)" \
 	github.com/opencontainers/runc "$cri/cmd/crictl" \
-	$cni/plugins/{ipam/host-local,main/bridge,main/loopback,meta/bandwidth,meta/portmap}
+	$cni/plugins/{ipam/{host-local,static},main/{bridge,loopback,macvlan},meta/{bandwidth,portmap}}
 
-go build -o "$out/" -ldflags "$static" ./programs/addons ./programs/supervisor
+go build -o "$out/" -ldflags "$static" ./programs/{addons,knarr-networks,supervisor}
 
 # One shim runs for each pod, and it speaks only ttrpc.
 go build -o "$out/" -tags "$BUILD_TAGS,no_grpc" -ldflags "$static $(containerd_stamp)" ./programs/containerd-shim-runc-v2

@@ -22,6 +22,8 @@ type Program struct {
 	// SHA256 is the hash of the unpacked program, in hex.
 	SHA256 string `json:"sha256"`
 	CNI    bool   `json:"cni,omitempty"`
+	// Base names an earlier program, which is the dictionary that this one is compressed with.
+	Base string `json:"base,omitempty"`
 }
 
 // File is the program's name in the payload.

@@ -43,11 +43,11 @@ func run(programDir string, packages []string) error {
 		return err
 	}
 	content.Supervisor.Name = "supervisor"
-	content.Supervisor.SHA256, err = packProgram(out, content.Supervisor.Name, content.Supervisor.File())
+	content.Supervisor.SHA256, err = packProgram(out, content.Supervisor, content.Supervisor.File())
 	if err != nil {
 		return err
 	}
-	if _, err := packProgram(out, "crictl", release.CrictlFile); err != nil {
+	if _, err := packProgram(out, release.Program{Name: "crictl"}, release.CrictlFile); err != nil {
 		return err
 	}
 	crds, err := gatewayCRDs()

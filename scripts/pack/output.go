@@ -27,11 +27,13 @@ func newOutput(programDir string) (*output, error) {
 
 func hash(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-// update makes the named file from input, unless it already was.
-func (o *output) update(name string, input []byte, convert func(io.Writer, []byte) error) error {
+// update makes the named file from input, unless it already was. dictionary is what else convert reads.
+func (o *output) update(name string, input []byte, convert func(io.Writer, []byte) error, dictionary ...byte) error {
 	o.wanted = append(o.wanted, name)
 	path, stampPath := filepath.Join(payloadDir, name), filepath.Join(stampDir, name)
-	stamp := func(result []byte) []byte { return fmt.Appendln(nil, o.recipe, hash(input), hash(result)) }
+	stamp := func(result []byte) []byte {
+		return fmt.Appendln(nil, o.recipe, hash(input), hash(dictionary), hash(result))
+	}
 	if old, err := os.ReadFile(path); err == nil {
 		if oldStamp, err := os.ReadFile(stampPath); err == nil && bytes.Equal(oldStamp, stamp(old)) {
 			return nil

@@ -1,5 +1,5 @@
 // Package payload holds the programs, images and licence texts that the build
-// embeds in knarr. Everything is streamed, so that none of it stays in the heap.
+// embeds in knarr. None of it stays in the heap.
 package payload
 
 import (
@@ -83,12 +83,12 @@ func (b bundle) images() ([]ImageArchive, error) {
 }
 
 // decompress returns a stream that fails at its end if zstd's checksum is wrong.
-func (b bundle) decompress(name string) (io.ReadCloser, error) {
+func (b bundle) decompress(name string, options ...zstd.DOption) (io.ReadCloser, error) {
 	file, err := b.open(name)
 	if err != nil {
 		return nil, err
 	}
-	decoder, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
+	decoder, err := zstd.NewReader(file, append(options, zstd.WithDecoderConcurrency(1))...)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

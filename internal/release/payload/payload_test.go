@@ -117,6 +117,29 @@ func TestUnpackRepairsDamage(t *testing.T) {
 	}
 }
 
+func TestAProgramIsUnpackedWithItsRepairedBase(t *testing.T) {
+	t.Chdir(t.TempDir())
+	version := fmt.Sprintf("%x", sha256.Sum256(nil))
+	files := payloadOf(t, version, "bridge", "macvlan")
+	content, err := bundle{files}.manifest()
+	must(t, err)
+	content.Programs[1].Base = "bridge"
+	files["files/"+release.ManifestFile].Data, err = json.Marshal(content)
+	must(t, err)
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderDictRaw(0, []byte("bridge "+version)))
+	must(t, err)
+	files["files/macvlan.zst"].Data = encoder.EncodeAll([]byte("macvlan "+version), nil)
+	if size := len(files["files/macvlan.zst"].Data); size > len(version)/2+8 {
+		t.Fatalf("%d bytes are too many for a program that refers to its base", size)
+	}
+	unpack(t, files, ".")
+
+	must(t, errors.Join(os.Truncate("data/cni/bridge", 3), os.Truncate("data/cni/macvlan", 3)))
+	unpack(t, files, ".")
+
+	wantProgram(t, "data/cni/macvlan", "macvlan "+version)
+}
+
 func TestUpgradeReplacesOnlyWhatIsOurs(t *testing.T) {
 	usersBlob := strings.Repeat("0", 64)
 	t.Chdir(t.TempDir())

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
+
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/host/datadir"
 	"knarr/internal/release"
@@ -104,7 +106,15 @@ func (b bundle) ensure(path string, program release.Program) error {
 	if err := removeDirectory(path); err != nil {
 		return err
 	}
-	content, err := b.decompress(program.File())
+	var options []zstd.DOption
+	if program.Base != "" {
+		base, err := os.ReadFile(filepath.Join(filepath.Dir(path), program.Base))
+		if err != nil {
+			return err
+		}
+		options = append(options, zstd.WithDecoderDictRaw(0, base))
+	}
+	content, err := b.decompress(program.File(), options...)
 	if err != nil {
 		return err
 	}
