@@ -12,6 +12,7 @@ import (
 
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
+	"knarr/internal/protocol/attach"
 	"knarr/pkg/daemons/config"
 )
 
@@ -112,6 +113,23 @@ func (t cniTemplate) expand(cluster, own []netip.Prefix, mtu int, filter host.Pa
 	list := maps.Clone(t.top)
 	list["plugins"] = encode(plugins)
 	return confList(list)
+}
+
+// setSecondary adds or removes the plugin of secondary networks, and reports whether that has changed the list.
+func (l confList) setSecondary(wanted bool) (changed bool) {
+	var plugins []object
+	isSecondary := func(plugin object) bool { return string(plugin["type"]) == string(encode(attach.Plugin)) }
+	if json.Unmarshal(l["plugins"], &plugins) != nil || slices.ContainsFunc(plugins, isSecondary) == wanted {
+		return false
+	}
+	plugins = slices.DeleteFunc(plugins, isSecondary)
+	if wanted {
+		plugins = append(plugins, object{
+			"type": encode(attach.Plugin), "capabilities": encode(object{attach.AnnotationsCapability: encode(true)}),
+		})
+	}
+	l["plugins"] = encode(plugins)
+	return true
 }
 
 func addressConf(cluster, own []netip.Prefix, given object) object {

@@ -9,6 +9,7 @@ import (
 	"github.com/flannel-io/flannel/pkg/subnet"
 	corev1 "k8s.io/api/core/v1"
 
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/node/network/firewall"
 )
 
@@ -22,9 +23,24 @@ func (p *plan) writeFiles(subnets []netip.Prefix, up uplink) error {
 		setSubnet(&own, pods)
 	}
 	list := p.cni.expand(p.ranges, subnets, up.podMTU, p.filter)
+	list.setSecondary(p.node.Features.SecondaryNetworks)
 	return errors.Join(
 		subnet.WriteSubnetFile(subnetFile, conf, !p.node.Flannel.NoMasquerade, own.Subnet, own.IPv6Subnet, up.podMTU),
-		writeJSON(filepath.Join(p.node.AgentConfig.CNIConfDir, ConfListName), list))
+		writeJSON(p.confListPath(), list))
+}
+
+func (p *plan) confListPath() string {
+	return filepath.Join(p.node.AgentConfig.CNIConfDir, ConfListName)
+}
+
+// amendConfList is for the list of an earlier run, with which the kubelet starts pods until writeFiles replaces it.
+// Those pods would lack their secondary networks, if that option has been switched on since.
+func (p *plan) amendConfList() error {
+	list, found := atomicfile.ReadJSON[confList](p.confListPath())
+	if !found || !list.setSecondary(p.node.Features.SecondaryNetworks) {
+		return nil
+	}
+	return writeJSON(p.confListPath(), list)
 }
 
 func (p *plan) rules(subnets []netip.Prefix, up uplink, others []*corev1.Node) []firewall.Family {
