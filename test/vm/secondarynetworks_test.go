@@ -38,7 +38,8 @@ func TestPodsJoinVLANs(t *testing.T) {
 		"tagged": `"type": "macvlan", "master": "eth0.10"`, "bridged": `"type": "bridge", "bridge": "br0", "vlan": 7`,
 	} {
 		server.WriteManifest(name+".yaml", fmt.Sprintf("apiVersion: k8s.cni.cncf.io/v1\nkind: NetworkAttachmentDefinition\n"+
-			"metadata: {namespace: default, name: %s}\nspec: {config: '{%s, \"ipam\": {\"type\": \"static\"}}'}\n", name, device))
+			"metadata: {namespace: default, name: %s}\nspec: {config: '{%s, \"ipam\": {\"type\": \"static\"}}'}\n",
+			name, device))
 	}
 	server.RunPod("sensor", func(pod *corev1.Pod) {
 		pod.Annotations = map[string]string{"k8s.v1.cni.cncf.io/networks": `[

@@ -109,7 +109,8 @@ func leaseOf(ack *dhcpv4.DHCPv4, asked time.Time) (Lease, error) {
 		lease.Router = host.Addr(routers[0])
 	}
 	if bits == 0 || lifetime == 0 || ack.YourIPAddr.IsUnspecified() || !lease.Server.IsValid() {
-		return Lease{}, errors.New("the DHCP server's answer lacks an address, a subnet mask, a lease time or its own address")
+		return Lease{}, errors.New(
+			"the DHCP server's answer lacks an address, a subnet mask, a lease time or its own address")
 	}
 	return lease, nil
 }

@@ -104,8 +104,10 @@ func TestHold(t *testing.T) {
 				lease.renewal = time.Time{}
 			}
 			var renewals []int
-			err = client.Hold(ctx, slog.New(slog.DiscardHandler), lease, func(Lease) { renewals = append(renewals, minute()) })
-			if fmt.Sprint(renewals) != fmt.Sprint(c.renewals) || minute() != c.end || !strings.Contains(err.Error(), c.reason) {
+			note := func(Lease) { renewals = append(renewals, minute()) }
+			err = client.Hold(ctx, slog.New(slog.DiscardHandler), lease, note)
+			if fmt.Sprint(renewals) != fmt.Sprint(c.renewals) || minute() != c.end ||
+				!strings.Contains(err.Error(), c.reason) {
 				t.Errorf("%s: renewed in the minutes %v, and ended in %d with: %v", c.name, renewals, minute(), err)
 			}
 		})

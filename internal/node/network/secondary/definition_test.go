@@ -10,7 +10,8 @@ import (
 
 func TestParseDefinition(t *testing.T) {
 	for config, want := range map[string]string{
-		"\ufeff{\r\n\"cniVersion\": \"0.3.1\", \"name\": \"../x\", \"type\": \"macvlan\", \"ipam\": {}}\r\n": `{"type":"macvlan"}`,
+		"\ufeff{\r\n\"cniVersion\": \"0.3.1\", \"name\": \"../x\", \"type\": \"macvlan\", \"ipam\": {}}\r\n": `{` +
+			`"type":"macvlan"}`,
 		`{"type": "bridge", "bridge": "br0", "vlan": 10, "isGateway": false, "ipam": {"type": "dhcp"}}`: `{"type":"bridge",` +
 			`"bridge":"br0","vlan":10,"ipam":{"type":"dhcp"}}`,
 		`{"plugins": [{"type": "macvlan", "master": "eth0.10", "capabilities": {"ips": true}, "ipam": {"type": "static"}},

@@ -51,7 +51,8 @@ func TestTheRuntimeHearsWhyAPodCannotStart(t *testing.T) {
 		}
 	}
 
-	const read, hidden = "spec.config of its", "or its annotation knarr.io/allowed-namespaces does not list the namespace home"
+	const read = "spec.config of its"
+	const hidden = "or its annotation knarr.io/allowed-namespaces does not list the namespace home"
 	for networks, want := range map[string]string{
 		"[]": "<nil>", "[": "the annotation k8s.v1.cni.cncf.io/networks: ", "gone": "network home/gone: there is no such",
 		"own": read, "iot/listed": read, "iot/open": read, "iot/closed": hidden, "iot/gone": hidden,

@@ -17,7 +17,8 @@ func TestParseSelections(t *testing.T) {
 		"lan":                       "[{home/lan net1 [] }]",
 		" lan , iot/vlan@eth1 \r\n": "[{home/lan net1 [] } {iot/vlan eth1 [] }]",
 		`[{"name": "a.b", "ips": ["192.0.2.9/24", "2001:db8::9"], "mac": "02-00-00-00-00-0A", "interface": "lan.10"},
-		  {"name": "c", "namespace": "iot"}]`: "[{home/a.b lan.10 [192.0.2.9/24 2001:db8::9] 02:00:00:00:00:0a} {iot/c net2 [] }]",
+		  {"name": "c", "namespace": "iot"}]`: "[{home/a.b lan.10 [192.0.2.9/24 2001:db8::9] 02:00:00:00:00:0a} " +
+			"{iot/c net2 [] }]",
 	} {
 		if got, err := parseSelections(annotation, "home"); err != nil || fmt.Sprint(got) != want {
 			t.Errorf("%s: got %v, %v", annotation, got, err)
