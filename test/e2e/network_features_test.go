@@ -30,6 +30,8 @@ func TestNetworkFeatures(t *testing.T) {
 		{"node port local", testNodePortLocal},
 	}...)
 
+	runAll(t, shared, subtest[*featured]{"secondary networks after a restart", testSecondaryNetworksRestart})
+
 	c.restartServer()
 	runTogether(t, shared, []subtest[*featured]{
 		{"flows off", testFlowsOff},

@@ -44,7 +44,7 @@ func allShards() []shard {
 		of(vm, "install", "TestLifeOfAHost", "TestInstallerAddsStrongSwanThroughSudo"),
 		of(vm, "hosts", "TestMoveFromK3sUnderSystemd", "TestClockIsWrongAtFirstBoot", "TestRootless"),
 		of(vm, "backends", "TestEncryptedBackends", "TestMissingPartsAreNamed"),
-		of(vm, "networks", "TestWireguardInBothFamilies", "TestIPSecWithCertificates"),
+		of(vm, "networks", "TestWireguardInBothFamilies", "TestIPSecWithCertificates", "TestPodsJoinVLANs"),
 		{name: "release", suite: suite{name: "release", target: "test-release"}},
 		of(bench, "compare", "BenchmarkCompareMemory", "BenchmarkCompareSpeed"),
 		of(bench, "hosts", "BenchmarkSmallHost", "BenchmarkGovernor"),

@@ -12,6 +12,7 @@ import (
 	"knarr/internal/admin/installed"
 	"knarr/internal/base/retry"
 	"knarr/internal/host/datadir"
+	"knarr/internal/node/network/secondary"
 )
 
 // Teardown says what it does, a line a step, and carries on after a failure.
@@ -54,6 +55,10 @@ func (t *Teardown) KillAll(ctx context.Context) error {
 		return nil
 	}
 	pods := findPods(&t.Config.Node)
+	// While the pods still have their interfaces, their DHCP leases can be given back.
+	if secondary.IsSetUp() {
+		t.step("remove", "the pods' secondary interfaces", func() error { return secondary.TakeDown(ctx, &t.Config.Node) })
+	}
 	t.killPods(ctx)
 	running, _ := installed.OtherKubernetes()
 	if running != "" {

@@ -55,7 +55,7 @@ func Prepare(
 	}
 	n := &Network{plan: p, log: log, client: client, firewall: rules, changed: wakeup.New()}
 	n.bridge = bridge{log: log, mac: stableMAC(node.AgentConfig.NodeName, bridgeName)}
-	return n, p.removeUnencryptedPaths()
+	return n, errors.Join(p.amendConfList(), p.removeUnencryptedPaths())
 }
 
 // Backend names the backend in use, which --flannel-conf may have chosen.
