@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"crypto/rand"
 	"crypto/x509"
+	"fmt"
+	"slices"
 )
 
 // Bridge returns the PEM certificates with which a client that trusts only ca can verify what next has signed.
@@ -42,4 +44,37 @@ func JoinPEM(files ...[]byte) (joined []byte) {
 		joined = append(joined, content...)
 	}
 	return joined
+}
+
+// WithRoots returns certificates with which a program that accepts only self-signed roots trusts these
+// CAs, and no others. Each CA that is not a root is signed anew by one whose key is then forgotten.
+func WithRoots(authorities []*x509.Certificate) (all []*x509.Certificate, err error) {
+	for _, authority := range authorities {
+		if isSelfSigned(authority) {
+			all = append(all, authority)
+			continue
+		}
+		key, _, err := NewKey()
+		if err != nil {
+			return nil, err
+		}
+		rootPEM, err := NewCA(fmt.Sprint("knarr-anchor-", len(all)), key)
+		if err != nil {
+			return nil, err
+		}
+		root, err := parseCerts("a new root", rootPEM)
+		if err != nil {
+			return nil, err
+		}
+		bridgePEM, err := (&CA{Chain: root, key: key}).Bridge(&CA{Chain: []*x509.Certificate{authority}})
+		if err != nil {
+			return nil, err
+		}
+		bridge, err := parseCerts("a new bridge", bridgePEM)
+		if err != nil {
+			return nil, err
+		}
+		all = slices.Concat(all, bridge, root)
+	}
+	return all, nil
 }

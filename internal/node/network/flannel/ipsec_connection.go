@@ -58,7 +58,7 @@ func (t *certifiedTunnels) connection(peer *lease.Lease, subject []byte) ikeConn
 		Local: ikeAuth{
 			Method: "pubkey", ID: id(t.identity.subject), Certificates: []string{string(t.identity.certificate)},
 		},
-		Remote: ikeAuth{Method: "pubkey", ID: id(subject), Authorities: t.identity.authorities},
+		Remote: ikeAuth{Method: "pubkey", ID: id(subject), Authorities: t.anchors},
 		Children: map[string]childTunnel{connectionName(peer): {
 			LocalSubnets: []string{t.own.Subnet.String()}, RemoteSubnets: []string{peer.Subnet.String()},
 			Proposals: []string{cmp.Or(t.conf.ESPProposal, "aes128gcm16-ecp256")}, ReqID: flannelReqID,

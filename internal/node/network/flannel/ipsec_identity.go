@@ -39,10 +39,20 @@ func parseCertifiedEnd(data []byte) (announced certifiedEnd, node string, ok boo
 	return announced, node, ok
 }
 
-// ipsecIdentity is what charon needs to prove who this node is, and to check the others. All of it is DER.
+// ipsecIdentity is what charon needs to prove who this node is, and to check the others.
 type ipsecIdentity struct {
+	// These are DER.
 	subject, certificate, key []byte
-	authorities               []string
+	authorities               []*x509.Certificate
+}
+
+// anchors are DER. charon trusts no CA without its root, and a user's CA may be an intermediate.
+func (own ipsecIdentity) anchors() (anchors []string, err error) {
+	certs, err := pki.WithRoots(own.authorities)
+	for _, cert := range certs {
+		anchors = append(anchors, string(cert.Raw))
+	}
+	return anchors, err
 }
 
 func loadIPSecIdentity(node *config.Node) (ipsecIdentity, error) {
@@ -56,9 +66,6 @@ func loadIPSecIdentity(node *config.Node) (ipsecIdentity, error) {
 	if err != nil {
 		return own, err
 	}
-	authorities, err := certutil.CertsFromFile(node.AgentConfig.ClientCA)
-	for _, authority := range authorities {
-		own.authorities = append(own.authorities, string(authority.Raw))
-	}
+	own.authorities, err = certutil.CertsFromFile(node.AgentConfig.ClientCA)
 	return own, err
 }

@@ -33,6 +33,7 @@ type certifiedTunnels struct {
 	node     *config.Node
 	conf     backendConf
 	identity ipsecIdentity
+	anchors  []string
 	own      *lease.Lease
 	charon   *vici.Session
 	// peers is by the connection's name.
@@ -55,6 +56,10 @@ func (s *session) startCertified(log *slog.Logger, p *plan, up uplink) error {
 	}
 	t := &certifiedTunnels{
 		log: log, node: p.node, conf: p.conf.Backend, identity: identity, peers: map[string]*certifiedPeer{},
+	}
+	t.anchors, err = identity.anchors()
+	if err != nil {
+		return err
 	}
 	t.own, err = s.leases.AcquireLease(s.ctx, &lease.LeaseAttrs{
 		PublicIP: ip.FromIP(up.external(ipsec).ExtAddr), BackendType: ipsec, BackendData: data,
