@@ -111,6 +111,10 @@ func testSecondaryNetworks(t *testing.T, c *featured) {
 	h := homeLANOf(t, c)
 	h.router.Run("ip", "address", "add", "192.168.1.1/24", "dev", "eth0")
 	h.serveDHCP(100)
+	// A new port of this bridge is blocked for 4 s. The address is another namespace's, which only a probe can find.
+	h.server.Run("sh", "-ec", `ip link add tree0 up type bridge stp_state 1 forward_delay 200
+		ip netns add leaf; ip link add leaf up master tree0 type veth peer eth0 netns leaf
+		ip -n leaf address add 192.168.3.1/24 dev eth0; ip -n leaf link set eth0 up`)
 	example, err := os.ReadFile(examplesSource + "/secondary-networks/lan.yaml")
 	if err != nil {
 		t.Fatal(err)
@@ -119,6 +123,7 @@ func testSecondaryNetworks(t *testing.T, c *featured) {
 		networkYAML("home", "fixed", "", `{"type": "macvlan", "master": "eth0", "ipam": {"type": "static"}}`),
 		networkYAML("home", "range", "", `{"type": "macvlan", "ipam": {"type": "host-local",
 			"subnet": "192.168.1.0/24", "rangeStart": "192.168.1.50", "rangeEnd": "192.168.1.52"}}`),
+		networkYAML("home", "tree", "", `{"type": "bridge", "bridge": "tree0", "ipam": {"type": "static"}}`),
 		networkYAML("default", "closed", "", `{"type": "macvlan"}`),
 		networkYAML("default", "inner", "home", `{"type": "bridge", "bridge": "inner0", "ipam": {"type": "host-local",
 			"ranges": [[{"subnet": "192.168.2.0/24"}], [{"subnet": "2001:db8:2::/64"}]]}}`)))
@@ -134,6 +139,9 @@ func testSecondaryNetworks(t *testing.T, c *featured) {
 		"home/fixed lan 02:00:00:00:01:20 [192.168.1.20]\n")
 	assertEqual(t, "who has the fixed address", slices.Contains(h.router.WhoHas("192.168.1.20"), statuses[1].Mac), true)
 	assertContains(t, fixed.Exec("ip", "route", "get", "10.43.0.10"), "dev eth0")
+	assertContains(t, fixed.Exec("ip", "route", "get", "192.168.1.1", "from", fixed.IP()), "dev eth0")
+	assertEqual(t, "the rank of a router's default route",
+		fixed.Exec("cat", "/proc/sys/net/ipv6/conf/lan/ra_defrtr_metric"), "2048")
 	near, far := h.statusOf(left)[1].IPs[0], h.statusOf(right)[1].IPs[0]
 	if near == far {
 		t.Errorf("pods on two nodes have %s", near)
@@ -163,6 +171,7 @@ func (h homeLAN) checkRefusals() {
 	cases := []struct{ pod, networks, event string }{
 		{"unknown", "range,nowhere", "network home/nowhere: there is no such"},
 		{"foreign", "default/closed", "does not list the namespace home"},
+		{"blocked", `[{"name": "tree", "ips": ["192.168.3.1/24"]}]`, "192.168.3.1 is in use by"},
 		{"taken", `[{"name": "fixed", "ips": ["192.168.1.1/24"]}]`, "192.168.1.1 is in use by " + h.router.MAC()},
 	}
 	var pods []*lab.Pod

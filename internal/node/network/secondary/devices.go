@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/containernetworking/plugins/pkg/netlinksafe"
 	"github.com/vishvananda/netlink"
+
+	"knarr/internal/base/retry"
 )
 
 // ownBridge is the alias of the bridges that knarr has made, and so may remove.
@@ -82,6 +85,35 @@ func (m *machine) plug(ctx context.Context, s sandbox, l link) error {
 		err = errors.Join(err, os.WriteFile(setting, before, 0))
 	}
 	return err
+}
+
+// awaitForwarding waits out the 30 s for which a bridge with STP blocks a new port. Until then every address seems free.
+func (s sandbox) awaitForwarding(ctx context.Context, l link) error {
+	if l.Definition.Type != bridge {
+		return nil
+	}
+	var inPod netlink.Link
+	err := s.Net.do(func() (err error) {
+		inPod, err = netlinksafe.LinkByName(l.Selection.Interface)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	port, err := net.InterfaceByIndex(inPod.Attrs().ParentIndex)
+	if err != nil {
+		return err
+	}
+	for {
+		const forwarding = "3\n"
+		state, err := os.ReadFile("/sys/class/net/" + port.Name + "/brport/state")
+		if err != nil || string(state) == forwarding {
+			return err
+		}
+		if !retry.Pause(ctx, probeInterval) {
+			return fmt.Errorf("the spanning tree of %s still blocks the pod's port", l.Definition.Bridge)
+		}
+	}
 }
 
 // removeIdleBridges spares a bridge to which someone has given a port or an address.

@@ -56,6 +56,9 @@ func (p *pod) change(index int, edit func(*link)) error {
 
 // setUp makes all the interfaces, and publishes them.
 func (p *pod) setUp(ctx context.Context, links []link) error {
+	if err := p.protectPrimary(p.snapshot().Primary); err != nil {
+		return err
+	}
 	for index, l := range links {
 		if err := p.addLink(ctx, index, l); err != nil {
 			return networkError(l.Selection, err)
@@ -77,6 +80,9 @@ func (p *pod) addLink(ctx context.Context, index int, l link) error {
 		return err
 	}
 	if err := p.machine.plug(ctx, p.sandbox, l); err != nil {
+		return err
+	}
+	if err := p.awaitForwarding(ctx, l); err != nil {
 		return err
 	}
 	switch l.Definition.IPAM.Type {
