@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 
 	"knarr/internal/host/datadir"
@@ -17,6 +18,11 @@ func serviceSocket(name string) string { return "node-" + name + ".sock" }
 // ListenService offers a service of this node to its servers.
 func ListenService(name string) (net.Listener, error) {
 	return datadir.ListenPrivate(serviceSocket(name))
+}
+
+// RemoveService deletes the socket that an earlier run has left of a service.
+func RemoveService(name string) error {
+	return os.RemoveAll(datadir.PrivateSocket(serviceSocket(name)))
 }
 
 // DialService connects to a service of this host's node.

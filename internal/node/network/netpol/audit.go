@@ -2,37 +2,24 @@ package netpol
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"time"
 
-	"github.com/mdlayher/netlink"
-	"golang.org/x/sys/unix"
-	"golang.org/x/time/rate"
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/base/retry"
 )
 
 const (
 	auditMegabytes = 10
 	auditBackups   = 3
 )
-
-type auditLog struct {
-	file    *lumberjack.Logger
-	denials *netlink.Conn
-}
 
 // auditEntry is one line of the log.
 type auditEntry struct {
@@ -77,7 +64,7 @@ func auditFile(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func openAuditLog(path string) (*auditLog, error) {
+func openAuditLog(path string) (io.WriteCloser, error) {
 	path, err := auditFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("--network-policy-audit-log: %w", err)
@@ -86,37 +73,11 @@ func openAuditLog(path string) (*auditLog, error) {
 	if _, err := file.Write(nil); err != nil {
 		return nil, fmt.Errorf("--network-policy-audit-log: name a file that can be written: %w", err)
 	}
-	denials, err := listenToDenials()
-	if err != nil {
-		file.Close()
-		return nil, fmt.Errorf("--network-policy-audit-log: %w", err)
-	}
-	return &auditLog{file, denials}, nil
-}
-
-// record writes denials until ctx ends.
-func (a *auditLog) record(ctx context.Context, log *slog.Logger, enforced func() *view) {
-	defer a.file.Close()
-	context.AfterFunc(ctx, func() { a.denials.Close() })
-	warnings := rate.Sometimes{Interval: time.Minute}
-	for {
-		messages, err := a.denials.Receive()
-		for _, message := range messages {
-			if d, denied, ok := decodeDenial(message); ok {
-				err = json.NewEncoder(a.file).Encode(explain(enforced(), d, denied))
-			}
-		}
-		if err != nil {
-			if !retry.Pause(ctx, 100*time.Millisecond) {
-				return
-			}
-			warnings.Do(func() { log.Warn("the network policy audit log misses denials: " + err.Error()) })
-		}
-	}
+	return file, nil
 }
 
 func explain(v *view, d direction, denied packet) auditEntry {
-	entry := auditEntry{Time: time.Now().UTC(), Direction: d, Protocol: protocolLabel(denied.protocol)}
+	entry := auditEntry{Time: time.Now().UTC(), Direction: d, Protocol: denied.protocol.String()}
 	if v == nil {
 		v = &view{}
 		entry.Reason = "denied by the rules of knarr's last run; the policies have not been read yet"
@@ -145,20 +106,4 @@ func (v *view) describe(end netip.AddrPort) auditEnd {
 		described.Pod = id.String()
 	}
 	return described
-}
-
-func protocolLabel(protocol byte) string {
-	switch protocol {
-	case unix.IPPROTO_TCP:
-		return "TCP"
-	case unix.IPPROTO_UDP:
-		return "UDP"
-	case unix.IPPROTO_SCTP:
-		return "SCTP"
-	case unix.IPPROTO_ICMP:
-		return "ICMP"
-	case unix.IPPROTO_ICMPV6:
-		return "ICMPv6"
-	}
-	return strconv.Itoa(int(protocol))
 }

@@ -17,9 +17,9 @@ import (
 	"knarr/internal/base/kubeclient"
 )
 
-// livePods are those with an address of their own. A finished pod's status
+// LivePods selects those with an address of their own. A finished pod's status
 // still shows an address that may be another's by now.
-const livePods = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed"
+const LivePods = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed"
 
 // objects are what the API says.
 type objects struct {
@@ -37,7 +37,7 @@ type workloads struct {
 func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed func()) (*workloads, error) {
 	w := &workloads{
 		pods: coreinformers.NewFilteredPodInformer(client, "", 0, nil, func(o *metav1.ListOptions) {
-			o.FieldSelector = livePods
+			o.FieldSelector = LivePods
 		}),
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
 	}

@@ -23,8 +23,8 @@ type Enforcer struct {
 	// senders is the bridge table. While there are policies, it stops pods from spoofing
 	// addresses, and keeps broadcasts away from isolated pods.
 	senders *table
-	// audit is nil without an audit log.
-	audit *auditLog
+	// denials is nil unless the audit log or the flows want them.
+	denials *denialFeed
 	// enforced is the view behind the rules in force, or nil.
 	enforced atomic.Pointer[view]
 
@@ -41,7 +41,7 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 	e := &Enforcer{log: log, client: client, changed: wakeup.New()}
 	var err error
 	if auditPath != "" {
-		e.audit, err = openAuditLog(auditPath)
+		e.denials, err = feedAuditLog(auditPath)
 		if err != nil {
 			return nil, retry.Permanent(err)
 		}
@@ -61,8 +61,8 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 func (e *Enforcer) Run(ctx context.Context) error {
 	go e.table.keep(ctx)
 	go e.senders.keep(ctx)
-	if e.audit != nil {
-		go e.audit.record(ctx, e.log, e.enforced.Load)
+	if e.denials != nil {
+		go e.denials.run(ctx, e.log, e.enforced.Load)
 	}
 	policies, err := watchPolicies(ctx, e.log, e.client, e.changed.Raise)
 	if err != nil {
@@ -127,7 +127,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 	if err := e.senders.set(ctx, renderSenders(ports)+groups.renderReceivers()); err != nil {
 		return err
 	}
-	if err := e.table.set(ctx, renderPolicies(current, groups, e.audit != nil)); err != nil {
+	if err := e.table.set(ctx, renderPolicies(current, groups, e.denials != nil)); err != nil {
 		return err
 	}
 	if previous := e.enforced.Swap(current); previous != nil {
