@@ -25,6 +25,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/node/enroll"
 	"knarr/internal/node/network/floating"
+	"knarr/internal/node/network/netpol"
 	"knarr/internal/options"
 	"knarr/internal/upstream"
 )
@@ -41,6 +42,8 @@ type process struct {
 	addresses *floating.Keeper
 	// enrolled is set in the node, once it has begun to join.
 	enrolled *enroll.Client
+	// denials lead from the node's network policy to its flows.
+	denials netpol.Denials
 }
 
 // Run runs the named child until ctx ends. Its failure goes to the supervisor,

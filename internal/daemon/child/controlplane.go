@@ -126,7 +126,7 @@ func (c *plane) start() error {
 	components.start("kube-apiserver", func(ctx context.Context) error {
 		return server.Run(ctx, upstream.APIServerExtras{
 			Wrap: ours.Wrap, AdvertisePort: control.AdvertisePort, MetricsAPI: metricsAPI(control),
-			Informers: lender, Store: c.store, Filter: writes.Wrap,
+			Informers: lender, Store: c.store, Filter: c.withFlows(writes.Wrap),
 		})
 	})
 	c.startMaintenance()

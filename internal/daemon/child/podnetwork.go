@@ -127,8 +127,12 @@ func (p *process) startPolicy(components *group) error {
 		return err
 	}
 	enforcer, err := netpol.Start(components.ctx, log, client, agent.NetworkPolicyAuditLog)
-	if err == nil {
-		components.start(name, enforcer.Run)
+	if err != nil {
+		return err
 	}
-	return err
+	if p.Node.Features.Flows.Enabled {
+		p.denials = enforcer.WatchDenials()
+	}
+	components.start(name, enforcer.Run)
+	return nil
 }
