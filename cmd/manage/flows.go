@@ -41,9 +41,13 @@ func FlowsCommand() *cli.Command {
 			&cli.IntFlag{Name: "port", Usage: "Only those from or to this `PORT`", DefaultText: "any"},
 			text("protocol", "Only this `PROTOCOL`: tcp, udp, sctp, icmp, icmpv6 or a number"),
 			text("verdict", "Only those with this `VERDICT` of the network policies: allowed or denied"),
-			&cli.DurationFlag{Name: "since", Usage: "Only those with a packet in the last `DURATION`", DefaultText: "any"},
+			&cli.DurationFlag{
+				Name: "since", Usage: "Only those with a packet in the last `DURATION`", DefaultText: "any",
+			},
 			&cli.StringSliceFlag{Name: "node", Usage: "Ask only this `NODE`; may be repeated"},
-			&cli.StringFlag{Name: "by", Value: "connection", Usage: "One row for each `KIND`: connection, pod or service"},
+			&cli.StringFlag{
+				Name: "by", Value: "connection", Usage: "One row for each `KIND`: connection, pod or service",
+			},
 			command.Switch("watch", "Go on to print each row that is new or has changed", "w"),
 			command.OutputFlag(), command.KubeconfigFlag(),
 		},
@@ -101,7 +105,8 @@ func showFlows(c *cli.Context) error {
 func flowFilter(c *cli.Context) (flowview.Filter, error) {
 	filter := flowview.Filter{
 		Namespace: c.String("namespace"), Pod: c.String("pod"), Service: c.String("service"),
-		Port: uint16(c.Int("port")), Verdict: flow.Verdict(strings.ToLower(c.String("verdict"))), Since: c.Duration("since"),
+		Port: uint16(c.Int("port")), Verdict: flow.Verdict(strings.ToLower(c.String("verdict"))),
+		Since: c.Duration("since"),
 	}
 	var errs []error
 	require := func(flag string, valid bool, want string) {

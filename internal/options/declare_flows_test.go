@@ -27,8 +27,8 @@ func TestFlowCollectorsSurviveBeingShared(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(parts ...string) string { return parts[random.IntN(len(parts))] }
 	for range 2000 {
-		text := pick("[", "", "") + pick("a.b", "::1", "10.0.0.1", "::ffff:10.0.0.1", "fe80::1%eth0", "") + pick("]", "", "") +
-			pick(":", ":", "") + pick("1", "+2", "x", "") + pick(":", ":", "") + pick("udp", "TCP", "")
+		text := pick("[", "", "") + pick("a.b", "::1", "10.0.0.1", "::ffff:10.0.0.1", "fe80::1%eth0", "") +
+			pick("]", "", "") + pick(":", ":", "") + pick("1", "+2", "x", "") + pick(":", ":", "") + pick("udp", "TCP", "")
 		if first, err := parseFlowCollector(text); err == nil {
 			if again, err := parseFlowCollector(first.String()); err != nil || again != first {
 				t.Fatalf("%q became %s, and then %s: %v", text, first, again, err)

@@ -34,9 +34,11 @@ func ports(rows []Row) (text string) {
 func TestFilter(t *testing.T) {
 	for filter, want := range map[Filter]string{
 		{}: "1234", {Namespace: "shop"}: "123", {Namespace: "other"}: "",
-		{Pod: "client-*"}: "1234", {Pod: "client"}: "", {Pod: "shop/web-1"}: "123", {Namespace: "shop", Pod: "client-*"}: "",
-		{Service: "web"}: "12", {Service: "bank/web"}: "", {Port: 80}: "12", {Port: 81, Verdict: flow.Denied}: "3",
-		{Addresses: netip.MustParsePrefix("10.43.0.0/16")}: "12", {Addresses: netip.MustParsePrefix("2001:db8::/32")}: "4",
+		{Pod: "client-*"}: "1234", {Pod: "client"}: "", {Pod: "shop/web-1"}: "123",
+		{Namespace: "shop", Pod: "client-*"}: "",
+		{Service: "web"}:                     "12", {Service: "bank/web"}: "", {Port: 80}: "12", {Port: 81, Verdict: flow.Denied}: "3",
+		{Addresses: netip.MustParsePrefix("10.43.0.0/16")}:  "12",
+		{Addresses: netip.MustParsePrefix("2001:db8::/32")}: "4",
 		{Protocol: flow.UDP}: "4", {Since: 2 * time.Second}: "34",
 	} {
 		if got := ports(filter.Apply(sampleRows(), time.Unix(4, 0))); got != want {

@@ -31,8 +31,10 @@ func throughService() []byte {
 			nested(2, attribute(1, []byte{6}), attribute(2, []byte{1, 0}), attribute(3, []byte{0, 80}))),
 		nested(2, nested(1, attribute(1, []byte{10, 42, 1, 3}), attribute(2, []byte{10, 42, 0, 2})),
 			nested(2, attribute(1, []byte{6}), attribute(2, []byte{0, 81}), attribute(3, []byte{1, 0}))),
-		attribute(3, []byte{0, 0, 0, 2}), attribute(12, []byte{0, 0, 0, 7}), nested(4, nested(1, attribute(1, []byte{7}))),
-		nested(9, attribute(1, long(3)), attribute(2, long(1<<40))), nested(10, attribute(1, long(2)), attribute(2, long(90))),
+		attribute(3, []byte{0, 0, 0, 2}), attribute(12, []byte{0, 0, 0, 7}),
+		nested(4, nested(1, attribute(1, []byte{7}))),
+		nested(9, attribute(1, long(3)), attribute(2, long(1<<40))),
+		nested(10, attribute(1, long(2)), attribute(2, long(90))),
 		nested(20, attribute(1, long(1234)), attribute(2, long(9999))))
 }
 
@@ -43,8 +45,11 @@ func TestDecode(t *testing.T) {
 	for message, want := range map[string]Entry{
 		string(throughService()): {
 			ID: 7, Start: 1234, Protocol: flow.TCP, Answered: true, Closed: true,
-			Original: Tuple{at("10.42.0.2:256"), at("10.43.0.9:80")}, Reply: Tuple{at("10.42.1.3:81"), at("10.42.0.2:256")},
-			Traffic: flow.Traffic{Sent: flow.Counts{Packets: 3, Bytes: 1 << 40}, Received: flow.Counts{Packets: 2, Bytes: 90}},
+			Original: Tuple{at("10.42.0.2:256"), at("10.43.0.9:80")},
+			Reply:    Tuple{at("10.42.1.3:81"), at("10.42.0.2:256")},
+			Traffic: flow.Traffic{
+				Sent: flow.Counts{Packets: 3, Bytes: 1 << 40}, Received: flow.Counts{Packets: 2, Bytes: 90},
+			},
 		},
 		string(slices.Concat(make([]byte, 4), attribute(3, []byte{0, 0, 2, 0}),
 			nested(1, nested(1, attribute(3, a), attribute(4, b)), ping),

@@ -165,7 +165,7 @@ func (m *Monitor) poll() {
 		m.faults.passing("ledger", fmt.Errorf("a restart would lose the counts that are not yet exported: %w", err))
 	}
 	if m.tracker.export.takeDropped() > 0 {
-		m.faults.passing("queue", errors.New("ended connections were dropped, since the queue for the collector was full"))
+		m.faults.passing("queue", errors.New("ended connections were dropped, since the collector's queue was full"))
 	}
 }
 

@@ -44,7 +44,8 @@ func writeLedger(path string, open map[key]*connection) error {
 		}
 		sent, received := c.exported.Sent, c.exported.Received
 		for _, field := range []uint64{
-			uint64(k.start), uint64(k.id)<<16 | uint64(k.port), sent.Packets, sent.Bytes, received.Packets, received.Bytes,
+			uint64(k.start), uint64(k.id)<<16 | uint64(k.port),
+			sent.Packets, sent.Bytes, received.Packets, received.Bytes,
 		} {
 			content = binary.LittleEndian.AppendUint64(content, field)
 		}

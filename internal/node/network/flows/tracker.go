@@ -168,7 +168,9 @@ func (t *tracker) connections(yield func(*connection) bool) {
 			return
 		}
 	}
-	_ = t.ended.each(yield) && t.denied.each(yield)
+	if t.ended.each(yield) {
+		t.denied.each(yield)
+	}
 }
 
 func (t *tracker) sightings(yield func(*flow.Sighting) bool) {

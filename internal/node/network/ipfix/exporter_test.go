@@ -116,7 +116,8 @@ func TestAnyMixOfRecordsArrivesInOrder(t *testing.T) {
 		record := sample(i)
 		record.To.Pod = "a/" + strings.Repeat("b", random.IntN(300))
 		if random.IntN(3) == 0 {
-			record.From.IP, record.To.IP, record.ServiceAddress = netip.IPv6Loopback(), netip.IPv6Loopback(), netip.AddrPort{}
+			record.From.IP, record.To.IP = netip.IPv6Loopback(), netip.IPv6Loopback()
+			record.ServiceAddress = netip.AddrPort{}
 		}
 		records = append(records, record.encode())
 	}

@@ -31,7 +31,8 @@ func (s *stream) templates() []byte {
 			if field.enterprise == 0 {
 				set = appendPair(set, field.id, field.length)
 			} else {
-				set = binary.BigEndian.AppendUint32(appendPair(set, field.id|enterpriseBit, field.length), field.enterprise)
+				set = appendPair(set, field.id|enterpriseBit, field.length)
+				set = binary.BigEndian.AppendUint32(set, field.enterprise)
 			}
 		}
 	}
