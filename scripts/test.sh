@@ -15,6 +15,7 @@ prepare_services() {
 	unpack_with_libraries "$KNARR_TEST_SERVICES/etcd" etcd-server etcd-client
 	unpack_with_libraries "$KNARR_TEST_SERVICES/containerd" containerd runc
 	unpack_packages "$KNARR_TEST_SERVICES/prometheus" prometheus
+	unpack_with_libraries "$KNARR_TEST_SERVICES/nfdump" nfdump
 	unpack_from_conda_forge "$KNARR_TEST_SERVICES/traefik" traefik
 	# Debian has no small S3 server.
 	[[ -d $KNARR_TEST_SERVICES/s3/usr/bin ]] || GOBIN=$KNARR_TEST_SERVICES/s3/usr/bin quick_go install github.com/versity/versitygw/cmd/versitygw@v1.8.0
