@@ -58,7 +58,7 @@ func New(daemon Daemon) *cli.App {
 		setup.ConfigCommand(daemon.CheckConfig), completion.Command(), setup.LicensesCommand())
 	add("Manage",
 		manage.StatusCommand(), manage.DoctorCommand(), addon.Command(),
-		manage.CheckCommand(), manage.ImagesCommand(), manage.KubeconfigCommand())
+		manage.CheckCommand(), manage.FlowsCommand(), manage.ImagesCommand(), manage.KubeconfigCommand())
 	add("Protect",
 		protect.SnapshotCommand(), protect.TokenCommand(),
 		protect.CertificateCommand(), protect.SecretsEncryptCommand())

@@ -36,7 +36,8 @@ func allShards() []shard {
 		of(faults, "kills", "TestKills", "TestBadDisks", "TestAHealthyStartOnASlowHostLogsNoError"),
 		of(faults, "power", "TestPowerCuts", "TestClockJumpsAYearEachWay"),
 		of(faults, "partitions", "TestTheCheckerSeesAnomalies", "TestThreeServersStayLinearizable",
-			"TestServersAreAwayWhileAnAgentReboots", "TestAddressesOutliveTheirHolder", "TestManyAddressesWithOneServer"),
+			"TestServersAreAwayWhileAnAgentReboots", "TestAddressesOutliveTheirHolder", "TestManyAddressesWithOneServer",
+			"TestFlowsCountEachByteOnce"),
 		of(faults, "moves", "TestKilledMoveIsFinishedByTheSameCommand", "TestKilledMoveIsRolledBack",
 			"TestMoveFromThePreviousMinor", "TestThreeK3sServersMoveWhileWrittenTo", "TestUpgradeFromTheLastRelease"),
 		of(faults, "operations", "TestCARotation", "TestCARotationAndSnapshots", "TestClusterUpgradeOutlastsKills",
@@ -49,7 +50,7 @@ func allShards() []shard {
 		of(bench, "compare", "BenchmarkCompareMemory", "BenchmarkCompareSpeed"),
 		of(bench, "hosts", "BenchmarkSmallHost", "BenchmarkGovernor"),
 		of(bench, "scale", "BenchmarkScale", "BenchmarkDownload"),
-		of(bench, "features", "BenchmarkAddressFailover", "BenchmarkIdleAddresses", "BenchmarkMove"),
+		of(bench, "features", "BenchmarkAddressFailover", "BenchmarkIdleAddresses", "BenchmarkMove", "BenchmarkFlows"),
 	}
 }
 

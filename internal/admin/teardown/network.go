@@ -13,6 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"knarr/internal/host"
+	"knarr/internal/node/network/conntrack"
 	"knarr/internal/node/network/egress/datapath"
 	"knarr/internal/node/network/flannel"
 	"knarr/internal/node/network/resolver"
@@ -51,6 +52,9 @@ func (t *Teardown) removeNetwork(ctx context.Context, pods podTraces) {
 		t.step("remove", "the pod network: "+strings.Join(flannel.Devices(), ", ")+" and its routes", func() error {
 			return flannel.TakeDown(ctx, &node)
 		})
+	}
+	if accounting := conntrack.HostAccounting(); accounting.IsOn() {
+		t.step("restore", "the sysctls that count connections' bytes", accounting.Restore)
 	}
 	routes, _ := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	for _, route := range routes {
