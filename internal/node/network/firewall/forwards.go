@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"knarr/internal/host"
 )
 
@@ -31,25 +33,38 @@ type Forward struct {
 
 // Forwards writes rules that come after those of kube-proxy and of pods' host ports.
 type Forwards struct {
-	log     *slog.Logger
-	rules   *ruleSet
+	log   *slog.Logger
+	rules *ruleSet
+	// cleared are the protocols whose connections end when their port leads elsewhere.
+	cleared []uint8
 	current []Forward
 }
 
 // NewForwards changes nothing until Set is called.
 func NewForwards(log *slog.Logger, filter host.PacketFilter) *Forwards {
 	chains := []chain{forwardsFromOutside(), forwardsFromHost()}
-	return &Forwards{log: log, rules: &ruleSet{log: log, filter: filter, name: "balancers", chains: chains}}
+	rules := &ruleSet{log: log, filter: filter, name: "balancers", chains: chains}
+	return &Forwards{log: log, rules: rules, cleared: []uint8{unix.IPPROTO_UDP}}
+}
+
+// NewPodPorts is NewForwards for ports that each belong to one pod. Their TCP connections end with
+// the rule too, since another pod may get the address. earlier is what the last run had set.
+func NewPodPorts(log *slog.Logger, filter host.PacketFilter, earlier []Forward) *Forwards {
+	chains := []chain{{"nat", "KNARR-POD-PORTS-IN", "PREROUTING"}, {"nat", "KNARR-POD-PORTS-OUT", "OUTPUT"}}
+	rules := &ruleSet{log: log, filter: filter, name: "node-port-local", chains: chains}
+	return &Forwards{log: log, rules: rules, cleared: []uint8{unix.IPPROTO_UDP, unix.IPPROTO_TCP}, current: earlier}
 }
 
 // Set replaces the rules, also those of an earlier run, and repairs them until ctx
 // ends. The Service ranges give the IP families. Of several Forwards for a port, the first that names an address decides.
 func (f *Forwards) Set(ctx context.Context, services []netip.Prefix, forwards []Forward) error {
-	if err := f.rules.set(ctx, renderForwards(services, forwards)); err != nil {
+	if err := f.rules.set(ctx, renderForwards(f.rules.chains, services, forwards)); err != nil {
 		return err
 	}
-	if err := forgetStaleFlows(f.current, forwards); err != nil {
-		f.log.Warn("cannot clear the UDP flows of load balancers: " + err.Error())
+	for _, protocol := range f.cleared {
+		if err := forgetStaleFlows(protocol, f.current, forwards); err != nil {
+			f.log.Warn("cannot clear the connections to ports that have changed: " + err.Error())
+		}
 	}
 	f.current = forwards
 	return nil
@@ -88,8 +103,8 @@ func (f Forward) rules(fromHost bool) (rules []forwardRule) {
 	return rules
 }
 
-func renderForwards(services []netip.Prefix, forwards []Forward) (texts ruleTexts) {
-	for _, own := range []chain{forwardsFromOutside(), forwardsFromHost()} {
+func renderForwards(chains []chain, services []netip.Prefix, forwards []Forward) (texts ruleTexts) {
+	for _, own := range chains {
 		var nft []string
 		for _, one := range services {
 			family := Family{Cluster: one}
@@ -98,7 +113,7 @@ func renderForwards(services []netip.Prefix, forwards []Forward) (texts ruleText
 				if f.Targets[0].Addr().Is4() != one.Addr().Is4() {
 					continue
 				}
-				for _, rule := range f.rules(own == forwardsFromHost()) {
+				for _, rule := range f.rules(own.parent == "OUTPUT") {
 					nft = append(nft, rule.nft(family, f))
 					filled.rules = append(filled.rules, rule.iptables(f))
 				}

@@ -23,7 +23,7 @@ func dnsTo(targets ...string) []Forward {
 }
 
 func TestTargetsShareEvenly(t *testing.T) {
-	texts := renderForwards([]netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
+	texts := renderForwards([]chain{forwardsFromOutside()}, []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
 		dnsTo("10.42.0.2:53", "10.42.0.3:53", "10.42.0.4:53"))
 	const match = "-p udp -m udp --dport 53 -m addrtype --dst-type LOCAL "
 	wanted := []string{
@@ -56,7 +56,7 @@ func TestStaleFlows(t *testing.T) {
 			Reverse: netlink.IPTuple{SrcIP: net.ParseIP(c.answering), SrcPort: 53},
 		}
 		local := []netip.Addr{netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("192.0.2.1")}
-		if (staleFlows{present, c.after, local}).MatchConntrackFlow(flow) != c.stale {
+		if (staleFlows{unix.IPPROTO_UDP, present, c.after, local}).MatchConntrackFlow(flow) != c.stale {
 			t.Errorf("%s: want stale=%t", c.name, c.stale)
 		}
 	}

@@ -34,6 +34,8 @@ func (e NFTEvent) qualifiedTable() string {
 	switch e.family {
 	case unix.NFPROTO_INET:
 		return "inet " + e.Table
+	case unix.NFPROTO_IPV4:
+		return "ip " + e.Table
 	case unix.NFPROTO_BRIDGE:
 		return "bridge " + e.Table
 	}

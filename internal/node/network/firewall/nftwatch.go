@@ -10,7 +10,7 @@ import (
 )
 
 // WatchedTable is an nftables table that reports changes by other programs.
-// Its name begins with the family, inet or bridge, as in "inet filter".
+// Its name begins with the family, inet, ip or bridge, as in "inet filter".
 type WatchedTable struct {
 	name    string
 	damaged wakeup.Signal

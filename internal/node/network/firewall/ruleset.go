@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -35,6 +36,8 @@ type ruleSet struct {
 	filter host.PacketFilter
 	name   string
 	chains []chain
+	// family is the table's, unless that is inet.
+	family string
 
 	mu      sync.Mutex
 	written ruleTexts
@@ -43,7 +46,7 @@ type ruleSet struct {
 	stopRepairs context.CancelFunc
 }
 
-func (s *ruleSet) tableName() string { return "inet knarr-" + s.name }
+func (s *ruleSet) tableName() string { return cmp.Or(s.family, "inet") + " knarr-" + s.name }
 
 // markFile names the packet filter that has the rules, if one has.
 func (s *ruleSet) markFile() string { return filepath.Join(datadir.RunDir, s.name) }

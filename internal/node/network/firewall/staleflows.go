@@ -12,10 +12,10 @@ import (
 	"knarr/internal/host"
 )
 
-// forgetStaleFlows is for UDP, where a client that keeps sending would stay with
+// forgetStaleFlows matters most for UDP, where a client that keeps sending would stay with
 // a target that has gone, or with the closed port that it found at first.
-func forgetStaleFlows(before, after []Forward) error {
-	stale := staleFlows{before: onlyUDP(before), after: onlyUDP(after)}
+func forgetStaleFlows(protocol uint8, before, after []Forward) error {
+	stale := staleFlows{protocol: protocol, before: only(protocol, before), after: only(protocol, after)}
 	if reflect.DeepEqual(stale.before, stale.after) {
 		return nil
 	}
@@ -33,9 +33,10 @@ func forgetStaleFlows(before, after []Forward) error {
 	return err
 }
 
-func onlyUDP(forwards []Forward) (kept []Forward) {
+func only(protocol uint8, forwards []Forward) (kept []Forward) {
+	name := map[uint8]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp"}[protocol]
 	for _, f := range forwards {
-		if f.Protocol == "udp" {
+		if f.Protocol == name {
 			kept = append(kept, f)
 		}
 	}
@@ -43,6 +44,7 @@ func onlyUDP(forwards []Forward) (kept []Forward) {
 }
 
 type staleFlows struct {
+	protocol      uint8
 	before, after []Forward
 	local         []netip.Addr
 }
@@ -50,7 +52,7 @@ type staleFlows struct {
 // MatchConntrackFlow finds the flows that are or were forwarded, and do not lead to a present target.
 func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	asked := netip.AddrPortFrom(host.Addr(flow.Forward.DstIP), flow.Forward.DstPort)
-	if flow.Forward.Protocol != unix.IPPROTO_UDP || !slices.Contains(s.local, asked.Addr()) {
+	if flow.Forward.Protocol != s.protocol || !slices.Contains(s.local, asked.Addr()) {
 		return false
 	}
 	if targets := targetsOf(s.after, asked); targets != nil {
