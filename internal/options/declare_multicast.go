@@ -8,8 +8,8 @@ func multicastOptions(t *target) table {
 			value: toggle(&t.Control.Features.Multicast),
 		},
 		{
-			name: "multicast-interfaces", defaultText: "the pod network's",
-			usage: "Interfaces through which pods exchange multicast with a LAN",
+			name: "multicast-interfaces", defaultText: "the pod network's, unless that is encrypted",
+			usage: "Interfaces through which pods exchange multicast with a LAN, or none",
 			value: list(line("NAME"), &t.Node.MulticastInterfaces),
 		},
 	}

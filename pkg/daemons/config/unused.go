@@ -29,6 +29,8 @@ func FindUnused(c *Control, node *Node, report func(option, reason string)) {
 			isSet{"default-local-storage-path": c.DefaultLocalStoragePath != ""})
 		unusedIf(c.FlannelBackend == FlannelBackendNone, "flannel-backend is none",
 			isSet{"flannel-external-ip": c.Flannel.ExternalIP, "flannel-ipv6-masq": c.Flannel.IPv6Masquerade})
+		unusedIf(!c.Features.Multicast && !c.DisableAgent, "multicast is off",
+			isSet{"multicast-interfaces": len(node.MulticastInterfaces) > 0})
 		unusedIf(c.Datastore.Endpoint != "", "datastore-endpoint names the datastore", isSet{"cluster-init": c.ClusterInit})
 		unusedIf(c.Datastore.Endpoint == "", "there is no datastore-endpoint", isSet{
 			"datastore-cafile": c.Datastore.CAFile != "", "datastore-certfile": c.Datastore.CertFile != "",
@@ -75,6 +77,7 @@ func nodeOptions(node, plain *Node) isSet {
 		"image-service-endpoint":            node.ImageServiceEndpoint != "",
 		"kube-proxy-arg":                    len(agent.ExtraKubeProxyArgs) > 0,
 		"kubelet-arg":                       len(agent.ExtraKubeletArgs) > 0,
+		"multicast-interfaces":              len(node.MulticastInterfaces) > 0,
 		"network-policy-audit-log":          agent.NetworkPolicyAuditLog != "",
 		"node-external-dns":                 len(agent.NodeExternalDNSs) > 0,
 		"node-internal-dns":                 len(agent.NodeInternalDNSs) > 0,

@@ -16,6 +16,7 @@ func Validate(control *Control, node *Node, report func(message string, options 
 	nodeIPs := node.AgentConfig.NodeIPs
 	v.onePerFamily("node-ip", nodeIPs)
 	v.modes(control, node)
+	v.multicastInterfaces(node)
 	if control == nil {
 		v.joining(node)
 		return

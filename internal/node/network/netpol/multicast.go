@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"knarr/internal/node/network/firewall"
 )
 
 // linkLocalMulticast is what mDNS and the like send in IPv6.
@@ -67,10 +69,11 @@ func (g multicast) exemptions(d direction) (rules []string) {
 
 // renderReceivers writes the bridge table's part. It goes by the IP address, since a sender may choose any MAC address.
 func (g multicast) renderReceivers() string {
-	if len(g.devices) == 0 {
-		return ""
+	rules := []string{
+		"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept",
+		// What leaves the node through this port has to pass the sender's policies like any other copy.
+		fmt.Sprintf("oifname %q accept", firewall.MulticastPort),
 	}
-	rules := []string{"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"}
 	if len(g.receivers) > 0 {
 		rules = append(rules, "oifname "+inlineSet(g.receivers)+" accept")
 	}
@@ -82,6 +85,9 @@ func (g multicast) renderReceivers() string {
 			text += fmt.Sprintf("%s iifname %s goto receivers\n", destination, inlineSet(g.devices))
 		}
 		text += "}\n"
+		// Multicast from other nodes and from the LAN enters the bridge as if the node had sent it.
+		text += fmt.Sprintf("chain relayed-%d {\ntype filter hook output priority %s\n"+
+			"meta mark %#x ip daddr 224.0.0.0/4 goto receivers\n}\n", i+1, priority, firewall.MulticastMark)
 	}
 	return text
 }
