@@ -16,6 +16,7 @@ import (
 	"knarr/internal/node/network/conntrack"
 	"knarr/internal/node/network/egress/datapath"
 	"knarr/internal/node/network/flannel"
+	"knarr/internal/node/network/multicast"
 	"knarr/internal/node/network/resolver"
 )
 
@@ -37,7 +38,8 @@ func (t *Teardown) removeNetwork(ctx context.Context, pods podTraces) {
 	t.Settings.ApplyTo(&node)
 	tables := []string{
 		"inet knarr-policy", "bridge knarr-policy", "inet knarr-pods", "inet knarr-node-ports", "inet knarr-balancers",
-		"inet knarr-pools", "inet knarr-egress", "ip kube-proxy", "ip6 kube-proxy",
+		"inet knarr-pools", "inet knarr-egress", "inet knarr-node-port-local", "ip knarr-multicast",
+		"ip kube-proxy", "ip6 kube-proxy",
 	}
 	chains := `KUBE-\S+|KNARR-\S+`
 	if !pods.othersUseCNI {
@@ -46,6 +48,9 @@ func (t *Teardown) removeNetwork(ctx context.Context, pods podTraces) {
 	// Without its rules, the tunnel would let other nodes' packets out.
 	if datapath.HasRoutes() {
 		t.step("remove", "the tunnel of egress addresses and its routes", datapath.RemoveRoutes)
+	}
+	if multicast.HasDevices() {
+		t.step("remove", "the tunnel of multicast and its port on the pod bridge", multicast.RemoveDevices)
 	}
 	t.removeRules(ctx, "", tables, chains)
 	if flannel.IsSetUp() {
