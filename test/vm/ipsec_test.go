@@ -23,8 +23,9 @@ func TestIPSecWithCertificates(t *testing.T) {
 	// As in TestEncryptedBackends, only the agent's charon reads knarr's configuration.
 	agent.Run("cp", "/usr/lib/ipsec/charon", "/usr/sbin/charon")
 	server.WriteFile("/etc/rancher/knarr/config.yaml", "flannel-backend: ipsec\nflannel-ipsec-auth: certificate\n")
-	c := startCluster(network, server, agent)
+	c := startCluster(network, server, agent, "--multicast")
 	c.Check(t, netpaths.Encrypted)
+	t.Run("multicast", c.carriesMulticastUnread)
 	if tunnels := server.Run("swanctl", "--list-sas"); !strings.Contains(tunnels, "CN=system:node:agent") {
 		t.Errorf("no tunnel names the agent:\n%s", tunnels)
 	}

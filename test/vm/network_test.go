@@ -166,8 +166,9 @@ func TestWireguardInBothFamilies(t *testing.T) {
 	network := lab.New(t)
 	c := startCluster(network, network.Host("server", lab.DualStack()), network.Host("agent", lab.DualStack()),
 		"--flannel-backend=wireguard", "--cluster-cidr=10.42.0.0/16,fd42::/56", "--service-cidr=10.43.0.0/16,fd43::/112",
-		"--flannel-port=4000", "--flannel-port-v6=4001")
+		"--flannel-port=4000", "--flannel-port-v6=4001", "--multicast")
 	c.Check(t, netpaths.Encrypted)
+	t.Run("multicast", c.carriesMulticastUnread)
 	if sockets := c.Agent.Run("ss", "-lun"); !strings.Contains(sockets, ":4000 ") || !strings.Contains(sockets, ":4001 ") {
 		t.Errorf("the tunnels' ports are not among:\n%s", sockets)
 	}
