@@ -17,7 +17,8 @@ fi
 commit=unknown state=archive
 if [[ -e .git ]]; then
 	commit=$(git rev-parse HEAD) state=clean
-	[[ -z $(git --no-optional-locks status --porcelain) ]] || state=dirty
+	# The benchmarks write into docs/, and must go on measuring the same binary.
+	[[ -z $(git --no-optional-locks status --porcelain -- . ':!docs') ]] || state=dirty
 fi
 date=$(date -u -d "@$(source_epoch)" +%Y-%m-%dT%H:%M:%SZ)
 version=$(module_version k8s.io/kubernetes)+$release_suffix

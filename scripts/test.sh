@@ -60,7 +60,8 @@ faults)
 	prepare_vm
 	prepare_k3s_host previous
 	prepare_services
-	export KNARR_TEST_SEED=${SEED:-}
+	KNARR_TEST_LAST_RELEASE=$(scripts/last-release.sh)
+	export KNARR_TEST_LAST_RELEASE KNARR_TEST_SEED=${SEED:-}
 	in_lab faults -parallel 1 -timeout 5h
 	;;
 vm)
@@ -80,8 +81,8 @@ vm)
 esac
 
 build_tool gotest.tools/gotestsum
-events=$(mktemp)
-trap 'rm -f "$events"' EXIT
+events=${KNARR_TEST_EVENTS:-$(mktemp)}
+[[ -n ${KNARR_TEST_EVENTS:-} ]] || trap 'rm -f "$events"' EXIT
 # gotestsum ends with a list of the skipped and the failed tests.
 build/tools/gotestsum --format "$format" --format-hide-empty-pkg --jsonfile "$events" -- "${flags[@]}"
 
