@@ -55,12 +55,18 @@ func (f Family) nftOtherTunnels() []string {
 func ownTunnelChain() chain    { return chain{"mangle", "KNARR-OWN-TUNNEL", "INPUT"} }
 func otherTunnelsChain() chain { return chain{"mangle", "KNARR-OTHER-TUNNELS", "FORWARD"} }
 func noPlainTextChain() chain  { return chain{"mangle", "KNARR-NO-PLAIN-TEXT", "POSTROUTING"} }
+func loopbackChain() chain     { return chain{"mangle", "KNARR-LOOPBACK", "PREROUTING"} }
 
-func guardChains() []chain { return []chain{ownTunnelChain(), otherTunnelsChain(), noPlainTextChain()} }
+func guardChains() []chain {
+	return []chain{ownTunnelChain(), otherTunnelsChain(), noPlainTextChain(), loopbackChain()}
+}
 
 // iptablesGuards has only the chains that the backend needs.
 func (f Family) iptablesGuards() map[chain][]string {
 	guards := map[chain][]string{}
+	if f.Cluster.Addr().Is4() {
+		guards[loopbackChain()] = []string{"-d 127.0.0.0/8 ! -i lo -j DROP"}
+	}
 	if f.Tunnel.Port != 0 {
 		toPort := fmt.Sprintf("-p udp -m udp --dport %d -j ", f.Tunnel.Port)
 		rules := []string{"-i cni0 " + toPort + "DROP", iptablesSource(f.Cluster) + toPort + "DROP"}

@@ -31,6 +31,7 @@ func TestIPTablesGuards(t *testing.T) {
 		}},
 	} {
 		c.family.Cluster, c.family.Local = cluster, local
+		c.wanted[loopbackChain()] = []string{"-d 127.0.0.0/8 ! -i lo -j DROP"}
 		if got := c.family.iptablesGuards(); !reflect.DeepEqual(got, c.wanted) {
 			t.Errorf("got %q, want %q", got, c.wanted)
 		}

@@ -11,6 +11,8 @@ const (
 	masqueradeMark = 0x4000
 	// closedLoopback is needed because the portmap plugin sets route_localnet on the bridge.
 	closedLoopback = `ip daddr 127.0.0.0/8 iifname "cni0" ct state != { established, related } drop`
+	// loopbackPorts is needed because that plugin forwards a hostPort on 127.0.0.1 whoever sends to it.
+	loopbackPorts = `ip daddr 127.0.0.0/8 iifname != "lo" drop`
 )
 
 // nftBody lets kube-proxy, at priority srcnat, masquerade first: it clears its
@@ -46,6 +48,7 @@ func nftBody(families []Family) string {
 		nftChain("masquerading", "nat hook postrouting priority srcnat + 1", nat) +
 		nftChain("no-plain-text", "filter hook postrouting priority srcnat + 10", guard) +
 		nftChain("own-loopback", "filter hook input priority filter", []string{closedLoopback}) +
+		nftChain("loopback-ports", "filter hook prerouting priority dstnat - 10", []string{loopbackPorts}) +
 		nftChain("own-tunnel", "filter hook input priority filter", input) +
 		nftChain("other-tunnels", "filter hook forward priority filter", forward)
 }
