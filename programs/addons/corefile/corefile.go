@@ -151,7 +151,7 @@ func (l *loader) render(corefile string, paths []string) string {
 		return strings.Join(imports, "\n")
 	})
 	nodeHosts := " " + filepath.Join(filepath.Dir(l.path), "NodeHosts")
-	return strings.ReplaceAll(corefile, " hosts"+nodeHosts, " "+nodeHostsDirective+nodeHosts)
+	return strings.ReplaceAll(withUnderscores(corefile), " hosts"+nodeHosts, " "+nodeHostsDirective+nodeHosts)
 }
 
 func matching(pattern string, paths []string) []string {

@@ -27,6 +27,9 @@ func Run() error {
 	plugin.Register(nodeHostsDirective, setUpHosts)
 	hosts := slices.Index(dnsserver.Directives, "hosts")
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, hosts, nodeHostsDirective)
+	plugin.Register(underscoresDirective, setUpUnderscores)
+	kubernetes := slices.Index(dnsserver.Directives, "kubernetes")
+	dnsserver.Directives = slices.Insert(dnsserver.Directives, kubernetes, underscoresDirective)
 	if len(os.Args) == 3 && os.Args[1] == checkFlag {
 		return checkHere(os.Args[2])
 	}
