@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 
 	"knarr/internal/protocol/chartjob"
+	"knarr/internal/protocol/composehelper"
+	"knarr/programs/addons/composestart"
 	"knarr/programs/addons/helmjob"
 	"knarr/programs/addons/netprobe"
 )
@@ -26,9 +28,11 @@ func main() {
 		exitOn(helmjob.Render(os.Stdin, os.Stdout))
 	case "netprobe":
 		exitOn(netprobe.Run(os.Args[1:]))
+	case composehelper.Program:
+		exitOn(composestart.Run(os.Args[1:]))
 	default:
 		fmt.Fprintf(os.Stderr, "%s is not an add-on: "+
-			"run this program through a link named coredns, helm or netprobe\n", name)
+			"run this program through a link named coredns, helm, netprobe or compose\n", name)
 		os.Exit(2)
 	}
 }

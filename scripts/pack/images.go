@@ -31,6 +31,7 @@ func builtins() []builtin {
 			{Path: "coredns", Link: "addons"},
 			{Path: "helm", Link: "addons"},
 			{Path: "netprobe", Link: "addons"},
+			{Path: "compose", Link: "addons"},
 			{Path: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
 			publicRoots(),
 		},
@@ -42,6 +43,7 @@ func builtins() []builtin {
 				Env: []string{"HOME=/home/klipper-helm"},
 			},
 			{Name: "localhost/knarr/netprobe:builtin", Entrypoint: []string{"/netprobe"}, User: "65532:65532"},
+			{Name: "localhost/knarr/compose:builtin", Entrypoint: []string{"/compose"}, User: "65532:65532"},
 		},
 	}}
 }
