@@ -38,6 +38,10 @@ func Command() *cli.Command {
 				ArgsUsage: "PATH...", Flags: []cli.Flag{command.OutputFlag()}, Action: check,
 			},
 			{
+				Name: "render", Usage: "Print the objects of manifests, kustomizations or Compose files, without a cluster",
+				ArgsUsage: "PATH...", Flags: []cli.Flag{command.OutputFlag()}, Action: render,
+			},
+			{
 				Name: "diff", Usage: "Show what applying files, or the whole directory, would change",
 				ArgsUsage: "[PATH...]", Flags: flags(), Action: connected(diff),
 			},

@@ -58,7 +58,7 @@ func check(c *cli.Context) error {
 func checkFile(file *source.File) checkResult {
 	result := checkResult{File: file.Path, Objects: len(file.Objects), LeftOut: file.LeftOut, Errors: []string{}}
 	if err := file.Problem(); err != nil {
-		result.Errors = append(result.Errors, err.Error())
+		result.Errors = append(result.Errors, problemsIn(err)...)
 	}
 	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	for _, object := range file.Objects {
@@ -72,6 +72,17 @@ func checkFile(file *source.File) checkResult {
 		}
 	}
 	return result
+}
+
+func problemsIn(err error) (problems []string) {
+	joined, isSeveral := err.(interface{ Unwrap() []error })
+	if !isSeveral {
+		return []string{err.Error()}
+	}
+	for _, one := range joined.Unwrap() {
+		problems = append(problems, one.Error())
+	}
+	return problems
 }
 
 // conflicts adds a file's objects to those of its directory, and names the ones that were there.

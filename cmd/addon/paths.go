@@ -8,7 +8,7 @@ import (
 	"knarr/internal/addon/source"
 )
 
-// filesAt reads a manifest, a kustomization, or a directory as a server would.
+// filesAt reads a manifest, a kustomization, a Compose project, or a directory as a server would.
 // What cannot be read is a file with an error.
 func filesAt(path string) []*source.File {
 	if !source.IsPlainDirectory(path) {

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"knarr/internal/addon/live"
+	"knarr/internal/addon/source"
+	"knarr/internal/base/atomicfile"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -56,9 +58,17 @@ func (p *pass) updateInventory(ctx context.Context, declared map[k3sv1.ObjectKey
 	}
 	p.inventory = append(inventory, rest...)
 	slices.SortFunc(p.inventory, func(a, b k3sv1.ManagedObject) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace),
-			cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
+		return cmp.Or(cmp.Compare(pruneRank(a), pruneRank(b)), cmp.Compare(a.Kind, b.Kind),
+			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
 	})
+}
+
+// pruneRank puts Namespaces last in the inventory, so that pruning has emptied them by then.
+func pruneRank(object k3sv1.ManagedObject) int {
+	if object.APIVersion == "v1" && object.Kind == "Namespace" {
+		return 1
+	}
+	return 0
 }
 
 func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) []k3sv1.ManagedObject {
@@ -88,6 +98,10 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 // that may go if asked to, and returns those that are still its own.
 func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove bool) (kept []k3sv1.ManagedObject) {
 	losses, search := p.cluster.NewLossChecker(), newMoveSearch(p.tracker, p.addon.Spec.Source, objects)
+	if project := p.hidingProject(); project != "" {
+		p.notef("the file is not read or pruned while it is in the folder of %s: move one of them", project)
+		remove = false
+	}
 	for _, entry := range objects {
 		leftover, err := p.cluster.FindLeftover(ctx, p.name, entry.ObjectReference)
 		switch newOwners := p.tracker.othersDeclaring(entry.Key(), p.name); {
@@ -118,6 +132,14 @@ func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove 
 		kept = append(kept, entry)
 	}
 	return kept
+}
+
+// hidingProject returns the Compose file that has arrived beside the Addon's own file, which is not gone.
+func (p *pass) hidingProject() string {
+	if p.file != nil || p.isDisabled() || !atomicfile.Exists(p.addon.Spec.Source) {
+		return ""
+	}
+	return source.ComposeFileAbove(p.tracker.root, p.addon.Spec.Source)
 }
 
 // prune deletes an object unless data would go with it.

@@ -35,18 +35,29 @@ type LossChecker struct {
 	// dependents names, for each namespace looked at, an object with data that
 	// the garbage collector would delete after each owner.
 	dependents map[string]map[types.UID]string
+	// cleared holds the objects that may go in this round. A preview leaves them in their namespace.
+	cleared map[types.UID]bool
 }
 
 // NewLossChecker returns one for a new round of deletions.
 func (c *Cluster) NewLossChecker() *LossChecker {
-	return &LossChecker{cluster: c, dependents: map[string]map[types.UID]string{}}
+	return &LossChecker{cluster: c, dependents: map[string]map[types.UID]string{}, cleared: map[types.UID]bool{}}
 }
 
 // Loss says how deleting an object loses data, as in "deleting it ...". It is
 // empty if nothing is lost, or if the object has opted in.
 func (l *LossChecker) Loss(ctx context.Context, object *Object) (string, error) {
+	loss, err := l.find(ctx, object)
+	l.cleared[object.GetUID()] = loss == "" && err == nil
+	return loss, err
+}
+
+func (l *LossChecker) find(ctx context.Context, object *Object) (string, error) {
 	if optedIn(object.GetAnnotations()) {
 		return "", nil
+	}
+	if goesWhenEmpty(object) {
+		return l.namespaceLoss(ctx, object.GetName())
 	}
 	if loss := ownLoss(object); loss != "" {
 		return loss, nil

@@ -11,7 +11,7 @@ import (
 
 // PruneAnnotation set to "true" lets an object that holds data be pruned or
 // replaced; set to "false", it keeps any object from being pruned.
-const PruneAnnotation = "knarr.io/prune"
+const PruneAnnotation = k3sv1.PruneAnnotation
 
 // Leftover is an object that its Addon no longer declares.
 type Leftover struct {
@@ -20,7 +20,8 @@ type Leftover struct {
 }
 
 // FindLeftover looks up one of an Addon's objects. It returns nil for one that is
-// gone, belongs to another Addon or a controller, or has opted out of pruning.
+// gone, belongs to another Addon or a controller, or has opted out of pruning. It also
+// does for a Namespace that is to go when empty but was there before the Addon.
 func (c *Cluster) FindLeftover(ctx context.Context, addon string, ref k3sv1.ObjectReference) (*Leftover, error) {
 	target, object, err := c.Find(ctx, ref)
 	if err != nil || object == nil || OwnerOf(object) != addon || object.GetDeletionTimestamp() != nil {
@@ -29,7 +30,8 @@ func (c *Cluster) FindLeftover(ctx context.Context, addon string, ref k3sv1.Obje
 	if object.GetAnnotations()[PruneAnnotation] == "false" || object.GetLabels()[apply.LabelPrune] == "false" {
 		return nil, nil
 	}
-	if source.MakerOf(object.GroupVersionKind().GroupKind(), object) != "" {
+	if source.MakerOf(object.GroupVersionKind().GroupKind(), object) != "" ||
+		goesWhenEmpty(object) && !wasCreatedByDeployer(object) {
 		return nil, nil
 	}
 	return &Leftover{Object: object, target: target}, nil

@@ -1,10 +1,12 @@
 package source
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"path/filepath"
+	"strings"
 
 	"knarr/internal/base/atomicfile"
 )
@@ -22,20 +24,29 @@ func Scan(root string, disables []string) Listing {
 // IsPlainDirectory reports whether a path is for Scan, not for Load.
 func IsPlainDirectory(path string) bool {
 	entries, err := list(path)
-	return err == nil && kustomizationAmong(entries) == ""
+	absolute, _ := filepath.Abs(path)
+	isProject := composeFileAmong(path, entries) != "" && filepath.Base(absolute) != manifestsDirName
+	return err == nil && kustomizationAmong(entries) == "" && !isProject
 }
 
-// Load reads one manifest or kustomization, wherever it is, with its patch. It
-// has the name that it would have at the top of the manifests directory.
+// Load reads one manifest, kustomization or Compose project, wherever it is, with its
+// patch. It has the name that it would have at the top of the manifests directory.
 func Load(path string) *File {
 	if entries, err := list(path); err == nil {
-		path = filepath.Join(path, kustomizationAmong(entries))
+		path = filepath.Join(path, cmp.Or(kustomizationAmong(entries), composeFileAmong(path, entries)))
 	}
 	relative := filepath.Base(path)
-	if absolute, err := filepath.Abs(path); err == nil && isKustomization(relative) {
-		relative = filepath.Join(filepath.Base(filepath.Dir(absolute)), relative)
+	c := candidate{path: path, isCompose: isComposeFile(path)}
+	folder, err := filepath.Abs(filepath.Dir(path))
+	if c.isCompose {
+		c.manifestsDir = manifestsDirAbove(folder)
+		c.atRoot = folder == c.manifestsDir
 	}
-	file, _ := candidate{name: Name(relative), path: path}.load(nil)
+	if err == nil && (isKustomization(relative) || c.isCompose && !c.atRoot) {
+		relative = filepath.Join(filepath.Base(folder), relative)
+	}
+	c.name = Name(relative)
+	file, _ := c.load(nil)
 	return file
 }
 
@@ -53,6 +64,9 @@ func (c candidate) load(earlier parsedSections) (*File, []input) {
 	file.Objects, file.Checksum, file.Err = c.build(&r)
 	if file.Err == nil {
 		file.Objects, file.LeftOut, file.Err = withoutGenerated(file.Objects)
+	}
+	if file.Err == nil && c.isCompose {
+		file.LeftOut, file.writesToFolder = strings.Join(r.notes, "; "), r.writesToFolder
 	}
 	file.EmptyInputs = r.emptyResources
 	var inputs []input
@@ -80,7 +94,7 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 	kustomized := isKustomization(filepath.Base(c.path))
 	// A patch whose link dangles must not quietly stop applying.
 	patched := !patch.absent() || atomicfile.IsLink(patch.path)
-	if main.err == nil && !kustomized && !patched {
+	if main.err == nil && !kustomized && !c.isCompose && !patched {
 		checksum = main.digest
 	}
 	switch {
@@ -94,6 +108,8 @@ func (c candidate) build(r *recorder) (objects []Object, checksum string, err er
 			"move it and its files into a subdirectory")
 	case kustomized:
 		objects, err = kustomize(r, c.path)
+	case c.isCompose:
+		objects, err = c.renderCompose(r)
 	default:
 		objects, err = parseManifest(main, &r.cache)
 	}

@@ -159,6 +159,8 @@ func newObject(fields map[string]any, node *yaml.Node, locate locator) (Object, 
 	apiVersion, kind := text(fields, "apiVersion"), text(fields, "kind")
 	version, versionErr := schema.ParseGroupVersion(apiVersion)
 	switch {
+	case apiVersion == "" && fields["services"] != nil:
+		fail("is missing: if this is a Compose file, name it compose.yaml and give it a folder of its own", "apiVersion")
 	case apiVersion == "":
 		fail("is missing: add it, such as apiVersion: v1, or move a file that is no manifest elsewhere", "apiVersion")
 	case versionErr != nil || version.Version == "":

@@ -21,7 +21,7 @@ type Listing struct {
 	Unreadable map[string]error
 }
 
-// File is the source of one Addon: a manifest, or a kustomization. It never
+// File is the source of one Addon: a manifest, a kustomization or a Compose project. It never
 // changes, and listings share it for as long as its inputs do not.
 type File struct {
 	Name string
@@ -33,13 +33,14 @@ type File struct {
 	// for writing. Watch also sets it on a new file that it is still parsing.
 	Writing bool
 
-	// Checksum is the hex SHA-256 of a plain file's bytes. For a patched file or
-	// a kustomization, it covers the objects that result.
+	// Checksum is the hex SHA-256 of a plain file's bytes. For a patched file, a
+	// kustomization or a Compose project, it covers the objects that result.
 	Checksum string
 	Objects  []Object
 	// Err says, with file, document and line, why there are no Objects.
 	Err error
-	// LeftOut says which declared objects are not among Objects, if any.
+	// LeftOut says which declared objects are not among Objects, or what of a Compose
+	// project works otherwise here, if anything.
 	LeftOut string
 	// Inputs are all the files that were read.
 	Inputs []string
@@ -51,6 +52,8 @@ type File struct {
 	consulted []string
 	// sections spare the next load from parsing what has not changed.
 	sections parsedSections
+	// writesToFolder says that a container can write files beside it.
+	writesToFolder bool
 }
 
 // IsEmpty reports whether the file was read and declares nothing, as when the

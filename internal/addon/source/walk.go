@@ -17,6 +17,9 @@ type candidate struct {
 	name, path        string
 	atRoot            bool
 	skipped, disabled bool
+	isCompose         bool
+	// manifestsDir is absolute, and set only for a Compose file.
+	manifestsDir string
 }
 
 // An observer hears of each directory and link before it is read, so that a
@@ -41,7 +44,7 @@ type walker struct {
 	entries    int
 }
 
-// walk finds the Addons below root without opening any of them.
+// walk finds the Addons below root and opens only the files that are named like Compose files.
 func walk(root string, disables []string, o observer) ([]candidate, map[string]error) {
 	w := walker{root: root, disables: disables, observer: o, skips: map[string]bool{}, unreadable: map[string]error{}}
 	w.enter(root, "", nil)
@@ -52,8 +55,8 @@ func walk(root string, disables []string, o observer) ([]candidate, map[string]e
 	}
 	for i := range w.found {
 		c := &w.found[i]
-		// Every kustomization has the same file name, so its marker is local.
-		if base := filepath.Base(c.path); !isKustomization(base) {
+		// Every kustomization or Compose file has the same name, so its marker is local.
+		if base := filepath.Base(c.path); !isKustomization(base) && !c.isCompose {
 			c.skipped = w.skips[base]
 		}
 		c.skipped = c.skipped && !c.disabled
@@ -94,6 +97,14 @@ func (w *walker) enter(dir, relative string, above []string) {
 		w.add(filepath.Join(relative, name), skips[name])
 		return
 	}
+	project := composeFileAmong(dir, entries)
+	if project != "" {
+		w.addCompose(filepath.Join(relative, project), skips[project])
+	}
+	isMarker := func(entry fs.DirEntry) bool { return entry.Name() == dataMarker }
+	if relative != "" && (project != "" || slices.ContainsFunc(entries, isMarker)) {
+		return
+	}
 	above = append(above, resolved)
 	for _, entry := range entries {
 		name := entry.Name()
@@ -109,6 +120,7 @@ func (w *walker) enter(dir, relative string, above []string) {
 			w.unreadable[path] = err
 		case isDir:
 			w.enter(path, filepath.Join(relative, name), above)
+		case project != "" && belongsToComposeFile(path):
 		case isManifest(name) || isKustomization(name):
 			w.add(filepath.Join(relative, name), skips[name])
 		}
@@ -135,6 +147,14 @@ func (w *walker) add(relative string, skipped bool) {
 		skipped:  skipped,
 		disabled: Disabled(relative, w.disables),
 	})
+}
+
+func (w *walker) addCompose(relative string, skipped bool) {
+	w.add(relative, skipped)
+	added := &w.found[len(w.found)-1]
+	// The root has been resolved already, so this cannot fail.
+	added.manifestsDir, _ = filepath.Abs(w.root)
+	added.isCompose = true
 }
 
 func kustomizationAmong(entries []fs.DirEntry) string {

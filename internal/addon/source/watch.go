@@ -170,6 +170,7 @@ func (w *watcher) start(ctx context.Context, e *entry) {
 			return
 		}
 		file, inputs := reload(c, file, inputs)
+		file.markFolder()
 		<-w.slots
 		select {
 		case w.results <- loaded{e, file, inputs}:
