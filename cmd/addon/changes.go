@@ -16,6 +16,8 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
+const hiddenAndChanged = "(hidden, changed)"
+
 type action string
 
 const (
@@ -75,6 +77,8 @@ func unifiedDiff(current, wanted *live.Object) string {
 	}
 	if wanted.GetAPIVersion() == "v1" && wanted.GetKind() == "Secret" {
 		maskSecret(before, after)
+	} else {
+		maskVariables(before, after, current, wanted)
 	}
 	lines := func(object map[string]any) []string {
 		if len(object) == 0 {
@@ -90,18 +94,33 @@ func unifiedDiff(current, wanted *live.Object) string {
 	return text
 }
 
+// maskVariables hides the values that came from Secrets, in either version of the object.
+func maskVariables(before, after map[string]any, current, wanted *live.Object) {
+	old := map[string]bool{}
+	live.ReplaceHidden(before, func(value string) string {
+		old[value] = true
+		return live.Hidden
+	}, current, wanted)
+	live.ReplaceHidden(after, func(value string) string {
+		if current == nil || old[value] {
+			return live.Hidden
+		}
+		return hiddenAndChanged
+	}, current, wanted)
+}
+
 // maskSecret shows which keys change, and none of their values.
 func maskSecret(before, after map[string]any) {
 	oldData, _ := before["data"].(map[string]any)
 	newData, _ := after["data"].(map[string]any)
 	for key, value := range newData {
-		newData[key] = "(hidden)"
+		newData[key] = live.Hidden
 		if old, existed := oldData[key]; existed && old != value {
-			newData[key] = "(hidden, changed)"
+			newData[key] = hiddenAndChanged
 		}
 	}
 	for key := range oldData {
-		oldData[key] = "(hidden)"
+		oldData[key] = live.Hidden
 	}
 	unstructured.RemoveNestedField(before, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	unstructured.RemoveNestedField(after, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)

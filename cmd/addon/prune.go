@@ -1,11 +1,13 @@
 package addon
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"knarr/internal/addon/adapt"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/base/kubeclient"
@@ -21,7 +23,14 @@ func prune(s session) error {
 		return err
 	}
 	listing := source.Scan(s.root, nil)
-	index := source.NewIndex(wanted(listing, addons))
+	configs, err := adapt.Load(s.Context.Context, s.cluster)
+	if err != nil {
+		return err
+	}
+	adapted, index, err := s.adaptAll(s.cluster, configs, s.placeAll(wanted(listing, addons)))
+	if err != nil {
+		return err
+	}
 	var changes []change
 	for _, given := range s.Args().Slice() {
 		addon := addons[s.nameOf(given, addons)]
@@ -34,7 +43,13 @@ func prune(s session) error {
 			changes = append(changes, failure(given, file.Problem().Error()))
 			continue
 		}
-		changes = append(changes, s.pruneAddon(addon, index)...)
+		settings, lost := configs.For(adapt.NewSubject(addon.Name, s.root, addon.Spec.Source))
+		acting, err := s.actingAs(settings.Account)
+		if err := cmp.Or(lost, adapted[addon.Name].err, err); err != nil {
+			changes = append(changes, failure(given, err.Error()))
+			continue
+		}
+		changes = append(changes, acting.pruneAddon(addon, index)...)
 	}
 	return printChanges(s, changes)
 }

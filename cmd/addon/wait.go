@@ -113,9 +113,19 @@ func (s session) currentProgress(listing source.Listing) ([]progress, error) {
 			}
 		}
 	}
+	lag, err := s.newLagCheck(listing, addons)
+	if err != nil {
+		return nil, err
+	}
 	var states []progress
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		states = append(states, progressOf(name, addons[name], listing.Files[name]))
+		state := progressOf(name, addons[name], listing.Files[name])
+		if state.Ready {
+			if why := lag.of(addons[name]); why != "" {
+				state = progress{Name: name, State: k3sv1.StateWaiting, Message: why}
+			}
+		}
+		states = append(states, state)
 	}
 	return states, nil
 }

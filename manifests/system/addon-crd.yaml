@@ -18,6 +18,7 @@ spec:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Source, type: string, jsonPath: .spec.source}
         - {name: Checksum, type: string, jsonPath: .spec.checksum, priority: 1}
+        - {name: Configs, type: string, jsonPath: .status.adaptation.configs, priority: 1}
         - {name: Message, type: string, jsonPath: .status.message}
       schema:
         openAPIV3Schema:
@@ -72,3 +73,21 @@ spec:
                       name: {type: string}
                       checksum: {type: string}
                       version: {type: string, description: The version that packaged the file. The newest wins.}
+                adaptation:
+                  description: What, besides the file, decides the objects.
+                  type: object
+                  properties:
+                    configs: {type: string, description: "The AddonConfigs that cover the file, weakest first."}
+                    serviceAccount: {type: string, description: The ServiceAccount that makes the changes.}
+                    checksum: {type: string, description: Identifies the last adapted content that was applied whole.}
+                    inputs:
+                      description: The objects that were read, in the versions that this status is about.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          apiVersion: {type: string}
+                          kind: {type: string}
+                          namespace: {type: string}
+                          name: {type: string}
+                          resourceVersion: {type: string}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"knarr/internal/addon/adapt"
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
@@ -29,21 +30,34 @@ func (p *pass) chooseContent(ctx context.Context) error {
 	case file.Err != nil:
 		p.faults = append(p.faults, fileFault(file.Path, file.Err))
 		return nil
-	case p.active != nil && p.active.Checksum == file.Checksum:
+	case !p.applyOwnConfigs(ctx):
+		return nil
+	}
+	content, err := p.adaptFile(ctx)
+	if err != nil {
+		// An AddonConfig that is on its way may be the cure.
+		p.addConfigFault(cmp.Or(p.backlog().Await(p.subject), err))
+		return nil
+	}
+	if p.active != nil && p.active.File.Checksum == file.Checksum && p.active.Checksum == content.Checksum {
 		return nil
 	}
 
 	// After a restart, content that was applied whole is only watched, so that
 	// edits to its objects show as drift and are not overwritten.
-	if p.active == nil && p.wasApplied() {
-		p.activate(true)
-		return nil
+	if p.active == nil && p.wasApplied(content) {
+		return p.activate(content, true)
 	}
 	if unmet := p.tracker.unmetDependency(p.name); unmet != nil {
 		p.faults = append(p.faults, unmet)
 		return nil
 	}
-	p.activate(false)
+	if !p.mayActivate(ctx, content) {
+		return nil
+	}
+	if err := p.activate(content, false); err != nil {
+		return err
+	}
 	p.events.Eventf(p.addon, corev1.EventTypeNormal, "ApplyingManifest", "Applying manifest at %q", file.Path)
 	changed := 0
 	for _, object := range p.objects {
@@ -60,10 +74,10 @@ func (p *pass) chooseContent(ctx context.Context) error {
 }
 
 // wasApplied reports whether the Addon records the file's content as applied whole.
-func (p *pass) wasApplied() bool {
+func (p *pass) wasApplied(content *adapt.Result) bool {
 	status := p.addon.Status
 	switch {
-	case p.addon.Spec.Checksum != p.file.Checksum:
+	case p.addon.Spec.Checksum != p.file.Checksum || status.Adaptation.Checksum != content.Checksum:
 		return false
 	case p.roster != nil:
 		return meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionApplied)
@@ -71,17 +85,20 @@ func (p *pass) wasApplied() bool {
 	return slices.Contains(status.Servers, k3sv1.ServerContent{Name: p.server, Checksum: p.file.Checksum})
 }
 
-func (p *pass) activate(applied bool) {
+func (p *pass) activate(content *adapt.Result, applied bool) error {
 	earlier := make(map[k3sv1.ObjectKey]*managedObject, len(p.objects))
 	for _, object := range p.objects {
 		earlier[object.declared.Key()] = object
 	}
-	p.active, p.objects, p.unsettledSince = p.file, nil, time.Time{}
-	for i := range p.file.Objects {
-		object := &managedObject{declared: &p.file.Objects[i], applied: applied}
+	sameRights := p.active != nil && p.active.Account == content.Account
+	p.active, p.objects, p.unsettledSince = content, nil, time.Time{}
+	for i := range content.File.Objects {
+		object := &managedObject{declared: &content.File.Objects[i], applied: applied}
+		object.concealed = content.Concealed[object.declared.Key()]
 		if old := earlier[object.declared.Key()]; old != nil && sameMeaning(old.declared, object.declared) {
 			object.entry, object.owned, object.expiresAfter = old.entry, old.owned, old.expiresAfter
-			if old.drift == "" && old.settledAt != "" {
+			object.restarts.stamp = old.restarts.stamp
+			if old.drift == "" && old.settledAt != "" && sameRights && bytes.Equal(old.concealed, object.concealed) {
 				// If nobody has touched it since, it needs no request.
 				object.settledAt, object.trouble = old.settledAt, old.trouble
 			}
@@ -91,6 +108,7 @@ func (p *pass) activate(applied bool) {
 	slices.SortStableFunc(p.objects, func(a, b *managedObject) int {
 		return cmp.Compare(rank(a.declared), rank(b.declared))
 	})
+	return p.chooseAccount()
 }
 
 func sameMeaning(a, b *source.Object) bool {

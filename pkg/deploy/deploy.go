@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
+	"knarr/internal/addon/adapt"
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
@@ -39,6 +40,7 @@ type deployer struct {
 	server       string
 	disables     []string
 	pruneOrphans bool
+	noProxy      []string
 
 	cluster *live.Cluster
 	health  health.Checker
@@ -49,6 +51,9 @@ type deployer struct {
 	tracker *tracker
 	// roster is nil where the datastore allows only one server.
 	roster *servers.Roster
+
+	configWatch  *configWatch
+	inputWatches *inputWatches
 
 	waitingForTraefik chan []byte
 	gateways          *gatewayKeeper
@@ -64,6 +69,9 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 		return err
 	}
 	if err := d.watches.start(ctx); err != nil {
+		return err
+	}
+	if err := d.configWatch.start(ctx); err != nil {
 		return err
 	}
 
@@ -99,7 +107,9 @@ func newDeployer(
 	d := &deployer{
 		log: log, server: server, disables: control.Disables, pruneOrphans: control.PruneManifests,
 		queue: workqueue.NewTypedDelayingQueue[string](), waitingForTraefik: make(chan []byte, 1),
+		noProxy: adapt.NoProxy(control),
 	}
+	d.inputWatches = &inputWatches{d: d, watched: map[k3sv1.ObjectReference]*inputWatch{}}
 	d.tracker = newTracker(control.ManifestsDir(), d.queue.Add)
 	// A directory that cannot be written may still be read.
 	neededNow := func(name string) bool { return name != TraefikFile || !traefikIsDormant(control) }
@@ -111,7 +121,9 @@ func newDeployer(
 	addons, addonsErr := k3sv1.NewClient(api)
 	objects, objectsErr := dynamic.NewForConfig(api)
 	d.gateways = &gatewayKeeper{d: d, control: control, client: objects, changed: wakeup.New()}
-	err := cmp.Or(clientErr, clusterErr, addonsErr, objectsErr)
+	configs, configsErr := newConfigWatch(d, api)
+	d.configWatch = configs
+	err := cmp.Or(clientErr, clusterErr, addonsErr, objectsErr, configsErr)
 	if err == nil && !control.NoLeaderElect {
 		d.roster, err = servers.Watch(ctx, client)
 	}

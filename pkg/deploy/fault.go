@@ -22,11 +22,13 @@ const (
 	reasonParse     reason = k3sv1.ReasonParseFailed
 	reasonValidate  reason = "ValidateManifestFailed"
 	reasonApply     reason = "ApplyManifestFailed"
+	reasonAdapt     reason = "AdaptationFailed"
 	reasonConflict  reason = "Conflict"
 	reasonImmutable reason = "ImmutableField"
 	reasonCycle     reason = "DependencyCycle"
 
 	reasonWaitingForAddon     reason = "WaitingForAddon"
+	reasonWaitingForConfig    reason = "WaitingForConfig"
 	reasonWaitingForKind      reason = "WaitingForKind"
 	reasonWaitingForNamespace reason = "WaitingForNamespace"
 	reasonWaitingForObject    reason = "WaitingForObject"

@@ -25,6 +25,7 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
+	knarrv1 "knarr/pkg/apis/knarr/v1"
 	"knarr/pkg/daemons/config"
 )
 
@@ -44,6 +45,9 @@ type fixture struct {
 	refusal  *apierrors.StatusError
 	// servesWidgets adds the API group example.test.
 	servesWidgets bool
+	// addonConfigs are those that the API has, and writers the users that objects were written as.
+	addonConfigs []*knarrv1.AddonConfig
+	writers      []string
 }
 
 func newFixture(t testing.TB) *fixture {
@@ -65,6 +69,7 @@ func newFixture(t testing.TB) *fixture {
 	r.watches.managed[resource] = informer
 	r.configMaps = informer.GetStore()
 	r.addNamespace("default")
+	r.configWatch.present = func() []*knarrv1.AddonConfig { return r.addonConfigs }
 	return r
 }
 
@@ -80,7 +85,9 @@ func (r *fixture) addNamespace(name string) {
 }
 
 func (r *fixture) save(name, content string) {
-	r.must(os.WriteFile(filepath.Join(r.root, name+".yaml"), []byte(content), 0o600))
+	file := filepath.Join(r.root, name+".yaml")
+	r.must(os.MkdirAll(filepath.Dir(file), 0o700))
+	r.must(os.WriteFile(file, []byte(content), 0o600))
 	r.tracker.update(source.Scan(r.root, nil), nil)
 }
 
@@ -94,7 +101,7 @@ func (r *fixture) editStored(key string, change func(*live.Object)) {
 
 // pass returns the Addon's status afterwards, and when the next pass is due.
 func (r *fixture) pass(name string) (k3sv1.AddonStatus, time.Duration) {
-	r.requests = nil
+	r.requests, r.writers = nil, nil
 	again := r.reconcile(r.t.Context(), name)
 	return r.watches.addon(name).Status, again
 }
@@ -104,7 +111,7 @@ func (r *fixture) pass(name string) (k3sv1.AddonStatus, time.Duration) {
 func (r *fixture) expect(name string, state k3sv1.State, requests int) {
 	r.t.Helper()
 	status, _ := r.pass(name)
-	if sent := len(r.requests) - r.sent("/addons"); status.State != state || sent != requests {
+	if sent := len(r.requests) - r.sent("/addons") - r.sent("/addonconfigs"); status.State != state || sent != requests {
 		r.t.Fatalf("%s is %s (%s) after %d requests, want %s after %d",
 			name, status.State, status.Message, sent, state, requests)
 	}
@@ -113,6 +120,11 @@ func (r *fixture) expect(name string, state k3sv1.State, requests int) {
 func (r *fixture) sent(part string) int { return strings.Count(strings.Join(r.requests, "\n"), part) }
 
 func (r *fixture) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if request.URL.Query().Has("fieldSelector") {
+		// The watches of inputs never sync, so each pass reads these again.
+		http.NotFound(w, request)
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.requests = append(r.requests, request.Method+" "+request.URL.Path)
@@ -131,7 +143,16 @@ func (r *fixture) answer(request *http.Request) ([]byte, *apierrors.StatusError)
 	key := strings.TrimSuffix(request.URL.Path, "/status")
 	switch {
 	case key == "/api/v1":
-		return []byte(`{"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true}]}`), nil
+		return []byte(`{"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true},
+			{"name": "serviceaccounts", "kind": "ServiceAccount", "namespaced": true}]}`), nil
+	case key == "/apis/knarr.io/v1/addonconfigs":
+		list := metav1.PartialObjectMetadataList{}
+		list.APIVersion, list.Kind = "meta.k8s.io/v1", "PartialObjectMetadataList"
+		for _, config := range r.addonConfigs {
+			list.Items = append(list.Items, metav1.PartialObjectMetadata{ObjectMeta: config.ObjectMeta})
+		}
+		answer, _ := json.Marshal(list)
+		return answer, nil
 	case key == "/apis/example.test/v1" && r.servesWidgets:
 		return []byte(`{"resources": [{"name": "configmaps", "kind": "Widget", "namespaced": true}]}`), nil
 	case request.Method == http.MethodGet && r.stored[key] == nil:
@@ -140,6 +161,13 @@ func (r *fixture) answer(request *http.Request) ([]byte, *apierrors.StatusError)
 		return r.stored[key], nil
 	}
 	body, _ := io.ReadAll(request.Body)
+	if !strings.Contains(key, "/addons") {
+		r.writers = append(r.writers, request.Method+" "+request.Header.Get("Impersonate-User"))
+	}
+	if request.Method == http.MethodDelete {
+		delete(r.stored, key)
+		return []byte(`{"apiVersion": "v1", "kind": "Status", "status": "Success"}`), nil
+	}
 	if request.URL.Query().Has("dryRun") {
 		return body, nil
 	}

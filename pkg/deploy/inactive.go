@@ -18,6 +18,9 @@ import (
 func (p *pass) reconcileInactive(ctx context.Context) error {
 	owned := p.ownedObjects()
 	p.active, p.objects, p.inventory = nil, nil, nil
+	if err := p.chooseAccount(); err != nil {
+		return err
+	}
 	p.tracker.publish(p.name, p.file, outcome{}, false)
 	path := p.addon.Spec.Source
 	var (
@@ -45,6 +48,10 @@ func (p *pass) reconcileInactive(ctx context.Context) error {
 	}
 	if state != k3sv1.StateOrphaned {
 		p.quiet = quietPeriod{}
+	}
+	if remove && p.lostConfig != nil {
+		remove = false
+		p.notef("%v", p.lostConfig)
 	}
 
 	kept := p.sweep(ctx, owned, remove)

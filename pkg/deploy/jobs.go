@@ -20,12 +20,20 @@ const failedSuffix = "-failed"
 
 func runID(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
 
+// shown is the content without secret values, which a run's name must not help to guess.
+func (o *managedObject) shown() []byte {
+	if o.concealed != nil {
+		return o.concealed
+	}
+	return o.declared.JSON
+}
+
 func (o *managedObject) noteRun(current *live.Object) {
 	ttl, expires, _ := unstructured.NestedInt64(current.Object, "spec", "ttlSecondsAfterFinished")
 	if !expires || o.entry.Kind != "Job" {
 		return
 	}
-	o.entry.RanOnce, o.expiresAfter = runID(live.Canonical(o.declared.JSON)), time.Time{}
+	o.entry.RanOnce, o.expiresAfter = runID(live.Canonical(o.shown())), time.Time{}
 	switch {
 	case live.HasCondition(current, "Failed"):
 		o.entry.RanOnce += failedSuffix
@@ -41,7 +49,7 @@ func (p *pass) ranAlready(object *managedObject) bool {
 		return false
 	}
 	// A status may date from when runs were named by the content as written.
-	id, asWritten := runID(live.Canonical(object.declared.JSON)), runID(object.declared.JSON)
+	id, asWritten := runID(live.Canonical(object.shown())), runID(object.shown())
 	for _, run := range []string{id, id + failedSuffix, asWritten, asWritten + failedSuffix} {
 		recorded := k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: run}
 		if !slices.Contains(p.inventory, recorded) {

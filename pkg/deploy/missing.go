@@ -33,12 +33,16 @@ type missingNamespace struct {
 
 // locate asks about a kind at most once in a pass.
 func (p *pass) locate(declared *source.Object) (live.Target, error) {
+	cluster, err := p.clusterFor(declared)
+	if err != nil {
+		return live.Target{}, err
+	}
 	changedAt := p.watches.groupChangedAt(declared.Kind.Group)
 	missing, known := p.missingKinds[declared.Kind]
 	isFinal := missing.notServed && missing.askedAt.After(changedAt.Add(discoveryLag))
 	if !known || !isFinal && missing.askedAt.Before(p.startedAt) {
 		askedAt := time.Now()
-		target, err := p.cluster.Locate(declared.Kind, declared.Namespace, declared.Name)
+		target, err := cluster.Locate(declared.Kind, declared.Namespace, declared.Name)
 		if err == nil {
 			delete(p.missingKinds, declared.Kind)
 			return target, nil

@@ -39,6 +39,10 @@ type managedObject struct {
 	chartFailed bool
 	// expiresAfter is the earliest that a Job can delete itself.
 	expiresAfter time.Time
+	// concealed is set if it holds values from Secrets, and liveSecrets are those that the cluster's copy had.
+	concealed   []byte
+	liveSecrets []string
+	restarts    restartState
 }
 
 func (p *pass) syncObject(ctx context.Context, object *managedObject) {
@@ -65,6 +69,9 @@ func (p *pass) tryIfDue(ctx context.Context, object *managedObject) error {
 		return err
 	}
 	object.entry.ObjectReference = target.ObjectReference
+	if err := p.refreshStamp(ctx, object); err != nil {
+		return err
+	}
 	version := p.watches.version(ctx, target)
 	if version != "" && version == object.settledAt {
 		object.applied = true
@@ -94,11 +101,17 @@ func (p *pass) converge(ctx context.Context, object *managedObject, target live.
 		object.applied, object.owned = true, true
 		return "", nil
 	}
-	current, err = p.enforce(ctx, object, target, current)
+	if p.addon.Status.Adaptation.Checksum != "" {
+		// An error may quote the value that is being replaced.
+		object.liveSecrets = slices.Concat(object.liveSecrets, live.HiddenValues(current))
+		slices.Sort(object.liveSecrets)
+		object.liveSecrets = slices.Compact(object.liveSecrets)
+	}
+	current, err = p.enforce(ctx, object, target.Concealing(object.stamped(object.concealed, current)), current)
 	if err != nil {
 		return "", err
 	}
-	object.applied, object.owned = true, true
+	object.applied, object.owned, object.restarts.isNew = true, true, false
 	object.noteRun(current)
 
 	problem, err := p.health.Problem(ctx, current)
@@ -124,6 +137,14 @@ func (p *pass) enforce(
 	}
 	if !object.applied {
 		return p.write(ctx, object, target, current)
+	}
+	if object.needsRestart(current) {
+		restarted, err := p.write(ctx, object, target, current)
+		if err == nil {
+			p.events.Eventf(p.addon, corev1.EventTypeNormal, "RestartedWorkload",
+				"Restarted %s, since a ConfigMap or Secret that it uses has changed", target)
+		}
+		return restarted, err
 	}
 	if current != nil && live.OwnerOf(current) == p.name {
 		if err := p.findDrift(ctx, object, target, current); err != nil || !object.wantsRepair(current) {
@@ -160,6 +181,10 @@ func (p *pass) mayWrite(ctx context.Context, target live.Target, current *live.O
 	}
 	if p.tracker.unparsed()[owner] != nil {
 		return faultf(reasonWaitingForObject, "%s owns it and cannot be read at present", p.tracker.pathOf(owner))
+	}
+	other := p.watches.addon(owner)
+	if other != nil && other.Status.Adaptation.Checksum != "" && !p.tracker.isAdapted(owner) {
+		return faultf(reasonWaitingForObject, "%s owns it and is yet to be adapted", p.tracker.pathOf(owner))
 	}
 	key := target.Key()
 	if slices.Contains(p.tracker.othersDeclaring(key, p.name), owner) || p.declaredElsewhere(owner, key) {
@@ -200,7 +225,8 @@ func (p *pass) write(
 		return nil, faultf(reasonWaitingForObject, "it is being replaced")
 	}
 	var warnings []string
-	written, err := target.Apply(live.CollectWarnings(ctx, &warnings), p.name, object.declared.JSON, current)
+	content := object.stamped(object.declared.JSON, current)
+	written, err := target.Apply(live.CollectWarnings(ctx, &warnings), p.name, content, current)
 	if live.NeedsReplacing(current, err) {
 		return p.replace(ctx, object, target, current, err)
 	}
@@ -208,7 +234,7 @@ func (p *pass) write(
 		return nil, err
 	}
 	for _, warning := range warnings {
-		text := fmt.Sprintf("%s: %s: %s", object.declared.Position, target, warning)
+		text := fmt.Sprintf("%s: %s: %s", object.declared.Position, target, p.redact(object, warning))
 		p.log.Warn(text)
 		p.events.Event(p.addon, corev1.EventTypeWarning, "ManifestWarning", text)
 	}
@@ -226,14 +252,15 @@ func (p *pass) replace(
 	if err := p.cluster.MayReplace(ctx, object.declared.Annotations, current, refusal); err != nil {
 		return nil, err
 	}
-	if err := target.CheckReplacement(ctx, p.name, object.declared.JSON, current); err != nil {
+	content := object.stamped(object.declared.JSON, current)
+	if err := target.CheckReplacement(ctx, p.name, content, current); err != nil {
 		return nil, fmt.Errorf("its replacement is not valid, so it was kept: %w", err)
 	}
 	if err := target.Delete(ctx, current); err != nil {
 		return nil, err
 	}
 	p.events.Eventf(p.addon, corev1.EventTypeNormal, "ReplacedObject", "Deleted %s to create it again", target)
-	created, err := target.Apply(ctx, p.name, object.declared.JSON, nil)
+	created, err := target.Apply(ctx, p.name, content, nil)
 	if apierrors.IsAlreadyExists(err) {
 		return nil, faultf(reasonWaitingForObject, "it is being replaced")
 	}
@@ -243,7 +270,7 @@ func (p *pass) replace(
 // findDrift asks the API what applying would change. Comparing locally would
 // mistake defaults and respelt values for edits.
 func (p *pass) findDrift(ctx context.Context, object *managedObject, target live.Target, current *live.Object) error {
-	wanted, err := target.Preview(ctx, p.name, object.declared.JSON, current)
+	wanted, err := target.Preview(ctx, p.name, object.stamped(object.declared.JSON, current), current)
 	switch {
 	case live.IsImmutable(err):
 		object.drift = "a field that cannot change"

@@ -8,7 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"knarr/internal/addon/source"
+	"knarr/internal/addon/adapt"
+	"knarr/internal/addon/live"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -16,8 +17,10 @@ import (
 type addonState struct {
 	// active is the content that is being kept in the cluster. It stays while
 	// the file is broken, half written or held.
-	active  *source.File
+	active  *adapt.Result
 	objects []*managedObject
+	// adapted is nil unless the last attempt to adapt the file succeeded.
+	adapted *adaptation
 	// inventory is the status's object list, which may not have been saved yet.
 	inventory []k3sv1.ManagedObject
 	// version is the Addon's resource version when last read or written.
@@ -35,9 +38,15 @@ type pass struct {
 	*deployer
 	*addonState
 	fileView
+	configView
 	name      string
 	addon     *k3sv1.Addon
 	startedAt time.Time
+	// cluster makes changes as account. It hides the deployer's, which has every right.
+	cluster *live.Cluster
+	account live.Account
+	// inputs are the objects, besides AddonConfigs, whose change calls for another pass.
+	inputs []k3sv1.Input
 
 	faults   []*fault
 	notReady []string
@@ -57,6 +66,7 @@ type pass struct {
 func (d *deployer) reconcile(ctx context.Context, name string) time.Duration {
 	p := &pass{deployer: d, addonState: d.tracker.stateOf(name), name: name, startedAt: time.Now()}
 	err := p.run(ctx)
+	d.inputWatches.follow(ctx, name, p.inputs)
 	if err != nil && ctx.Err() == nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
 			d.log.Error("Addon " + name + ": " + err.Error())
@@ -75,6 +85,10 @@ func (p *pass) run(ctx context.Context) error {
 		lastPath = p.addon.Spec.Source
 	}
 	p.fileView = p.tracker.view(p.name, lastPath)
+	p.viewConfigs(lastPath)
+	if err := p.chooseAccount(); err != nil {
+		return err
+	}
 	if p.addon == nil && p.file != nil && !p.file.Skipped {
 		created, err := p.addons.Create(ctx, &k3sv1.Addon{
 			ObjectMeta: metav1.ObjectMeta{Name: p.name}, Spec: k3sv1.AddonSpec{Source: p.file.Path},
@@ -137,6 +151,7 @@ func (p *pass) reconcileActive(ctx context.Context) error {
 	if err := p.chooseContent(ctx); err != nil {
 		return err
 	}
+	p.createNamespace(ctx)
 	postponeRetries(p.objects)
 	declared := make(map[k3sv1.ObjectKey]k3sv1.ManagedObject, len(p.objects))
 	for _, object := range p.objects {

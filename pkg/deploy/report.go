@@ -34,6 +34,7 @@ func (p *pass) report(ctx context.Context) error {
 	status := &updated.Status
 	status.Objects, status.Error = p.inventory, nil
 	p.recordServer(status)
+	p.describeAdaptation(status)
 	meta.RemoveStatusCondition(&status.Conditions, k3sv1.ConditionOrphaned)
 	if len(p.drifted) > 0 {
 		setCondition(status, k3sv1.ConditionDrifted, metav1.ConditionTrue, "Edited", summary(p.drifted, maxListed))
@@ -46,7 +47,7 @@ func (p *pass) report(ctx context.Context) error {
 	if len(p.faults) > 0 {
 		p.describeFaults(status)
 	} else {
-		updated.Spec.Checksum = p.active.Checksum
+		updated.Spec.Checksum = p.active.File.Checksum
 		// Servers that have gone need no mention while the file has a holder.
 		status.Servers = slices.DeleteFunc(status.Servers, func(entry k3sv1.ServerContent) bool {
 			return p.roster != nil && (entry.Name == "" || p.isGone(ctx, entry.Name))
@@ -104,8 +105,8 @@ func (p *pass) describeRollout(status *k3sv1.AddonStatus) {
 		return
 	}
 	setCondition(status, k3sv1.ConditionReady, metav1.ConditionTrue, "RolledOut", "")
-	if p.active.LeftOut != "" {
-		p.notes = append(p.notes, p.active.LeftOut)
+	if p.active.File.LeftOut != "" {
+		p.notes = append(p.notes, p.active.File.LeftOut)
 	}
 	status.State, status.Message = k3sv1.StateReady, summary(slices.Concat(p.drifted, p.notes), maxListed)
 	if len(p.drifted) > 0 {
@@ -152,6 +153,9 @@ func (p *pass) announce(before *k3sv1.Addon) {
 	case now.Spec.Checksum != before.Spec.Checksum:
 		p.log.Debug("applied " + now.Spec.Source)
 		p.events.Eventf(now, corev1.EventTypeNormal, "AppliedManifest", "Applied manifest at %q", now.Spec.Source)
+	case len(p.faults) == 0 && now.Status.Adaptation.Checksum != before.Status.Adaptation.Checksum:
+		p.events.Eventf(now, corev1.EventTypeNormal, "AppliedManifest", "Applied manifest at %q with the AddonConfigs [%s]",
+			now.Spec.Source, now.Status.Adaptation.Configs)
 	}
 }
 

@@ -72,10 +72,11 @@ func (p *pass) noteTrouble(object *managedObject, version, notReady string, err 
 	before := object.trouble
 	object.trouble = nil
 	if err != nil || notReady != "" {
-		object.trouble = &trouble{notReady: notReady, version: version, triedAt: time.Now()}
+		object.trouble = &trouble{notReady: p.redact(object, notReady), version: version, triedAt: time.Now()}
 	}
 	if err != nil {
 		object.trouble.fault = objectFault(object.declared, err)
+		object.trouble.fault.message = p.redact(object, object.trouble.fault.message)
 	}
 	// If it succeeded without having changed, the cause lay outside it.
 	if before != nil && before.version == version && err == nil && (before.fault != nil || notReady == "") {

@@ -98,7 +98,11 @@ func (p *pass) coordinate(ctx context.Context) (proceed bool, err error) {
 	p.vanished = len(held) == 0 && len(p.addon.Status.Servers) > 0
 
 	if responsibleServer(held, view) != p.server {
-		*p.addonState = addonState{version: p.version}
+		*p.addonState = addonState{version: p.version, adapted: p.adapted}
+		if p.file != nil && p.file.Problem() == nil {
+			// This server's other Addons need to know the file's objects. The one that acts reports errors.
+			_, _ = p.adaptFile(ctx)
+		}
 		status := p.addon.Status
 		isCurrent := p.file == nil || p.file.Checksum == p.addon.Spec.Checksum || len(held) < len(status.Servers)
 		ready := isCurrent && meta.IsStatusConditionTrue(status.Conditions, k3sv1.ConditionReady)

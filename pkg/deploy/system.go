@@ -1,11 +1,14 @@
 package deploy
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"strings"
 
 	"k8s.io/client-go/rest"
 
+	"knarr/internal/addon/adapt"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/manifests"
@@ -23,8 +26,9 @@ func ApplySystem(ctx context.Context, api *rest.Config, control *config.Control)
 	if err != nil {
 		return err
 	}
+	noProxy := []byte(strings.Join(adapt.NoProxy(control), ","))
 	for name, content := range files {
-		objects, err := source.Parse(name, content)
+		objects, err := source.Parse(name, bytes.ReplaceAll(content, []byte(adapt.NoProxyPlaceholder), noProxy))
 		if err != nil {
 			return err
 		}

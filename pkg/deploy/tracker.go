@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"knarr/internal/addon/adapt"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -27,7 +28,10 @@ type tracker struct {
 	// parsed holds the last content of each active file that could be read. It
 	// keeps its claims while the file is broken or being written.
 	parsed map[string]*source.File
-	index  source.Index
+	// adapted has an entry for each of those files that has had a pass.
+	adapted map[string]adaptedFile
+	index   source.Index
+	configs []adapt.Declaration
 	// rootLost is set from when the directory is missed until it is seen again.
 	rootLost bool
 	// rootDevice changes when a disk under the directory is unmounted.
@@ -45,7 +49,7 @@ func newTracker(root string, wake func(string)) *tracker {
 	entries, _ := os.ReadDir(root)
 	return &tracker{
 		root: root, wake: wake, rootDevice: deviceOf(root), rootLost: len(entries) == 0,
-		parsed: map[string]*source.File{}, vanished: map[string]bool{},
+		parsed: map[string]*source.File{}, adapted: map[string]adaptedFile{}, vanished: map[string]bool{},
 		outcomes: map[string]outcome{}, waiting: map[string]bool{}, states: map[string]*addonState{},
 	}
 }
@@ -89,7 +93,8 @@ func (t *tracker) update(listing source.Listing, existingAddons []string) (probl
 		t.wake(name)
 	}
 	t.rootLost = listing.Unreadable[t.root] != nil
-	t.index = source.NewIndex(t.parsed)
+	t.reindex()
+	t.findConfigs(old)
 	t.wakeWaitingLocked()
 	return problems
 }
@@ -186,13 +191,13 @@ func (t *tracker) publish(name string, file *source.File, result outcome, waitin
 	}
 }
 
-// unparsed returns the wanted files whose present content is not known.
+// unparsed returns the wanted files whose present content is not known, or cannot be adapted.
 func (t *tracker) unparsed() map[string]*source.File {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	files := map[string]*source.File{}
 	for name, file := range t.listing.Files {
-		if file.Writing || file.Err != nil {
+		if file.Writing || file.Err != nil || t.adapted[name].failed == file {
 			files[name] = file
 		}
 	}

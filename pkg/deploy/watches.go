@@ -184,8 +184,16 @@ func (w *watches) watchManaged(ctx context.Context, resource schema.GroupVersion
 }
 
 func (w *watches) informer(resource schema.GroupVersionResource, selector string) cache.SharedIndexInformer {
-	informer := metadatainformer.NewFilteredMetadataInformer(w.metadata, resource, metav1.NamespaceAll, 0, nil,
-		func(options *metav1.ListOptions) { options.LabelSelector = selector }).Informer()
+	return w.informerOf(resource, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: selector})
+}
+
+func (w *watches) informerOf(
+	resource schema.GroupVersionResource, namespace string, only metav1.ListOptions,
+) cache.SharedIndexInformer {
+	informer := metadatainformer.NewFilteredMetadataInformer(w.metadata, resource, namespace, 0, nil,
+		func(options *metav1.ListOptions) {
+			options.LabelSelector, options.FieldSelector = only.LabelSelector, only.FieldSelector
+		}).Informer()
 	_ = informer.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(*metav1.PartialObjectMetadata); ok {
 			object.ManagedFields = nil

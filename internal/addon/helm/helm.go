@@ -127,7 +127,7 @@ func start(
 	w.charts.OnChange(ctx, "knarr-upkeep", w.maintain)
 	// Bootstrap jobs run on a server's own network, hence the port that it binds.
 	chart.Register(ctx, metav1.NamespaceAll, health.HelmController, jobRole, strconv.Itoa(apiPort),
-		applier.WithSetOwnerReference(false, false).WithInjector(place).WithContext(ctx),
+		applier.WithSetOwnerReference(false, false).WithInjector(place, w.setJobPods).WithContext(ctx),
 		placedEvents{events}, placedGroup{batches, w}, cores, watchedGroup{helms, w}, roles)
 	return factory.Start(ctx, workers)
 }

@@ -160,6 +160,7 @@ func originalNames(job *batchv1.Job) map[string]string {
 // unplaced is a copy of a Job, with the pod template that helm-controller gave it.
 func unplaced(job *batchv1.Job) *batchv1.Job {
 	job = job.DeepCopy()
+	unsetJobPod(job)
 	pod := &job.Spec.Template.Spec
 	own := len(pod.Tolerations) - len(serverTolerations())
 	if own >= 0 && slices.Equal(pod.Tolerations[own:], serverTolerations()) {

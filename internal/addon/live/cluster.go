@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -33,7 +34,15 @@ type Cluster struct {
 	dynamic   dynamic.Interface
 	metadata  metadata.Interface
 	discovery discovery.DiscoveryInterface
+	*knownKinds
 
+	// writer makes all changes. As replaces it, with a client made from api and http.
+	writer dynamic.Interface
+	api    *rest.Config
+	http   *http.Client
+}
+
+type knownKinds struct {
 	mu    sync.Mutex
 	kinds map[schema.GroupVersionKind]metav1.APIResource
 }
@@ -42,11 +51,15 @@ type Cluster struct {
 func NewCluster(api *rest.Config) (*Cluster, error) {
 	api = rest.CopyConfig(api)
 	api.Timeout, api.WarningHandlerWithContext = requestTimeout, warningCollector{}
-	objects, objectsErr := dynamic.NewForConfig(api)
+	connection, err := rest.HTTPClientFor(dynamic.ConfigFor(api))
+	if err != nil {
+		return nil, err
+	}
+	objects, objectsErr := dynamic.NewForConfigAndClient(api, connection)
 	names, namesErr := metadata.NewForConfig(api)
 	kinds, kindsErr := discovery.NewDiscoveryClientForConfig(api)
-	cluster := &Cluster{dynamic: objects, metadata: names, discovery: kinds}
-	cluster.kinds = map[schema.GroupVersionKind]metav1.APIResource{}
+	cluster := &Cluster{dynamic: objects, metadata: names, discovery: kinds, writer: objects, api: api, http: connection}
+	cluster.knownKinds = &knownKinds{kinds: map[schema.GroupVersionKind]metav1.APIResource{}}
 	return cluster, cmp.Or(objectsErr, namesErr, kindsErr)
 }
 
@@ -54,8 +67,11 @@ func NewCluster(api *rest.Config) (*Cluster, error) {
 type Target struct {
 	k3sv1.ObjectReference
 	Resource schema.GroupVersionResource
-	client   dynamic.ResourceInterface
-	cluster  *Cluster
+	// client has the rights of the cluster's writer.
+	client  dynamic.ResourceInterface
+	cluster *Cluster
+	// concealed, if set, is recorded in place of what is declared.
+	concealed []byte
 }
 
 // Locate returns the Target of an object. With no namespace it is in default, and a
@@ -73,7 +89,7 @@ func (c *Cluster) Locate(kind schema.GroupVersionKind, namespace, name string) (
 	target.ObjectReference = k3sv1.ObjectReference{
 		APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name,
 	}
-	target.client = c.dynamic.Resource(target.Resource).Namespace(namespace)
+	target.client = c.writer.Resource(target.Resource).Namespace(namespace)
 	return target, nil
 }
 
@@ -153,7 +169,11 @@ func (c *Cluster) resource(kind schema.GroupVersionKind) (metav1.APIResource, er
 
 // Get returns the object, or nil if there is none.
 func (t Target) Get(ctx context.Context) (*Object, error) {
-	object, err := t.client.Get(ctx, t.Name, metav1.GetOptions{})
+	return t.getWith(ctx, t.cluster.dynamic.Resource(t.Resource).Namespace(t.Namespace))
+}
+
+func (t Target) getWith(ctx context.Context, client dynamic.ResourceInterface) (*Object, error) {
+	object, err := client.Get(ctx, t.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -172,6 +192,23 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namesp
 		return nil, err
 	}
 	return list.Items, nil
+}
+
+// Versions returns the resource version of each object of a cluster-wide resource, by
+// name. It reads only metadata, which leaves a dormant kind asleep.
+func (c *Cluster) Versions(ctx context.Context, resource schema.GroupVersionResource) (map[string]string, error) {
+	list, err := c.metadata.Resource(resource).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	versions := make(map[string]string, len(list.Items))
+	for _, item := range list.Items {
+		versions[item.Name] = item.ResourceVersion
+	}
+	return versions, nil
 }
 
 // Delete deletes this very object, not a later one of the same name.

@@ -32,6 +32,12 @@ func OwnerOf(object metav1.Object) string {
 	return markers[apply.LabelName]
 }
 
+// SetOwner makes OwnerOf return addon, for an object that is not to be applied.
+func SetOwner(object metav1.Object, addon string) {
+	object.SetAnnotations(map[string]string{apply.LabelGVK: addonKind().String(), apply.LabelName: addon})
+	object.SetLabels(map[string]string{apply.LabelHash: addon})
+}
+
 // ManagedSelector selects every object that may have an owning Addon.
 const ManagedSelector = apply.LabelHash
 
@@ -39,6 +45,24 @@ const ManagedSelector = apply.LabelHash
 // k3s's ownership markers and a record of what was declared. wrangler is given
 // no real client, so it cannot prune or replace anything by its own rules.
 func (t Target) mark(addon string, desired *Object) (*Object, error) {
+	marked, err := t.markAsIs(addon, desired)
+	if err != nil || t.concealed == nil {
+		return marked, err
+	}
+	concealed, err := decode(t.concealed)
+	if err == nil {
+		concealed, err = t.markAsIs(addon, concealed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	annotations := marked.GetAnnotations()
+	annotations[apply.LabelApplied] = concealed.GetAnnotations()[apply.LabelApplied]
+	marked.SetAnnotations(annotations)
+	return marked, nil
+}
+
+func (t Target) markAsIs(addon string, desired *Object) (*Object, error) {
 	desired.SetNamespace(t.Namespace)
 
 	client := &recordingClient{}

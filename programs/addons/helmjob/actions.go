@@ -18,7 +18,7 @@ func (j *job) install() error {
 	install := action.NewInstall(j.helm)
 	install.ReleaseName, install.Namespace = j.name, j.namespace
 	install.Labels = map[string]string{hashLabel: j.hash}
-	install.Replace = true
+	install.Replace, install.PostRenderer = true, j.pods
 	install.CreateNamespace, install.TakeOwnership = j.createNamespace, j.takeOwnership
 	install.ServerSideApply = j.serverSide != "false"
 	install.ForceConflicts = j.forceConflicts && install.ServerSideApply
@@ -61,7 +61,7 @@ func (j *job) runUpgrade(last *release.Release, dryRun action.DryRunStrategy) (*
 	// Otherwise removing the last value would bring back the previous ones.
 	upgrade.ResetValues = true
 	upgrade.MaxHistory, upgrade.TakeOwnership = maxHistory, j.takeOwnership
-	upgrade.ServerSideApply = j.serverSide
+	upgrade.ServerSideApply, upgrade.PostRenderer = j.serverSide, j.pods
 	serverSide := j.serverSide == "true" || j.serverSide == "auto" && appliedServerSide(last)
 	upgrade.ForceConflicts = j.forceConflicts && serverSide
 	upgrade.WaitStrategy, upgrade.Timeout = kube.HookOnlyStrategy, j.timeout

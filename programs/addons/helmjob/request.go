@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"helm.sh/helm/v4/pkg/postrenderer"
+
+	"knarr/internal/addon/podsettings"
 )
 
 // Where the controller mounts the job's inputs.
@@ -39,6 +42,8 @@ type request struct {
 	createNamespace, takeOwnership, forceConflicts bool
 	serverSide, failurePolicy                      string
 	timeout                                        time.Duration
+	// pods is nil unless an AddonConfig has settings for the release's pods.
+	pods postrenderer.PostRenderer
 
 	// hash identifies this configuration; the controller looks for it on the release.
 	hash string
@@ -91,6 +96,13 @@ func parseRequest(args []string, env func(string) string) (*request, error) {
 	r.expectedRevision, err = strconv.Atoi(cmp.Or(env("EXPECTED_RELEASE_REVISION"), "0"))
 	if err != nil {
 		return nil, fmt.Errorf("EXPECTED_RELEASE_REVISION: %w", err)
+	}
+	if text := env(podsettings.Variable); text != "" {
+		settings, err := podsettings.Parse(text)
+		if err != nil {
+			return nil, err
+		}
+		r.pods = podSetter{settings}
 	}
 	return r, nil
 }

@@ -38,6 +38,27 @@ type AddonStatus struct {
 	Objects []ManagedObject `json:"objects,omitempty"`
 	// Servers lists the servers that hold the file.
 	Servers []ServerContent `json:"servers,omitempty"`
+	// Adaptation is empty for a file that is applied as it is written.
+	Adaptation Adaptation `json:"adaptation,omitzero"`
+}
+
+// Adaptation says what, besides its file, decides an Addon's objects.
+type Adaptation struct {
+	// Configs names the AddonConfigs that cover the file, weakest first.
+	Configs string `json:"configs,omitempty"`
+	// ServiceAccount is the one that makes the changes, as NAMESPACE/NAME.
+	ServiceAccount string `json:"serviceAccount,omitempty"`
+	// Checksum identifies the last adapted content that was applied whole.
+	Checksum string `json:"checksum,omitempty"`
+	// Inputs are the objects that were read, in the versions that the status is about.
+	Inputs []Input `json:"inputs,omitempty"`
+}
+
+// Input is an object whose change may change an Addon's objects.
+type Input struct {
+	ObjectReference `json:",inline"`
+	// ResourceVersion is empty if there was no such object.
+	ResourceVersion string `json:"resourceVersion,omitempty"`
 }
 
 // State is an Addon's status in one word.
@@ -155,6 +176,7 @@ func (a *Addon) DeepCopy() *Addon {
 	copied.Status.Conditions = slices.Clone(a.Status.Conditions)
 	copied.Status.Objects = slices.Clone(a.Status.Objects)
 	copied.Status.Servers = slices.Clone(a.Status.Servers)
+	copied.Status.Adaptation.Inputs = slices.Clone(a.Status.Adaptation.Inputs)
 	if a.Status.Error != nil {
 		copied.Status.Error = new(*a.Status.Error)
 	}

@@ -27,7 +27,7 @@ type Client struct {
 func NewClient(api *rest.Config) (Client, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(GroupVersion(), &AddressPool{}, &AddressPoolList{}, &Egress{}, &EgressList{})
-	scheme.AddKnownTypes(GroupVersion(), &ClusterUpgrade{}, &ClusterUpgradeList{})
+	scheme.AddKnownTypes(GroupVersion(), &ClusterUpgrade{}, &ClusterUpgradeList{}, &AddonConfig{}, &AddonConfigList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	api = rest.CopyConfig(api)
 	api.APIPath, api.GroupVersion = "/apis", new(GroupVersion())
