@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"knarr/cmd/command"
+	"knarr/internal/addon/adapt"
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
@@ -64,7 +65,7 @@ func checkFile(file *source.File) checkResult {
 	for _, object := range file.Objects {
 		err := live.CheckBuiltInKind(object.Kind)
 		if err == nil {
-			_, _, err = strict.Decode(object.JSON, nil, nil)
+			_, _, err = strict.Decode(adapt.WithoutVariables(object), nil, nil)
 		}
 		if err != nil && !runtime.IsNotRegisteredError(err) {
 			result.Errors = append(result.Errors,
