@@ -39,9 +39,7 @@ func System(control *config.Control) (map[string][]byte, error) {
 func optional(features config.NetworkFeatures) map[string]bool {
 	return map[string]bool{
 		"system/flows.yaml":              features.Flows.Enabled,
-		"system/multicast.yaml":          features.Multicast,
 		"system/secondary-networks.yaml": features.SecondaryNetworks,
-		"system/node-port-local.yaml":    features.NodePortLocalRange != "",
 	}
 }
 
