@@ -86,10 +86,18 @@ func claimSource(name string) corev1.VolumeSource {
 	return corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
 }
 
-// writesTo takes the words that identify a volume throughout the cluster.
-func (p *pod) writesTo(volume ...string) {
+// These are the values of a volume's label.
+const (
+	// anyonesVolume is one that other projects may write to as well.
+	anyonesVolume = "writes"
+	// ownVolume is in the project's folder, so its writers are of this project, whatever that was called then.
+	ownVolume = "owns"
+)
+
+// writesTo takes a value for the label, and the words that identify a volume throughout the cluster.
+func (p *pod) writesTo(whose string, volume ...string) {
 	if label := volumeLabel + digest(volume...); !slices.Contains(p.writes, label) {
-		p.writes, p.labels[label] = append(p.writes, label), "writes"
+		p.writes, p.labels[label] = append(p.writes, label), whose
 	}
 }
 
@@ -105,7 +113,10 @@ func (t *translation) excludeOtherWriters(p *pod) {
 				sharers = append(sharers, other.name)
 			}
 		}
-		rivals := &metav1.LabelSelector{MatchLabels: map[string]string{projectLabel: t.id, label: p.labels[label]}}
+		rivals := &metav1.LabelSelector{MatchLabels: map[string]string{label: p.labels[label]}}
+		if p.labels[label] != ownVolume {
+			rivals.MatchLabels[projectLabel] = t.id
+		}
 		if len(sharers) > 0 {
 			rivals.MatchExpressions = []metav1.LabelSelectorRequirement{
 				{Key: serviceLabel, Operator: metav1.LabelSelectorOpNotIn, Values: slices.Sorted(slices.Values(sharers))},

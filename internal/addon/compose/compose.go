@@ -46,8 +46,8 @@ type Result struct {
 	Objects []Object
 	// Notes name what works otherwise than under Docker.
 	Notes []string
-	// WritesToFolder says that a container can write files below the project's folder.
-	WritesToFolder bool
+	// Written are the paths in the project's folder that a container can write to, relative to it.
+	Written []string
 }
 
 // Object is an object, and the place in the project that it comes from.

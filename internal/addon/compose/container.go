@@ -75,6 +75,7 @@ func (t *translation) environment(p *pod, s *service) (env []corev1.EnvVar) {
 	values, known := map[string]string{}, s.Environment.ToMapping()
 	maps.Copy(known, s.entry.scope.variables)
 	for _, file := range s.EnvFiles {
+		t.refuseWritable(s.entry, "env_file", file.Path)
 		err := t.readEnv(s.entry.at("env_file"), file.Path, values, known)
 		if err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
 			t.fail(s.entry, "env_file", "cannot read %s: %v", file.Path, err)

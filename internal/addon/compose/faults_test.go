@@ -161,3 +161,16 @@ func TestRandomValues(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesThatAContainerCanWriteAreNotRead(t *testing.T) {
+	for keys, want := range map[string]string{
+		"env_file: data/a.env": "5: services.web.env_file: a container could rewrite data/a.env",
+		"env_file: link":       "5: services.web.env_file: a container could rewrite link",
+		"secrets: [s]\nsecrets: {s: {file: data/back}}": "6: secrets.s.file: a container could rewrite data/back",
+	} {
+		wantFault(t, folder{
+			"compose.yaml": web("volumes: [./data:/data]", keys), ".env": "P=hunter2",
+			"data/a.env": "A=$P", "link": "-> data/a.env", "data/back": "-> ../.env",
+		}, want)
+	}
+}

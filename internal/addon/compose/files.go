@@ -79,6 +79,7 @@ func (t *translation) contentOf(e *entry, file types.FileObjectConfig) []byte {
 	case sources != 1:
 		t.fail(e, "", "it needs exactly one of file, environment, content and external")
 	case file.File != "":
+		t.refuseWritable(e, "file", file.File)
 		content, err := t.read(e.at("file"), file.File)
 		if err != nil {
 			t.fail(e, "file", "cannot read %s: %v", file.File, err)

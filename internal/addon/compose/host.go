@@ -13,12 +13,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"knarr/internal/protocol/datamarker"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 const (
 	serverLabel = "node-role.kubernetes.io/control-plane"
 	localClass  = "local-path"
+	// markerMount is where a container that writes to the project's folder has the folder's marker.
+	markerMount = "/.knarr-not-manifests"
 )
 
 func (t *translation) findWritable() {
@@ -114,11 +117,41 @@ func (m mounter) useHostPath(at Position, path string, readOnly bool) {
 	case m.ManifestsDir != "" && !within(folder, target) &&
 		(within(manifests, target) || !inFolder && within(m.ManifestsDir, path)):
 		fail("the container could write manifests, which knarr would then apply: add :ro, or mount another folder")
+	case inFolder:
+		m.markWritten(m.absolute, path)
+		m.markWritten(folder, target)
+		m.pod.writesTo(ownVolume, path)
 	default:
-		m.result.WritesToFolder = m.result.WritesToFolder || inFolder
-		m.pod.writesTo(path)
+		m.pod.writesTo(anyonesVolume, path)
 	}
 	m.pod.usesHost = true
+}
+
+// markWritten also mounts the marker. Whenever a container starts where the folder has been moved away, or has
+// never been, the runtime makes the missing paths. Those must include the marker, or else knarr would
+// apply what the container writes.
+func (m mounter) markWritten(folder, path string) {
+	if below, inside := strings.CutPrefix(path, folder+"/"); inside {
+		m.result.Written = append(m.result.Written, below)
+	}
+	isMarker := func(mount corev1.VolumeMount) bool { return mount.MountPath == markerMount }
+	if slices.ContainsFunc(m.container.VolumeMounts, isMarker) {
+		return
+	}
+	marker := &corev1.HostPathVolumeSource{Path: filepath.Join(m.absolute, datamarker.Name)}
+	name := m.pod.volume(corev1.VolumeSource{HostPath: marker})
+	m.container.VolumeMounts = append(m.container.VolumeMounts,
+		corev1.VolumeMount{Name: name, MountPath: markerMount, ReadOnly: true})
+}
+
+// refuseWritable is for a file whose content goes into an object. A container could put a link in its
+// place, or a variable into it, and so get secrets that were not meant for it.
+func (t *translation) refuseWritable(e *entry, key, path string) {
+	file := absolute(path)
+	holds := func(dir string) bool { return within(dir, file) || within(withoutLinks(dir), withoutLinks(file)) }
+	if slices.ContainsFunc(t.writable, holds) {
+		t.fail(e, key, "a container could rewrite %s, which knarr would then read: move it, or mount it :ro", path)
+	}
 }
 
 func (m mounter) device(device types.DeviceMapping) {

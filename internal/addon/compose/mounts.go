@@ -92,7 +92,7 @@ func (m mounter) namedVolume(volume types.ServiceVolumeConfig, fill *corev1.Cont
 	if source.HostPath != nil {
 		m.useHostPath(at, source.HostPath.Path, volume.ReadOnly)
 	} else if !volume.ReadOnly && source.PersistentVolumeClaim != nil {
-		m.pod.writesTo(m.namespace, source.PersistentVolumeClaim.ClaimName)
+		m.pod.writesTo(anyonesVolume, m.namespace, source.PersistentVolumeClaim.ClaimName)
 	}
 	if source.PersistentVolumeClaim != nil && !options.NoCopy && options.Subpath == "" {
 		dir := "/volumes/" + strconv.Itoa(len(fill.VolumeMounts))

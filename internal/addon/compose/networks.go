@@ -2,6 +2,7 @@ package compose
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -91,7 +92,10 @@ func (t *translation) addPolicy(p *pod, s *service) {
 	var published []networkingv1.NetworkPolicyPort
 	for _, member := range p.members {
 		for _, port := range member.Ports {
-			published = append(published, policyPort(protocolOf(port.Protocol), int32(port.Target)))
+			// Only the pod's own node reaches a port on loopback, and no policy keeps that out.
+			if address, _ := netip.ParseAddr(port.HostIP); !address.IsLoopback() {
+				published = append(published, policyPort(protocolOf(port.Protocol), int32(port.Target)))
+			}
 		}
 	}
 	if len(published) > 0 {

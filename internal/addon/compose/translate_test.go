@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 func TestKeysThatCarryOver(t *testing.T) {
@@ -172,7 +173,7 @@ configs: {c: {file: config}}
 secrets: {s: {file: secret}}`}
 	source := files.source(t)
 	before := render(t, source)
-	equal(t, before.WritesToFolder, true)
+	equal(t, before.Written[0], "data")
 	for _, name := range []string{".env", "web.env", "config", "secret", "bound.json", "data/own.json"} {
 		if err := os.WriteFile(filepath.Join(source.ManifestsDir, "shop", name), []byte(files[name]+"2"), 0o600); err != nil {
 			t.Fatal(err)
@@ -186,5 +187,29 @@ secrets: {s: {file: secret}}`}
 			}
 		}
 		before = after
+	}
+}
+
+func TestAPortOnLoopbackStaysClosedToOtherPods(t *testing.T) {
+	r := renderText(t, web("networks: [back]", "ports: ['127.0.0.1:5432:5432', '1:80']")+
+		"  other: {image: i}\nnetworks: {back: }")
+	r.expect("NetworkPolicy/web", "'port':80", "!5432")
+}
+
+func TestOnlyAWriterOfTheFolderMountsItsMarker(t *testing.T) {
+	r := renderText(t, web("volumes: [./a:/a, ./b:/b]")+"  other: {image: i, volumes: [/srv:/srv]}")
+	r.expect("Deployment/web", "/shop/not-manifests.txt'", "'readOnly':true,'mountPath':'"+markerMount)
+	equal(t, len(r.template("web").Spec.Containers[0].VolumeMounts), 3)
+	r.expect("Deployment/other", "!not-manifests")
+}
+
+func TestARenamedProjectWaitsForTheWritersOfItsFolder(t *testing.T) {
+	for mount, waits := range map[string]bool{"./data:/data": true, "/srv/media:/media": false} {
+		source := folder{"compose.yaml": web("volumes: [" + mount + "]")}.source(t)
+		old := render(t, source).template("web")
+		source.Name = "renamed"
+		terms := render(t, source).template("web").Spec.Affinity.PodAntiAffinity
+		rivals := terms.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels
+		equal(t, labels.SelectorFromSet(rivals).Matches(labels.Set(old.Labels)), waits)
 	}
 }

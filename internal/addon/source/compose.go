@@ -13,19 +13,17 @@ import (
 	"knarr/internal/addon/compose"
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/textfile"
+	"knarr/internal/protocol/datamarker"
 )
 
 const (
-	// dataMarker keeps what a container has written from being applied once its Compose file is gone.
-	dataMarker     = "not-manifests.txt"
-	dataMarkerText = "A container of this Compose project can write below this folder. knarr therefore reads no\n" +
-		"manifests here, even without the Compose file. Delete this file to change that.\n"
 	// manifestsDirName is how a path that is given alone is known to be in a manifests directory.
 	manifestsDirName = "manifests"
 	maxSniffedBytes  = 4 << 20
 )
 
-var declaresObject = regexp.MustCompile(`(?m)^["']?apiVersion["']?\s*:|^\s*\{\s*"(apiVersion|kind)"`)
+// declaresObject does not match what is indented, such as the content of a config.
+var declaresObject = regexp.MustCompile(`(?m)^["']?apiVersion["']?\s*:|(^|\A\s*)\{\s*"(apiVersion|kind)"`)
 
 // composeFileNames and overrideFileNames are in Docker's order of preference.
 func composeFileNames() []string {
@@ -69,7 +67,7 @@ func ComposeFileAbove(root, path string) string {
 		if name := composeFileAmong(dir, entries); name != "" {
 			return filepath.Join(dir, name)
 		}
-		if marker := filepath.Join(dir, dataMarker); atomicfile.Exists(marker) {
+		if marker := filepath.Join(dir, datamarker.Name); atomicfile.Exists(marker) {
 			return marker
 		}
 	}
@@ -133,7 +131,7 @@ func (c candidate) renderCompose(r *recorder) ([]Object, error) {
 	if len(result.Objects) > maxObjects {
 		return nil, errTooManyObjects(Position{File: c.path})
 	}
-	r.notes, r.writesToFolder = append(r.notes, result.Notes...), result.WritesToFolder
+	r.notes, r.written = append(r.notes, result.Notes...), result.Written
 	var objects []Object
 	for _, made := range result.Objects {
 		at := Position{File: made.At.File, Line: made.At.Line}
@@ -190,8 +188,8 @@ func (c candidate) refuseManifestsAsInputs(r *recorder) error {
 
 // markFolder is left to the watcher, so that a command that only checks a project writes nothing.
 func (f *File) markFolder() {
-	if marker := filepath.Join(filepath.Dir(f.Path), dataMarker); f.writesToFolder && !atomicfile.Exists(marker) {
+	if len(f.written) > 0 {
 		// Where the server cannot write, no container can.
-		_ = atomicfile.Write(marker, []byte(dataMarkerText), 0o644)
+		_ = datamarker.Add(filepath.Dir(f.Path), f.written)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"knarr/internal/protocol/datamarker"
 )
 
 const composeWeb = "services:\n  web:\n    image: app\n"
@@ -24,13 +26,17 @@ func TestComposeProjects(t *testing.T) {
 
 		"skipped/compose.yaml": composeWeb, "skipped/compose.yaml.skip": "", "empty/compose.yaml": "# nothing",
 		"objects/compose.yml": configMap("named-so"), "objects/beside.yaml": configMap("beside"),
-		"removed/" + dataMarker: "", "removed/data/written.yaml": configMap("written"),
+		"removed/" + datamarker.Name: "", "removed/data/written.yaml": configMap("written"),
+		"remade/" + datamarker.Name + "/.keep": "", "remade/data/written.yaml": configMap("written"),
+
+		"inline/compose.yaml": composeWeb + "configs:\n  c:\n    content: |\n      {\"kind\": 1}",
 	}.writeTo(t, root), nil).Files
 
 	want := map[string]string{
 		"compose": "top@compose.yaml:1, web@compose.override.yaml:1", "plain": "plain@",
 		"a.app.docker-compose.yml": "a-app@", "b.app.compose": "b-app@",
 		"skipped.compose": "", "empty.compose": "", "objects.compose.yml": "named-so@", "objects.beside": "beside@",
+		"inline.compose": "inline@",
 	}
 	if got := slices.Sorted(maps.Keys(files)); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
 		t.Fatalf("the Addons are %v", got)
@@ -114,6 +120,9 @@ func TestWatchFollowsAComposeProject(t *testing.T) {
 			got := listing.Files["app.compose"]
 			return !got.Writing && got.Checksum == want.Checksum
 		})
+	}
+	if got := datamarker.Read(root + "/app"); !slices.Equal(got, []string{"data"}) {
+		t.Errorf("the marker lists %q", got)
 	}
 	tree{"app/data/written.yaml": configMap("written")}.writeTo(t, root)
 	must(t, os.Remove(root+"/app/compose.yaml"))

@@ -117,9 +117,9 @@ type recorder struct {
 	// emptyResources are the files in which a kustomization found no objects.
 	emptyResources []string
 	cache          parseCache
-	// notes and writesToFolder are what a Compose project says besides its objects.
-	notes          []string
-	writesToFolder bool
+	// notes and written are what a Compose project says besides its objects.
+	notes   []string
+	written []string
 }
 
 func (r *recorder) read(path string) reading {

@@ -66,7 +66,7 @@ func (c candidate) load(earlier parsedSections) (*File, []input) {
 		file.Objects, file.LeftOut, file.Err = withoutGenerated(file.Objects)
 	}
 	if file.Err == nil && c.isCompose {
-		file.LeftOut, file.writesToFolder = strings.Join(r.notes, "; "), r.writesToFolder
+		file.LeftOut, file.written = strings.Join(r.notes, "; "), r.written
 	}
 	file.EmptyInputs = r.emptyResources
 	var inputs []input

@@ -52,8 +52,8 @@ type File struct {
 	consulted []string
 	// sections spare the next load from parsing what has not changed.
 	sections parsedSections
-	// writesToFolder says that a container can write files beside it.
-	writesToFolder bool
+	// written are the paths beside it that a container can write to.
+	written []string
 }
 
 // IsEmpty reports whether the file was read and declares nothing, as when the

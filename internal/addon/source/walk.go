@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"knarr/internal/protocol/datamarker"
 )
 
 // A candidate is a file that is an Addon, before it has been read.
@@ -101,7 +103,7 @@ func (w *walker) enter(dir, relative string, above []string) {
 	if project != "" {
 		w.addCompose(filepath.Join(relative, project), skips[project])
 	}
-	isMarker := func(entry fs.DirEntry) bool { return entry.Name() == dataMarker }
+	isMarker := func(entry fs.DirEntry) bool { return entry.Name() == datamarker.Name }
 	if relative != "" && (project != "" || slices.ContainsFunc(entries, isMarker)) {
 		return
 	}

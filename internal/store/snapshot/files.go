@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"knarr/internal/protocol/datamarker"
 )
 
 // maxNames bounds a tree, which links can multiply. The deployer reads no more either.
@@ -18,6 +20,8 @@ type fileWalk struct {
 	Keeper
 	yield func(entry, error) bool
 	names int
+	// written are the names that containers write to.
+	written []string
 }
 
 func (k Keeper) usersFiles(yield func(entry, error) bool) {
@@ -63,12 +67,18 @@ func (w *fileWalk) enter(name string, above []string) bool {
 	case slices.ContainsFunc(above, func(dir string) bool { return isWithin(resolved, dir) }):
 		// A link that leads back up is a loop.
 		return true
+	case slices.Contains(w.written, name):
+		// A copy of a running database is of no use, and a container's links may lead to any file of the host.
+		err = errors.New("a Compose project's containers write to it")
 	case strings.HasPrefix(name, "static/") && !isWithin(above[0], resolved):
 		err = errors.New("it is a link out of static/, which is not served")
 	case w.names > maxNames:
 		err = fmt.Errorf("the tree has over %d names", maxNames)
 	default:
 		entries, err = os.ReadDir(resolved)
+		for _, below := range datamarker.Read(resolved) {
+			w.written = append(w.written, filepath.Join(name, below))
+		}
 	}
 	if err != nil {
 		w.leaveOut(name, err)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"knarr/internal/base/atomicfile"
+	"knarr/internal/protocol/datamarker"
 	"knarr/pkg/daemons/config"
 )
 
@@ -31,6 +32,23 @@ func TestLinkedDirectoriesAreInASnapshot(t *testing.T) {
 	if want := []string{
 		"manifests/linked/app.yaml", "manifests/own.yaml", "static/latest/chart.tgz", "static/v1/chart.tgz",
 	}; !slices.Equal(names, want) {
+		t.Errorf("got %v, want %v", names, want)
+	}
+}
+
+func TestWhatContainersWriteIsLeftOut(t *testing.T) {
+	control := &config.Control{DataDir: t.TempDir()}
+	shop := filepath.Join(control.ManifestsDir(), "shop")
+	for _, name := range []string{"app.conf", "compose.yaml", "site/index.html", "var/db/table"} {
+		must(t, atomicfile.Write(filepath.Join(shop, name), nil, 0o600))
+	}
+	must(t, datamarker.Add(shop, []string{"app.conf", "var/db"}))
+	var names []string
+	for e, err := range (Keeper{Log: slog.New(slog.DiscardHandler), Control: control}).usersFiles {
+		must(t, err)
+		names = append(names, filepath.Base(e.name))
+	}
+	if want := []string{"app.conf", "compose.yaml", datamarker.Name, "index.html"}; !slices.Equal(names, want) {
 		t.Errorf("got %v, want %v", names, want)
 	}
 }
