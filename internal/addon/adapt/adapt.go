@@ -99,6 +99,11 @@ func (site Site) adapt(ctx context.Context, reader *reader, settings Settings, r
 		return err
 	}
 	result.Secrets = values.secrets
+	if settings.sharesNamespace {
+		if err := checkSharing(settings.namespace, adapted); err != nil {
+			return err
+		}
+	}
 	if settings.namespace != "" {
 		if settings.subject.isPackaged() && !slices.ContainsFunc(adapted, (*draft).isChart) {
 			return failf(source.Position{}, "this packaged component cannot leave kube-system: "+
@@ -121,7 +126,7 @@ func (site Site) setPods(settings Settings, drafts []*draft) error {
 		for _, d := range drafts {
 			// No domain matches a Service's short name.
 			if d.is("Service") {
-				pods.Proxy.NoProxy = append(pods.Proxy.NoProxy, d.Name)
+				pods.Proxy.NoProxy = append(pods.Proxy.NoProxy, d.shortNames()...)
 			}
 		}
 	}

@@ -125,6 +125,8 @@ type Settings struct {
 	restartOnChange bool
 	// confinedTo is the innermost directory whose AddonConfig has an account.
 	confinedTo string
+	// sharesNamespace says that namespace is from the default or a directory's AddonConfig.
+	sharesNamespace bool
 }
 
 // For merges the default, the AddonConfigs of the Addon's directories from the outermost, and
@@ -178,7 +180,9 @@ func (s *Settings) add(layer *knarrv1.AddonConfig) {
 	if layer.Name == knarrv1.DefaultAddonConfig && (live.OwnerOf(layer) == s.subject.Name || s.subject.isPackaged()) {
 		return
 	}
-	s.namespace = cmp.Or(spec.Namespace, s.namespace)
+	if spec.Namespace != "" {
+		s.namespace, s.sharesNamespace = spec.Namespace, spec.Directory != "" || layer.Name == knarrv1.DefaultAddonConfig
+	}
 	if spec.ServiceAccount != nil {
 		s.Account = live.Account(*spec.ServiceAccount)
 		s.confinedTo = cmp.Or(directoryOf(layer), s.confinedTo)
