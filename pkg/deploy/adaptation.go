@@ -47,7 +47,12 @@ func (p *pass) viewConfigs(lastPath string) {
 // stays active while the next is held keeps its limit.
 func (p *pass) chooseAccount() (err error) {
 	p.account = p.settings.Account
-	if p.active != nil {
+	switch {
+	case p.active == nil:
+	case p.lostConfig != nil:
+		// The AddonConfigs that remain may name an account with more rights.
+		p.account = cmp.Or(p.active.Account, p.account)
+	default:
 		p.account = cmp.Or(p.account, p.active.Account)
 	}
 	p.cluster, err = p.deployer.cluster.As(p.account)

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -174,4 +177,21 @@ func TestFilesConflictByTheirAdaptedNamespaces(t *testing.T) {
 	r.expectHeld("b", k3sv1.StateFailed, "(Addon a) declares it too")
 	r.restart()
 	r.expectHeld("b", k3sv1.StateWaiting, "a.yaml owns it and is yet to be adapted")
+}
+
+func TestADeletedAddonConfigDoesNotGiveATeamTheDefaultsAccount(t *testing.T) {
+	r := newFixture(t)
+	records := cache.NewStore(cache.MetaNamespaceKeyFunc)
+	r.must(records.Add(adapt.RecordOf(r.limitTeam()).ConfigMap()))
+	r.configWatch.records.Store(&records)
+	wide := r.configure("default", knarrv1.AddonConfigSpec{
+		ServiceAccount: &knarrv1.ServiceAccountReference{Namespace: "default", Name: "admin"},
+	})
+	r.refusal = apierrors.NewForbidden(corev1.Resource("configmaps"), "o0", errors.New("no"))
+	r.save("team/app", objectsYAML("v1", "ConfigMap", "default", 1))
+	r.pass("team.app")
+	r.addonConfigs = []*knarrv1.AddonConfig{wide}
+	if r.pass("team.app"); !slices.Equal(r.writers, []string{"POST " + teamUser}) {
+		t.Errorf("the refused object was tried again as %q", r.writers)
+	}
 }

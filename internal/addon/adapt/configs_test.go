@@ -58,3 +58,24 @@ func TestATeamsOwnAddonConfigsHoldNobodyUp(t *testing.T) {
 		t.Error("a file in the directory may change the directory's AddonConfig")
 	}
 }
+
+func TestATeamWaitsForItsAddonConfigUnderTheDefaultsAccount(t *testing.T) {
+	const spec = "directory: team, serviceAccount: {namespace: team, name: ci}"
+	file := fileOf(t, object("knarr.io/v1", "AddonConfig", "name: team", "spec: {"+spec+"}"))
+	backlog := Backlog{
+		Configs: Configs{Present: []*knarrv1.AddonConfig{
+			configOf(t, "default", "serviceAccount: {namespace: site, name: admin}"),
+		}},
+		Declared: Declarations(Subject{"teams", "teams.yaml"}, file),
+	}
+	if backlog.Await(Subject{"team.app", "team/app.yaml"}) == nil {
+		t.Error("the team's file may go ahead as the default's account")
+	}
+
+	backlog.Configs.Present = append(backlog.Configs.Present, configOf(t, "team", spec))
+	file = fileOf(t, object("knarr.io/v1", "AddonConfig", "name: teams", "spec: {}"))
+	backlog.Declared = Declarations(Subject{"team.app", "team/app.yaml"}, file)
+	if err := backlog.Await(Subject{"teams", "teams.yaml"}); err != nil {
+		t.Errorf("the team holds up another account's file: %v", err)
+	}
+}

@@ -108,7 +108,10 @@ func (b Backlog) AwaitRights(subject Subject) error {
 
 func (b Backlog) await(subject Subject, matters func(Declaration) bool) error {
 	for _, d := range b.Declared {
-		if d.By.Name == subject.Name || !matters(d) || !b.mayCover(d, subject) || !b.IsPending(d) || b.isLimited(d.By) {
+		if d.By.Name == subject.Name || !matters(d) || !b.mayCover(d, subject) || !b.IsPending(d) {
+			continue
+		}
+		if b.isLimited(d.By) && !b.haveSameAccount(d.By, subject) {
 			continue
 		}
 		switch {
@@ -138,13 +141,28 @@ func (b Backlog) mayCover(d Declaration, subject Subject) bool {
 }
 
 // isLimited reports whether a file is, or is about to be, applied as a ServiceAccount.
-// What such a file declares must not hold up anybody else's.
+// What such a file declares must not hold up files with other rights.
 func (b Backlog) isLimited(file Subject) bool {
 	settings, deleted := b.Configs.NotFrom(file.Name).For(file)
-	return deleted != nil || settings.Account.Name != "" || slices.ContainsFunc(b.Declared, func(d Declaration) bool {
+	return deleted != nil || settings.Account.Name != "" || len(b.limitsOn(file)) > 0
+}
+
+// limitsOn returns the declarations, in directories nearer the top, that give a file an account.
+func (b Backlog) limitsOn(file Subject) (found []Declaration) {
+	for _, d := range b.Declared {
 		isValid := d.Config != nil && d.Err == nil
-		return isValid && d.By.depth() < file.depth() && d.mayLimitRights() && RecordOf(d.Config).covers(file)
-	})
+		if isValid && d.By.depth() < file.depth() && d.mayLimitRights() && RecordOf(d.Config).covers(file) {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// haveSameAccount is true of an administrator's file and a team's while only the default's account covers both.
+func (b Backlog) haveSameAccount(declarer, subject Subject) bool {
+	own, deleted := b.Configs.NotFrom(declarer.Name).For(declarer)
+	other, _ := b.Configs.For(subject)
+	return deleted == nil && own.Account == other.Account && !slices.ContainsFunc(b.limitsOn(declarer), b.IsPending)
 }
 
 // Preview returns the AddonConfigs as they would be once the declared ones are applied.
