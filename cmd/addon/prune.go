@@ -27,7 +27,7 @@ func prune(s session) error {
 	if err != nil {
 		return err
 	}
-	adapted, index, err := s.adaptAll(s.cluster, configs, s.placeAll(wanted(listing, addons)))
+	adapted, _, err := s.adaptAll(s.cluster, configs, s.placeAll(wanted(listing, addons)))
 	if err != nil {
 		return err
 	}
@@ -49,9 +49,20 @@ func prune(s session) error {
 			changes = append(changes, failure(given, err.Error()))
 			continue
 		}
-		changes = append(changes, acting.pruneAddon(addon, index)...)
+		changes = append(changes, acting.pruneAddon(addon, indexOfHeirs(adapted, settings.Account))...)
 	}
 	return printChanges(s, changes)
+}
+
+// indexOfHeirs leaves out the files that are limited to another account, which must not hold up pruning.
+func indexOfHeirs(files map[string]adaptedFile, account live.Account) source.Index {
+	heirs := map[string]*source.File{}
+	for name, file := range files {
+		if other := file.settings.Account; other.Name == "" || other == account {
+			heirs[name] = file.File
+		}
+	}
+	return source.NewIndex(heirs)
 }
 
 func (s session) pruneAddon(addon *k3sv1.Addon, index source.Index) []change {

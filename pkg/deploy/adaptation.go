@@ -71,6 +71,18 @@ func (p *pass) clusterFor(declared *source.Object) (*live.Cluster, error) {
 	return p.deployer.cluster.As(settings.Account)
 }
 
+// heirsOf returns the Addons for which an object that this one no longer declares is kept.
+func (p *pass) heirsOf(key k3sv1.ObjectKey) []string {
+	return slices.DeleteFunc(p.tracker.othersDeclaring(key, p.name), p.hasOtherAccount)
+}
+
+// hasOtherAccount reports whether an Addon is limited, and not as this one is. It must not
+// hold up pruning, or a team could keep a RoleBinding that it is to lose by declaring it.
+func (p *pass) hasOtherAccount(addon string) bool {
+	other, _ := p.configs.For(adapt.NewSubject(addon, p.tracker.root, p.tracker.pathOf(addon)))
+	return other.Account.Name != "" && other.Account != p.account
+}
+
 // adaptFile makes no request unless the file or something that it depends on has changed.
 func (p *pass) adaptFile(ctx context.Context) (*adapt.Result, error) {
 	err := p.lostConfig

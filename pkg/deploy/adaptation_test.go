@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -193,5 +194,22 @@ func TestADeletedAddonConfigDoesNotGiveATeamTheDefaultsAccount(t *testing.T) {
 	r.addonConfigs = []*knarrv1.AddonConfig{wide}
 	if r.pass("team.app"); !slices.Equal(r.writers, []string{"POST " + teamUser}) {
 		t.Errorf("the refused object was tried again as %q", r.writers)
+	}
+}
+
+func TestATeamCannotKeepAnAdministratorsObjectFromBeingPruned(t *testing.T) {
+	content := objectsYAML("v1", "ConfigMap", "default", 1)
+	for _, teams := range []string{content, content + "{"} {
+		r := newFixture(t)
+		r.limitTeam()
+		r.save("site", content)
+		r.pass("site")
+		r.save("team/app", teams)
+		r.save("site", greeting)
+		r.pass("site")
+		r.tracker.stateOf("site").quiet.since = time.Now().Add(-pruneDelay)
+		if status, _ := r.pass("site"); r.sent("DELETE") != 1 {
+			t.Errorf("beside %q it keeps %v: %s", teams, status.Objects, status.Message)
+		}
 	}
 }

@@ -23,6 +23,8 @@ type moveSearch struct {
 	objects  []k3sv1.ManagedObject
 	read     func(path string, limit int64) ([]byte, error)
 	searched map[string]mentions
+	// ignores, if set, rules out an Addon's file.
+	ignores func(addon string) bool
 }
 
 // mentions are the names that a file held when it had this stamp.
@@ -40,7 +42,10 @@ func newMoveSearch(tracker *tracker, oldPath string, objects []k3sv1.ManagedObje
 // possibleNewFile returns a file that cannot be parsed but may hold the object: one
 // that mentions its name, or a kustomization above the object's old file.
 func (s *moveSearch) possibleNewFile(entry k3sv1.ManagedObject) string {
-	for _, file := range s.tracker.unparsed() {
+	for name, file := range s.tracker.unparsed() {
+		if s.ignores != nil && s.ignores(name) {
+			continue
+		}
 		isKustomization := strings.HasPrefix(strings.ToLower(filepath.Base(file.Path)), "kustomization")
 		isAbove := strings.HasPrefix(s.oldPath, filepath.Dir(file.Path)+string(filepath.Separator))
 		if isKustomization && isAbove || s.namesIn(file)[entry.Name] {

@@ -98,13 +98,14 @@ func (p *pass) pruneRemoved(ctx context.Context, removed []k3sv1.ManagedObject) 
 // that may go if asked to, and returns those that are still its own.
 func (p *pass) sweep(ctx context.Context, objects []k3sv1.ManagedObject, remove bool) (kept []k3sv1.ManagedObject) {
 	losses, search := p.cluster.NewLossChecker(), newMoveSearch(p.tracker, p.addon.Spec.Source, objects)
+	search.ignores = p.hasOtherAccount
 	if project := p.hidingProject(); project != "" {
 		p.notef("the file is not read or pruned while it is in the folder of %s: move one of them", project)
 		remove = false
 	}
 	for _, entry := range objects {
 		leftover, err := p.cluster.FindLeftover(ctx, p.name, entry.ObjectReference)
-		switch newOwners := p.tracker.othersDeclaring(entry.Key(), p.name); {
+		switch newOwners := p.heirsOf(entry.Key()); {
 		case err != nil:
 		case leftover == nil:
 			continue
