@@ -265,7 +265,7 @@ func TestATeamReadsOnlyItsOwnFiles(t *testing.T) {
 	team := filepath.Join(elsewhere, "team")
 	err := errors.Join(os.Mkdir(team, 0o700), os.Symlink(team, filepath.Join(root, "team")),
 		os.WriteFile(filepath.Join(team, "own.yaml"), []byte(configMap("")), 0o600),
-		os.WriteFile(filepath.Join(elsewhere, "private.yaml"), []byte(configMap("")), 0o600),
+		os.WriteFile(filepath.Join(elsewhere, "private.yaml"), []byte(configMap("private")), 0o600),
 		os.Symlink("../private.yaml", filepath.Join(team, "link.yaml")))
 	if err != nil {
 		t.Fatal(err)
@@ -280,6 +280,17 @@ func TestATeamReadsOnlyItsOwnFiles(t *testing.T) {
 		if strings.Contains(fmt.Sprint(err), "may read only its own files") != isRefused || err != nil && !isRefused {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+
+	// What was read through the link must not pass once the link leads to a file of the team's.
+	link := filepath.Join(team, "link.yaml")
+	if err := errors.Join(os.Remove(link), os.Symlink("own.yaml", link)); err != nil {
+		t.Fatal(err)
+	}
+	settings, _ := configs.For(NewSubject("team.link", root, files["team.link"].Path))
+	_, err = Site{Cluster: someObjects(""), Root: root}.Adapt(t.Context(), settings, files["team.link"])
+	if !strings.Contains(fmt.Sprint(err), "has changed since it was read") {
+		t.Errorf("after the link was swapped: %v", err)
 	}
 }
 

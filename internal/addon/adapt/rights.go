@@ -2,6 +2,8 @@ package adapt
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path/filepath"
 
 	"knarr/internal/addon/source"
@@ -51,14 +53,23 @@ func (site Site) checkInputs(directory string, file *source.File) error {
 	if err != nil {
 		return err
 	}
+	own, err := os.OpenRoot(allowed)
+	if err != nil {
+		return err
+	}
+	defer own.Close()
 	for _, input := range file.Inputs {
 		resolved, err := resolve(input)
 		if err != nil {
 			return err
 		}
-		if relative, err := filepath.Rel(allowed, resolved); err != nil || !filepath.IsLocal(relative) {
+		relative, err := filepath.Rel(allowed, resolved)
+		if err != nil || !filepath.IsLocal(relative) {
 			return failf(source.Position{}, "it reads %s, but a directory that is applied as a ServiceAccount "+
 				"may read only its own files: copy that into %s", resolved, allowed)
+		}
+		if !file.ReadSame(input, own, relative) {
+			return fmt.Errorf("%s has changed since it was read", input)
 		}
 	}
 	return nil

@@ -68,13 +68,16 @@ func (c candidate) load(earlier parsedSections) (*File, []input) {
 	if file.Err == nil && c.isCompose {
 		file.LeftOut, file.written = strings.Join(r.notes, "; "), r.written
 	}
-	file.EmptyInputs = r.emptyResources
+	file.EmptyInputs, file.digests = r.emptyResources, map[string]string{}
 	var inputs []input
 	for _, reading := range r.readings {
 		inputs = append(inputs, reading.input)
 		file.consulted = append(file.consulted, reading.path)
 		if !reading.absent() && !errors.Is(reading.err, errDirectory) {
 			file.Inputs = append(file.Inputs, reading.path)
+		}
+		if reading.err == nil {
+			file.digests[reading.path] = reading.digest
 		}
 		file.Writing = file.Writing || errors.Is(reading.err, errWriting)
 	}

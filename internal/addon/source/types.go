@@ -50,6 +50,8 @@ type File struct {
 	// consulted adds the paths that matter without having been read, such as an
 	// absent patch.
 	consulted []string
+	// digests are those of the Inputs that had content.
+	digests map[string]string
 	// sections spare the next load from parsing what has not changed.
 	sections parsedSections
 	// written are the paths beside it that a container can write to.
