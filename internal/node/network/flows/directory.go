@@ -47,14 +47,16 @@ func (d *directory) concerns(entry *conntrack.Entry) bool {
 
 // describe adds the names that a connection lacks, and reports whether it has all that it should.
 func (d *directory) describe(c *connection) (complete bool) {
+	listed := d.synced()
 	sourceKnown, destinationKnown := d.nameEnd(&c.Source, c.Start), d.nameEnd(&c.Destination, c.Start)
 	wantsService := c.Via.IsValid() || within(d.serviceRanges, c.Destination.IP)
 	if wantsService && c.Service == "" {
 		c.Service, c.ServicePort = d.serviceAt(c.Protocol, c.Asked(), c.Start)
 	}
 	c.Local = c.Source.Node == d.self || d.isOwnPodAddress(c.Source.IP)
+	mayBeNode := c.Source.Node != "" || !listed
 	// Another node follows what it sends to a pod, but not what it sends to this node's own ports.
-	c.relayed = !c.Local && (d.isPodAddress(c.Source.IP) || c.Source.Node != "" && !c.Via.IsValid())
+	c.relayed = !c.Local && (d.isPodAddress(c.Source.IP) || mayBeNode && !c.Via.IsValid())
 	return sourceKnown && destinationKnown && (!wantsService || c.Service != "")
 }
 

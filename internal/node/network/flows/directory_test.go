@@ -103,3 +103,21 @@ func TestDeniedPacketsAddUpUnderTheirPod(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// With host-gw, another node reaches this node's pods from its own address, and exports that connection itself.
+func TestASourceThatMayBeANodeWaitsForTheListOfNodes(t *testing.T) {
+	n := newNode(t)
+	there, _, err := n.names.nodes.GetByKey("there")
+	n.must(err)
+	n.must(n.names.nodes.Delete(there))
+	n.names.synced = func() bool { return false }
+	n.connect("192.0.2.2:1", "10.42.0.2:81", "10.42.0.2:81")
+	n.connect("192.0.2.7:1", "10.42.0.2:81", "10.42.0.2:81")
+	n.pollAfter(time.Minute)
+	n.must(n.names.nodes.Add(there))
+	n.names.synced = func() bool { return true }
+	n.pollAfter(time.Minute)
+	if got := n.exportedBytes(); got != 300 || n.records[0].From.IP.String() != "192.0.2.7" {
+		t.Errorf("%d bytes were exported, in %v", got, n.records)
+	}
+}
