@@ -32,7 +32,7 @@ type Table struct{ dumps, events *netlink.Conn }
 func Open() (*Table, error) {
 	dumps, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{MessageBufferSize: dumpBytes})
 	if err != nil {
-		return nil, fmt.Errorf("the kernel needs the module nf_conntrack_netlink: %w", err)
+		return nil, fmt.Errorf("open a netfilter socket: %w", err)
 	}
 	events, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{
 		Groups: 1 << (unix.NFNLGRP_CONNTRACK_DESTROY - 1), MessageBufferSize: dumpBytes,

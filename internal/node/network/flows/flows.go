@@ -39,10 +39,12 @@ type Config struct {
 type Monitor struct {
 	log      *slog.Logger
 	options  config.FlowOptions
-	kernel   *conntrack.Table
 	denials  <-chan netpol.Denial
 	listener net.Listener
 	tracker  *tracker
+	// kernel is nil if it could not be opened, for the reason in kernelErr.
+	kernel    *conntrack.Table
+	kernelErr error
 	// exporter is nil without a collector.
 	exporter *ipfix.Exporter
 	faults   *faults
@@ -71,15 +73,12 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Monitor, error) {
 	} else if err := os.RemoveAll(ledgerFile); err != nil {
 		return nil, err
 	}
-	m.kernel, err = conntrack.Open()
-	if err != nil {
-		return nil, fmt.Errorf("--flows: %w", err)
-	}
 	m.listener, err = tunnel.ListenService(flow.Service)
 	if err != nil {
-		m.kernel.Close()
 		return nil, err
 	}
+	// The option is the whole cluster's, so a node whose kernel cannot serve it must still run its pods.
+	m.kernel, m.kernelErr = conntrack.Open()
 	return m, nil
 }
 
@@ -93,7 +92,6 @@ func Remove() error {
 func (m *Monitor) Run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	defer m.kernel.Close()
 	defer m.listener.Close()
 	if m.exporter != nil {
 		go m.exporter.Run(ctx, m.log)
@@ -102,7 +100,10 @@ func (m *Monitor) Run(ctx context.Context) error {
 	m.poll()
 
 	ended, readers := make(chan conntrack.Entry, 256), make(chan net.Conn)
-	go func() { fail(forward(ctx, ended, m.nextEnded)) }()
+	if m.kernel != nil {
+		defer m.kernel.Close()
+		go func() { fail(forward(ctx, ended, m.nextEnded)) }()
+	}
 	go func() { fail(forward(ctx, readers, m.listener.Accept)) }()
 	ticker := time.NewTicker(m.options.PollInterval)
 	defer ticker.Stop()
@@ -147,10 +148,17 @@ func (m *Monitor) nextEnded() (conntrack.Entry, error) {
 	}
 }
 
+func (m *Monitor) dump(visit func(*conntrack.Entry)) error {
+	if m.kernel == nil {
+		return m.kernelErr
+	}
+	return m.kernel.Dump(visit)
+}
+
 func (m *Monitor) poll() {
 	m.report = nil
 	now := time.Now()
-	untracked, err := m.tracker.poll(m.kernel.Dump, now)
+	untracked, err := m.tracker.poll(m.dump, now)
 	if err != nil {
 		m.faults.passing("table", fmt.Errorf("cannot read the kernel's connections, "+
 			"for which it needs the module nf_conntrack_netlink: %w", err))
