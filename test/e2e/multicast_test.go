@@ -314,6 +314,7 @@ func testMulticastOff(t *testing.T, c *featured) {
 	for _, node := range []*lab.Host{c.Server, c.Agent} {
 		awaitCommand(t, node.For(t), "ip link; nft list tables; ls /run/knarr "+lab.DataDir+"/agent/etc",
 			[]string{"cni0"}, "knarr-mcast", "multicast")
+		awaitCommand(t, node.For(t), "nft list table bridge knarr-policy", nil, "knarr-mcast", "relayed")
 	}
 	assertLacks(t, c.Server.For(t).Kubectl("get", "nodes", "-o", "yaml"), "knarr.io/multicast")
 }

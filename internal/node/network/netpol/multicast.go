@@ -1,6 +1,7 @@
 package netpol
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -11,8 +12,11 @@ import (
 	"knarr/internal/node/network/firewall"
 )
 
-// linkLocalMulticast is what mDNS and the like send in IPv6.
-const linkLocalMulticast = "ip6 saddr fe80::/10 ip6 daddr ff00::/8"
+const (
+	// linkLocalMulticast is what mDNS and the like send in IPv6.
+	linkLocalMulticast = "ip6 saddr fe80::/10 ip6 daddr ff00::/8"
+	relayedChain       = "chain relayed-"
+)
 
 // multicast is broadcast and multicast on the pod bridge. Such a packet's
 // address does not say which pod a copy is for. The policy table therefore lets it
@@ -68,11 +72,14 @@ func (g multicast) exemptions(d direction) (rules []string) {
 }
 
 // renderReceivers writes the bridge table's part. It goes by the IP address, since a sender may choose any MAC address.
-func (g multicast) renderReceivers() string {
-	rules := []string{
-		"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept",
+func (g multicast) renderReceivers(relayed bool) string {
+	if len(g.devices) == 0 && !relayed {
+		return ""
+	}
+	rules := []string{"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"}
+	if relayed {
 		// What leaves the node through this port has to pass the sender's policies like any other copy.
-		fmt.Sprintf("oifname %q accept", firewall.MulticastPort),
+		rules = append(rules, fmt.Sprintf("oifname %q accept", firewall.MulticastPort))
 	}
 	if len(g.receivers) > 0 {
 		rules = append(rules, "oifname "+inlineSet(g.receivers)+" accept")
@@ -85,11 +92,31 @@ func (g multicast) renderReceivers() string {
 			text += fmt.Sprintf("%s iifname %s goto receivers\n", destination, inlineSet(g.devices))
 		}
 		text += "}\n"
-		// Multicast from other nodes and from the LAN enters the bridge as if the node had sent it.
-		text += fmt.Sprintf("chain relayed-%d {\ntype filter hook output priority %s\n"+
-			"meta mark %#x ip daddr 224.0.0.0/4 goto receivers\n}\n", i+1, priority, firewall.MulticastMark)
+	}
+	if relayed {
+		text += renderRelayed("goto receivers")
 	}
 	return text
+}
+
+// renderRelayed is for multicast from other nodes and from the LAN, which enters the bridge as if the node had sent it.
+func renderRelayed(verdict string) (text string) {
+	for i, priority := range []string{"filter - 2", "filter - 1"} {
+		text += fmt.Sprintf("%s%d {\ntype filter hook output priority %s\nmeta mark %#x ip daddr 224.0.0.0/4 %s\n}\n",
+			relayedChain, i+1, priority, firewall.MulticastMark, verdict)
+	}
+	return text
+}
+
+// holdRelayed completes the rules of a run without --multicast, which would let isolated pods hear what is relayed.
+// It must come before the tables are shared.
+func (e *Enforcer) holdRelayed(ctx context.Context) error {
+	saved := e.senders.rules
+	// Rules of which no copy was saved must not be replaced.
+	if !e.relayed || e.table.empty() || strings.Contains(saved, relayedChain) || saved == "" && e.senders.inherited {
+		return nil
+	}
+	return e.senders.set(ctx, saved+renderRelayed("drop"))
 }
 
 func inlineSet(members []string) string {

@@ -27,6 +27,8 @@ type Enforcer struct {
 	audit *auditLog
 	// enforced is the view behind the rules in force, or nil.
 	enforced atomic.Pointer[view]
+	// relayed says that --multicast carries packets to and from the pod bridge.
+	relayed bool
 
 	changed  wakeup.Signal
 	policies *kubeclient.Vigil
@@ -36,9 +38,11 @@ type Enforcer struct {
 
 // Start makes it safe to start pods: rules of an earlier run stay in force, and
 // without any, new pods are held back until Run has read the policies. An empty
-// auditPath means no audit log.
-func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, auditPath string) (*Enforcer, error) {
-	e := &Enforcer{log: log, client: client, changed: wakeup.New()}
+// auditPath means no audit log. relayed says that --multicast is on.
+func Start(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface, auditPath string, relayed bool,
+) (*Enforcer, error) {
+	e := &Enforcer{log: log, client: client, relayed: relayed, changed: wakeup.New()}
 	var err error
 	if auditPath != "" {
 		e.audit, err = openAuditLog(auditPath)
@@ -54,7 +58,7 @@ func Start(ctx context.Context, log *slog.Logger, client kubernetes.Interface, a
 	if err != nil {
 		return nil, err
 	}
-	return e, e.holdNewPods(ctx)
+	return e, errors.Join(e.holdRelayed(ctx), e.holdNewPods(ctx))
 }
 
 // Run enforces until ctx ends, and leaves the rules in place.
@@ -124,7 +128,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 	current := newView(e.workloads.objects(e.policies), attached)
 	groups := newMulticast(ports, current.isOpen)
 	// A new pod is tied to its addresses before the policies let it send.
-	if err := e.senders.set(ctx, renderSenders(ports)+groups.renderReceivers()); err != nil {
+	if err := e.senders.set(ctx, renderSenders(ports)+groups.renderReceivers(e.relayed)); err != nil {
 		return err
 	}
 	if err := e.table.set(ctx, renderPolicies(current, groups, e.audit != nil)); err != nil {
@@ -149,7 +153,7 @@ func (e *Enforcer) holdNewPods(ctx context.Context) error {
 		return err
 	}
 	groups := newMulticast(ports, func(bridgePort, direction) bool { return true })
-	if err := e.senders.set(ctx, groups.renderReceivers()); err != nil {
+	if err := e.senders.set(ctx, groups.renderReceivers(e.relayed)); err != nil {
 		return err
 	}
 	return e.table.set(ctx, renderHold(attached, groups))
