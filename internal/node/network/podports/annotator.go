@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -64,20 +65,20 @@ func (a *annotator) set(r report) {
 func (a *annotator) run(ctx context.Context) {
 	source := corev1.EventSource{Component: "node-port-local", Host: a.agent.NodeName}
 	events := kubeclient.EventsFor(ctx, a.client, scheme.Scheme, source)
-	var told []problem
+	var told sets.Set[problem]
 	for a.changed.Await(ctx) {
 		// This fails only when ctx ends.
 		_ = retry.Until(ctx, a.log, "the pods' node ports to be published", func() error {
 			current := a.latest.Load()
 			for _, p := range current.problems {
-				if !slices.Contains(told, p) {
+				if !told.Has(p) {
 					a.log.Warn(fmt.Sprintf("pod %s: %s", p.pod, p.message))
 					events.Event(&corev1.ObjectReference{
 						APIVersion: "v1", Kind: "Pod", Namespace: p.pod.Namespace, Name: p.pod.Name, UID: p.uid,
 					}, corev1.EventTypeWarning, p.reason, p.message)
 				}
 			}
-			told = current.problems
+			told = sets.New(current.problems...)
 			return a.annotateAll(ctx, current.pods, current.leases)
 		})
 		retry.Pause(ctx, settleTime)

@@ -24,6 +24,8 @@ const (
 	antreaPortsAnnotation = "nodeportlocal.antrea.io"
 
 	maxPortsPerPod = 100
+	// maxWarningsPerPod keeps a Service with thousands of unusable ports from filling the log and the memory.
+	maxWarningsPerPod = 10
 
 	reasonFull, reasonSkipped = "NodePortLocalRangeFull", "NodePortLocalSkipped"
 )
@@ -86,7 +88,9 @@ func wantsOf(pods []*corev1.Pod, services []*corev1.Service) (wants []want, prob
 		}
 		own, skipped := wantsOfPod(pod, byNamespace[pod.Namespace])
 		wants = append(wants, own...)
-		for _, message := range skipped {
+		// The Services come in any order, and the same ones must be chosen each time.
+		slices.Sort(skipped)
+		for _, message := range skipped[:min(len(skipped), maxWarningsPerPod)] {
 			problems = append(problems, problem{nameOf(pod), pod.UID, reasonSkipped, message})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -110,5 +111,19 @@ func TestTheAnnotationHasAntreasForm(t *testing.T) {
 	const wanted = `[{"podPort":8080,"nodeIP":"192.0.2.1","nodePort":61002,"protocol":"tcp","ipFamily":"IPv4"}]`
 	if err != nil || string(got) != wanted {
 		t.Errorf("got %s (%v)", got, err)
+	}
+}
+
+func TestOnePodHasFewWarningsAndAlwaysTheSame(t *testing.T) {
+	pod, first := shop()
+	for port := range int32(500) {
+		first.Spec.Ports = append(first.Spec.Ports, corev1.ServicePort{Port: port + 1, Protocol: "SCTP"})
+	}
+	second := first.DeepCopy()
+	second.Name = "other"
+	_, problems := wantsOf([]*corev1.Pod{pod}, []*corev1.Service{first, second})
+	_, again := wantsOf([]*corev1.Pod{pod}, []*corev1.Service{second, first})
+	if len(problems) != maxWarningsPerPod || !slices.Equal(problems, again) {
+		t.Errorf("got %d warnings, and then %d", len(problems), len(again))
 	}
 }
