@@ -11,6 +11,8 @@ const (
 	NoMulticastInterface = "none"
 	// MaxMulticastInterfaces limits Node.MulticastInterfaces.
 	MaxMulticastInterfaces = 16
+	// MulticastTunnelPort is the UDP port that a node with multicast closes to all but that tunnel.
+	MulticastTunnelPort = 8474
 )
 
 func (v validator) multicast(c *Control, node *Node) {
@@ -18,6 +20,9 @@ func (v validator) multicast(c *Control, node *Node) {
 	exclude("it needs knarr's own pod network", isSet{"flannel-backend": c.FlannelBackend == FlannelBackendNone})
 	exclude("only IPv4 multicast is carried, so add an IPv4 range",
 		isSet{"cluster-cidr": !slices.ContainsFunc(firstAddresses(c.ClusterIPRanges), netip.Addr.Is4)})
+	exclude(fmt.Sprintf("multicast needs UDP port %d for itself, so choose another", MulticastTunnelPort), isSet{
+		"flannel-port": c.Flannel.Port == MulticastTunnelPort, "flannel-port-v6": c.Flannel.PortV6 == MulticastTunnelPort,
+	})
 	exclude("a rootless node cannot take part", isSet{"rootless": node.AgentConfig.Rootless && !c.DisableAgent})
 }
 

@@ -25,6 +25,9 @@ func TestValidateMulticast(t *testing.T) {
 	checkOneRule(t, &Control{
 		Features: on, ClusterIPRanges: prefixes("fd00:42::/56"), ServiceIPRanges: prefixes("fd00:43::/112"),
 	}, &Node{}, "add an IPv4 range")
+	samePort := &Control{Features: on}
+	samePort.Flannel.Port = MulticastTunnelPort
+	checkOneRule(t, samePort, &Node{}, "flannel-port+multicast")
 	for names, want := range map[string]string{
 		"eth0 eth1": "", "none": "", "none eth0": "both none and", strings.Repeat("a ", 17): "at most 16",
 	} {

@@ -14,6 +14,7 @@ import (
 
 	"knarr/internal/host"
 	"knarr/internal/node/network/firewall"
+	"knarr/pkg/daemons/config"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	tunnelName = "knarr-mcast"
 	// intakeName is the other end of firewall.MulticastPort. What arrives there has passed its sender's policies.
 	intakeName = "knarr-mcast-in"
-	tunnelPort = 8474
+	tunnelPort = config.MulticastTunnelPort
 	// largeMTU lets every packet through. The kernel forbids fragmenting a copy, but not the tunnel's packet around it.
 	largeMTU = 65000
 )

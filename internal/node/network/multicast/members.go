@@ -11,6 +11,8 @@ import (
 
 const (
 	maxNodeGroups, maxPodGroups = 512, 128
+	// maxMembers bounds the memory for reports from made-up addresses, which only the next review drops.
+	maxMembers = 1024
 	// queryInterval and membershipTime are IGMP's usual ones, which the bridge's snooping expects.
 	queryInterval, membershipTime = 125 * time.Second, 260 * time.Second
 	// answerTime is how long a query lets a pod wait, and answerPatience how long the node waits for it.
@@ -49,6 +51,8 @@ func (m *members) hear(now time.Time, pod netip.Addr, heard record) (changed boo
 		return true, nil
 	case !heard.joined:
 		return false, nil
+	case m.expiry[pod] == nil && len(m.expiry) >= maxMembers:
+		return false, fmt.Errorf("%d pods of one node may join groups", maxMembers)
 	case len(m.expiry[pod]) >= maxPodGroups:
 		return false, fmt.Errorf("a pod may join %d groups", maxPodGroups)
 	case m.sizes[heard.group] == 0 && len(m.sizes) >= maxNodeGroups:

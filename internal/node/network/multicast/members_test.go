@@ -77,3 +77,16 @@ func TestLimitsOnGroups(t *testing.T) {
 		t.Error("a deleted pod's groups still count")
 	}
 }
+
+func TestMadeUpSendersTakeBoundedMemory(t *testing.T) {
+	m, now, pod := newMembers(), time.Now(), address("10.42.0.2")
+	for sender := pod; sender != address("10.42.16.0"); sender = sender.Next() {
+		_, _ = m.hear(now, sender, record{address("239.1.2.3"), true})
+	}
+	if len(m.expiry) != maxMembers {
+		t.Errorf("%d senders are remembered", len(m.expiry))
+	}
+	if _, err := m.hear(now, pod, record{address("239.1.2.4"), true}); err != nil {
+		t.Errorf("a member's next join: %v", err)
+	}
+}
