@@ -30,7 +30,7 @@ func TestFaultsOfAService(t *testing.T) {
 	t.Cleanup(func() { logrus.SetOutput(os.Stderr) })
 	for keys, want := range map[string]string{
 		"build: .":     "4: services.web.build: knarr builds no images",
-		"enviroment: ": "4: services.web.enviroment: knarr cannot carry",
+		"environmnt: ": "4: services.web.environmnt: knarr cannot carry",
 		"deploy:\n      resources:\n        limits: {pids: 1}": "6: services.web.deploy.resources.limits.pids: Kubernetes",
 		"ports:\n    - 80\n    - ${P}":                         "6: services.web.ports.1: the value is not valid",
 		"ports: [{target: 80, typo: 1}]":                       "4: services.web.ports.0.typo:",

@@ -126,7 +126,7 @@ func (p *process) startPolicy(components *group) error {
 	if err != nil {
 		return err
 	}
-	enforcer, err := netpol.Start(components.ctx, log, client, agent.NetworkPolicyAuditLog)
+	enforcer, err := netpol.Start(components.ctx, log, client, agent.NetworkPolicyAuditLog, p.Node.Features.Multicast)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 const (
 	// Service is the name under which a node offers its report to the servers. It writes one to each connection.
 	Service = "flows"
-	// Path, on the API's port, lists the nodes' names as JSON. Path/NODE is that node's report.
+	// Path is on the API's port, and lists the nodes' names as JSON. Path/NODE is that node's report.
 	Path = "/v1-knarr/flows"
 	// MaxReportBytes bounds a report, compressed or not.
 	MaxReportBytes = 128 << 20

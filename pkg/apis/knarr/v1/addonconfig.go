@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// AddonConfigKind is the kind's name in manifests, and AddonConfigResource in the API's paths.
-	AddonConfigKind     = "AddonConfig"
+	// AddonConfigKind is the name in manifests.
+	AddonConfigKind = "AddonConfig"
+	// AddonConfigResource is the name in the API's paths.
 	AddonConfigResource = "addonconfigs"
 	// DefaultAddonConfig is the name of the one that covers every Addon.
 	DefaultAddonConfig = "default"
