@@ -49,7 +49,7 @@ func (site Site) checkInputs(directory string, file *source.File) error {
 	if directory == "" {
 		return nil
 	}
-	allowed, err := resolve(filepath.Join(site.Root, directory))
+	allowed, err := source.Resolve(filepath.Join(site.Root, directory))
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (site Site) checkInputs(directory string, file *source.File) error {
 	}
 	defer own.Close()
 	for _, input := range file.Inputs {
-		resolved, err := resolve(input)
+		resolved, err := source.Resolve(input)
 		if err != nil {
 			return err
 		}
@@ -73,14 +73,6 @@ func (site Site) checkInputs(directory string, file *source.File) error {
 		}
 	}
 	return nil
-}
-
-func resolve(path string) (string, error) {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(absolute)
 }
 
 func coreReference(kind, namespace, name string) k3sv1.ObjectReference {

@@ -45,7 +45,7 @@ func read(path string) reading {
 		r.digest = hex.EncodeToString(sum[:])
 	case errors.Is(r.err, errDirectory):
 		// Where it really is decides what ".." means.
-		r.digest, _ = resolve(path)
+		r.digest, _ = Resolve(path)
 	default:
 		r.digest = r.err.Error()
 		if r.stamp.failure == nil {

@@ -71,7 +71,7 @@ func (w *walker) full() bool { return len(w.found) > maxFiles || w.entries > max
 // enter takes the resolved paths of the directories that led to dir.
 func (w *walker) enter(dir, relative string, above []string) {
 	w.observer.directory(dir)
-	resolved, err := resolve(dir)
+	resolved, err := Resolve(dir)
 	if err != nil {
 		w.unreadable[dir] = err
 		return
@@ -183,8 +183,8 @@ func list(dir string) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-// resolve returns an absolute path without links.
-func resolve(path string) (string, error) {
+// Resolve returns an absolute path without links.
+func Resolve(path string) (string, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return "", err

@@ -11,11 +11,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"knarr/internal/base/pki"
+	"knarr/internal/protocol/join"
 )
 
 const (
-	// UserPrefix and a node's name make its user name.
-	UserPrefix  = "system:node:"
 	stampPrefix = "knarr-node:"
 	// signingLead is how long before a claim a server that does not stamp may have signed for it.
 	signingLead = 16 * time.Second
@@ -46,7 +45,7 @@ func CredentialOf(cert *x509.Certificate) (credential Credential, ofANode bool) 
 			return credential, true
 		}
 	}
-	node, found := strings.CutPrefix(cert.Subject.CommonName, UserPrefix)
+	node, found := strings.CutPrefix(cert.Subject.CommonName, join.NodeUserPrefix)
 	if found && slices.Contains(cert.Subject.Organization, user.NodesGroup) {
 		credential.Node = node
 		return credential, node != ""

@@ -25,6 +25,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"knarr/internal/base/pki"
+	"knarr/internal/protocol/join"
 )
 
 // cluster has no garbage collector, so claims outlive their Nodes until the upkeep drops them.
@@ -78,7 +79,7 @@ func (c cluster) sign(identity pki.Identity) *x509.Certificate {
 // certify returns a kubelet's and a kube-proxy's certificate.
 func (c cluster) certify(name string, stamp ...string) []*x509.Certificate {
 	return []*x509.Certificate{
-		c.sign(pki.Identity{Name: UserPrefix + name, Groups: []string{user.NodesGroup}, Units: stamp}),
+		c.sign(pki.Identity{Name: join.NodeUserPrefix + name, Groups: []string{user.NodesGroup}, Units: stamp}),
 		c.sign(pki.Identity{Name: user.KubeProxy, Units: stamp}),
 	}
 }

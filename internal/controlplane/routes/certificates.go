@@ -25,7 +25,7 @@ import (
 // nodeControllersGroup may read what the pod network needs; see manifests/system.
 const nodeControllersGroup = "knarr:node-controllers"
 
-func nodeUser(name string) string { return nodenames.UserPrefix + name }
+func nodeUser(name string) string { return join.NodeUserPrefix + name }
 
 func (r *Routes) certificates(w http.ResponseWriter, request *http.Request, caller role) {
 	var asked join.CertificatesRequest

@@ -22,6 +22,9 @@ const StaticPath = "/static/"
 // APIName is in the API's certificate, and in no node's.
 const APIName = "kubernetes.default.svc"
 
+// NodeUserPrefix and a node's name make the user name in its certificates.
+const NodeUserPrefix = "system:node:"
+
 // Headers with which a node says who it is.
 const (
 	NodeNameHeader     = "Knarr-Node-Name"

@@ -12,10 +12,9 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"knarr/internal/base/pki"
+	"knarr/internal/protocol/join"
 	"knarr/pkg/daemons/config"
 )
-
-const nodeUserPrefix = "system:node:"
 
 // certifiedEnd is the backend data of a node whose IPsec tunnels are authenticated by certificates.
 type certifiedEnd struct {
@@ -35,7 +34,7 @@ func parseCertifiedEnd(data []byte) (announced certifiedEnd, node string, ok boo
 	}
 	var subject pkix.Name
 	subject.FillFromRDNSequence(&parts)
-	node, ok = strings.CutPrefix(subject.CommonName, nodeUserPrefix)
+	node, ok = strings.CutPrefix(subject.CommonName, join.NodeUserPrefix)
 	return announced, node, ok
 }
 

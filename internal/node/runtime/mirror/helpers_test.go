@@ -34,6 +34,7 @@ import (
 	"knarr/internal/base/oci"
 	"knarr/internal/base/pki"
 	"knarr/internal/node/runtime/registries"
+	"knarr/internal/protocol/join"
 )
 
 const layerBytes = 4 * chunkBytes
@@ -65,7 +66,7 @@ func newCluster(t *testing.T) *cluster {
 }
 
 func nodeIdentity(name, claim string) pki.Identity {
-	return pki.Identity{Name: nodeUserPrefix + name, Groups: []string{nodesGroup}, Units: []string{name + "/" + claim}}
+	return pki.Identity{Name: join.NodeUserPrefix + name, Groups: []string{nodesGroup}, Units: []string{name + "/" + claim}}
 }
 
 func (c *cluster) filesFor(identity pki.Identity) Membership {

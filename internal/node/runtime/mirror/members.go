@@ -14,13 +14,11 @@ import (
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/pki"
 	"knarr/internal/host/datadir"
+	"knarr/internal/protocol/join"
 	"knarr/pkg/daemons/config"
 )
 
-const (
-	nodeUserPrefix = "system:node:"
-	nodesGroup     = "system:nodes"
-)
+const nodesGroup = "system:nodes"
 
 // member is a node that shares images. Nodes of different versions read this, so fields are only added.
 type member struct {
@@ -78,7 +76,7 @@ func (m Membership) verify(state tls.ConnectionState) error {
 		return err
 	}
 	isHolder := func(node member) bool {
-		return cert.Subject.CommonName == nodeUserPrefix+node.Name && stampOf(cert) == node.Stamp
+		return cert.Subject.CommonName == join.NodeUserPrefix+node.Name && stampOf(cert) == node.Stamp
 	}
 	if !slices.Contains(cert.Subject.Organization, nodesGroup) || !slices.ContainsFunc(m.list(), isHolder) {
 		return fmt.Errorf("the certificate of %q is not that of a present node", cert.Subject.CommonName)
