@@ -4,7 +4,7 @@ set -euo pipefail
 : "${BUILD_TAGS:?run this script through make, which sets the Go flags}"
 
 # shellcheck disable=SC2034 # for the scripts that source this
-release_suffix=knarr1
+release_suffix=knarr2
 
 # quick_go is go with less garbage collection in the compiler and vet. Not for running tests, which would inherit it.
 quick_go() {

@@ -132,7 +132,7 @@ func (c *trio) changeSetting(t *testing.T) {
 
 // upgradeOne has c run an older version, with another packaged file, and then this one again.
 func (c *trio) upgradeOne(t *testing.T) {
-	older, version := releases.Next(t)
+	older, version := releases.Previous(t)
 	c.c.WriteFile("/opt/knarr", string(bytes.ReplaceAll(older, []byte("{name: wasmedge}, handler: wasmedge}"),
 		[]byte("{name: wasmedgx}, handler: wasmedgx}"))))
 	c.c.Run("chmod", "+x", "/opt/knarr")

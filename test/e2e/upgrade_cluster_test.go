@@ -22,7 +22,7 @@ spec: {address: "http://` + lab.GatewayIP + `", version: %s, attempt: %d}
 func TestAManifestUpgradesTheCluster(t *testing.T) {
 	t.Parallel()
 	network, releaser := lab.New(t), signer.New(t)
-	next, version := releases.Numbered(t, "2")
+	next, version := releases.Next(t)
 	dist := releaser.Release(t, version, map[string]string{runtime.GOARCH: string(next)})
 	network.Gateway.Serve(":80", http.FileServer(http.Dir(dist)))
 	noTools := lab.Hide("kubectl", "crictl", "ctr")

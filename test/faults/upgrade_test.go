@@ -72,7 +72,7 @@ func TestClusterUpgradeOutlastsKills(t *testing.T) {
 	stays := a.RunPod("stays", lab.OnNode("a"))
 	container := runOf(t, stays)
 
-	next, version := releases.Numbered(t, "2")
+	next, version := releases.Next(t)
 	copyRelease(t, releaser.Release(t, version, map[string]string{runtime.GOARCH: string(next)}), c, "/root/good")
 	copyRelease(t, releaser.Release(t, version, map[string]string{
 		runtime.GOARCH: releases.Broken(version, "echo out of cheese; exit 1"),

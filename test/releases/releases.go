@@ -19,14 +19,19 @@ func Dist(t lab.T) string {
 	return dist
 }
 
-// Next returns the binary under test with another release number, and that version.
+// Next returns the binary under test with the next release number, and that version.
 func Next(t lab.T) (binary []byte, version string) {
 	t.Helper()
-	return Numbered(t, "0")
+	return renumbered(t, +1)
 }
 
-// Numbered is Next with a release number of one digit.
-func Numbered(t lab.T, digit string) (binary []byte, version string) {
+// Previous is Next with the release number before.
+func Previous(t lab.T) (binary []byte, version string) {
+	t.Helper()
+	return renumbered(t, -1)
+}
+
+func renumbered(t lab.T, step rune) (binary []byte, version string) {
 	t.Helper()
 	binary, err := os.ReadFile(os.Getenv("KNARR_TEST_BINARY"))
 	if err != nil {
@@ -36,10 +41,10 @@ func Numbered(t lab.T, digit string) (binary []byte, version string) {
 	for rest := binary; ; {
 		i := bytes.Index(rest, []byte(suffix))
 		if i < 0 {
-			t.Fatalf("the binary holds no version")
+			t.Fatalf("the binary holds no version from knarr1 to knarr7: the tests change its one digit, and keep 9 for a broken release")
 		}
-		if own := regexp.MustCompile(`v\d+\.\d+\.\d+\+knarr\d`).Find(rest[max(i-12, 0) : i+len(suffix)+1]); own != nil {
-			version = string(own[:len(own)-1]) + digit
+		if own := regexp.MustCompile(`v\d+\.\d+\.\d+\+knarr[1-7]`).Find(rest[max(i-12, 0) : i+len(suffix)+1]); own != nil {
+			version = string(own[:len(own)-1]) + string(rune(own[len(own)-1])+step)
 			return bytes.ReplaceAll(binary, own, []byte(version)), version
 		}
 		rest = rest[i+1:]

@@ -11,7 +11,7 @@ import (
 	upstream "k8s.io/component-base/version"
 )
 
-// Number is the Kubernetes version with knarr's suffix, such as v1.37.2+knarr1.
+// Number is the Kubernetes version with knarr's suffix, such as v1.37.2+knarr2.
 // The build stamps it into upstream's variables, so both always agree.
 func Number() string { return upstream.Get().GitVersion }
 
