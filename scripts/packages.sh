@@ -36,12 +36,9 @@ prepare_k3s_host() {
 }
 
 # unpack_from_conda_forge DIR PACKAGE is for a statically linked program that Debian lacks.
+# Debian lacks micromamba too. Without it, the test that needs the program skips itself, which fails CI.
 unpack_from_conda_forge() {
-	[[ -d $1 ]] && return
-	if ! command -v micromamba >/dev/null; then
-		echo "The tests need the program $2. Install micromamba, which fetches it from conda-forge, or copy it to $1/bin/$2." >&2
-		exit 1
-	fi
+	if [[ -d $1 ]] || ! command -v micromamba >/dev/null; then return; fi
 	rm -rf "$1.new"
 	micromamba create --quiet --yes --prefix "$1.new" --override-channels --channel conda-forge "$2"
 	mv "$1.new" "$1"

@@ -49,8 +49,12 @@ spec:
   rules: [{backendRefs: [{name: site, port: 80}]}]
 `
 
-func traefikProgram() lab.HostOption {
-	return lab.Programs(os.Getenv("KNARR_TEST_SERVICES") + "/traefik/bin/traefik")
+func traefikProgram(t *testing.T) lab.HostOption {
+	program := os.Getenv("KNARR_TEST_SERVICES") + "/traefik/bin/traefik"
+	if _, err := os.Stat(program); err != nil {
+		t.Skipf("install micromamba, which fetches Traefik from conda-forge, or copy that program here: %v", err)
+	}
+	return lab.Programs(program)
 }
 
 // testRealTraefik has the stand-in chart run the traefik program.

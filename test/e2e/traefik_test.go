@@ -31,7 +31,7 @@ func traefikVersion(host *lab.Host) string {
 func TestTraefikOffline(t *testing.T) {
 	t.Parallel()
 	network := lab.New(t)
-	host, outsider := network.Host("server", traefikProgram()), network.Host("outsider", lab.NoKnarr())
+	host, outsider := network.Host("server", traefikProgram(t)), network.Host("outsider", lab.NoKnarr())
 	host.WriteManifest("other.yaml", ingressManifest("other", "ingressClassName: nginx"))
 	arguments := []string{"--system-default-registry=registry.invalid:5000", "--disable=metrics-server"}
 	process := host.StartServer(arguments...).WaitReady()
