@@ -6,7 +6,7 @@ set -euo pipefail
 suite=bookworm
 packages=(
 	systemd systemd-sysv udev dbus linux-image-cloud-amd64 kmod procps apparmor sudo
-	nftables iptables iproute2 busybox tcpdump curl ca-certificates
+	nftables iptables iproute2 busybox tcpdump curl ca-certificates rpm
 	strongswan-charon strongswan-swanctl libstrongswan-standard-plugins
 	rootlesskit slirp4netns uidmap libpam-systemd dbus-user-session
 )

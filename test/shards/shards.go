@@ -42,7 +42,7 @@ func allShards() []shard {
 			"TestMoveFromThePreviousMinor", "TestThreeK3sServersMoveWhileWrittenTo", "TestUpgradeFromTheLastRelease"),
 		of(faults, "operations", "TestCARotation", "TestCARotationAndSnapshots", "TestClusterUpgradeOutlastsKills",
 			"TestSharedImagesOutliveTheirHolder", "TestVolumesComeBackOnABlankHost"),
-		of(vm, "install", "TestLifeOfAHost", "TestInstallerAddsStrongSwanThroughSudo"),
+		of(vm, "install", "TestLifeOfAHost", "TestInstallerAddsStrongSwanThroughSudo", "TestRPMPackage"),
 		of(vm, "hosts", "TestMoveFromK3sUnderSystemd", "TestClockIsWrongAtFirstBoot", "TestRootless"),
 		of(vm, "backends", "TestEncryptedBackends", "TestMissingPartsAreNamed"),
 		of(vm, "networks", "TestWireguardInBothFamilies", "TestIPSecWithCertificates", "TestPodsJoinVLANs"),
