@@ -8,9 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/daemon/supervisor"
@@ -61,9 +58,7 @@ func (p *process) takeCAStep(ctx context.Context, own *ownNode) error {
 		return fmt.Errorf("the kubelet has not renewed the tokens of these pods; delete any that is stuck: %.500s",
 			strings.Join(pods, ", "))
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, join.CALoadedAnnotation, wanted)
-	_, err := own.client.CoreV1().Nodes().Patch(ctx, own.name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
+	return kubeclient.AnnotateNode(ctx, own.client, own.name, kubeclient.Annotations{join.CALoadedAnnotation: &wanted})
 }
 
 func (p *process) restartForCAs(ctx context.Context, step int) error {

@@ -11,9 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
@@ -60,24 +58,25 @@ func (n *ownNode) AwaitRegistered(ctx context.Context) error {
 
 // Publish tells the servers' controllers what the kubelet does not report.
 func (n *ownNode) Publish(ctx context.Context, agent *config.Agent, ports join.OwnPorts) error {
-	encoded, portsErr := json.Marshal(ports)
+	encoded, err := json.Marshal(ports)
+	if err != nil {
+		return err
+	}
 	wanted := map[string]string{
 		join.ExternalIPAnnotation:  args.List(agent.NodeExternalIPs),
 		join.InternalDNSAnnotation: strings.Join(agent.NodeInternalDNSs, ","),
 		join.ExternalDNSAnnotation: strings.Join(agent.NodeExternalDNSs, ","),
 		join.OwnPortsAnnotation:    string(encoded),
 	}
-	annotations, err := json.Marshal(wanted)
-	if err := errors.Join(portsErr, err); err != nil {
-		return err
+	changes := kubeclient.Annotations{}
+	for key, value := range wanted {
+		changes[key] = &value
 	}
 	return n.await(ctx, "the node's addresses and ports to be saved", func(node *corev1.Node) error {
 		if labels.SelectorFromValidatedSet(wanted).Matches(labels.Set(node.Annotations)) {
 			return nil
 		}
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations)
-		_, err := n.client.CoreV1().Nodes().Patch(ctx, n.name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return err
+		return kubeclient.AnnotateNode(ctx, n.client, n.name, changes)
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -18,10 +17,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
@@ -43,7 +40,7 @@ const scanInterval = 5 * time.Second
 // Follower keeps a node in step with the cluster's load balancers.
 type Follower struct {
 	log       *slog.Logger
-	nodes     typed.NodeInterface
+	client    kubernetes.Interface
 	nodeName  string
 	disabled  bool
 	nodePorts *firewall.NodePorts
@@ -80,7 +77,7 @@ type Config struct {
 func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 	agent := &c.Node.AgentConfig
 	f := &Follower{
-		log: log, nodes: c.AsNode.CoreV1().Nodes(), nodeName: agent.NodeName, disabled: c.DisableServiceLB,
+		log: log, client: c.AsNode, nodeName: agent.NodeName, disabled: c.DisableServiceLB,
 		nodePorts:    firewall.NewNodePorts(log, c.Filter, agent.ServiceCIDRs),
 		rulesChanged: wakeup.New(), portsChanged: wakeup.New(), addressesChanged: wakeup.New(),
 	}
@@ -98,7 +95,7 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Follower, error) {
 		f.addresses.allowed = daemonargs.ServiceAddresses(agent)
 	}
 	err := retry.Until(ctx, log, "this host's Node", func() error {
-		node, err := f.nodes.Get(ctx, f.nodeName, metav1.GetOptions{})
+		node, err := f.client.CoreV1().Nodes().Get(ctx, f.nodeName, metav1.GetOptions{})
 		if err == nil {
 			f.published = balanced.Listeners(node)
 		}
@@ -214,12 +211,8 @@ func (f *Follower) publish(ctx context.Context, found join.Listeners) error {
 	if err != nil {
 		return err
 	}
-	annotations, err := json.Marshal(map[string]string{join.ListenersAnnotation: string(text)})
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations)
-	_, err = f.nodes.Patch(ctx, f.nodeName, types.MergePatchType, patch, metav1.PatchOptions{})
+	err = kubeclient.AnnotateNode(ctx, f.client, f.nodeName,
+		kubeclient.Annotations{join.ListenersAnnotation: new(string(text))})
 	f.published, f.unsure = found, err != nil
 	return err
 }

@@ -3,9 +3,7 @@ package egress
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -14,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -235,18 +232,17 @@ func (r *Router) stop(ctx context.Context) error {
 
 // report puts the problem on the Node, from where it gets into the status of each Egress.
 func (r *Router) report(ctx context.Context, problem error) error {
-	text, value := "", []byte("null")
+	var text string
 	if problem != nil {
 		text = problem.Error()
-		value, _ = json.Marshal(text) // any string can be encoded
 	}
 	if r.reported != nil && *r.reported == text {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, knarrv1.EgressProblemAnnotation, value)
-	_, err := r.client.CoreV1().Nodes().Patch(ctx, r.node, types.MergePatchType, patch, metav1.PatchOptions{})
+	err := kubeclient.AnnotateNode(ctx, r.client, r.node,
+		kubeclient.Annotations{knarrv1.EgressProblemAnnotation: kubeclient.UnlessEmpty(text)})
 	if err == nil {
 		r.reported = &text
 	}

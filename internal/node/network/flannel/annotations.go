@@ -2,18 +2,16 @@ package flannel
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"time"
 
 	"github.com/flannel-io/flannel/pkg/lease"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"knarr/internal/base/args"
+	"knarr/internal/base/kubeclient"
 )
 
 // annotations tell other nodes how to reach this one's pods.
@@ -48,22 +46,16 @@ func annotate(ctx context.Context, client kubernetes.Interface, own *corev1.Node
 		public, data := familyAnnotations(netip.PrefixFrom(family, 0))
 		keys = append(keys, public, data)
 	}
-	changes := object{}
+	changes := kubeclient.Annotations{}
 	for _, key := range keys {
-		switch value := wanted[key]; value {
-		case own.Annotations[key]:
-		case "":
-			changes[key] = json.RawMessage("null")
-		default:
-			changes[key] = encode(value)
+		if wanted[key] != own.Annotations[key] {
+			changes[key] = kubeclient.UnlessEmpty(wanted[key])
 		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, encode(changes))
-	_, err := client.CoreV1().Nodes().Patch(ctx, own.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
+	return kubeclient.AnnotateNode(ctx, client, own.Name, changes)
 }
 
 // setNetworkAvailable clears NetworkUnavailable, with which some clouds keep pods off a new node.

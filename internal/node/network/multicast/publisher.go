@@ -3,15 +3,11 @@ package multicast
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -74,8 +70,5 @@ func (p *publisher) withdraw(ctx context.Context, log *slog.Logger, usedMark str
 
 // patch removes the annotation if text is nil.
 func (p *publisher) patch(ctx context.Context, text *string) error {
-	value, encodingErr := json.Marshal(text)
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, noticeAnnotation, value)
-	_, err := p.client.CoreV1().Nodes().Patch(ctx, p.node, types.MergePatchType, patch, metav1.PatchOptions{})
-	return errors.Join(encodingErr, err)
+	return kubeclient.AnnotateNode(ctx, p.client, p.node, kubeclient.Annotations{noticeAnnotation: text})
 }

@@ -106,22 +106,18 @@ func mappingsOf(leases []lease, nodeIPs []netip.Addr) map[types.UID][]mapping {
 	return mappings
 }
 
-// annotate goes through the pod's status, which is the part that a kubelet may write.
 func (a *annotator) annotate(ctx context.Context, pod *corev1.Pod, mappings []mapping) error {
-	text, value := "", []byte("null")
+	var text string
 	if len(mappings) > 0 {
 		list, _ := json.Marshal(mappings) // these types can always be encoded
 		text = string(list)
-		value, _ = json.Marshal(text)
 	}
 	if pod.Annotations[ownAnnotation] == text && pod.Annotations[antreaPortsAnnotation] == text {
 		return nil
 	}
-	// With the UID, the API refuses the change for a later pod of the same name.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%s,%q:%[3]s}}}`,
-		pod.UID, ownAnnotation, value, antreaPortsAnnotation)
-	_, err := a.client.CoreV1().Pods(pod.Namespace).
-		Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	value := kubeclient.UnlessEmpty(text)
+	err := kubeclient.AnnotatePod(ctx, a.client, nameOf(pod), pod.UID,
+		kubeclient.Annotations{ownAnnotation: value, antreaPortsAnnotation: value})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("annotate the pod %s: %w", nameOf(pod), err)
 	}

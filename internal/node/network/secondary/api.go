@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/protocol/attach"
 )
@@ -85,27 +86,18 @@ func (a API) complete(ctx context.Context, request *attach.Request) error {
 // publish writes the pod's annotation network-status, or removes it if there are no statuses.
 // A pod that has left the API is no error.
 func (a API) publish(ctx context.Context, pod attach.Pod, statuses []nadv1.NetworkStatus) error {
-	var patch struct {
-		Metadata struct {
-			// UID keeps the status from a later pod of the same name.
-			UID         string             `json:"uid,omitempty"`
-			Annotations map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-	}
+	var uid types.UID
 	if !pod.Static {
-		patch.Metadata.UID = pod.UID
+		uid = types.UID(pod.UID)
 	}
-	patch.Metadata.Annotations = map[string]*string{nadv1.NetworkStatusAnnot: nil}
-	// Neither encoding can fail for these types.
+	var text []byte
 	if len(statuses) > 0 {
-		text, _ := json.MarshalIndent(statuses, "", "  ")
-		patch.Metadata.Annotations[nadv1.NetworkStatusAnnot] = new(string(text))
+		text, _ = json.MarshalIndent(statuses, "", "  ") // these types can always be encoded
 	}
-	body, _ := json.Marshal(patch)
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	pods := a.Kubelet.CoreV1().Pods(pod.Namespace)
-	_, err := pods.Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{}, "status")
+	err := kubeclient.AnnotatePod(ctx, a.Kubelet, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid,
+		kubeclient.Annotations{nadv1.NetworkStatusAnnot: kubeclient.UnlessEmpty(string(text))})
 	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
 		return nil
 	}
