@@ -49,7 +49,7 @@ func watchOwnNode(ctx context.Context, log *slog.Logger, client kubernetes.Inter
 // AwaitRegistered waits until this run's kubelet has reported.
 func (n *ownNode) AwaitRegistered(ctx context.Context) error {
 	return n.await(ctx, "the kubelet to register", func(node *corev1.Node) error {
-		if readiness(node).LastHeartbeatTime.Time.Before(n.since) {
+		if ready, _ := kubeclient.NodeCondition(node, corev1.NodeReady); ready.LastHeartbeatTime.Time.Before(n.since) {
 			return errors.New("it has not reported yet")
 		}
 		return nil
@@ -83,8 +83,11 @@ func (n *ownNode) Publish(ctx context.Context, agent *config.Agent, ports join.O
 // AwaitReady waits until the Node is Ready.
 func (n *ownNode) AwaitReady(ctx context.Context) error {
 	return n.await(ctx, "the node to be Ready", func(node *corev1.Node) error {
-		if condition := readiness(node); condition.Status != corev1.ConditionTrue {
-			return errors.New(condition.Message)
+		switch ready, found := kubeclient.NodeCondition(node, corev1.NodeReady); {
+		case !found:
+			return errors.New("the kubelet has not reported yet")
+		case ready.Status != corev1.ConditionTrue:
+			return errors.New(ready.Message)
 		}
 		return nil
 	})
@@ -98,15 +101,6 @@ func (n *ownNode) await(ctx context.Context, what string, check func(*corev1.Nod
 		}
 		return check(node)
 	})
-}
-
-func readiness(node *corev1.Node) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{Message: "the kubelet has not reported yet"}
 }
 
 // nodeObserver hears of the Node's beginning and end.

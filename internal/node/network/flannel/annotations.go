@@ -60,7 +60,8 @@ func annotate(ctx context.Context, client kubernetes.Interface, own *corev1.Node
 
 // setNetworkAvailable clears NetworkUnavailable, with which some clouds keep pods off a new node.
 func setNetworkAvailable(ctx context.Context, client kubernetes.Interface, own *corev1.Node) error {
-	if len(own.Status.Conditions) > 0 && own.Status.Conditions[0].Status == corev1.ConditionFalse {
+	unavailable, _ := kubeclient.NodeCondition(own, corev1.NodeNetworkUnavailable)
+	if unavailable.Status == corev1.ConditionFalse {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":"False","reason":"FlannelIsUp",`+

@@ -16,6 +16,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // Nodes announce their end of the pod network in flannel's own annotations.
@@ -91,10 +93,8 @@ func trimNode(object any) (any, error) {
 			kept.Annotations[key] = value
 		}
 	}
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeNetworkUnavailable {
-			kept.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
-		}
+	if condition, found := kubeclient.NodeCondition(node, corev1.NodeNetworkUnavailable); found {
+		kept.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
 	}
 	return kept, nil
 }
