@@ -31,26 +31,31 @@ func (p *process) takeServerSecrets() error {
 	return err
 }
 
-// join gives the node its credentials and its way to the API.
-func (p *process) join(components *group) error {
+// join gives the node its credentials, its way to the API and its view of the Node.
+func (p *process) join(components *group) (*ownNode, error) {
 	client, err := enroll.NewClient(p.log, &p.Node)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.enrolled = client
 	member := newMembership(p.log, client)
 	if err := p.keepCredentials(components, member); err != nil {
-		return err
+		return nil, err
 	}
 	api, err := kubeclient.New(p.Node.AgentConfig.KubeConfigKubelet)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	own, err := newOwnNode(p.log, api, p.Node.AgentConfig.NodeName, member)
+	if err != nil {
+		return nil, err
 	}
 	components.start("own-node", func(ctx context.Context) error {
-		return observeNode(ctx, api, p.Node.AgentConfig.NodeName, member)
+		own.source.RunWithContext(ctx)
+		return nil
 	})
 	components.start("membership", member.verifyOnDemand)
-	return nil
+	return own, nil
 }
 
 func (p *process) keepCredentials(components *group, member membership) error {

@@ -6,7 +6,6 @@ import (
 
 	logsapi "k8s.io/component-base/logs/api/v1"
 
-	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/daemon/metrics"
 	"knarr/internal/host"
@@ -40,7 +39,8 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	if err := p.prepareHostNetwork(); err != nil {
 		return retry.Permanent(err)
 	}
-	if err := p.join(components); err != nil {
+	own, err := p.join(components)
+	if err != nil {
 		return err
 	}
 	if err := p.chooseResolver(components); err != nil {
@@ -49,11 +49,6 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	if err := p.adoptExternalRuntime(components); err != nil {
 		return err
 	}
-	client, err := kubeclient.New(agent.KubeConfigKubelet)
-	if err != nil {
-		return err
-	}
-	own := watchOwnNode(ctx, p.log, client, agent.NodeName)
 	if err := p.startEgress(components, pods); err != nil {
 		return err
 	}
@@ -97,7 +92,7 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 		return err
 	}
 	if !agent.CNIPlugin {
-		if err := flannel.Withdraw(ctx, p.log, client, agent.NodeName); err != nil {
+		if err := flannel.Withdraw(ctx, p.log, own.client, agent.NodeName); err != nil {
 			return err
 		}
 		p.stages.Done("node %s is registered; it is Ready once a CNI configuration is in %s",

@@ -34,16 +34,32 @@ type ownNode struct {
 	since  time.Time
 }
 
-// watchOwnNode follows the named Node until ctx ends. Call it before the kubelet
+// nodeObserver hears of the Node's beginning and end.
+type nodeObserver interface {
+	// Registered is called when the Node is there.
+	Registered(uid string)
+	// Doubt is called when the Node may have been deleted.
+	Doubt()
+}
+
+// newOwnNode follows the named Node once its source is run. Call it before the kubelet
 // starts, so that a status left by the last run is not mistaken for news.
-func watchOwnNode(ctx context.Context, log *slog.Logger, client kubernetes.Interface, name string) *ownNode {
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
-	nodes := factory.Core().V1().Nodes()
+func newOwnNode(log *slog.Logger, client kubernetes.Interface, name string, observer nodeObserver) (*ownNode, error) {
+	nodes := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name)).Core().V1().Nodes()
 	lister, source := nodes.Lister(), nodes.Informer()
-	factory.Start(ctx.Done())
+	_, handlerErr := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(node any) { observer.Registered(string(node.(*corev1.Node).UID)) },
+		DeleteFunc: func(any) { observer.Doubt() },
+	})
+	// The server may end the watch of a deleted node before it has told of the deletion.
+	err := source.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+			observer.Doubt()
+		}
+	})
 	return &ownNode{
 		log: log, client: client, name: name, lister: lister, source: source, since: time.Now().Truncate(time.Second),
-	}
+	}, errors.Join(handlerErr, err)
 }
 
 // AwaitRegistered waits until this run's kubelet has reported.
@@ -101,33 +117,4 @@ func (n *ownNode) await(ctx context.Context, what string, check func(*corev1.Nod
 		}
 		return check(node)
 	})
-}
-
-// nodeObserver hears of the Node's beginning and end.
-type nodeObserver interface {
-	// Registered is called when the Node is there.
-	Registered(uid string)
-	// Doubt is called when the Node may have been deleted.
-	Doubt()
-}
-
-// observeNode tells the observer of the named Node until ctx ends.
-func observeNode(ctx context.Context, client kubernetes.Interface, name string, observer nodeObserver) error {
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
-	nodes := factory.Core().V1().Nodes().Informer()
-	_, handlerErr := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(node any) { observer.Registered(string(node.(*corev1.Node).UID)) },
-		DeleteFunc: func(any) { observer.Doubt() },
-	})
-	// The server may end the watch of a deleted node before it has told of the deletion.
-	err := nodes.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
-		if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
-			observer.Doubt()
-		}
-	})
-	if err := errors.Join(handlerErr, err); err != nil {
-		return err
-	}
-	nodes.RunWithContext(ctx)
-	return nil
 }
