@@ -3,6 +3,7 @@ package kubeclient
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,6 +43,24 @@ func OnChange(source cache.SharedInformer, changed func()) error {
 		AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, object any) { signal(object) },
 	})
 	return err
+}
+
+// Follow runs informers until ctx ends, and has them cache only what trim leaves of each object.
+// It calls changed after each change, and once all are filled, since no event says that.
+func Follow(ctx context.Context, trim cache.TransformFunc, changed func(), sources ...cache.SharedInformer) error {
+	for _, source := range sources {
+		if err := errors.Join(source.SetTransform(trim), OnChange(source, changed)); err != nil {
+			return err
+		}
+		go source.RunWithContext(ctx)
+	}
+	go func() {
+		for _, source := range sources {
+			cache.WaitFor(ctx, "", source.HasSyncedChecker())
+		}
+		changed()
+	}()
+	return nil
 }
 
 // ObjectHandler passes handle the last known state of each object that is added, updated or deleted.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
 )
 
 // watchNodes returns an informer of a cluster that starts empty, and a way to add to it.
@@ -65,4 +66,30 @@ func TestAwait(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFollowTrimsAndReportsAnEmptyList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, changed := fake.NewSimpleClientset(), wakeup.New()
+		source := informers.NewSharedInformerFactory(client, 0).Core().V1().Nodes().Informer()
+		trim := func(object any) (any, error) {
+			return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: object.(*corev1.Node).Name}}, nil
+		}
+		if err := Follow(t.Context(), trim, changed.Raise, source); err != nil {
+			t.Fatal(err)
+		}
+		changed.Await(t.Context())
+		if !source.HasSynced() {
+			t.Fatal("the first call came before the list")
+		}
+		synctest.Wait()
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Spec: corev1.NodeSpec{Unschedulable: true}}
+		if _, err := client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{}); err != nil {
+			t.Fatal(err)
+		}
+		changed.Await(t.Context())
+		if cached := Cached[*corev1.Node](source.GetStore()); len(cached) != 1 || cached[0].Spec.Unschedulable {
+			t.Errorf("the cache has %v", cached)
+		}
+	})
 }

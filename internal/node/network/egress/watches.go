@@ -46,11 +46,8 @@ func (r *Router) startWatches(ctx context.Context) (*watches, error) {
 	ctx, w.stop = context.WithCancel(ctx)
 	const ruleGroups = 1<<(unix.RTNLGRP_IPV4_RULE-1) | 1<<(unix.RTNLGRP_IPV6_RULE-1)
 	err = errors.Join(netpol.WatchLocalPods(ctx, r.changed.Raise), host.WatchNetwork(ctx, r.changed.Raise),
-		host.WatchKernel(ctx, unix.NETLINK_ROUTE, ruleGroups, r.changed.Raise, unix.RTM_DELRULE))
-	for _, informer := range w.all() {
-		err = errors.Join(err, informer.SetTransform(trim), kubeclient.OnChange(informer, r.changed.Raise))
-		go informer.RunWithContext(ctx)
-	}
+		host.WatchKernel(ctx, unix.NETLINK_ROUTE, ruleGroups, r.changed.Raise, unix.RTM_DELRULE),
+		kubeclient.Follow(ctx, trim, r.changed.Raise, w.all()...))
 	if err != nil {
 		w.stop()
 		return nil, err

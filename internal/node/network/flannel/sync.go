@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // sync compares the kernel with the Nodes, and changes only what differs.
@@ -58,8 +60,8 @@ func (n *Network) sync(ctx context.Context, store cache.Store) error {
 
 // split lists the other nodes oldest first.
 func (n *Network) split(store cache.Store) (own *corev1.Node, others []*corev1.Node) {
-	for _, object := range store.List() {
-		if node := object.(*corev1.Node); node.Name == n.node.AgentConfig.NodeName {
+	for _, node := range kubeclient.Cached[*corev1.Node](store) {
+		if node.Name == n.node.AgentConfig.NodeName {
 			own = node
 		} else {
 			others = append(others, node)

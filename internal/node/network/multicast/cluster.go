@@ -3,7 +3,6 @@ package multicast
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/netip"
 	"slices"
 
@@ -78,16 +77,7 @@ func clusterOf(own string, pods netip.Prefix, nodes cache.Store) (c cluster) {
 
 func watchNodes(ctx context.Context, client kubernetes.Interface, changed func()) (cache.SharedInformer, error) {
 	nodes := coreinformers.NewNodeInformer(client, 0, nil)
-	if err := errors.Join(nodes.SetTransform(trimNode), kubeclient.OnChange(nodes, changed)); err != nil {
-		return nil, err
-	}
-	go nodes.RunWithContext(ctx)
-	go func() {
-		// The last Node's event may come before the informer counts as filled.
-		cache.WaitFor(ctx, "", nodes.HasSyncedChecker())
-		changed()
-	}()
-	return nodes, nil
+	return nodes, kubeclient.Follow(ctx, trimNode, changed, nodes)
 }
 
 func trimNode(object any) (any, error) {

@@ -2,7 +2,6 @@ package podports
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -27,18 +26,7 @@ func startWatches(ctx context.Context, client kubernetes.Interface, node string,
 			func(options *metav1.ListOptions) { options.FieldSelector = onNode(node) }),
 		services: coreinformers.NewServiceInformer(client, metav1.NamespaceAll, 0, nil),
 	}
-	for _, informer := range []cache.SharedInformer{w.pods, w.services} {
-		if err := errors.Join(informer.SetTransform(trim), kubeclient.OnChange(informer, changed)); err != nil {
-			return nil, err
-		}
-		go informer.RunWithContext(ctx)
-	}
-	go func() {
-		// An empty list brings no event.
-		cache.WaitFor(ctx, "", w.pods.HasSyncedChecker(), w.services.HasSyncedChecker())
-		changed()
-	}()
-	return w, nil
+	return w, kubeclient.Follow(ctx, trim, changed, w.pods, w.services)
 }
 
 func (w *watches) synced() bool { return w.pods.HasSynced() && w.services.HasSynced() }
