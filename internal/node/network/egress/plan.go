@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/node/network/egress/datapath"
 	"knarr/internal/node/network/floating"
 	"knarr/internal/node/network/netpol"
@@ -112,8 +113,7 @@ func (v view) choose(selections []selection) map[netip.Addr]uint16 {
 	for _, pod := range v.pods {
 		id := netpol.LocalPod{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetName()}}
 		pods[id] = pod.GetLabels()
-		// The runtime knows a static pod by the kubelet's UID, not its mirror's.
-		id.UID = cmp.Or(types.UID(pod.GetAnnotations()[corev1.MirrorPodAnnotationKey]), pod.GetUID())
+		id.UID = kubeclient.RuntimeUID(pod)
 		pods[id] = pod.GetLabels()
 	}
 	ids := map[netip.Addr]uint16{}

@@ -13,6 +13,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
 	"knarr/internal/node/network/netpol"
@@ -101,7 +102,7 @@ func (d *directory) followRuntime(ctx context.Context, changed wakeup.Signal) {
 
 func (d *directory) podHandler(clock func() time.Time) cache.ResourceEventHandler {
 	change := func(before, after *corev1.Pod, listed bool) {
-		now, had, has := clock(), podAddresses(before), podAddresses(after)
+		now, had, has := clock(), kubeclient.PodAddresses(before), kubeclient.PodAddresses(after)
 		for _, address := range had {
 			if before.UID != after.UID || !slices.Contains(has, address) {
 				d.pods.end(address, string(before.UID), now)
@@ -133,15 +134,6 @@ func (d *directory) podHandler(clock func() time.Time) cache.ResourceEventHandle
 			}
 		},
 	}
-}
-
-func podAddresses(pod *corev1.Pod) (addresses []netip.Addr) {
-	for _, ip := range pod.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses
 }
 
 // trim keeps only what names need.

@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
 	"knarr/internal/base/kubeclient"
 )
@@ -103,11 +102,7 @@ func trimmed(object any, version string) any {
 		return &corev1.Namespace{ObjectMeta: meta(object.ObjectMeta)}
 	case *corev1.Pod:
 		kept := &corev1.Pod{ObjectMeta: meta(object.ObjectMeta)}
-		// The runtime knows a static pod by the kubelet's UID, not its mirror's.
-		if uid, mirror := object.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
-			kept.UID = types.UID(uid)
-		}
-		kept.Status.PodIPs = object.Status.PodIPs
+		kept.UID, kept.Status.PodIPs = kubeclient.RuntimeUID(object), object.Status.PodIPs
 		if ports := namedPorts(object); len(ports) > 0 {
 			kept.Spec.Containers = []corev1.Container{{Ports: ports}}
 		}
@@ -116,24 +111,6 @@ func trimmed(object any, version string) any {
 	return object
 }
 
-// namedPorts includes those of sidecars.
 func namedPorts(pod *corev1.Pod) []corev1.ContainerPort {
-	var named []corev1.ContainerPort
-	add := func(container *corev1.Container) {
-		for _, port := range container.Ports {
-			if port.Name != "" {
-				named = append(named, port)
-			}
-		}
-	}
-	for i := range pod.Spec.Containers {
-		add(&pod.Spec.Containers[i])
-	}
-	for i := range pod.Spec.InitContainers {
-		container := &pod.Spec.InitContainers[i]
-		if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
-			add(container)
-		}
-	}
-	return named
+	return slices.DeleteFunc(kubeclient.ContainerPorts(pod), func(p corev1.ContainerPort) bool { return p.Name == "" })
 }

@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // direction is seen from the pod that a policy selects.
@@ -67,7 +69,7 @@ func (v *view) addPods(pods []*corev1.Pod) {
 	}
 	claims := map[netip.Addr]int{}
 	for _, object := range pods {
-		for _, address := range statusAddresses(object) {
+		for _, address := range kubeclient.PodAddresses(object) {
 			claims[address]++
 		}
 	}
@@ -80,7 +82,7 @@ func (v *view) addPods(pods []*corev1.Pod) {
 			p.isolatedBy = map[direction][]*networkingv1.NetworkPolicy{}
 			v.local = append(v.local, p)
 		} else {
-			p.addresses = slices.DeleteFunc(statusAddresses(object), func(address netip.Addr) bool {
+			p.addresses = slices.DeleteFunc(kubeclient.PodAddresses(object), func(address netip.Addr) bool {
 				_, taken := v.attached[address]
 				return taken || claims[address] > 1
 			})
@@ -96,16 +98,6 @@ func (v *view) addPods(pods []*corev1.Pod) {
 
 func (a attachments) addresses() []netip.Addr {
 	return slices.SortedFunc(maps.Keys(a), netip.Addr.Compare)
-}
-
-func statusAddresses(object *corev1.Pod) []netip.Addr {
-	var addresses []netip.Addr
-	for _, ip := range object.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil && address.Zone() == "" {
-			addresses = append(addresses, address.Unmap())
-		}
-	}
-	return addresses
 }
 
 func (v *view) isolate(policy *networkingv1.NetworkPolicy) {

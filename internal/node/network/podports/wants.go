@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/pkg/daemons/config"
 )
 
@@ -128,10 +129,9 @@ func wantsOfPod(pod *corev1.Pod, services []*corev1.Service) (wants []want, skip
 }
 
 func newWant(pod *corev1.Pod, key target, families []corev1.IPFamily) want {
-	w := want{target: key, Pod: nameOf(pod), Families: families}
-	w.RuntimeUID = cmp.Or(types.UID(pod.Annotations[corev1.MirrorPodAnnotationKey]), pod.UID)
-	for _, ip := range pod.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil && slices.Contains(families, familyOf(address)) {
+	w := want{target: key, Pod: nameOf(pod), RuntimeUID: kubeclient.RuntimeUID(pod), Families: families}
+	for _, address := range kubeclient.PodAddresses(pod) {
+		if slices.Contains(families, familyOf(address)) {
 			w.Addresses = append(w.Addresses, address)
 		}
 	}
@@ -147,7 +147,7 @@ func podPortOf(pod *corev1.Pod, port corev1.ServicePort) (int, error) {
 	case port.TargetPort.Type == intstr.Int:
 		return int(cmp.Or(port.TargetPort.IntVal, port.Port)), nil
 	}
-	for _, declared := range containerPorts(pod) {
+	for _, declared := range kubeclient.ContainerPorts(pod) {
 		if declared.Name == port.TargetPort.StrVal && declared.Protocol == port.Protocol {
 			return int(declared.ContainerPort), nil
 		}
@@ -155,25 +155,12 @@ func podPortOf(pod *corev1.Pod, port corev1.ServicePort) (int, error) {
 	return 0, fmt.Errorf("no container has a %s port named %q", port.Protocol, port.TargetPort.StrVal)
 }
 
-// containerPorts includes those of sidecars.
-func containerPorts(pod *corev1.Pod) (ports []corev1.ContainerPort) {
-	for _, container := range pod.Spec.Containers {
-		ports = append(ports, container.Ports...)
-	}
-	for _, container := range pod.Spec.InitContainers {
-		if policy := container.RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
-			ports = append(ports, container.Ports...)
-		}
-	}
-	return ports
-}
-
 // portsOfOthers are those that host ports and Services may have on the node. They are rules, which
 // no socket shows, and they come before ours.
 func portsOfOthers(pods []*corev1.Pod, services []*corev1.Service) map[int]bool {
 	taken := map[int]bool{}
 	for _, pod := range pods {
-		for _, port := range containerPorts(pod) {
+		for _, port := range kubeclient.ContainerPorts(pod) {
 			if !hasEnded(pod) {
 				taken[int(port.HostPort)] = true
 			}

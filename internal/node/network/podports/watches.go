@@ -43,7 +43,7 @@ func trim(object any) (any, error) {
 		maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return !slices.Contains(read, key) })
 	}
 	if pod, isPod := object.(*corev1.Pod); isPod {
-		containers := []corev1.Container{{Ports: containerPorts(pod)}}
+		containers := []corev1.Container{{Ports: kubeclient.ContainerPorts(pod)}}
 		pod.Spec = corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork, Containers: containers}
 		pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, PodIPs: pod.Status.PodIPs}
 	}
