@@ -148,7 +148,8 @@ func (r *Router) sync(ctx context.Context) (err error) {
 		if err := r.holdNewPods(ctx); err != nil {
 			return err
 		}
-		if r.watches, err = r.startWatches(ctx); err != nil {
+		r.watches, err = r.startWatches(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -176,7 +177,8 @@ func confirm(ctx context.Context, watched *kubeclient.Vigil) error {
 // route admits no new pod while it may be behind, which an error other than nil says.
 func (r *Router) route(ctx context.Context, names []metav1.Object, behind error) (err error) {
 	v := view{node: r.node, holders: r.addresses}
-	if v.attached, err = netpol.LocalPods(); err != nil {
+	v.attached, err = netpol.LocalPods()
+	if err != nil {
 		return err
 	}
 	v.nodes = kubeclient.Cached[*corev1.Node](r.watches.nodes.GetStore())

@@ -34,6 +34,5 @@ func (e EgressRules) Set(ctx context.Context, nft string, pods []netip.Prefix, i
 
 // CheckNFT says why the host could not load a table with this body.
 func CheckNFT(ctx context.Context, body string) error {
-	_, err := run(ctx, "table inet knarr-probe {\n"+body+"}\n", "nft", "--check", "-f", "-")
-	return err
+	return checkTable(ctx, "inet knarr", body)
 }

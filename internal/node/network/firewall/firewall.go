@@ -22,6 +22,9 @@ const (
 	settleTime = 100 * time.Millisecond
 )
 
+// PodBridge is the switch that this node's pods are plugged into.
+const PodBridge = "cni0"
+
 // Firewall holds the rules of this node's pod network.
 type Firewall struct {
 	log    *slog.Logger

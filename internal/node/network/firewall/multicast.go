@@ -30,6 +30,5 @@ func (m MulticastRules) Set(ctx context.Context, body string) error {
 
 // Check says why the host could not load this body.
 func (m MulticastRules) Check(ctx context.Context, body string) error {
-	_, err := run(ctx, "table "+m.rules.tableName()+"-probe {\n"+body+"}\n", "nft", "--check", "-f", "-")
-	return err
+	return checkTable(ctx, m.rules.tableName(), body)
 }

@@ -56,6 +56,12 @@ func RemoveTable(ctx context.Context, name string) error {
 	return replace(ctx, name, "")
 }
 
+// checkTable says why the host could not load a table with this body. It leaves the named table alone.
+func checkTable(ctx context.Context, name, body string) error {
+	_, err := run(ctx, "table "+name+"-probe {\n"+body+"}\n", "nft", "--check", "-f", "-")
+	return err
+}
+
 func replace(ctx context.Context, name, body string) error {
 	if body == "" {
 		return recreateTable(ctx, name, "")

@@ -16,10 +16,11 @@ import (
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
+	"knarr/internal/node/network/firewall"
 )
 
 const (
-	bridgeName = "cni0"
+	bridgeName = firewall.PodBridge
 	// portsFile has the indexes of the devices that were last seen on the bridge.
 	portsFile = datadir.RunDir + "/bridge-ports"
 )

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	podBridge  = "cni0"
+	podBridge  = firewall.PodBridge
 	tunnelName = "knarr-mcast"
 	// intakeName is the other end of firewall.MulticastPort. What arrives there has passed its sender's policies.
 	intakeName = "knarr-mcast-in"

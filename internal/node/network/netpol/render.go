@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+
+	"knarr/internal/node/network/firewall"
 )
 
 const (
-	// podBridge is the bridge of knarr's CNI configuration.
-	podBridge = "cni0"
+	podBridge = firewall.PodBridge
 	// routerAndGroupMessages are the ICMPv6 types that any IPv6 host sends when its link comes up.
 	routerAndGroupMessages = "nd-router-solicit, mld-listener-report, mld-listener-done, mld2-listener-report"
 	// auditLimit applies to each pod and direction, so that one noisy pod does

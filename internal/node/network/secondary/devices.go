@@ -14,6 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"knarr/internal/base/retry"
+	"knarr/internal/node/network/firewall"
 )
 
 // ownBridge is the alias of the bridges that knarr has made, and so may remove.
@@ -21,7 +22,7 @@ const ownBridge = "knarr secondary network"
 
 // isPodNetwork recognises the devices on which a second interface would get round NetworkPolicy.
 func isPodNetwork(device string) bool {
-	return device == "cni0" || strings.HasPrefix(device, "flannel") || strings.HasPrefix(device, "knarr")
+	return device == firewall.PodBridge || strings.HasPrefix(device, "flannel") || strings.HasPrefix(device, "knarr")
 }
 
 func podNetworkError(device string) error {

@@ -49,7 +49,7 @@ func routeBySource(primary nadv1.NetworkStatus) error {
 		address, failure := netip.ParseAddr(text)
 		if failure == nil {
 			rule := netlink.NewRule()
-			rule.Src, rule.Table = host.IPNet(netip.PrefixFrom(address, address.BitLen())), primaryTable
+			rule.Src, rule.Table = host.IPNet(host.SingleIP(address)), primaryTable
 			failure = netlink.RuleAdd(rule)
 		}
 		if !errors.Is(failure, unix.EEXIST) {

@@ -10,6 +10,8 @@ package datapath
 import (
 	"net/netip"
 	"slices"
+
+	"knarr/internal/node/network/firewall"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 
 	// TunnelPort is the tunnel's UDP port.
 	TunnelPort = 8473
-	podBridge  = "cni0"
+	podBridge  = firewall.PodBridge
 )
 
 // Plan is all that one node should do. Its lists are sorted.
