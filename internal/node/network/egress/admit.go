@@ -13,7 +13,7 @@ import (
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/node/network/egress/datapath"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 )
 
 // askTimeout is the longest that a container waits for a server that does not answer.
@@ -23,13 +23,13 @@ const askTimeout = 3 * time.Second
 type decided struct {
 	datapath.Plan
 	// Owners has the pod for which each entry in Pods was decided. It lacks those that were only presumed.
-	Owners map[netip.Addr]netpol.LocalPod
+	Owners localpods.ByAddress
 }
 
 // admitted returns those of the pods that the plan lets out.
-func (d decided) admitted(attached map[netip.Addr]netpol.LocalPod) map[netip.Addr]netpol.LocalPod {
+func (d decided) admitted(attached localpods.ByAddress) localpods.ByAddress {
 	kept := maps.Clone(attached)
-	maps.DeleteFunc(kept, func(address netip.Addr, pod netpol.LocalPod) bool {
+	maps.DeleteFunc(kept, func(address netip.Addr, pod localpods.Pod) bool {
 		_, isListed := d.Pods[address]
 		owner, hasOwner := d.Owners[address]
 		return !isListed || hasOwner && owner != pod
@@ -38,7 +38,7 @@ func (d decided) admitted(attached map[netip.Addr]netpol.LocalPod) map[netip.Add
 }
 
 // forStartOf holds the pod back unless the entries for its addresses were decided for this very pod.
-func (d decided) forStartOf(name types.NamespacedName, attached map[netip.Addr]netpol.LocalPod) decided {
+func (d decided) forStartOf(name types.NamespacedName, attached localpods.ByAddress) decided {
 	d.Pods = maps.Clone(d.Pods)
 	for address, pod := range attached {
 		if pod.NamespacedName == name && d.Owners[address] != pod {
@@ -67,7 +67,7 @@ func (r *Router) guard(ctx context.Context, pod types.NamespacedName) error {
 	if err := r.holdNewPods(ctx); err != nil {
 		return err
 	}
-	attached, err := netpol.LocalPods()
+	attached, err := localpods.List()
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *Router) holdNewPods(ctx context.Context) error {
 	if r.kernel.plan != nil {
 		return nil
 	}
-	running, err := netpol.LocalPods()
+	running, err := localpods.List()
 	if err != nil {
 		return err
 	}

@@ -8,28 +8,28 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"knarr/internal/node/network/egress/datapath"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 )
 
 func TestAPodGetsOutOnlyByADecisionAboutItself(t *testing.T) {
-	pod := func(name string, uid types.UID) netpol.LocalPod {
-		return netpol.LocalPod{NamespacedName: types.NamespacedName{Namespace: "a", Name: name}, UID: uid}
+	pod := func(name string, uid types.UID) localpods.Pod {
+		return localpods.Pod{NamespacedName: types.NamespacedName{Namespace: "a", Name: name}, UID: uid}
 	}
 	address, neighbour := netip.MustParseAddr("10.42.0.2"), netip.MustParseAddr("10.42.0.3")
 	web := pod("web", "1")
-	attached := map[netip.Addr]netpol.LocalPod{address: web, neighbour: pod("other", "2")}
+	attached := localpods.ByAddress{address: web, neighbour: pod("other", "2")}
 	for name, c := range map[string]struct {
-		owner                   netpol.LocalPod
+		owner                   localpods.Pod
 		whileBehind, atItsStart bool
 	}{
 		"decided for this pod":          {web, true, true},
 		"decided for the last owner":    {pod("gone", "0"), false, false},
 		"decided for its namesake":      {pod("web", "0"), false, false},
-		"there before the first Egress": {netpol.LocalPod{}, true, false},
+		"there before the first Egress": {localpods.Pod{}, true, false},
 	} {
 		written := decided{
 			Plan:   datapath.Plan{Pods: map[netip.Addr]uint16{address: datapath.Unselected, neighbour: datapath.Unselected}},
-			Owners: map[netip.Addr]netpol.LocalPod{},
+			Owners: localpods.ByAddress{},
 		}
 		if c.owner.Name != "" {
 			written.Owners[address] = c.owner

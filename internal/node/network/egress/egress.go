@@ -23,7 +23,7 @@ import (
 	"knarr/internal/base/wakeup"
 	"knarr/internal/node/network/egress/datapath"
 	"knarr/internal/node/network/floating"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	"knarr/internal/protocol/holders"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
 	"knarr/pkg/daemons/config"
@@ -177,7 +177,7 @@ func confirm(ctx context.Context, watched *kubeclient.Vigil) error {
 // route admits no new pod while it may be behind, which an error other than nil says.
 func (r *Router) route(ctx context.Context, names []metav1.Object, behind error) (err error) {
 	v := view{node: r.node, holders: r.addresses}
-	v.attached, err = netpol.LocalPods()
+	v.attached, err = localpods.List()
 	if err != nil {
 		return err
 	}

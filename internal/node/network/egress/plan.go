@@ -13,7 +13,7 @@ import (
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/node/network/egress/datapath"
 	"knarr/internal/node/network/floating"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
 )
 
@@ -30,7 +30,7 @@ type view struct {
 	nodes    []*corev1.Node
 	// pods are only this node's.
 	pods, namespaces []metav1.Object
-	attached         map[netip.Addr]netpol.LocalPod
+	attached         localpods.ByAddress
 	holders          addressHolders
 }
 
@@ -106,12 +106,12 @@ type selection struct {
 
 // choose leaves out a pod whose labels or whose namespace's labels are not known yet.
 func (v view) choose(selections []selection) map[netip.Addr]uint16 {
-	namespaces, pods := map[string]labels.Set{}, map[netpol.LocalPod]labels.Set{}
+	namespaces, pods := map[string]labels.Set{}, map[localpods.Pod]labels.Set{}
 	for _, namespace := range v.namespaces {
 		namespaces[namespace.GetName()] = namespace.GetLabels()
 	}
 	for _, pod := range v.pods {
-		id := netpol.LocalPod{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetName()}}
+		id := localpods.Pod{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetName()}}
 		pods[id] = pod.GetLabels()
 		id.UID = kubeclient.RuntimeUID(pod)
 		pods[id] = pod.GetLabels()

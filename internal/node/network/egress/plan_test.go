@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"knarr/internal/node/network/egress/datapath"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
 )
 
@@ -34,7 +34,7 @@ func egressOf(name string, age time.Duration, id uint16, app string, addresses .
 
 func TestWhichEgressAPodGets(t *testing.T) {
 	v := view{
-		holders: heldBy{}, attached: map[netip.Addr]netpol.LocalPod{},
+		holders: heldBy{}, attached: localpods.ByAddress{},
 		egresses: []*knarrv1.Egress{
 			egressOf("a-newer", 0, 1, "mail"), egressOf("older", time.Hour, 2, "mail"),
 			egressOf("unnumbered", 0, 0, "web"), egressOf("twin", 0, 2, "db"), egressOf("invalid", time.Hour, 3, "a b"),
@@ -64,7 +64,7 @@ func TestWhichEgressAPodGets(t *testing.T) {
 			Namespace: c.namespace, Name: name, UID: "uid", Labels: map[string]string{"app": c.app},
 		})
 		id := types.NamespacedName{Namespace: c.namespace, Name: name}
-		v.attached[address] = netpol.LocalPod{NamespacedName: id, UID: c.uid}
+		v.attached[address] = localpods.Pod{NamespacedName: id, UID: c.uid}
 		if c.want != held {
 			want[address] = uint16(c.want)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
+	"knarr/internal/node/network/localpods"
 	"knarr/internal/node/network/netpol"
 )
 
@@ -41,7 +41,7 @@ func watchDirectory(ctx context.Context, c Config) (*directory, error) {
 	handled, err := pods.AddEventHandler(d.podHandler(time.Now))
 	changed := wakeup.New()
 	err = errors.Join(err, pods.SetTransform(trim), services.SetTransform(trim), nodes.SetTransform(trim),
-		netpol.WatchLocalPods(ctx, changed.Raise))
+		localpods.Watch(ctx, changed.Raise))
 	if err != nil {
 		return nil, err
 	}
@@ -76,10 +76,10 @@ func nodeIndex() cache.Indexers {
 
 // followRuntime learns of this node's pods before their first packet, and of those that end too soon for the API.
 func (d *directory) followRuntime(ctx context.Context, changed wakeup.Signal) {
-	idOf := func(pod netpol.LocalPod) string { return pod.String() + "/" + string(pod.UID) }
-	var known map[netip.Addr]netpol.LocalPod
+	idOf := func(pod localpods.Pod) string { return pod.String() + "/" + string(pod.UID) }
+	var known localpods.ByAddress
 	for live := true; live; live = changed.Await(ctx) {
-		current, err := netpol.LocalPods()
+		current, err := localpods.List()
 		if err != nil {
 			// The API names the pods too.
 			continue

@@ -28,7 +28,7 @@ import (
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
 	"knarr/internal/node/network/firewall"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	"knarr/pkg/daemons/config"
 )
 
@@ -89,7 +89,7 @@ func New(ctx context.Context, log *slog.Logger, node *config.Node, client kubern
 // Run works until ctx ends. It leaves the rules and the devices, which go on carrying what pods send.
 func (r *Relay) Run(ctx context.Context) error {
 	nodes, err := watchNodes(ctx, r.notices.client, r.changed.Raise)
-	err = errors.Join(err, host.WatchNetwork(ctx, r.changed.Raise), netpol.WatchLocalPods(ctx, r.changed.Raise))
+	err = errors.Join(err, host.WatchNetwork(ctx, r.changed.Raise), localpods.Watch(ctx, r.changed.Raise))
 	if err != nil {
 		return err
 	}
@@ -191,7 +191,7 @@ func (r *Relay) listen(on devices) error {
 // currentGroups also sends the queries that are due.
 func (r *Relay) currentGroups() ([]netip.Addr, error) {
 	now := time.Now()
-	attached, err := netpol.LocalPods()
+	attached, err := localpods.List()
 	groups, queries := r.members.review(now, func(pod netip.Addr) bool {
 		_, found := attached[pod]
 		return found || err != nil

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/base/kubeclient"
+	"knarr/internal/node/network/localpods"
 )
 
 // LivePods selects those with an address of their own. A finished pod's status
@@ -41,7 +42,7 @@ func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed fu
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
 	}
 	ctx, w.stop = context.WithCancel(ctx)
-	err := errors.Join(watchAttachments(ctx, attachmentDirs(), changed),
+	err := errors.Join(localpods.Watch(ctx, changed),
 		follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
 	if err != nil {
 		w.stop()

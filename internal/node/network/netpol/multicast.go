@@ -2,14 +2,12 @@ package netpol
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"math"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"knarr/internal/node/network/firewall"
+	"knarr/internal/node/network/localpods"
 )
 
 const (
@@ -30,21 +28,21 @@ type multicast struct {
 	senderMACs []string
 }
 
-func newMulticast(ports []bridgePort, isOpen func(bridgePort, direction) bool) (g multicast) {
+func newMulticast(ports []localpods.Port, isOpen func(localpods.Port, direction) bool) (g multicast) {
 	if len(ports) == 0 {
 		return g
 	}
 	v4 := []string{"224.0.0.0/4", "255.255.255.255"}
 	for _, port := range ports {
-		g.devices = append(g.devices, `"`+port.device+`"`)
-		if port.broadcast.IsGlobalUnicast() {
-			v4 = append(v4, port.broadcast.String())
+		g.devices = append(g.devices, `"`+port.Device+`"`)
+		if port.Broadcast.IsGlobalUnicast() {
+			v4 = append(v4, port.Broadcast.String())
 		}
 		if isOpen(port, ingress) {
-			g.receivers = append(g.receivers, `"`+port.device+`"`)
+			g.receivers = append(g.receivers, `"`+port.Device+`"`)
 		}
 		if isOpen(port, egress) {
-			g.senderMACs = append(g.senderMACs, port.mac.String())
+			g.senderMACs = append(g.senderMACs, port.MAC.String())
 		}
 	}
 	g.destinations = []string{"ip daddr " + inlineSet(v4), "ip6 daddr ff00::/8"}
@@ -52,8 +50,8 @@ func newMulticast(ports []bridgePort, isOpen func(bridgePort, direction) bool) (
 }
 
 // isOpen reports whether the port is that of a known pod which no policy isolates.
-func (v *view) isOpen(port bridgePort, d direction) bool {
-	p := v.byAddress[port.addresses[0]]
+func (v *view) isOpen(port localpods.Port, d direction) bool {
+	p := v.byAddress[port.Addresses[0]]
 	return p != nil && len(p.isolatedBy[d]) == 0
 }
 
@@ -121,13 +119,4 @@ func (e *Enforcer) holdRelayed(ctx context.Context) error {
 
 func inlineSet(members []string) string {
 	return "{ " + strings.Join(slices.Compact(slices.Sorted(slices.Values(members))), ", ") + " }"
-}
-
-// broadcastOf returns the zero address for an IPv4 subnet that is too small to have one.
-func broadcastOf(subnet netip.Prefix) netip.Addr {
-	if subnet.Bits() > 30 {
-		return netip.Addr{}
-	}
-	last := binary.BigEndian.Uint32(subnet.Addr().AsSlice()) | math.MaxUint32>>subnet.Bits()
-	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, last)))
 }

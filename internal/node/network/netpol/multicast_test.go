@@ -8,12 +8,13 @@ import (
 	"testing"
 
 	"knarr/internal/node/network/firewall"
+	"knarr/internal/node/network/localpods"
 )
 
 func TestOnlyRelayingAddsItsRules(t *testing.T) {
-	open := func(bridgePort, direction) bool { return true }
+	open := func(localpods.Port, direction) bool { return true }
 	none := newMulticast(nil, open)
-	one := newMulticast([]bridgePort{{device: "veth1", mac: make(net.HardwareAddr, 6)}}, open)
+	one := newMulticast([]localpods.Port{{Device: "veth1", MAC: make(net.HardwareAddr, 6)}}, open)
 	if rules := none.renderReceivers(false); rules != "" {
 		t.Errorf("a node without pods has a table:\n%s", rules)
 	}

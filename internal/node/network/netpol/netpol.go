@@ -13,6 +13,7 @@ import (
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
+	"knarr/internal/node/network/localpods"
 )
 
 // Enforcer keeps the node's tables in step with the cluster.
@@ -121,7 +122,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 	if !e.workloads.synced() {
 		return errors.New("the cluster's pods and namespaces have not been listed yet")
 	}
-	attached, ports, err := readAttachments(attachmentDirs())
+	attached, ports, err := localpods.Read(localpods.Dirs())
 	if err != nil {
 		return err
 	}
@@ -148,11 +149,11 @@ func (e *Enforcer) holdNewPods(ctx context.Context) error {
 	if !e.table.empty() {
 		return nil
 	}
-	attached, ports, err := readAttachments(attachmentDirs())
+	attached, ports, err := localpods.Read(localpods.Dirs())
 	if err != nil {
 		return err
 	}
-	groups := newMulticast(ports, func(bridgePort, direction) bool { return true })
+	groups := newMulticast(ports, func(localpods.Port, direction) bool { return true })
 	if err := e.senders.set(ctx, groups.renderReceivers(e.relayed)); err != nil {
 		return err
 	}

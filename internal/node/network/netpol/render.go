@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"knarr/internal/node/network/firewall"
+	"knarr/internal/node/network/localpods"
 )
 
 const (
@@ -40,14 +41,14 @@ func newRenderer(v *view, groups multicast, audit bool) *renderer {
 }
 
 // renderHold lets the pods that run now do anything, and later ones nothing.
-func renderHold(attached attachments, groups multicast) string {
+func renderHold(attached localpods.ByAddress, groups multicast) string {
 	r := newRenderer(nil, groups, false)
 	verdicts := map[netip.Addr]string{}
 	for address := range attached {
 		verdicts[address] = "accept"
 	}
-	r.entry(egress, attached.addresses(), verdicts)
-	r.entry(ingress, attached.addresses(), verdicts)
+	r.entry(egress, attached.Addresses(), verdicts)
+	r.entry(ingress, attached.Addresses(), verdicts)
 	return r.finish()
 }
 

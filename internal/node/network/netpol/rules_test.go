@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
+
+	"knarr/internal/node/network/localpods"
 )
 
 func decode[T networkingv1.NetworkPolicySpec | corev1.Pod](t *testing.T, text string) (value T) {
@@ -50,8 +52,8 @@ func shop(t *testing.T, spec string) *view {
 		pod := decode[corev1.Pod](t, text)
 		api.pods = append(api.pods, trimmed(&pod, "").(*corev1.Pod))
 	}
-	web := podID{NamespacedName: types.NamespacedName{Namespace: "shop", Name: "web"}, uid: "a"}
-	return newView(api, attachments{netip.MustParseAddr("10.42.0.2"): web})
+	web := localpods.Pod{NamespacedName: types.NamespacedName{Namespace: "shop", Name: "web"}, UID: "a"}
+	return newView(api, localpods.ByAddress{netip.MustParseAddr("10.42.0.2"): web})
 }
 
 // inline replaces the names of sets and chains in a rule by their content, and puts it on one line.

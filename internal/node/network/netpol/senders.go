@@ -2,73 +2,31 @@ package netpol
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
 	"knarr/internal/base/args"
+	"knarr/internal/node/network/localpods"
 )
-
-// deviceName passes only names that are safe between nft's quotes.
-var deviceName = regexp.MustCompile(`^[-\w.]{1,15}$`)
-
-// bridgePort is one pod's veth pair on the pod bridge.
-type bridgePort struct {
-	// device is the host's end, and mac the address of the pod's end.
-	device    string
-	mac       net.HardwareAddr
-	addresses []netip.Addr
-	gateways  []netip.Addr
-	// broadcast is that of the pod's IPv4 subnet, if it has one.
-	broadcast netip.Addr
-}
-
-// port reports false for a pod that is not on the pod bridge.
-func (r cniRecord) port() (port bridgePort, found bool) {
-	for _, ip := range r.Result.IPs {
-		address := ip.Address.Addr()
-		if !address.IsValid() || ip.Interface < 0 || ip.Interface >= len(r.Result.Interfaces) {
-			continue
-		}
-		// The bridge plugin lists the bridge, the host's end and the pod's end, in this order.
-		devices := r.Result.Interfaces[max(ip.Interface-2, 0) : ip.Interface+1]
-		if len(devices) != 3 || devices[0].Name != podBridge || !deviceName.MatchString(devices[1].Name) {
-			continue
-		}
-		mac, err := net.ParseMAC(devices[2].MAC)
-		if err != nil || len(mac) != 6 {
-			continue
-		}
-		port.device, port.mac, port.addresses = devices[1].Name, mac, append(port.addresses, address)
-		if address.Is4() {
-			port.broadcast = broadcastOf(ip.Address)
-		}
-		if ip.Gateway.IsValid() {
-			port.gateways = append(port.gateways, ip.Gateway.WithZone(""))
-		}
-	}
-	return port, port.device != ""
-}
 
 // renderSenders ties each pod's addresses to its port of the bridge, since
 // policies go by address. Not every kernel can tell a rule which bridge a frame
 // is on. A port that is not known may therefore be another bridge's, and is kept
 // only from the known pods and their addresses.
-func renderSenders(ports []bridgePort) string {
+func renderSenders(ports []localpods.Port) string {
 	if len(ports) == 0 {
 		return ""
 	}
-	slices.SortFunc(ports, func(a, b bridgePort) int { return strings.Compare(a.device, b.device) })
-	ports = slices.CompactFunc(ports, func(a, b bridgePort) bool { return a.device == b.device })
+	slices.SortFunc(ports, func(a, b localpods.Port) int { return strings.Compare(a.Device, b.Device) })
+	ports = slices.CompactFunc(ports, func(a, b localpods.Port) bool { return a.Device == b.Device })
 	s := &script{names: map[string]string{}}
 	var devices, jumps, macs []string
 	var taken []netip.Addr
 	for _, port := range ports {
-		devices = append(devices, `"`+port.device+`"`)
-		jumps = append(jumps, fmt.Sprintf("%q : goto %s", port.device, s.chain("port", port.rules())))
-		macs, taken = append(macs, port.mac.String()), slices.Concat(taken, port.addresses, port.gateways)
+		devices = append(devices, `"`+port.Device+`"`)
+		jumps = append(jumps, fmt.Sprintf("%q : goto %s", port.Device, s.chain("port", portRules(port))))
+		macs, taken = append(macs, port.MAC.String()), slices.Concat(taken, port.Addresses, port.Gateways)
 	}
 	rules := []string{
 		"iifname vmap { " + strings.Join(jumps, ", ") + " }",
@@ -99,14 +57,14 @@ func renderSenders(ports []bridgePort) string {
 	return s.String()
 }
 
-// rules pass only IP and ARP. A frame with a VLAN tag would cross the bridge unseen by the policies.
-func (p bridgePort) rules() []string {
-	rules := []string{fmt.Sprintf("ether saddr != %s drop", p.mac), "ether type != { ip, ip6, arp } drop"}
-	for _, address := range inFamily(p.addresses, ipv4) {
+// portRules pass only IP and ARP. A frame with a VLAN tag would cross the bridge unseen by the policies.
+func portRules(port localpods.Port) []string {
+	rules := []string{fmt.Sprintf("ether saddr != %s drop", port.MAC), "ether type != { ip, ip6, arp } drop"}
+	for _, address := range inFamily(port.Addresses, ipv4) {
 		rules = append(rules, fmt.Sprintf("ip saddr %s accept", address),
-			fmt.Sprintf("arp saddr ether %s arp saddr ip %s accept", p.mac, address))
+			fmt.Sprintf("arp saddr ether %s arp saddr ip %s accept", port.MAC, address))
 	}
-	own := inFamily(p.addresses, ipv6)
+	own := inFamily(port.Addresses, ipv6)
 	if len(own) == 0 {
 		return append(rules, "drop")
 	}

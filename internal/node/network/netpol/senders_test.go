@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"knarr/internal/node/network/localpods"
 )
 
 const bridgeRecord = `{"netns": "/", "cniArgs": [["K8S_POD_NAME", "web"], ["K8S_POD_UID", "1"]], "result": {
@@ -19,7 +21,7 @@ func sendersOf(t *testing.T, record string) string {
 	if err := os.WriteFile(filepath.Join(dir, "record"), []byte(record), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	attached, ports, err := readAttachments([]string{dir})
+	attached, ports, err := localpods.Read([]string{dir})
 	if err != nil || len(attached) != 2 {
 		t.Fatalf("got %v, %v", attached, err)
 	}

@@ -2,7 +2,6 @@ package netpol
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"knarr/internal/base/kubeclient"
+	"knarr/internal/node/network/localpods"
 )
 
 // direction is seen from the pod that a policy selects.
@@ -25,7 +25,7 @@ const (
 
 // pod is a pod that has an address.
 type pod struct {
-	id        podID
+	id        localpods.Pod
 	labels    labels.Set
 	ports     []corev1.ContainerPort
 	addresses []netip.Addr
@@ -36,14 +36,14 @@ type pod struct {
 // view is the cluster as this node enforces it. It never changes, and its lists
 // are sorted, so that equal clusters give equal rules.
 type view struct {
-	attached   attachments
+	attached   localpods.ByAddress
 	namespaces map[string]labels.Set
 	pods       []*pod
 	local      []*pod
 	byAddress  map[netip.Addr]*pod
 }
 
-func newView(api objects, attached attachments) *view {
+func newView(api objects, attached localpods.ByAddress) *view {
 	v := &view{attached: attached, namespaces: map[string]labels.Set{}, byAddress: map[netip.Addr]*pod{}}
 	for _, namespace := range api.namespaces {
 		v.namespaces[namespace.Name] = namespace.Labels
@@ -63,8 +63,8 @@ func byName[T metav1.Object](a, b T) int {
 // addPods believes the runtime about this node's addresses. Any other belongs
 // to the pod whose status has it, or to none if that is more than one.
 func (v *view) addPods(pods []*corev1.Pod) {
-	local := map[podID][]netip.Addr{}
-	for _, address := range v.attached.addresses() {
+	local := map[localpods.Pod][]netip.Addr{}
+	for _, address := range v.attached.Addresses() {
 		local[v.attached[address]] = append(local[v.attached[address]], address)
 	}
 	claims := map[netip.Addr]int{}
@@ -75,8 +75,9 @@ func (v *view) addPods(pods []*corev1.Pod) {
 	}
 	slices.SortFunc(pods, byName)
 	for _, object := range pods {
-		id := podID{types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, object.UID}
-		addresses := slices.Concat(local[id], local[podID{NamespacedName: id.NamespacedName}])
+		name := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
+		id := localpods.Pod{NamespacedName: name, UID: object.UID}
+		addresses := slices.Concat(local[id], local[localpods.Pod{NamespacedName: name}])
 		p := &pod{id: id, labels: object.Labels, ports: namedPorts(object), addresses: addresses}
 		if len(p.addresses) > 0 {
 			p.isolatedBy = map[direction][]*networkingv1.NetworkPolicy{}
@@ -94,10 +95,6 @@ func (v *view) addPods(pods []*corev1.Pod) {
 			v.pods = append(v.pods, p)
 		}
 	}
-}
-
-func (a attachments) addresses() []netip.Addr {
-	return slices.SortedFunc(maps.Keys(a), netip.Addr.Compare)
 }
 
 func (v *view) isolate(policy *networkingv1.NetworkPolicy) {
@@ -149,7 +146,7 @@ func selector(spec *metav1.LabelSelector, ifInvalid labels.Selector) labels.Sele
 
 // releasedSince lists this node's addresses whose pod has gone.
 func (v *view) releasedSince(previous *view) []netip.Addr {
-	return slices.DeleteFunc(previous.attached.addresses(), func(address netip.Addr) bool {
+	return slices.DeleteFunc(previous.attached.Addresses(), func(address netip.Addr) bool {
 		return v.attached[address] == previous.attached[address]
 	})
 }

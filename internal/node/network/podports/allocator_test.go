@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"knarr/internal/base/atomicfile"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	"knarr/pkg/daemons/config"
 )
 
@@ -104,16 +104,16 @@ func TestAPortLeadsOnlyToItsOwnPod(t *testing.T) {
 	nodeIPs := []netip.Addr{netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("192.0.2.1")}
 	for _, c := range []struct {
 		name  string
-		owner netpol.LocalPod
+		owner localpods.Pod
 		want  int
 	}{
-		{"the pod", netpol.LocalPod{NamespacedName: name, UID: "1"}, 1},
-		{"the pod under cri-dockerd", netpol.LocalPod{NamespacedName: name}, 1},
-		{"its successor", netpol.LocalPod{NamespacedName: name, UID: "2"}, 0},
-		{"another", netpol.LocalPod{NamespacedName: types.NamespacedName{Namespace: "bank", Name: "web"}}, 0},
-		{"nobody", netpol.LocalPod{}, 0},
+		{"the pod", localpods.Pod{NamespacedName: name, UID: "1"}, 1},
+		{"the pod under cri-dockerd", localpods.Pod{NamespacedName: name}, 1},
+		{"its successor", localpods.Pod{NamespacedName: name, UID: "2"}, 0},
+		{"another", localpods.Pod{NamespacedName: types.NamespacedName{Namespace: "bank", Name: "web"}}, 0},
+		{"nobody", localpods.Pod{}, 0},
 	} {
-		if got := l.forwards(nodeIPs, ownedIn(map[netip.Addr]netpol.LocalPod{address: c.owner})); len(got) != c.want {
+		if got := l.forwards(nodeIPs, ownedIn(localpods.ByAddress{address: c.owner})); len(got) != c.want {
 			t.Errorf("%s has the address: got %v", c.name, got)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"knarr/internal/host"
 	"knarr/internal/node/network/firewall"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 )
 
 // lease is a want that has its node port.
@@ -28,7 +28,7 @@ type ownership func(lease, netip.Addr) bool
 
 func everyAddress(lease, netip.Addr) bool { return true }
 
-func ownedIn(attached map[netip.Addr]netpol.LocalPod) ownership {
+func ownedIn(attached localpods.ByAddress) ownership {
 	return func(l lease, address netip.Addr) bool {
 		owner := attached[address]
 		return owner.NamespacedName == l.Pod && (owner.UID == "" || owner.UID == l.RuntimeUID)

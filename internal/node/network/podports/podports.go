@@ -20,7 +20,7 @@ import (
 	"knarr/internal/base/wakeup"
 	"knarr/internal/host"
 	"knarr/internal/node/network/firewall"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	"knarr/pkg/daemons/config"
 )
 
@@ -68,7 +68,7 @@ func Start(ctx context.Context, log *slog.Logger, node *config.Node, filter host
 // Run works until ctx ends, and leaves the rules in place.
 func (k *Keeper) Run(ctx context.Context) error {
 	watched, err := startWatches(ctx, k.annotator.client, k.node.AgentConfig.NodeName, k.changed.Raise)
-	if err := errors.Join(err, netpol.WatchLocalPods(ctx, k.changed.Raise)); err != nil {
+	if err := errors.Join(err, localpods.Watch(ctx, k.changed.Raise)); err != nil {
 		return err
 	}
 	go k.annotator.run(ctx)
@@ -123,7 +123,7 @@ func (k *Keeper) save() {
 
 // forward opens a port only while the runtime says that its pod has the address. A pod's status outlives that.
 func (k *Keeper) forward(ctx context.Context) error {
-	attached, err := netpol.LocalPods()
+	attached, err := localpods.List()
 	if err != nil {
 		return err
 	}

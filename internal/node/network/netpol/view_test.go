@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"knarr/internal/node/network/localpods"
 )
 
 func TestRecordsOfEachRuntime(t *testing.T) {
@@ -31,7 +33,7 @@ func TestRecordsOfEachRuntime(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "record"), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		attached, _, err := readAttachments([]string{filepath.Join(dir, "absent"), dir})
+		attached, _, err := localpods.Read([]string{filepath.Join(dir, "absent"), dir})
 		if err != nil {
 			t.Fatal(err)
 		}
