@@ -45,7 +45,8 @@ func (r *Router) startWatches(ctx context.Context) (*watches, error) {
 	}
 	ctx, w.stop = context.WithCancel(ctx)
 	const ruleGroups = 1<<(unix.RTNLGRP_IPV4_RULE-1) | 1<<(unix.RTNLGRP_IPV6_RULE-1)
-	err = errors.Join(localpods.Watch(ctx, r.changed.Raise), host.WatchNetwork(ctx, r.changed.Raise),
+	localpods.Watch(ctx, r.log, r.changed.Raise)
+	err = errors.Join(host.WatchNetwork(ctx, r.changed.Raise),
 		host.WatchKernel(ctx, unix.NETLINK_ROUTE, ruleGroups, r.changed.Raise, unix.RTM_DELRULE),
 		kubeclient.Follow(ctx, trim, r.changed.Raise, w.all()...))
 	if err != nil {

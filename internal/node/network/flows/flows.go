@@ -62,7 +62,7 @@ func Start(ctx context.Context, log *slog.Logger, c Config) (*Monitor, error) {
 	if c.Denials.Err != nil {
 		m.faults.lasting(fmt.Errorf("denied connections are not seen: %w", c.Denials.Err))
 	}
-	names, err := watchDirectory(ctx, c)
+	names, err := watchDirectory(ctx, log, c)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package flows
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -27,7 +28,7 @@ const (
 )
 
 // watchDirectory keeps a directory current until ctx ends.
-func watchDirectory(ctx context.Context, c Config) (*directory, error) {
+func watchDirectory(ctx context.Context, log *slog.Logger, c Config) (*directory, error) {
 	pods := coreinformers.NewFilteredPodInformer(c.AsController, "", 0, nil, func(o *metav1.ListOptions) {
 		o.FieldSelector = netpol.LivePods
 	})
@@ -39,9 +40,7 @@ func watchDirectory(ctx context.Context, c Config) (*directory, error) {
 		pods: newTenants(), services: services.GetIndexer(), nodes: nodes.GetIndexer(),
 	}
 	handled, err := pods.AddEventHandler(d.podHandler(time.Now))
-	changed := wakeup.New()
-	err = errors.Join(err, pods.SetTransform(trim), services.SetTransform(trim), nodes.SetTransform(trim),
-		localpods.Watch(ctx, changed.Raise))
+	err = errors.Join(err, pods.SetTransform(trim), services.SetTransform(trim), nodes.SetTransform(trim))
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +48,8 @@ func watchDirectory(ctx context.Context, c Config) (*directory, error) {
 	go pods.RunWithContext(ctx)
 	go services.RunWithContext(ctx)
 	go nodes.RunWithContext(ctx)
+	changed := wakeup.New()
+	localpods.Watch(ctx, log, changed.Raise)
 	go d.followRuntime(ctx, changed)
 	return d, nil
 }

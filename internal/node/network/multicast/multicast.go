@@ -89,10 +89,10 @@ func New(ctx context.Context, log *slog.Logger, node *config.Node, client kubern
 // Run works until ctx ends. It leaves the rules and the devices, which go on carrying what pods send.
 func (r *Relay) Run(ctx context.Context) error {
 	nodes, err := watchNodes(ctx, r.notices.client, r.changed.Raise)
-	err = errors.Join(err, host.WatchNetwork(ctx, r.changed.Raise), localpods.Watch(ctx, r.changed.Raise))
-	if err != nil {
+	if err := errors.Join(err, host.WatchNetwork(ctx, r.changed.Raise)); err != nil {
 		return err
 	}
+	localpods.Watch(ctx, r.log, r.changed.Raise)
 	go r.notices.run(ctx, r.log, nodes.GetStore(), usedMark(r.node))
 	for {
 		if err := retry.Until(ctx, r.log, "multicast", func() error { return r.sync(ctx, nodes) }); err != nil {

@@ -3,6 +3,7 @@ package netpol
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"reflect"
 	"slices"
 
@@ -34,7 +35,9 @@ type workloads struct {
 	stop             context.CancelFunc
 }
 
-func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed func()) (*workloads, error) {
+func watchWorkloads(
+	ctx context.Context, log *slog.Logger, client kubernetes.Interface, changed func(),
+) (*workloads, error) {
 	w := &workloads{
 		pods: coreinformers.NewFilteredPodInformer(client, "", 0, nil, func(o *metav1.ListOptions) {
 			o.FieldSelector = LivePods
@@ -42,9 +45,8 @@ func watchWorkloads(ctx context.Context, client kubernetes.Interface, changed fu
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
 	}
 	ctx, w.stop = context.WithCancel(ctx)
-	err := errors.Join(localpods.Watch(ctx, changed),
-		follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed))
-	if err != nil {
+	localpods.Watch(ctx, log, changed)
+	if err := errors.Join(follow(ctx, w.pods, changed), follow(ctx, w.namespaces, changed)); err != nil {
 		w.stop()
 		return nil, err
 	}

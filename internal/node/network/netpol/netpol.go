@@ -114,7 +114,7 @@ func (e *Enforcer) sync(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		e.workloads, err = watchWorkloads(ctx, e.client, e.changed.Raise)
+		e.workloads, err = watchWorkloads(ctx, e.log, e.client, e.changed.Raise)
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,6 @@ package podports
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"path/filepath"
 	"reflect"
@@ -68,9 +67,10 @@ func Start(ctx context.Context, log *slog.Logger, node *config.Node, filter host
 // Run works until ctx ends, and leaves the rules in place.
 func (k *Keeper) Run(ctx context.Context) error {
 	watched, err := startWatches(ctx, k.annotator.client, k.node.AgentConfig.NodeName, k.changed.Raise)
-	if err := errors.Join(err, localpods.Watch(ctx, k.changed.Raise)); err != nil {
+	if err != nil {
 		return err
 	}
+	localpods.Watch(ctx, k.log, k.changed.Raise)
 	go k.annotator.run(ctx)
 	for {
 		err := retry.Until(ctx, k.log, "the pods' node ports", func() error { return k.sync(ctx, watched) })
