@@ -11,9 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
@@ -36,22 +34,38 @@ type ownNode struct {
 	since  time.Time
 }
 
-// watchOwnNode follows the named Node until ctx ends. Call it before the kubelet
+// nodeObserver hears of the Node's beginning and end.
+type nodeObserver interface {
+	// Registered is called when the Node is there.
+	Registered(uid string)
+	// Doubt is called when the Node may have been deleted.
+	Doubt()
+}
+
+// newOwnNode follows the named Node once its source is run. Call it before the kubelet
 // starts, so that a status left by the last run is not mistaken for news.
-func watchOwnNode(ctx context.Context, log *slog.Logger, client kubernetes.Interface, name string) *ownNode {
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
-	nodes := factory.Core().V1().Nodes()
+func newOwnNode(log *slog.Logger, client kubernetes.Interface, name string, observer nodeObserver) (*ownNode, error) {
+	nodes := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name)).Core().V1().Nodes()
 	lister, source := nodes.Lister(), nodes.Informer()
-	factory.Start(ctx.Done())
+	_, handlerErr := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(node any) { observer.Registered(string(node.(*corev1.Node).UID)) },
+		DeleteFunc: func(any) { observer.Doubt() },
+	})
+	// The server may end the watch of a deleted node before it has told of the deletion.
+	err := source.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+			observer.Doubt()
+		}
+	})
 	return &ownNode{
 		log: log, client: client, name: name, lister: lister, source: source, since: time.Now().Truncate(time.Second),
-	}
+	}, errors.Join(handlerErr, err)
 }
 
 // AwaitRegistered waits until this run's kubelet has reported.
 func (n *ownNode) AwaitRegistered(ctx context.Context) error {
 	return n.await(ctx, "the kubelet to register", func(node *corev1.Node) error {
-		if readiness(node).LastHeartbeatTime.Time.Before(n.since) {
+		if ready, _ := kubeclient.NodeCondition(node, corev1.NodeReady); ready.LastHeartbeatTime.Time.Before(n.since) {
 			return errors.New("it has not reported yet")
 		}
 		return nil
@@ -60,32 +74,36 @@ func (n *ownNode) AwaitRegistered(ctx context.Context) error {
 
 // Publish tells the servers' controllers what the kubelet does not report.
 func (n *ownNode) Publish(ctx context.Context, agent *config.Agent, ports join.OwnPorts) error {
-	encoded, portsErr := json.Marshal(ports)
+	encoded, err := json.Marshal(ports)
+	if err != nil {
+		return err
+	}
 	wanted := map[string]string{
 		join.ExternalIPAnnotation:  args.List(agent.NodeExternalIPs),
 		join.InternalDNSAnnotation: strings.Join(agent.NodeInternalDNSs, ","),
 		join.ExternalDNSAnnotation: strings.Join(agent.NodeExternalDNSs, ","),
 		join.OwnPortsAnnotation:    string(encoded),
 	}
-	annotations, err := json.Marshal(wanted)
-	if err := errors.Join(portsErr, err); err != nil {
-		return err
+	changes := kubeclient.Annotations{}
+	for key, value := range wanted {
+		changes[key] = &value
 	}
 	return n.await(ctx, "the node's addresses and ports to be saved", func(node *corev1.Node) error {
 		if labels.SelectorFromValidatedSet(wanted).Matches(labels.Set(node.Annotations)) {
 			return nil
 		}
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations)
-		_, err := n.client.CoreV1().Nodes().Patch(ctx, n.name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return err
+		return kubeclient.AnnotateNode(ctx, n.client, n.name, changes)
 	})
 }
 
 // AwaitReady waits until the Node is Ready.
 func (n *ownNode) AwaitReady(ctx context.Context) error {
 	return n.await(ctx, "the node to be Ready", func(node *corev1.Node) error {
-		if condition := readiness(node); condition.Status != corev1.ConditionTrue {
-			return errors.New(condition.Message)
+		switch ready, found := kubeclient.NodeCondition(node, corev1.NodeReady); {
+		case !found:
+			return errors.New("the kubelet has not reported yet")
+		case ready.Status != corev1.ConditionTrue:
+			return errors.New(ready.Message)
 		}
 		return nil
 	})
@@ -99,42 +117,4 @@ func (n *ownNode) await(ctx context.Context, what string, check func(*corev1.Nod
 		}
 		return check(node)
 	})
-}
-
-func readiness(node *corev1.Node) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{Message: "the kubelet has not reported yet"}
-}
-
-// nodeObserver hears of the Node's beginning and end.
-type nodeObserver interface {
-	// Registered is called when the Node is there.
-	Registered(uid string)
-	// Doubt is called when the Node may have been deleted.
-	Doubt()
-}
-
-// observeNode tells the observer of the named Node until ctx ends.
-func observeNode(ctx context.Context, client kubernetes.Interface, name string, observer nodeObserver) error {
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, kubeclient.OnlyNamed(name))
-	nodes := factory.Core().V1().Nodes().Informer()
-	_, handlerErr := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(node any) { observer.Registered(string(node.(*corev1.Node).UID)) },
-		DeleteFunc: func(any) { observer.Doubt() },
-	})
-	// The server may end the watch of a deleted node before it has told of the deletion.
-	err := nodes.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
-		if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
-			observer.Doubt()
-		}
-	})
-	if err := errors.Join(handlerErr, err); err != nil {
-		return err
-	}
-	nodes.RunWithContext(ctx)
-	return nil
 }

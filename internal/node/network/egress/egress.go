@@ -3,9 +3,7 @@ package egress
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -14,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -26,7 +23,7 @@ import (
 	"knarr/internal/base/wakeup"
 	"knarr/internal/node/network/egress/datapath"
 	"knarr/internal/node/network/floating"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	"knarr/internal/protocol/holders"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
 	"knarr/pkg/daemons/config"
@@ -151,7 +148,8 @@ func (r *Router) sync(ctx context.Context) (err error) {
 		if err := r.holdNewPods(ctx); err != nil {
 			return err
 		}
-		if r.watches, err = r.startWatches(ctx); err != nil {
+		r.watches, err = r.startWatches(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -179,7 +177,8 @@ func confirm(ctx context.Context, watched *kubeclient.Vigil) error {
 // route admits no new pod while it may be behind, which an error other than nil says.
 func (r *Router) route(ctx context.Context, names []metav1.Object, behind error) (err error) {
 	v := view{node: r.node, holders: r.addresses}
-	if v.attached, err = netpol.LocalPods(); err != nil {
+	v.attached, err = localpods.List()
+	if err != nil {
 		return err
 	}
 	v.nodes = kubeclient.Cached[*corev1.Node](r.watches.nodes.GetStore())
@@ -235,18 +234,17 @@ func (r *Router) stop(ctx context.Context) error {
 
 // report puts the problem on the Node, from where it gets into the status of each Egress.
 func (r *Router) report(ctx context.Context, problem error) error {
-	text, value := "", []byte("null")
+	var text string
 	if problem != nil {
 		text = problem.Error()
-		value, _ = json.Marshal(text) // any string can be encoded
 	}
 	if r.reported != nil && *r.reported == text {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, knarrv1.EgressProblemAnnotation, value)
-	_, err := r.client.CoreV1().Nodes().Patch(ctx, r.node, types.MergePatchType, patch, metav1.PatchOptions{})
+	err := kubeclient.AnnotateNode(ctx, r.client, r.node,
+		kubeclient.Annotations{knarrv1.EgressProblemAnnotation: kubeclient.UnlessEmpty(text)})
 	if err == nil {
 		r.reported = &text
 	}

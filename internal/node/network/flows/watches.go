@@ -3,8 +3,8 @@ package flows
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -13,8 +13,10 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/internal/base/wakeup"
+	"knarr/internal/node/network/localpods"
 	"knarr/internal/node/network/netpol"
 )
 
@@ -26,7 +28,7 @@ const (
 )
 
 // watchDirectory keeps a directory current until ctx ends.
-func watchDirectory(ctx context.Context, c Config) (*directory, error) {
+func watchDirectory(ctx context.Context, log *slog.Logger, c Config) (*directory, error) {
 	pods := coreinformers.NewFilteredPodInformer(c.AsController, "", 0, nil, func(o *metav1.ListOptions) {
 		o.FieldSelector = netpol.LivePods
 	})
@@ -38,9 +40,7 @@ func watchDirectory(ctx context.Context, c Config) (*directory, error) {
 		pods: newTenants(), services: services.GetIndexer(), nodes: nodes.GetIndexer(),
 	}
 	handled, err := pods.AddEventHandler(d.podHandler(time.Now))
-	changed := wakeup.New()
-	err = errors.Join(err, pods.SetTransform(trim), services.SetTransform(trim), nodes.SetTransform(trim),
-		netpol.WatchLocalPods(ctx, changed.Raise))
+	err = errors.Join(err, pods.SetTransform(trim), services.SetTransform(trim), nodes.SetTransform(trim))
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +48,8 @@ func watchDirectory(ctx context.Context, c Config) (*directory, error) {
 	go pods.RunWithContext(ctx)
 	go services.RunWithContext(ctx)
 	go nodes.RunWithContext(ctx)
+	changed := wakeup.New()
+	localpods.Watch(ctx, log, changed.Raise)
 	go d.followRuntime(ctx, changed)
 	return d, nil
 }
@@ -75,10 +77,10 @@ func nodeIndex() cache.Indexers {
 
 // followRuntime learns of this node's pods before their first packet, and of those that end too soon for the API.
 func (d *directory) followRuntime(ctx context.Context, changed wakeup.Signal) {
-	idOf := func(pod netpol.LocalPod) string { return pod.String() + "/" + string(pod.UID) }
-	var known map[netip.Addr]netpol.LocalPod
+	idOf := func(pod localpods.Pod) string { return pod.String() + "/" + string(pod.UID) }
+	var known localpods.ByAddress
 	for live := true; live; live = changed.Await(ctx) {
-		current, err := netpol.LocalPods()
+		current, err := localpods.List()
 		if err != nil {
 			// The API names the pods too.
 			continue
@@ -101,7 +103,7 @@ func (d *directory) followRuntime(ctx context.Context, changed wakeup.Signal) {
 
 func (d *directory) podHandler(clock func() time.Time) cache.ResourceEventHandler {
 	change := func(before, after *corev1.Pod, listed bool) {
-		now, had, has := clock(), podAddresses(before), podAddresses(after)
+		now, had, has := clock(), kubeclient.PodAddresses(before), kubeclient.PodAddresses(after)
 		for _, address := range had {
 			if before.UID != after.UID || !slices.Contains(has, address) {
 				d.pods.end(address, string(before.UID), now)
@@ -133,15 +135,6 @@ func (d *directory) podHandler(clock func() time.Time) cache.ResourceEventHandle
 			}
 		},
 	}
-}
-
-func podAddresses(pod *corev1.Pod) (addresses []netip.Addr) {
-	for _, ip := range pod.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses
 }
 
 // trim keeps only what names need.

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+
+	"knarr/internal/node/network/firewall"
+	"knarr/internal/node/network/localpods"
 )
 
 const (
-	// podBridge is the bridge of knarr's CNI configuration.
-	podBridge = "cni0"
+	podBridge = firewall.PodBridge
 	// routerAndGroupMessages are the ICMPv6 types that any IPv6 host sends when its link comes up.
 	routerAndGroupMessages = "nd-router-solicit, mld-listener-report, mld-listener-done, mld2-listener-report"
 	// auditLimit applies to each pod and direction, so that one noisy pod does
@@ -39,14 +41,14 @@ func newRenderer(v *view, groups multicast, audit bool) *renderer {
 }
 
 // renderHold lets the pods that run now do anything, and later ones nothing.
-func renderHold(attached attachments, groups multicast) string {
+func renderHold(attached localpods.ByAddress, groups multicast) string {
 	r := newRenderer(nil, groups, false)
 	verdicts := map[netip.Addr]string{}
 	for address := range attached {
 		verdicts[address] = "accept"
 	}
-	r.entry(egress, attached.addresses(), verdicts)
-	r.entry(ingress, attached.addresses(), verdicts)
+	r.entry(egress, attached.Addresses(), verdicts)
+	r.entry(ingress, attached.Addresses(), verdicts)
 	return r.finish()
 }
 

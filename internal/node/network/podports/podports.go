@@ -8,7 +8,6 @@ package podports
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"path/filepath"
 	"reflect"
@@ -20,7 +19,7 @@ import (
 	"knarr/internal/base/wakeup"
 	"knarr/internal/host"
 	"knarr/internal/node/network/firewall"
-	"knarr/internal/node/network/netpol"
+	"knarr/internal/node/network/localpods"
 	"knarr/pkg/daemons/config"
 )
 
@@ -68,9 +67,10 @@ func Start(ctx context.Context, log *slog.Logger, node *config.Node, filter host
 // Run works until ctx ends, and leaves the rules in place.
 func (k *Keeper) Run(ctx context.Context) error {
 	watched, err := startWatches(ctx, k.annotator.client, k.node.AgentConfig.NodeName, k.changed.Raise)
-	if err := errors.Join(err, netpol.WatchLocalPods(ctx, k.changed.Raise)); err != nil {
+	if err != nil {
 		return err
 	}
+	localpods.Watch(ctx, k.log, k.changed.Raise)
 	go k.annotator.run(ctx)
 	for {
 		err := retry.Until(ctx, k.log, "the pods' node ports", func() error { return k.sync(ctx, watched) })
@@ -123,7 +123,7 @@ func (k *Keeper) save() {
 
 // forward opens a port only while the runtime says that its pod has the address. A pod's status outlives that.
 func (k *Keeper) forward(ctx context.Context) error {
-	attached, err := netpol.LocalPods()
+	attached, err := localpods.List()
 	if err != nil {
 		return err
 	}
