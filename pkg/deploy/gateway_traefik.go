@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
+
+	"knarr/internal/addon/health"
 )
 
 // gatewayFieldManager owns spec.values of the packaged HelmChart. Unlike the
@@ -55,7 +57,7 @@ func (g *gatewayKeeper) syncTraefik(ctx context.Context, configured bool) error 
 			ports.Insert(listener.Port)
 		}
 		// The chart makes its own only if the user's values, wherever they are, turn the provider on.
-		if object.GetAnnotations()["meta.helm.sh/release-name"] == traefikName {
+		if object.GetAnnotations()[health.ReleaseNameAnnotation] == traefikName {
 			configured = true
 			continue
 		}

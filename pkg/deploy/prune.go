@@ -153,7 +153,7 @@ func (p *pass) prune(
 	}
 	if loss != "" {
 		p.notef("%s is kept because deleting it %s: to accept that, delete it yourself or annotate it %s=true",
-			entry, loss, live.PruneAnnotation)
+			entry, loss, k3sv1.PruneAnnotation)
 		return false, nil
 	}
 	if err := leftover.Delete(ctx); err != nil {

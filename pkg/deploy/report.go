@@ -14,11 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"knarr/internal/addon/live"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 const (
-	kindsAnnotation = "addon.k3s.cattle.io/gvks"
 	// The API's refusals can quote whole objects.
 	maxMessageRunes = 1000
 	maxListed       = 3
@@ -52,7 +52,7 @@ func (p *pass) report(ctx context.Context) error {
 		status.Servers = slices.DeleteFunc(status.Servers, func(entry k3sv1.ServerContent) bool {
 			return p.roster != nil && (entry.Name == "" || p.isGone(ctx, entry.Name))
 		})
-		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kindsAnnotation, kindsOf(p.inventory))
+		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, live.KindsAnnotation, kindsOf(p.inventory))
 		p.describeRollout(status)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rancher/wrangler/v3/pkg/apply"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,7 +31,6 @@ const (
 
 	traefikName            = "traefik"
 	ingressClassAnnotation = "kubernetes.io/ingress.class"
-	ownerAnnotation        = "objectset.rio.cattle.io/owner-name"
 	// ingressSettleTime lets a user's own ingress controller arrive with its Ingresses.
 	ingressSettleTime = time.Second
 )
@@ -65,7 +65,7 @@ func TraefikNeed(objects [][]byte) string {
 		case o.Kind == "HelmChart" && isPackaged && manifests.IsNewerTraefik(o.Spec.Chart):
 			// An earlier chart's CRDs would drop fields from the user's routes.
 			return ""
-		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[ownerAnnotation] == traefikName:
+		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[apply.LabelName] == traefikName:
 			return "the cluster has it already"
 		case o.Kind == "IngressClass" && o.Metadata.Name == traefikName,
 			o.Kind == "HelmChart" && (o.Metadata.Name == traefikName || isTraefikChart):

@@ -1,6 +1,10 @@
 package deploy
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/rancher/wrangler/v3/pkg/apply"
+)
 
 func TestTraefikNeed(t *testing.T) {
 	const (
@@ -9,7 +13,7 @@ func TestTraefikNeed(t *testing.T) {
 		nginx     = `{"kind":"IngressClass","metadata":{"name":"nginx",` +
 			`"annotations":{"ingressclass.kubernetes.io/is-default-class":"true"}}}`
 		ofK3s = `{"kind":"HelmChart","metadata":{"name":"traefik","namespace":"kube-system","annotations":{"` +
-			ownerAnnotation + `":"traefik"}},"spec":{"chart":"https://%{KUBERNETES_API}%/static/charts/traefik-`
+			apply.LabelName + `":"traefik"}},"spec":{"chart":"https://%{KUBERNETES_API}%/static/charts/traefik-`
 	)
 	for name, c := range map[string]struct {
 		objects []string

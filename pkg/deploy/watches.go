@@ -58,9 +58,7 @@ func newWatches(d *deployer, api *rest.Config) (*watches, error) {
 		groupChanges: map[string]time.Time{},
 	}
 	w.namespaces = w.informer(corev1.SchemeGroupVersion.WithResource("namespaces"), "")
-	w.definitions = w.informer(schema.GroupVersionResource{
-		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
-	}, "")
+	w.definitions = w.informer(live.CRDs(), "")
 	return w, err
 }
 

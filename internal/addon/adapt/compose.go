@@ -1,22 +1,17 @@
 package adapt
 
 import (
-	"bytes"
 	"strings"
 
+	"knarr/internal/addon/compose"
 	"knarr/internal/addon/source"
 )
-
-// composeLabel is on every object that a Compose project becomes.
-const composeLabel = "compose.knarr.io/project"
-
-func (d *draft) isFromCompose() bool { return bytes.Contains(d.JSON, []byte(`"`+composeLabel+`":`)) }
 
 // checkSharing refuses a project that counts on a namespace of its own. Its claims and Secrets
 // have names without a prefix, so its pods would mount those of another project.
 func checkSharing(namespace string, drafts []*draft) error {
 	for _, d := range drafts {
-		if d.is("Namespace") && d.isFromCompose() {
+		if d.is("Namespace") && compose.IsFromProject(d.JSON) {
 			return failf(source.Position{}, "the namespace %s is for other files too, so this project could get their "+
 				"volumes: set x-knarr.strategy to shared-namespace, which starts with empty volumes, "+
 				"or give it a namespace in an AddonConfig that is named after this Addon", namespace)
@@ -27,7 +22,7 @@ func checkSharing(namespace string, drafts []*draft) error {
 
 // shortNames returns those by which pods call a Service. In a Compose file, its hyphens may have been underscores.
 func (d *draft) shortNames() []string {
-	if d.isFromCompose() && strings.Contains(d.Name, "-") {
+	if compose.IsFromProject(d.JSON) && strings.Contains(d.Name, "-") {
 		return []string{d.Name, strings.ReplaceAll(d.Name, "-", "_")}
 	}
 	return []string{d.Name}

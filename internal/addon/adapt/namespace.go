@@ -57,7 +57,7 @@ func moveTo(namespace string, drafts []*draft, result *Result) (vacated []*draft
 	for _, d := range drafts {
 		m.follow(d)
 		// Leaving out one that may be pruned would delete whatever else is in it.
-		if d.is("Namespace") && left.Has(d.Name) && !inUse.Has(d.Name) && d.Annotations[live.PruneAnnotation] != "true" {
+		if d.is("Namespace") && left.Has(d.Name) && !inUse.Has(d.Name) && d.Annotations[k3sv1.PruneAnnotation] != "true" {
 			vacated = append(vacated, d)
 			result.NamespaceLabels = (&live.Object{Object: d.fields}).GetLabels()
 			delete(result.NamespaceLabels, corev1.LabelMetadataName)
@@ -136,13 +136,13 @@ func CheckMoves(
 		if loss != "" || leavesClaims(leftover.Object) {
 			return waitf(successor.Position, "%s holds data, which cannot move to the namespace %s: undo the change of "+
 				"namespace, or start there without the data by annotating it %s=false, which keeps the old object",
-				entry, successor.Key().Namespace, live.PruneAnnotation)
+				entry, successor.Key().Namespace, k3sv1.PruneAnnotation)
 		}
 	}
 	return nil
 }
 
 func leavesClaims(object *live.Object) bool {
-	return object.GetKind() == "StatefulSet" && object.GetAnnotations()[live.PruneAnnotation] != "true" &&
+	return object.GetKind() == "StatefulSet" && object.GetAnnotations()[k3sv1.PruneAnnotation] != "true" &&
 		len(listAt(object.Object, "spec", "volumeClaimTemplates")) > 0
 }

@@ -115,11 +115,11 @@ func (t *translation) excludeOtherWriters(p *pod) {
 		}
 		rivals := &metav1.LabelSelector{MatchLabels: map[string]string{label: p.labels[label]}}
 		if p.labels[label] != ownVolume {
-			rivals.MatchLabels[projectLabel] = t.id
+			rivals.MatchLabels[ProjectLabel] = t.id
 		}
 		if len(sharers) > 0 {
 			rivals.MatchExpressions = []metav1.LabelSelectorRequirement{
-				{Key: serviceLabel, Operator: metav1.LabelSelectorOpNotIn, Values: slices.Sorted(slices.Values(sharers))},
+				{Key: ServiceLabel, Operator: metav1.LabelSelectorOpNotIn, Values: slices.Sorted(slices.Values(sharers))},
 			}
 		}
 		// A change of strategy moves a project, with its bind mounts, to another namespace.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"knarr/internal/addon/podsettings"
 	"knarr/internal/base/oci"
 )
 
@@ -51,7 +52,7 @@ func (t *translation) container(p *pod, s *service) corev1.Container {
 // literal keeps Kubernetes from expanding $(NAME), and from turning $$ into $.
 func literal(words []string) (escaped []string) {
 	for _, word := range words {
-		escaped = append(escaped, strings.ReplaceAll(word, "$", "$$"))
+		escaped = append(escaped, podsettings.Literal(word))
 	}
 	return escaped
 }

@@ -120,7 +120,7 @@ func (t *translation) buildPod(p *pod) {
 }
 
 func (t *translation) selector(p *pod) map[string]string {
-	return map[string]string{projectLabel: t.id, serviceLabel: p.name}
+	return map[string]string{ProjectLabel: t.id, ServiceLabel: p.name}
 }
 
 // volume adds a volume to the pod unless it has it, and returns its name.

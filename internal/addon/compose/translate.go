@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"fmt"
@@ -27,14 +28,20 @@ const (
 )
 
 const (
-	projectLabel  = "compose.knarr.io/project"
-	serviceLabel  = "compose.knarr.io/service"
+	// ProjectLabel is on every object that a project becomes, and holds its name.
+	ProjectLabel = "compose.knarr.io/project"
+	// ServiceLabel on a pod holds the name of its Deployment or Job.
+	ServiceLabel = "compose.knarr.io/service"
+
 	revisionLabel = "compose.knarr.io/revision"
 	// These begin the labels that say which names, networks and writable volumes a pod has.
 	nameLabel    = "name.compose.knarr.io/"
 	networkLabel = "network.compose.knarr.io/"
 	volumeLabel  = "volume.compose.knarr.io/"
 )
+
+// IsFromProject reports whether an object, given as JSON, is one that a project has become.
+func IsFromProject(object []byte) bool { return bytes.Contains(object, []byte(`"`+ProjectLabel+`":`)) }
 
 // A translation makes the objects of one project.
 type translation struct {
@@ -138,7 +145,7 @@ func (t *translation) add(at Position, object runtime.Object) {
 }
 
 func (t *translation) meta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Namespace: t.namespace, Labels: map[string]string{projectLabel: t.id}}
+	return metav1.ObjectMeta{Name: name, Namespace: t.namespace, Labels: map[string]string{ProjectLabel: t.id}}
 }
 
 // objectName keeps the projects of a shared namespace from using each other's objects.

@@ -12,17 +12,16 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/gateway-api/pkg/consts"
 
+	"knarr/internal/addon/health"
 	"knarr/internal/addon/live"
 )
 
@@ -32,9 +31,12 @@ const (
 	// GatewayCRD is written last, so its version says that the whole set has been written.
 	GatewayCRD = "gateways." + Group
 
-	packagedLabel = "knarr.io/packaged"
-	packagedValue = "gateway-api"
-	fieldManager  = "knarr"
+	// PackagedLabel marks a CRD that knarr keeps up to date.
+	PackagedLabel = "knarr.io/packaged"
+	// PackagedValue is that label's value.
+	PackagedValue = "gateway-api"
+
+	fieldManager = "knarr"
 )
 
 // CRDs writes the packaged definitions to a cluster.
@@ -46,14 +48,10 @@ type CRDs struct {
 	Open func() (io.ReadCloser, error)
 }
 
-func definitions() schema.GroupVersionResource {
-	return apiextv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
-}
-
 // Ensure upgrades the packaged CRDs if the cluster has them. Given a reason, it
 // also creates those that are missing.
 func (c CRDs) Ensure(ctx context.Context, reason string) error {
-	all, err := c.Metadata.Resource(definitions()).List(ctx, metav1.ListOptions{})
+	all, err := c.Metadata.Resource(live.CRDs()).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -88,9 +86,9 @@ func isUsers(crd *metav1.PartialObjectMetadata) bool {
 	isApplied := slices.ContainsFunc(crd.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Operation == metav1.ManagedFieldsOperationApply
 	})
-	return crd.Labels[packagedLabel] != packagedValue || isApplied || live.OwnerOf(crd) != "" ||
+	return crd.Labels[PackagedLabel] != PackagedValue || isApplied || live.OwnerOf(crd) != "" ||
 		crd.Annotations[consts.ChannelAnnotation] != "standard" ||
-		crd.Annotations[corev1.LastAppliedConfigAnnotation] != "" || crd.Annotations["meta.helm.sh/release-name"] != ""
+		crd.Annotations[corev1.LastAppliedConfigAnnotation] != "" || crd.Annotations[health.ReleaseNameAnnotation] != ""
 }
 
 // compareToPackaged takes a version that it cannot read for a newer one.
@@ -130,10 +128,10 @@ func (c CRDs) eachPackaged(use func(*unstructured.Unstructured) error) error {
 
 // write fails if someone has created or changed the CRD since it was listed.
 func (c CRDs) write(ctx context.Context, crd *unstructured.Unstructured, old *metav1.PartialObjectMetadata) (err error) {
-	client := c.Objects.Resource(definitions())
+	client := c.Objects.Resource(live.CRDs())
 	switch {
 	case old == nil:
-		crd.SetLabels(labels.Merge(crd.GetLabels(), labels.Set{packagedLabel: packagedValue}))
+		crd.SetLabels(labels.Merge(crd.GetLabels(), labels.Set{PackagedLabel: PackagedValue}))
 		_, err = client.Create(ctx, crd, metav1.CreateOptions{FieldManager: fieldManager})
 	case compareToPackaged(old) < 0:
 		crd.SetResourceVersion(old.ResourceVersion)

@@ -20,7 +20,7 @@ const routeCRD = "httproutes." + Group
 func installed(name, version string, edits ...func(*metav1.ObjectMeta)) runtime.Object {
 	crd := &metav1.PartialObjectMetadata{}
 	crd.APIVersion, crd.Kind, crd.Name = "apiextensions.k8s.io/v1", "CustomResourceDefinition", name
-	crd.Labels = map[string]string{packagedLabel: packagedValue}
+	crd.Labels = map[string]string{PackagedLabel: PackagedValue}
 	crd.Annotations = map[string]string{consts.BundleVersionAnnotation: version, consts.ChannelAnnotation: "standard"}
 	for _, edit := range edits {
 		edit(&crd.ObjectMeta)
@@ -39,7 +39,7 @@ func writesOf(t *testing.T, reason string, present ...runtime.Object) string {
 	objects := dynamicfake.NewSimpleDynamicClient(runtime.NewScheme())
 	objects.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		object := action.(clienttesting.CreateAction).GetObject()
-		if object.(metav1.Object).GetLabels()[packagedLabel] != packagedValue {
+		if object.(metav1.Object).GetLabels()[PackagedLabel] != PackagedValue {
 			t.Errorf("%v lacks the label", object)
 		}
 		writes = append(writes, action.GetVerb()+" "+strings.TrimSuffix(object.(metav1.Object).GetName(), "."+Group))

@@ -16,8 +16,6 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-const kindsAnnotation = "addon.k3s.cattle.io/gvks"
-
 // k3sAddons lists those that no deployer of knarr's has seen.
 func (c *cluster) k3sAddons(ctx context.Context) ([]k3sv1.Addon, error) {
 	list, err := c.addons.List(ctx, metav1.ListOptions{})
@@ -122,7 +120,7 @@ func (c *cluster) objectsByAddon(
 
 // kindsOf reads a list such as "/v1, Kind=Service;apps/v1, Kind=Deployment".
 func kindsOf(addon *k3sv1.Addon) (kinds []schema.GroupVersionKind) {
-	for entry := range strings.SplitSeq(addon.Annotations[kindsAnnotation], ";") {
+	for entry := range strings.SplitSeq(addon.Annotations[live.KindsAnnotation], ";") {
 		version, kind, found := strings.Cut(entry, ", Kind=")
 		if parsed, err := schema.ParseGroupVersion(version); found && err == nil && parsed.Version != "" {
 			kinds = append(kinds, parsed.WithKind(kind))

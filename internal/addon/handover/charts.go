@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"knarr/internal/addon/gatewayapi"
 	"knarr/internal/addon/health"
 	"knarr/internal/addon/helm"
 	"knarr/internal/addon/live"
@@ -29,11 +30,7 @@ const (
 	traefikCRDChart = "traefik-crd"
 	gatewayCRDChart = "gateway-api-crd"
 
-	uninstallFinalizer = "wrangler.cattle.io/on-helm-chart-remove"
-	// Helm marks the objects of a release with these.
-	managedByLabel             = "app.kubernetes.io/managed-by"
-	releaseNameAnnotation      = "meta.helm.sh/release-name"
-	releaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
+	managedByLabel = "app.kubernetes.io/managed-by"
 )
 
 func helmCharts() schema.GroupVersionResource {
@@ -162,30 +159,30 @@ func recordsOf(chart *helmv1.HelmChart) (schema.GroupVersionResource, string, me
 // The chart goes last, as it is what has a later run finish the work.
 func (c *cluster) dropRelease(ctx context.Context, in helm.Inputs) error {
 	chart := in.Chart
-	ofHelm, err := c.names.Resource(crds()).List(ctx, metav1.ListOptions{LabelSelector: managedByLabel + "=Helm"})
+	ofHelm, err := c.names.Resource(live.CRDs()).List(ctx, metav1.ListOptions{LabelSelector: managedByLabel + "=Helm"})
 	if err != nil {
 		return err
 	}
 	for _, crd := range ofHelm.Items {
-		if crd.Annotations[releaseNameAnnotation] != chart.Name ||
-			crd.Annotations[releaseNamespaceAnnotation] != chart.Namespace {
+		if crd.Annotations[health.ReleaseNameAnnotation] != chart.Name ||
+			crd.Annotations[health.ReleaseNamespaceAnnotation] != chart.Namespace {
 			continue
 		}
 		freed := marks{
 			Labels:      changes{managedByLabel: nil},
-			Annotations: changes{releaseNameAnnotation: nil, releaseNamespaceAnnotation: nil},
+			Annotations: changes{health.ReleaseNameAnnotation: nil, health.ReleaseNamespaceAnnotation: nil},
 		}
 		if crd.Annotations["gateway.networking.k8s.io/channel"] == "standard" {
-			freed.Labels["knarr.io/packaged"] = new("gateway-api")
+			freed.Labels[gatewayapi.PackagedLabel] = new(gatewayapi.PackagedValue)
 		}
-		if err := mark(ctx, c.objects, crds(), &crd, freed); err != nil {
+		if err := mark(ctx, c.objects, live.CRDs(), &crd, freed); err != nil {
 			return err
 		}
 	}
 	resource, namespace, selector := recordsOf(chart)
 	err = c.names.Resource(resource).Namespace(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, selector)
 	if err == nil {
-		err = c.removeFinalizers(ctx, helmCharts(), chart, uninstallFinalizer)
+		err = c.removeFinalizers(ctx, helmCharts(), chart, helm.RemoveFinalizer)
 	}
 	if err != nil {
 		return err

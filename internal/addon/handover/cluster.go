@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,10 +42,6 @@ func connect(api *rest.Config, control *config.Control, manifestsDir string) (*c
 	addons, addonsErr := k3sv1.NewClient(api)
 	return &cluster{client, objects, names, kinds, addons, control, skippedIn(manifestsDir)},
 		errors.Join(clientErr, objectsErr, namesErr, kindsErr, addonsErr)
-}
-
-func crds() schema.GroupVersionResource {
-	return apiextv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 }
 
 func convert[T any](object *live.Object) (*T, error) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"knarr/internal/addon/live"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 )
@@ -52,7 +53,7 @@ func Finish(ctx context.Context, log *slog.Logger, api *rest.Config, shared info
 			return err
 		}
 		crd := &metav1.ObjectMeta{Name: addonCRD}
-		return mark(ctx, objects, crds(), crd, marks{Annotations: changes{pendingAnnotation: nil}})
+		return mark(ctx, objects, live.CRDs(), crd, marks{Annotations: changes{pendingAnnotation: nil}})
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"knarr/internal/addon/live"
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/base/retry"
 	"knarr/pkg/daemons/config"
@@ -45,7 +46,7 @@ func Begin(ctx context.Context, api *rest.Config) (Stage, error) {
 	if err != nil {
 		return Nothing, err
 	}
-	found, err := objects.Resource(crds()).Get(ctx, addonCRD, metav1.GetOptions{})
+	found, err := objects.Resource(live.CRDs()).Get(ctx, addonCRD, metav1.GetOptions{})
 	if err != nil {
 		return Nothing, kubeclient.IgnoreNotFound(err)
 	}
@@ -58,7 +59,7 @@ func Begin(ctx context.Context, api *rest.Config) (Stage, error) {
 	case slices.ContainsFunc(crd.Spec.Versions, listsObjects):
 		return Nothing, nil
 	}
-	return Objects, mark(ctx, objects, crds(), crd, marks{Annotations: changes{pendingAnnotation: new(string(Objects))}})
+	return Objects, mark(ctx, objects, live.CRDs(), crd, marks{Annotations: changes{pendingAnnotation: new(string(Objects))}})
 }
 
 // listsObjects tells knarr's Addons from k3s's, which have no status.
@@ -80,7 +81,7 @@ func Run(ctx context.Context, log *slog.Logger, api *rest.Config, control *confi
 			return err
 		}
 		crd := &metav1.ObjectMeta{Name: addonCRD}
-		return mark(ctx, c.objects, crds(), crd, marks{Annotations: changes{pendingAnnotation: new(string(Nodes))}})
+		return mark(ctx, c.objects, live.CRDs(), crd, marks{Annotations: changes{pendingAnnotation: new(string(Nodes))}})
 	})
 	if err == nil {
 		log.Info("k3s's objects are handed over")

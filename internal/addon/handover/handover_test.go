@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/yaml"
 
+	"knarr/internal/addon/live"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -75,7 +76,7 @@ func TestTheUsersTraefikIsLeftAlone(t *testing.T) {
 func TestKindsOf(t *testing.T) {
 	var got []string
 	for _, kind := range kindsOf(parse[k3sv1.Addon](t,
-		`metadata: {annotations: {`+kindsAnnotation+`: "/v1, Kind=Service;;a/b/c, Kind=X;apps/v1, Kind=Deployment"}}`)) {
+		`metadata: {annotations: {`+live.KindsAnnotation+`: "/v1, Kind=Service;;a/b/c, Kind=X;apps/v1, Kind=Deployment"}}`)) {
 		got = append(got, kind.GroupVersion().String()+" "+kind.Kind)
 	}
 	if !slices.Equal(got, []string{"v1 Service", "apps/v1 Deployment"}) {

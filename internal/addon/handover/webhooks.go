@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"knarr/internal/addon/live"
 )
 
 // webhooks is what validating and mutating configurations have in common.
@@ -51,7 +53,7 @@ func letsKnarrStart(hook admissionv1.ValidatingWebhook) bool {
 	return !slices.ContainsFunc(hook.Rules, func(rule admissionv1.RuleWithOperations) bool {
 		return covers(rule, admissionv1.Create, rbacv1.GroupName, "clusterroles") ||
 			covers(rule, admissionv1.Create, rbacv1.GroupName, "clusterrolebindings") ||
-			covers(rule, admissionv1.Update, crds().Group, crds().Resource)
+			covers(rule, admissionv1.Update, live.CRDs().Group, live.CRDs().Resource)
 	})
 }
 

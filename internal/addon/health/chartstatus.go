@@ -23,6 +23,12 @@ const (
 	unmanaged = "helmcharts.helm.cattle.io/unmanaged"
 )
 
+// Helm marks each object of a release with these, but not its hooks.
+const (
+	ReleaseNameAnnotation      = "meta.helm.sh/release-name"
+	ReleaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
 // ChartStatus is a HelmChart's status.
 type ChartStatus struct {
 	JobName    string           `json:"jobName"`

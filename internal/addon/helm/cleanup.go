@@ -107,7 +107,7 @@ func (w *watcher) namespaceIsTerminating(c *helmv1.HelmChart) (bool, error) {
 func (w *watcher) removeFinalizerOf(c *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	released := c.DeepCopy()
 	released.Finalizers = slices.DeleteFunc(released.Finalizers, func(name string) bool {
-		return name == removeFinalizer
+		return name == RemoveFinalizer
 	})
 	updated, err := w.charts.Update(released)
 	if apierrors.IsConflict(err) {

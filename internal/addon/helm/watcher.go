@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"knarr/internal/addon/health"
+	"knarr/internal/addon/podsettings"
 )
 
 // recheckDelay spaces the looks at a chart while it waits for something that
@@ -33,8 +33,8 @@ const slowestRecheck = time.Minute
 // maxReleaseName is Helm's limit.
 const maxReleaseName = 53
 
-// removeFinalizer holds a deleted chart until its uninstall Job is complete.
-const removeFinalizer = "wrangler.cattle.io/on-helm-chart-remove"
+// RemoveFinalizer holds a deleted chart until its uninstall Job is complete.
+const RemoveFinalizer = "wrangler.cattle.io/on-helm-chart-remove"
 
 // watcher runs helm-controller's handlers and writes each HelmChart's status.
 type watcher struct {
@@ -92,7 +92,7 @@ func (w *watcher) onRemove(c *helmv1.HelmChart, handle chartHandler) (*helmv1.He
 		}
 		return c, nil
 	}
-	if !slices.Contains(c.Finalizers, removeFinalizer) {
+	if !slices.Contains(c.Finalizers, RemoveFinalizer) {
 		return c, nil
 	}
 	// Deleting a namespace takes no release in another with it, and an uninstall
@@ -143,7 +143,7 @@ func withLiteralValues(c *helmv1.HelmChart) *helmv1.HelmChart {
 	c = c.DeepCopy()
 	for key, value := range c.Spec.Set {
 		if value.Type == intstr.String {
-			c.Spec.Set[key] = intstr.FromString(strings.ReplaceAll(value.StrVal, "$", "$$"))
+			c.Spec.Set[key] = intstr.FromString(podsettings.Literal(value.StrVal))
 		}
 	}
 	return c

@@ -25,15 +25,9 @@ import (
 	"knarr/internal/addon/health"
 )
 
-// Helm marks each object of a release with these, but not its hooks.
 const (
-	managedByHelm              = "app.kubernetes.io/managed-by=Helm"
-	releaseNameAnnotation      = "meta.helm.sh/release-name"
-	releaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
-)
-
-const (
-	byRelease = "release"
+	managedByHelm = "app.kubernetes.io/managed-by=Helm"
+	byRelease     = "release"
 	// rolloutGatherTime merges the events of a rollout into fewer looks at its chart.
 	rolloutGatherTime = 500 * time.Millisecond
 )
@@ -98,7 +92,7 @@ func indexByRelease(item any) ([]string, error) {
 func releaseOfObject(object metav1.Object) types.NamespacedName {
 	annotations := object.GetAnnotations()
 	return types.NamespacedName{
-		Namespace: annotations[releaseNamespaceAnnotation], Name: annotations[releaseNameAnnotation],
+		Namespace: annotations[health.ReleaseNamespaceAnnotation], Name: annotations[health.ReleaseNameAnnotation],
 	}
 }
 

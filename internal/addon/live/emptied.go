@@ -18,7 +18,7 @@ import (
 
 func goesWhenEmpty(object *Object) bool {
 	return object.GetAPIVersion() == "v1" && object.GetKind() == "Namespace" &&
-		object.GetAnnotations()[PruneAnnotation] == k3sv1.PruneWhenEmpty
+		object.GetAnnotations()[k3sv1.PruneAnnotation] == k3sv1.PruneWhenEmpty
 }
 
 // wasCreatedByDeployer tells a Namespace that an Addon made from one that it adopted. The

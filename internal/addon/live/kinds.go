@@ -83,6 +83,11 @@ func CheckBuiltInKind(kind schema.GroupVersionKind) error {
 	return fmt.Errorf("%s: write apiVersion: %s and kind: %s", problem, meant.GroupVersion(), meant.Kind)
 }
 
+// CRDs returns the resource of CustomResourceDefinitions.
+func CRDs() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+}
+
 // extensionKinds are the built-in ones that client-go does not know.
 func extensionKinds() []schema.GroupVersionKind {
 	return []schema.GroupVersionKind{

@@ -79,7 +79,7 @@ func (l *LossChecker) find(ctx context.Context, object *Object) (string, error) 
 	return "", nil
 }
 
-func optedIn(annotations map[string]string) bool { return annotations[PruneAnnotation] == "true" }
+func optedIn(annotations map[string]string) bool { return annotations[k3sv1.PruneAnnotation] == "true" }
 
 func ownLoss(object *Object) string {
 	kind := object.GroupVersionKind().GroupKind()

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 func TestLoss(t *testing.T) {
@@ -56,14 +58,14 @@ func TestLoss(t *testing.T) {
 		want        string
 	}{
 		{keeper, nil, `Undo that, or annotate it knarr.io/replace: "true" to have it deleted and created again`},
-		{keeper, map[string]string{ReplaceAnnotation: "true"}, ""},
+		{keeper, map[string]string{k3sv1.ReplaceAnnotation: "true"}, ""},
 		{claim, nil, `Undo that. Replacing it loses data: ` +
 			`to accept that, annotate it knarr.io/replace: "true" and knarr.io/prune: "true"`},
-		{claim, map[string]string{ReplaceAnnotation: "true"},
+		{claim, map[string]string{k3sv1.ReplaceAnnotation: "true"},
 			`Undo that. Replacing it loses data: to accept that, annotate it knarr.io/prune: "true"`},
-		{claim, map[string]string{PruneAnnotation: "true"},
+		{claim, map[string]string{k3sv1.PruneAnnotation: "true"},
 			`Undo that. Replacing it loses data: to accept that, annotate it knarr.io/replace: "true"`},
-		{claim, map[string]string{ReplaceAnnotation: "true", PruneAnnotation: "true"}, ""},
+		{claim, map[string]string{k3sv1.ReplaceAnnotation: "true", k3sv1.PruneAnnotation: "true"}, ""},
 	} {
 		if advice, err := api.cluster.replacementAdvice(t.Context(), test.annotations, test.object); err != nil ||
 			advice != test.want {

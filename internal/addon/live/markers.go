@@ -38,6 +38,9 @@ func SetOwner(object metav1.Object, addon string) {
 	object.SetLabels(map[string]string{apply.LabelHash: addon})
 }
 
+// KindsAnnotation on an Addon lists the kinds of its objects, as k3s writes them.
+const KindsAnnotation = "addon.k3s.cattle.io/gvks"
+
 // ManagedSelector selects every object that may have an owning Addon.
 const ManagedSelector = apply.LabelHash
 

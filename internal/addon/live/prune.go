@@ -9,10 +9,6 @@ import (
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
-// PruneAnnotation set to "true" lets an object that holds data be pruned or
-// replaced; set to "false", it keeps any object from being pruned.
-const PruneAnnotation = k3sv1.PruneAnnotation
-
 // Leftover is an object that its Addon no longer declares.
 type Leftover struct {
 	Object *Object
@@ -27,7 +23,7 @@ func (c *Cluster) FindLeftover(ctx context.Context, addon string, ref k3sv1.Obje
 	if err != nil || object == nil || OwnerOf(object) != addon || object.GetDeletionTimestamp() != nil {
 		return nil, err
 	}
-	if object.GetAnnotations()[PruneAnnotation] == "false" || object.GetLabels()[apply.LabelPrune] == "false" {
+	if object.GetAnnotations()[k3sv1.PruneAnnotation] == "false" || object.GetLabels()[apply.LabelPrune] == "false" {
 		return nil, nil
 	}
 	if source.MakerOf(object.GroupVersionKind().GroupKind(), object) != "" ||

@@ -8,11 +8,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-)
 
-// ReplaceAnnotation set to "true" in the file lets an object be deleted and
-// created again when a field that cannot change has changed.
-const ReplaceAnnotation = "knarr.io/replace"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
+)
 
 // ImmutableError says that a field that cannot change has changed, and that the
 // object has not opted in to being replaced.
@@ -48,18 +46,18 @@ func (c *Cluster) replacementAdvice(
 	ctx context.Context, annotations map[string]string, current *Object,
 ) (string, error) {
 	var missing []string
-	if annotations[ReplaceAnnotation] != "true" && !isFinishedJob(current) {
-		missing = append(missing, ReplaceAnnotation+`: "true"`)
+	if annotations[k3sv1.ReplaceAnnotation] != "true" && !isFinishedJob(current) {
+		missing = append(missing, k3sv1.ReplaceAnnotation+`: "true"`)
 	}
 	// The advice names the loss even if the object has agreed to it.
 	undecided := current.DeepCopy()
-	unstructured.RemoveNestedField(undecided.Object, "metadata", "annotations", PruneAnnotation)
+	unstructured.RemoveNestedField(undecided.Object, "metadata", "annotations", k3sv1.PruneAnnotation)
 	loss, err := c.NewLossChecker().Loss(ctx, undecided)
 	if err != nil {
 		return "", err
 	}
 	if loss != "" && !optedIn(annotations) {
-		missing = append(missing, PruneAnnotation+`: "true"`)
+		missing = append(missing, k3sv1.PruneAnnotation+`: "true"`)
 	}
 	switch {
 	case len(missing) == 0:
