@@ -6,12 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"knarr/internal/addon/adapt"
-	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
@@ -41,46 +36,6 @@ func (p *pass) viewConfigs(lastPath string) {
 	}
 	p.configs, p.subject = p.configWatch.all(), adapt.NewSubject(p.name, p.tracker.root, lastPath)
 	p.settings, p.lostConfig = p.configs.For(p.subject)
-}
-
-// chooseAccount sets the rights for the pass's changes. Content that
-// stays active while the next is held keeps its limit.
-func (p *pass) chooseAccount() (err error) {
-	p.account = p.settings.Account
-	switch {
-	case p.active == nil:
-	case p.lostConfig != nil:
-		// The AddonConfigs that remain may name an account with more rights.
-		p.account = cmp.Or(p.active.Account, p.account)
-	default:
-		p.account = cmp.Or(p.account, p.active.Account)
-	}
-	p.cluster, err = p.deployer.cluster.As(p.account)
-	return err
-}
-
-// clusterFor returns the cluster with the rights to write an object.
-func (p *pass) clusterFor(declared *source.Object) (*live.Cluster, error) {
-	if !adapt.IsConfig(declared.Kind) {
-		return p.cluster, nil
-	}
-	settings, lost := p.configs.NotFrom(p.name).For(p.subject)
-	if lost != nil {
-		return nil, faultf(reasonWaitingForConfig, "%v", lost)
-	}
-	return p.deployer.cluster.As(settings.Account)
-}
-
-// heirsOf returns the Addons for which an object that this one no longer declares is kept.
-func (p *pass) heirsOf(key k3sv1.ObjectKey) []string {
-	return slices.DeleteFunc(p.tracker.othersDeclaring(key, p.name), p.hasOtherAccount)
-}
-
-// hasOtherAccount reports whether an Addon is limited, and not as this one is. It must not
-// hold up pruning, or a team could keep a RoleBinding that it is to lose by declaring it.
-func (p *pass) hasOtherAccount(addon string) bool {
-	other, _ := p.configs.For(adapt.NewSubject(addon, p.tracker.root, p.tracker.pathOf(addon)))
-	return other.Account.Name != "" && other.Account != p.account
 }
 
 // adaptFile makes no request unless the file or something that it depends on has changed.
@@ -177,25 +132,6 @@ func (p *pass) addConfigFault(err error) {
 		}
 	}
 	p.faults = append(p.faults, result)
-}
-
-// createNamespace makes the one that an AddonConfig names, unless a file is going to.
-func (p *pass) createNamespace(ctx context.Context) {
-	if p.active == nil || p.active.Namespace == "" || p.watches.namespacePhase(p.active.Namespace) != "" {
-		return
-	}
-	key := k3sv1.ObjectKey{Kind: schema.GroupKind{Kind: "Namespace"}, Name: p.active.Namespace}
-	if len(p.tracker.othersDeclaring(key, "")) > 0 {
-		return
-	}
-	switch err := p.cluster.CreateNamespace(ctx, key.Name, p.active.NamespaceLabels); {
-	case err == nil:
-		p.events.Eventf(p.addon, corev1.EventTypeNormal, "CreatedNamespace", "Created Namespace %s", key.Name)
-	case apierrors.IsForbidden(err):
-		p.addFileFault(reasonWaitingForNamespace, p.file.Path, "create the namespace "+key.Name+": "+err.Error())
-	case !apierrors.IsAlreadyExists(err):
-		p.addFileFault(reasonApply, p.file.Path, "create the namespace "+key.Name+": "+err.Error())
-	}
 }
 
 // describeAdaptation needs the pass's faults.

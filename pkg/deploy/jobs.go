@@ -48,7 +48,7 @@ func (p *pass) ranAlready(object *managedObject) bool {
 	if object.entry.Kind != "Job" || time.Now().Before(object.expiresAfter) {
 		return false
 	}
-	// A status may date from when runs were named by the content as written.
+	// An earlier release's status names a run by the content as written, and an upgrade must not repeat that run.
 	id, asWritten := runID(live.Canonical(object.shown())), runID(object.shown())
 	for _, run := range []string{id, id + failedSuffix, asWritten, asWritten + failedSuffix} {
 		recorded := k3sv1.ManagedObject{ObjectReference: object.entry.ObjectReference, RanOnce: run}

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
+	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
 // When the API says that a kind or namespace is missing, that answer serves for
@@ -91,4 +93,23 @@ func (p *pass) noteMissingNamespace(namespace string, phase corev1.NamespacePhas
 	// It may appear before the Addon is listed as waiting.
 	p.dueIn(firstRetry)
 	return p.awaitNamespace(namespace, phase)
+}
+
+// createNamespace makes the one that an AddonConfig names, unless a file is going to.
+func (p *pass) createNamespace(ctx context.Context) {
+	if p.active == nil || p.active.Namespace == "" || p.watches.namespacePhase(p.active.Namespace) != "" {
+		return
+	}
+	key := k3sv1.ObjectKey{Kind: schema.GroupKind{Kind: "Namespace"}, Name: p.active.Namespace}
+	if len(p.tracker.othersDeclaring(key, "")) > 0 {
+		return
+	}
+	switch err := p.cluster.CreateNamespace(ctx, key.Name, p.active.NamespaceLabels); {
+	case err == nil:
+		p.events.Eventf(p.addon, corev1.EventTypeNormal, "CreatedNamespace", "Created Namespace %s", key.Name)
+	case apierrors.IsForbidden(err):
+		p.addFileFault(reasonWaitingForNamespace, p.file.Path, "create the namespace "+key.Name+": "+err.Error())
+	case !apierrors.IsAlreadyExists(err):
+		p.addFileFault(reasonApply, p.file.Path, "create the namespace "+key.Name+": "+err.Error())
+	}
 }

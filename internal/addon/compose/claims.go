@@ -2,12 +2,10 @@ package compose
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // volumeSource returns what a top-level volume has become.
@@ -84,51 +82,4 @@ func (t *translation) addClaim(at Position, claim *corev1.PersistentVolumeClaim)
 
 func claimSource(name string) corev1.VolumeSource {
 	return corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
-}
-
-// These are the values of a volume's label.
-const (
-	// anyonesVolume is one that other projects may write to as well.
-	anyonesVolume = "writes"
-	// ownVolume is in the project's folder, so its writers are of this project, whatever that was called then.
-	ownVolume = "owns"
-)
-
-// writesTo takes a value for the label, and the words that identify a volume throughout the cluster.
-func (p *pod) writesTo(whose string, volume ...string) {
-	if label := volumeLabel + digest(volume...); !slices.Contains(p.writes, label) {
-		p.writes, p.labels[label] = append(p.writes, label), whose
-	}
-}
-
-// excludeOtherWriters keeps a pod from starting beside one that writes to the same volume, unless the file
-// has them share it. The Recreate strategy alone covers neither a deleted pod that is still stopping, nor
-// a replaced Job, nor a renamed service whose old Deployment has yet to be pruned.
-func (t *translation) excludeOtherWriters(p *pod) {
-	var terms []corev1.PodAffinityTerm
-	for _, label := range p.writes {
-		var sharers []string
-		for _, other := range t.pods {
-			if slices.Contains(other.writes, label) && (other != p || p.replicas > 1) {
-				sharers = append(sharers, other.name)
-			}
-		}
-		rivals := &metav1.LabelSelector{MatchLabels: map[string]string{label: p.labels[label]}}
-		if p.labels[label] != ownVolume {
-			rivals.MatchLabels[ProjectLabel] = t.id
-		}
-		if len(sharers) > 0 {
-			rivals.MatchExpressions = []metav1.LabelSelectorRequirement{
-				{Key: ServiceLabel, Operator: metav1.LabelSelectorOpNotIn, Values: slices.Sorted(slices.Values(sharers))},
-			}
-		}
-		// A change of strategy moves a project, with its bind mounts, to another namespace.
-		terms = append(terms, corev1.PodAffinityTerm{
-			LabelSelector: rivals, NamespaceSelector: &metav1.LabelSelector{}, TopologyKey: corev1.LabelHostname,
-		})
-	}
-	if len(terms) > 0 {
-		p.spec.Affinity = cmp.Or(p.spec.Affinity, &corev1.Affinity{})
-		p.spec.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
-	}
 }
