@@ -43,8 +43,8 @@ func (p *pass) heirsOf(key k3sv1.ObjectKey) []string {
 	return slices.DeleteFunc(p.tracker.othersDeclaring(key, p.name), p.hasOtherAccount)
 }
 
-// hasOtherAccount reports whether an Addon is limited, and not as this one is. It must not
-// hold up pruning, or a team could keep a RoleBinding that it is to lose by declaring it.
+// hasOtherAccount reports whether an Addon is limited, and not as this one is. What it declares must
+// hold up nothing here, or a team could keep a RoleBinding that it is to lose, or block another's Namespace.
 func (p *pass) hasOtherAccount(addon string) bool {
 	other, _ := p.configs.For(adapt.NewSubject(addon, p.tracker.root, p.tracker.pathOf(addon)))
 	return other.Account.Name != "" && other.Account != p.account

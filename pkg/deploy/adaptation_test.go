@@ -213,3 +213,17 @@ func TestATeamCannotKeepAnAdministratorsObjectFromBeingPruned(t *testing.T) {
 		}
 	}
 }
+
+func TestATeamCannotKeepANamespaceFromBeingCreated(t *testing.T) {
+	for declarer, creates := range map[string]bool{"team/wide": true, "namespaces": false} {
+		r := newFixture(t)
+		r.limitTeam()
+		r.configure("app", knarrv1.AddonConfigSpec{Namespace: "shop"})
+		r.save(declarer, "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
+		r.save("app", objectsYAML("v1", "ConfigMap", "default", 1))
+		r.pass("app")
+		if slices.Contains(r.requests, "POST /api/v1/namespaces") != creates {
+			t.Errorf("while %s declares the Namespace, it sent %v", declarer, r.requests)
+		}
+	}
+}

@@ -144,6 +144,7 @@ func (r *fixture) answer(request *http.Request) ([]byte, *apierrors.StatusError)
 	switch {
 	case key == "/api/v1":
 		return []byte(`{"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true},
+			{"name": "namespaces", "kind": "Namespace"},
 			{"name": "serviceaccounts", "kind": "ServiceAccount", "namespaced": true}]}`), nil
 	case key == "/apis/knarr.io/v1/addonconfigs":
 		list := metav1.PartialObjectMetadataList{}

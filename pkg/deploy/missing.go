@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,7 +102,7 @@ func (p *pass) createNamespace(ctx context.Context) {
 		return
 	}
 	key := k3sv1.ObjectKey{Kind: schema.GroupKind{Kind: "Namespace"}, Name: p.active.Namespace}
-	if len(p.tracker.othersDeclaring(key, "")) > 0 {
+	if len(slices.DeleteFunc(p.tracker.othersDeclaring(key, ""), p.hasOtherAccount)) > 0 {
 		return
 	}
 	switch err := p.cluster.CreateNamespace(ctx, key.Name, p.active.NamespaceLabels); {
