@@ -227,3 +227,18 @@ func TestATeamCannotKeepANamespaceFromBeingCreated(t *testing.T) {
 		}
 	}
 }
+
+func TestDependenciesMayBeVariables(t *testing.T) {
+	r := newFixture(t)
+	r.configure("default", knarrv1.AddonConfigSpec{Variables: map[string]string{"FIRST": "db.yaml", "LAST": "app"}})
+	r.save("app", dependent("a", "${knarr.FIRST}"))
+	r.save("db", dependent("b", "${knarr.LAST}"))
+	r.expectHeld("app", k3sv1.StateWaiting, "it depends on the Addon db, which is not Ready")
+	r.expectHeld("db", k3sv1.StateFailed, "cycle, db -> app -> db")
+	r.save("db", dependent("b", "${knarr.NONE:-}"))
+	for _, name := range []string{"db", "app"} {
+		if status, _ := r.pass(name); status.State != k3sv1.StateReady {
+			t.Errorf("%s is %s (%s)", name, status.State, status.Message)
+		}
+	}
+}

@@ -48,7 +48,7 @@ func (p *pass) chooseContent(ctx context.Context) error {
 	if p.active == nil && p.wasApplied(content) {
 		return p.activate(content, true)
 	}
-	if unmet := p.tracker.unmetDependency(p.name); unmet != nil {
+	if unmet := p.tracker.unmetDependency(p.name, content.File); unmet != nil {
 		p.faults = append(p.faults, unmet)
 		return nil
 	}

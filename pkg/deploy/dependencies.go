@@ -19,8 +19,7 @@ type dependency struct {
 
 // dependenciesOf needs the tracker's lock. An entry is an Addon's name, or its
 // file's path below the directory.
-func (t *tracker) dependenciesOf(name string) []dependency {
-	file := t.parsed[name]
+func (t *tracker) dependenciesOf(file *source.File) []dependency {
 	if file == nil {
 		return nil
 	}
@@ -41,11 +40,11 @@ func (t *tracker) dependenciesOf(name string) []dependency {
 	return found
 }
 
-// unmetDependency returns why a file must not be applied yet, or nil.
-func (t *tracker) unmetDependency(name string) *fault {
+// unmetDependency returns why an Addon's adapted content must not be applied yet, or nil.
+func (t *tracker) unmetDependency(name string, content *source.File) *fault {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	dependencies := t.dependenciesOf(name)
+	dependencies := t.dependenciesOf(content)
 	visited := map[string]bool{}
 	for _, needed := range dependencies {
 		if path := t.pathTo(name, needed.addon, visited); path != nil {
@@ -87,7 +86,7 @@ func (t *tracker) pathTo(goal, from string, visited map[string]bool) []string {
 		return nil
 	}
 	visited[from] = true
-	for _, needed := range t.dependenciesOf(from) {
+	for _, needed := range t.dependenciesOf(t.indexed(from)) {
 		if rest := t.pathTo(goal, needed.addon, visited); rest != nil {
 			return slices.Insert(rest, 0, from)
 		}
