@@ -52,7 +52,7 @@ func (p *pass) chooseContent(ctx context.Context) error {
 		p.faults = append(p.faults, unmet)
 		return nil
 	}
-	if !p.mayActivate(ctx, content) {
+	if !p.mayStartProject(ctx, content.File) || !p.mayActivate(ctx, content) {
 		return nil
 	}
 	if err := p.activate(content, false); err != nil {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,6 +66,8 @@ func newFixture(t testing.TB) *fixture {
 	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
 	informer := r.watches.informer(resource, "")
 	r.watches.managed[resource] = informer
+	r.watches.managed[corev1.SchemeGroupVersion.WithResource("namespaces")] = informer
+	r.watches.managed[appsv1.SchemeGroupVersion.WithResource("deployments")] = informer
 	resource.Group = "example.test"
 	r.watches.managed[resource] = informer
 	r.configMaps = informer.GetStore()
@@ -146,6 +149,8 @@ func (r *fixture) answer(request *http.Request) ([]byte, *apierrors.StatusError)
 		return []byte(`{"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true},
 			{"name": "namespaces", "kind": "Namespace"},
 			{"name": "serviceaccounts", "kind": "ServiceAccount", "namespaced": true}]}`), nil
+	case key == "/apis/apps/v1":
+		return []byte(`{"resources": [{"name": "deployments", "kind": "Deployment", "namespaced": true}]}`), nil
 	case key == "/apis/knarr.io/v1/addonconfigs":
 		list := metav1.PartialObjectMetadataList{}
 		list.APIVersion, list.Kind = "meta.k8s.io/v1", "PartialObjectMetadataList"

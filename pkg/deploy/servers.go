@@ -126,10 +126,15 @@ func describeDifference(held []k3sv1.ServerContent) string {
 		". For a server that is gone for good, delete its Node"
 }
 
+// isHeldElsewhere reports whether another server has the file of an Addon, which may be nil.
+func (p *pass) isHeldElsewhere(addon *k3sv1.Addon) bool {
+	return p.roster != nil && addon != nil && len(slices.DeleteFunc(holders(addon, p.roster.View()), p.isOwn)) > 0
+}
+
 // declaredElsewhere reports whether an Addon of another server's still wants an object.
 func (p *pass) declaredElsewhere(owner string, key k3sv1.ObjectKey) bool {
 	addon := p.watches.addon(owner)
-	if p.roster == nil || addon == nil || len(slices.DeleteFunc(holders(addon, p.roster.View()), p.isOwn)) == 0 {
+	if !p.isHeldElsewhere(addon) {
 		return false
 	}
 	// One that is not listed yet has only just been applied.

@@ -2,7 +2,9 @@ package compose
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,4 +55,34 @@ func (t *translation) excludeOtherWriters(p *pod) {
 		p.spec.Affinity = cmp.Or(p.spec.Affinity, &corev1.Affinity{})
 		p.spec.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
 	}
+}
+
+// WrittenBy names the claims and the host's paths that a project's pod may write to. A path in the project's
+// folder is relative to that, since a container keeps its mount when the folder is renamed.
+func WrittenBy(namespace string, pod corev1.PodSpec) (written []string) {
+	sources := map[string]corev1.VolumeSource{}
+	for _, volume := range pod.Volumes {
+		sources[volume.Name] = volume.VolumeSource
+	}
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		folder := ""
+		for _, mount := range container.VolumeMounts {
+			if marker := sources[mount.Name].HostPath; marker != nil && mount.MountPath == markerMount {
+				folder = filepath.Dir(marker.Path)
+			}
+		}
+		for _, mount := range container.VolumeMounts {
+			switch source := sources[mount.Name]; {
+			case mount.ReadOnly:
+			case source.PersistentVolumeClaim != nil:
+				written = append(written, "the claim "+namespace+"/"+source.PersistentVolumeClaim.ClaimName)
+			case source.HostPath == nil || within("/dev", source.HostPath.Path):
+			case folder != "" && within(folder, source.HostPath.Path):
+				written = append(written, "."+strings.TrimPrefix(source.HostPath.Path, folder))
+			default:
+				written = append(written, source.HostPath.Path)
+			}
+		}
+	}
+	return written
 }
