@@ -213,3 +213,32 @@ func TestATeamCannotKeepAnAdministratorsObjectFromBeingPruned(t *testing.T) {
 		}
 	}
 }
+
+func TestATeamCannotKeepANamespaceFromBeingCreated(t *testing.T) {
+	for declarer, creates := range map[string]bool{"team/wide": true, "namespaces": false} {
+		r := newFixture(t)
+		r.limitTeam()
+		r.configure("app", knarrv1.AddonConfigSpec{Namespace: "shop"})
+		r.save(declarer, "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
+		r.save("app", objectsYAML("v1", "ConfigMap", "default", 1))
+		r.pass("app")
+		if slices.Contains(r.requests, "POST /api/v1/namespaces") != creates {
+			t.Errorf("while %s declares the Namespace, it sent %v", declarer, r.requests)
+		}
+	}
+}
+
+func TestDependenciesMayBeVariables(t *testing.T) {
+	r := newFixture(t)
+	r.configure("default", knarrv1.AddonConfigSpec{Variables: map[string]string{"FIRST": "db.yaml", "LAST": "app"}})
+	r.save("app", dependent("a", "${knarr.FIRST}"))
+	r.save("db", dependent("b", "${knarr.LAST}"))
+	r.expectHeld("app", k3sv1.StateWaiting, "it depends on the Addon db, which is not Ready")
+	r.expectHeld("db", k3sv1.StateFailed, "cycle, db -> app -> db")
+	r.save("db", dependent("b", "${knarr.NONE:-}"))
+	for _, name := range []string{"db", "app"} {
+		if status, _ := r.pass(name); status.State != k3sv1.StateReady {
+			t.Errorf("%s is %s (%s)", name, status.State, status.Message)
+		}
+	}
+}

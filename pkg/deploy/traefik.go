@@ -2,23 +2,15 @@ package deploy
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/rancher/wrangler/v3/pkg/apply"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
-	"k8s.io/client-go/tools/cache"
 
-	"knarr/internal/base/kubeclient"
-	"knarr/internal/base/retry"
-	"knarr/internal/base/wakeup"
 	"knarr/manifests"
 )
 
@@ -30,7 +22,6 @@ const (
 
 	traefikName            = "traefik"
 	ingressClassAnnotation = "kubernetes.io/ingress.class"
-	ownerAnnotation        = "objectset.rio.cattle.io/owner-name"
 	// ingressSettleTime lets a user's own ingress controller arrive with its Ingresses.
 	ingressSettleTime = time.Second
 )
@@ -65,7 +56,7 @@ func TraefikNeed(objects [][]byte) string {
 		case o.Kind == "HelmChart" && isPackaged && manifests.IsNewerTraefik(o.Spec.Chart):
 			// An earlier chart's CRDs would drop fields from the user's routes.
 			return ""
-		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[ownerAnnotation] == traefikName:
+		case o.Kind == "HelmChart" && isPackaged && o.Metadata.Annotations[apply.LabelName] == traefikName:
 			return "the cluster has it already"
 		case o.Kind == "IngressClass" && o.Metadata.Name == traefikName,
 			o.Kind == "HelmChart" && (o.Metadata.Name == traefikName || isTraefikChart):
@@ -81,53 +72,4 @@ func TraefikNeed(objects [][]byte) string {
 		return ""
 	}
 	return reason
-}
-
-// awaitTraefikNeed returns the reason once the cluster needs Traefik, or "" when ctx ends.
-// waiting delivers Gateways, and the objects of manifests that wait for a kind in traefikGroup.
-func awaitTraefikNeed(ctx context.Context, client dynamic.Interface, waiting <-chan []byte) (string, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	changed := wakeup.New()
-	factory := dynamicinformer.NewDynamicSharedInformerFactory(client, 0)
-	var sources []cache.SharedIndexInformer
-	for _, resource := range []schema.GroupVersionResource{
-		networkingv1.SchemeGroupVersion.WithResource("ingresses"),
-		networkingv1.SchemeGroupVersion.WithResource("ingressclasses"),
-		helmResource("helmcharts"), helmResource("helmchartconfigs"),
-	} {
-		source := factory.ForResource(resource).Informer()
-		err := kubeclient.OnChange(source, changed.Raise)
-		// The Helm kinds are being installed at this moment.
-		if err := cmp.Or(err, source.SetWatchErrorHandler(func(*cache.Reflector, error) {})); err != nil {
-			return "", err
-		}
-		sources = append(sources, source)
-	}
-	factory.Start(ctx.Done())
-	factory.WaitForCacheSync(ctx.Done())
-	for {
-		var objects [][]byte
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		case waiter := <-waiting:
-			objects = append(objects, waiter)
-		}
-		if !retry.Pause(ctx, ingressSettleTime) {
-			return "", nil
-		}
-		for _, source := range sources {
-			for _, cached := range source.GetStore().List() {
-				text, err := cached.(*unstructured.Unstructured).MarshalJSON()
-				if err != nil {
-					return "", err
-				}
-				objects = append(objects, text)
-			}
-		}
-		if reason := TraefikNeed(objects); reason != "" {
-			return reason, nil
-		}
-	}
 }
