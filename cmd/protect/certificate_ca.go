@@ -4,22 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"knarr/cmd/command"
-	"knarr/internal/admin/clusterupgrade"
 	"knarr/internal/admin/installed"
 	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/carotation"
-	"knarr/internal/controlplane/servers"
-	"knarr/internal/protocol/join"
-	"knarr/internal/release/version"
-	"knarr/internal/store/datastore"
 	"knarr/internal/store/vault"
 )
 
@@ -59,7 +51,7 @@ func rotateCAs(c *cli.Context, h installed.Host, v vault.Vault) (err error) {
 		resumed = state.Rotation.InProgress()
 		switch {
 		case !resumed:
-			if err := checkVersions(c.Context, h, v); err != nil {
+			if err := h.CheckMayRotateCAs(c.Context); err != nil {
 				return err
 			}
 			return carotation.Begin(state, request)
@@ -84,42 +76,6 @@ func rotateCAs(c *cli.Context, h installed.Host, v vault.Vault) (err error) {
 	// It would keep trying the certificates that are being replaced.
 	v.Store.Close()
 	return awaitCAs(c, h, state.Rotation.Step)
-}
-
-// checkVersions is needed because an older server would drop the rotation from the vault, an older
-// agent would hold it up, and an upgrade restarts the servers too.
-func checkVersions(ctx context.Context, h installed.Host, v vault.Vault) error {
-	api, err := h.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	all := []servers.Server{{Name: h.State.NodeName, Version: h.State.Version}}
-	if v.Store.Kind != datastore.SQLite {
-		all, err = servers.List(ctx, api)
-		if err != nil {
-			return err
-		}
-	}
-	nodes, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	versions := map[string]string{}
-	for _, node := range nodes.Items {
-		if node.Annotations[join.CASkipAnnotation] != "true" {
-			versions[node.Name] = node.Status.NodeInfo.KubeletVersion
-		}
-	}
-	for _, server := range all {
-		versions[server.Name] = server.Version
-	}
-	for _, name := range slices.Sorted(maps.Keys(versions)) {
-		if runs := versions[name]; runs != "" && runs != version.Number() {
-			return fmt.Errorf("%s runs %s, and this is %s: first bring all nodes to one version, "+
-				"or annotate a Node that knarr does not run with %s=true", name, runs, version.Number(), join.CASkipAnnotation)
-		}
-	}
-	return clusterupgrade.CheckServersAtRest(ctx, api)
 }
 
 func awaitCAs(c *cli.Context, h installed.Host, begun vault.Step) error {

@@ -15,7 +15,6 @@ import (
 	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/encryption"
 	"knarr/internal/controlplane/servers"
-	"knarr/internal/store/datastore"
 	"knarr/internal/store/vault"
 )
 
@@ -72,8 +71,8 @@ func readEncryption(ctx context.Context, h installed.Host, v vault.Vault) (encry
 		return r, err
 	}
 	r.Keys = describeKeys(e)
-	names, err := serverNames(ctx, h, v)
-	r.Lagging = append(r.Lagging, encryption.Lagging(e, names)...)
+	all, err := h.Servers(ctx)
+	r.Lagging = append(r.Lagging, encryption.Lagging(e, servers.Names(all))...)
 	return r, err
 }
 
@@ -87,21 +86,6 @@ func describeKeys(e vault.Encryption) (keys []encryptionKey) {
 		keys = append(keys, encryptionKey{key.Name, key.Provider, key.Created, i == active})
 	}
 	return keys
-}
-
-func serverNames(ctx context.Context, h installed.Host, v vault.Vault) (names []string, err error) {
-	if v.Store.Kind == datastore.SQLite {
-		return []string{h.State.NodeName}, nil
-	}
-	api, err := h.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all, err := servers.List(ctx, api)
-	for _, server := range all {
-		names = append(names, server.Name)
-	}
-	return names, err
 }
 
 func (r encryptionStatus) progress() string {

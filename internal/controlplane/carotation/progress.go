@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"knarr/internal/controlplane/servers"
 	"knarr/internal/store/vault"
 )
 
@@ -46,19 +45,8 @@ func progressOf(r vault.Rotation, serverNames []string, nodes []*corev1.Node) Pr
 	return p
 }
 
-// Survey asks the API how far a rotation is. lone names the server where the datastore allows only one.
-func Survey(ctx context.Context, client kubernetes.Interface, r vault.Rotation, lone string) (Progress, error) {
-	names := []string{lone}
-	if lone == "" {
-		all, err := servers.List(ctx, client)
-		if err != nil {
-			return Progress{}, err
-		}
-		names = nil
-		for _, server := range all {
-			names = append(names, server.Name)
-		}
-	}
+// Survey asks the API how far a rotation is.
+func Survey(ctx context.Context, client kubernetes.Interface, r vault.Rotation, serverNames []string) (Progress, error) {
 	list, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return Progress{}, err
@@ -67,7 +55,7 @@ func Survey(ctx context.Context, client kubernetes.Interface, r vault.Rotation, 
 	for i := range list.Items {
 		nodes = append(nodes, &list.Items[i])
 	}
-	return progressOf(r, names, nodes), nil
+	return progressOf(r, serverNames, nodes), nil
 }
 
 func (p Progress) awaitsHosts() bool { return len(p.Servers)+len(p.Off)+len(p.Nodes) > 0 }

@@ -108,3 +108,11 @@ func Announce(ctx context.Context, client kubernetes.Interface, self Server) err
 		"agentless": strconv.FormatBool(self.Agentless), "arch": self.Arch, "address": self.Address,
 	})
 }
+
+// Names returns the name of each server.
+func Names(all []Server) (names []string) {
+	for _, server := range all {
+		names = append(names, server.Name)
+	}
+	return names
+}
