@@ -101,7 +101,8 @@ func RestoreOnto(ctx context.Context, log *slog.Logger, control *config.Control,
 	keepNewerToken(control, content)
 	kind := datastore.KindOf(control)
 	r := newRestoration(log, control, origin{
-		state: content.State, key: content.Key, records: withoutEmptyVolumes(content.Records(), volumes.Set),
+		state: content.State, key: content.Key,
+		records:  withoutEmptyVolumes(content.Records(), volumes.Set, datastore.APIPrefix(control)),
 		revision: content.Revision, created: content.Created, node: content.Node, stageFiles: content.StageFiles,
 		volumes: volumes,
 	})

@@ -99,11 +99,11 @@ func parseMoves(nodes []string, volumes []volumebackup.Volume) (map[string]strin
 // withoutEmptyVolumes keeps kubelets from creating the directories that are yet to be restored.
 // The volumes that k3s made ask for that, and their pods would start with no data.
 func withoutEmptyVolumes(
-	records iter.Seq2[datastore.Record, error], set volumebackup.Set,
+	records iter.Seq2[datastore.Record, error], set volumebackup.Set, apiPrefix string,
 ) iter.Seq2[datastore.Record, error] {
 	return func(yield func(datastore.Record, error) bool) {
 		for record, err := range records {
-			if name, isVolume := strings.CutPrefix(record.Key, "/registry/persistentvolumes/"); isVolume && err == nil {
+			if name, isVolume := strings.CutPrefix(record.Key, apiPrefix+"persistentvolumes/"); isVolume && err == nil {
 				if _, planned := set.Named(name); planned {
 					record.Value = requireDirectory(record.Value)
 				}
