@@ -74,10 +74,8 @@ func (r *Roster) View() (view View) {
 		server.Up = server.Agentless
 		if node, absent := r.nodes.Lister().Get(server.Name); absent == nil && !server.Agentless {
 			server.Node = node.UID
-			server.Up = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-				// A kubelet that reports at all shows that its server runs, network or not.
-				return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown
-			})
+			// A kubelet that reports at all shows that its server runs, network or not.
+			server.Up = kubeclient.NodeReadiness(node) != corev1.ConditionUnknown
 		}
 		view.Servers = append(view.Servers, server)
 	}

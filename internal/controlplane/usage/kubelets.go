@@ -3,12 +3,13 @@ package usage
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
+
+	"knarr/internal/base/kubeclient"
 )
 
 const (
@@ -87,9 +88,7 @@ func (k *kubelets) read(ctx context.Context, names []string) map[string]result {
 // check rules out a node that is known to be gone.
 func (k *kubelets) check(name string) error {
 	node, err := k.nodes.Get(name)
-	if err == nil && slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown
-	}) {
+	if err == nil && kubeclient.NodeReadiness(node) == corev1.ConditionUnknown {
 		return errSilent
 	}
 	return err
