@@ -17,6 +17,7 @@ import (
 	"knarr/internal/admin/migrate/k3s"
 	"knarr/internal/admin/teardown"
 	"knarr/internal/admin/upgrade"
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/logging"
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
@@ -70,20 +71,13 @@ func (h *thisHost) stopK3s(ctx context.Context) error {
 	}
 	return h.await(ctx, "k3s to end", func() error {
 		for _, p := range host.Processes() {
-			isRuntime := p.Name == "containerd" && strings.HasPrefix(p.Program, resolve(h.DataDir.Join("data"))+"/")
+			isRuntime := p.Name == "containerd" && strings.HasPrefix(p.Program, atomicfile.RealPath(h.DataDir.Join("data"))+"/")
 			if (p.Name == "k3s-server" || p.Name == "k3s-agent" || isRuntime) && !p.InContainer() {
 				return fmt.Errorf("%s, process %d, runs although its service is stopped", p.Name, p.PID)
 			}
 		}
 		return nil
 	})
-}
-
-func resolve(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
 }
 
 func (h *thisHost) startK3s(ctx context.Context) error  { return h.K3s.Resume(ctx) }

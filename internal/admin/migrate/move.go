@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"knarr/internal/admin/installed"
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/host"
 	"knarr/internal/options"
 )
@@ -97,7 +98,7 @@ func (m *migration) k3sRanSinceSwitch() bool {
 			}
 		}
 	}
-	programs := resolve(m.DataDir.Join("data")) + "/"
+	programs := atomicfile.RealPath(m.DataDir.Join("data")) + "/"
 	return slices.ContainsFunc(host.Processes(), func(p host.Process) bool {
 		return strings.HasPrefix(p.Program, programs) && !p.InContainer()
 	})

@@ -112,9 +112,9 @@ func (p *plan) checkIsFree() {
 
 // wouldWriteInto also finds a k3s whose directory is one of those that knarr makes in its own.
 func wouldWriteInto(knarrs string, theirs k3s.DataDir) bool {
-	knarrs = resolve(knarrs)
+	knarrs = atomicfile.RealPath(knarrs)
 	return slices.ContainsFunc([]string{"server", "agent", "data"}, func(part string) bool {
-		return overlap(resolve(filepath.Join(knarrs, part)), resolve(string(theirs)))
+		return overlap(atomicfile.RealPath(filepath.Join(knarrs, part)), atomicfile.RealPath(string(theirs)))
 	})
 }
 
@@ -224,7 +224,7 @@ func (p *plan) addNode() {
 		// Once k3s has stopped, the store is compared with its copy.
 		p.outage += 2 * time.Since(began)
 		add(&p.kept, "the images on this node, as a copy of %s", host.FormatSize(size))
-		store.root = resolve(p.config.Node.Containerd.Root)
+		store.root = atomicfile.RealPath(p.config.Node.Containerd.Root)
 		p.bytes += max(size-store.size(), 0)
 	}
 }

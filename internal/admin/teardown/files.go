@@ -10,9 +10,8 @@ import (
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
 
-	"knarr/internal/node/daemonargs"
+	"knarr/internal/base/atomicfile"
 )
 
 func exists(path string) bool {
@@ -20,61 +19,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// resolve spells a path as the kernel does in the lists of mounts and processes.
-func resolve(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
-}
-
 func isBelow(path, dir string) bool { return strings.HasPrefix(path, dir+"/") }
-
-// unmount takes down what containerd and, if knarr is alone, the kubelet have mounted.
-func (t *Teardown) unmount(pods podTraces, alone bool) {
-	kubelet := resolve(daemonargs.KubeletRoot(&t.Config.Node.AgentConfig))
-	dirs := []string{resolve(t.Config.Node.Containerd.State), resolve(t.Config.Node.Containerd.Root) + "/tmpmounts"}
-	if alone {
-		dirs = append(dirs, kubelet+"/pods", kubelet+"/plugins")
-	}
-	all, err := mountinfo.GetMounts(nil)
-	if err != nil {
-		t.errs = append(t.errs, err)
-	}
-	mounts := slices.DeleteFunc(slices.Clone(all), func(m *mountinfo.Info) bool {
-		// The kubelet binds its directory onto itself where that is not shared.
-		onItself := alone && m.Mountpoint == kubelet && isBoundOntoItself(m, all)
-		inDirs := slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(m.Mountpoint, dir) })
-		return !onItself && !inDirs && !slices.Contains(pods.namespaces, m.Mountpoint)
-	})
-	for _, m := range mounts {
-		if !t.DryRun {
-			// Otherwise the unmounts below a bound host directory would spread to the host.
-			_ = unix.Mount("", m.Mountpoint, "", unix.MS_PRIVATE, "")
-		}
-	}
-	for _, m := range slices.Backward(mounts) {
-		t.unmounted[m.Mountpoint] = t.DryRun
-		t.step("unmount", m.Mountpoint, func() error {
-			// It is gone already if it was a copy of one that was unmounted before.
-			if err := unix.Unmount(m.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); !errors.Is(err, unix.EINVAL) {
-				return err
-			}
-			return nil
-		})
-	}
-}
-
-func isBoundOntoItself(m *mountinfo.Info, all []*mountinfo.Info) bool {
-	return m.Root != "/" && slices.ContainsFunc(all, func(parent *mountinfo.Info) bool {
-		return parent.ID == m.Parent && parent.Major == m.Major && parent.Minor == m.Minor &&
-			filepath.Join(parent.Root, strings.TrimPrefix(m.Mountpoint, parent.Mountpoint)) == m.Root
-	})
-}
 
 // entry spells a path with no link in it but its last name.
 func entry(path string) string {
-	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+	return filepath.Join(atomicfile.RealPath(filepath.Dir(path)), filepath.Base(path))
 }
 
 // spare keeps both a link and what it leads to.
@@ -82,7 +31,7 @@ func (t *Teardown) spare(path, why string) {
 	if t.spared == nil {
 		t.spared = map[string]string{}
 	}
-	t.spared[entry(path)], t.spared[resolve(path)] = why, why
+	t.spared[entry(path)], t.spared[atomicfile.RealPath(path)] = why, why
 }
 
 // remove deletes a file or a tree, but follows no link, enters no mount and leaves what is spared.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"knarr/internal/base/atomicfile"
 	"knarr/internal/host"
 	"knarr/internal/host/datadir"
 	"knarr/internal/node/runtime/cri"
@@ -71,7 +72,7 @@ func (t *Teardown) killPods(ctx context.Context) {
 			return err
 		})
 	}
-	programs := filepath.Join(resolve(t.Config.Node.DataDir), "data") + "/"
+	programs := filepath.Join(atomicfile.RealPath(t.Config.Node.DataDir), "data") + "/"
 	isShim := func(p host.Process) bool {
 		return strings.HasPrefix(p.Program, programs) && strings.HasPrefix(filepath.Base(p.Program), "containerd-shim")
 	}
@@ -105,7 +106,7 @@ func (t *Teardown) removeCgroups(ctx context.Context) {
 	roots, _ := filepath.Glob("/sys/fs/cgroup/kubepods*")
 	perController, _ := filepath.Glob("/sys/fs/cgroup/*/kubepods*")
 	roots = slices.DeleteFunc(append(roots, perController...), func(dir string) bool {
-		return resolve(dir) != dir || filepath.Base(dir) != "kubepods" && filepath.Base(dir) != "kubepods.slice"
+		return atomicfile.RealPath(dir) != dir || filepath.Base(dir) != "kubepods" && filepath.Base(dir) != "kubepods.slice"
 	})
 	if len(roots) == 0 {
 		return

@@ -106,6 +106,15 @@ func Resolves(path string) bool {
 	return err == nil
 }
 
+// RealPath spells a path without links, as the kernel does in the lists of mounts and processes.
+// A path that leads nowhere stays as it is.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
 // IsLink reports whether path is a symbolic link, wherever that leads.
 func IsLink(path string) bool {
 	_, err := os.Readlink(path)

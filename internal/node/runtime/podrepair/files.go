@@ -51,9 +51,7 @@ func newPodFiles(kubeletRoot string) *podFiles {
 }
 
 func mountsBelow(dir string) (found []mount, err error) {
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = resolved
-	}
+	dir = atomicfile.RealPath(dir)
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
 	for _, info := range mounts {
 		found = append(found, mount{strings.TrimPrefix(info.Mountpoint, dir+"/"), info.FSType})
