@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"knarr/internal/base/logging"
 	"knarr/internal/base/retry"
 	"knarr/internal/controlplane/rollout"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
@@ -49,7 +48,7 @@ func printPlan(out io.Writer, members []rollout.Member, spec knarrv1.ClusterUpgr
 				plan = "drain and upgrade"
 			}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", number, member.Name, role, oneLine(member.Version), plan)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", number, member.Name, role, logging.OneLine(member.Version), plan)
 	}
 	return table.Flush()
 }
@@ -61,7 +60,7 @@ func follow(
 	shown := map[string]string{}
 	show := func(topic, line string) {
 		if line != shown[topic] && line != "" {
-			fmt.Fprintln(out, time.Now().Format(time.TimeOnly), oneLine(line))
+			fmt.Fprintln(out, time.Now().Format(time.TimeOnly), logging.OneLine(line))
 		}
 		shown[topic] = line
 	}
@@ -87,10 +86,10 @@ func follow(
 		}
 		switch reason, message := rollout.State(upgrade); reason {
 		case knarrv1.UpgradeComplete, knarrv1.UpgradeNodesOff:
-			fmt.Fprintln(out, oneLine(message))
+			fmt.Fprintln(out, logging.OneLine(message))
 			return nil
 		case knarrv1.UpgradeStopped:
-			return errors.New(oneLine(message) + "\nOnce that is cured, run this command again")
+			return errors.New(logging.OneLine(message) + "\nOnce that is cured, run this command again")
 		}
 	}
 	return context.Cause(ctx)
@@ -106,9 +105,4 @@ func describe(node knarrv1.NodeUpgrade) string {
 		return ""
 	}
 	return fmt.Sprintf("%s: %s", node.Name, node.Phase)
-}
-
-// oneLine also keeps what a node has said from steering the terminal.
-func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }

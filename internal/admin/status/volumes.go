@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"knarr/internal/admin/installed"
+	"knarr/internal/base/args"
 	"knarr/internal/base/shell"
 	"knarr/internal/store/snapshot"
 	"knarr/internal/store/volumebackup"
@@ -35,13 +36,10 @@ func (s *survey) volumes(ctx context.Context, api installed.API) {
 
 func claimsOf(volumes []volumebackup.Volume) string {
 	var claims []string
-	for _, v := range volumes[:min(len(volumes), maxNamed)] {
+	for _, v := range volumes {
 		claims = append(claims, v.Claim)
 	}
-	if rest := len(volumes) - maxNamed; rest > 0 {
-		claims = append(claims, fmt.Sprintf("and %d more", rest))
-	}
-	return strings.Join(claims, ", ")
+	return strings.Join(args.Abridged(claims, maxNamed), ", ")
 }
 
 // byReason calls report once for the volumes that share each reason.

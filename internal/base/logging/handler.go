@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // ComponentKey is the attribute that names a line's source.
@@ -104,6 +105,11 @@ func severity(level slog.Level) string {
 	default:
 		return ""
 	}
+}
+
+// OneLine replaces control characters with spaces, so that text from a node or a pod cannot steer a terminal.
+func OneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 func quoteIfNeeded(value string) string {

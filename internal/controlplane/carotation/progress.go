@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"knarr/internal/base/args"
 	"knarr/internal/store/vault"
 )
 
@@ -66,10 +67,7 @@ func (p Progress) String() string {
 		format string
 		names  []string
 	}{{"the servers %s", p.Servers}, {"the nodes %s", p.Nodes}, {"these to be started or deleted: %s", p.Off}} {
-		names := slices.Sorted(slices.Values(group.names))
-		if len(names) > maxNames {
-			names = append(names[:maxNames], fmt.Sprintf("and %d more", len(group.names)-maxNames))
-		}
+		names := args.Abridged(slices.Sorted(slices.Values(group.names)), maxNames)
 		if len(names) > 0 {
 			awaited = append(awaited, fmt.Sprintf(group.format, strings.Join(names, ", ")))
 		}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"knarr/internal/base/args"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
 )
 
@@ -53,12 +54,7 @@ func (p *pass) summary(obstacle error) (reason, message string) {
 	return knarrv1.UpgradeWaiting, count + "; " + some(append(held, off...))
 }
 
-func some(lines []string) string {
-	if len(lines) > maxNamed {
-		lines = append(lines[:maxNamed], fmt.Sprintf("and %d more", len(lines)-maxNamed))
-	}
-	return strings.Join(lines, "; ")
-}
+func some(lines []string) string { return strings.Join(args.Abridged(lines, maxNamed), "; ") }
 
 func setCondition(upgrade *knarrv1.ClusterUpgrade, reason, message string) {
 	condition := metav1.Condition{

@@ -11,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"knarr/internal/base/args"
 	"knarr/internal/controlplane/addresspool"
 	"knarr/internal/protocol/balanced"
 )
@@ -165,9 +166,5 @@ func withoutRepeats(addresses []netip.Addr) []netip.Addr {
 
 func (a assignment) explanation() string {
 	const most = 3
-	text := strings.Join(a.obstacles[:min(len(a.obstacles), most)], "; ")
-	if len(a.obstacles) > most {
-		text += fmt.Sprintf("; and %d more", len(a.obstacles)-most)
-	}
-	return text
+	return strings.Join(args.Abridged(a.obstacles, most), "; ")
 }

@@ -12,12 +12,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/hashicorp/yamux"
 
+	"knarr/internal/base/logging"
 	"knarr/internal/base/retry"
 )
 
@@ -63,14 +62,9 @@ func (dial Dialer) Send(ctx context.Context, node string, job Job, repositories 
 	case err != nil:
 		return Result{}, fmt.Errorf("the connection to the node %s was lost: %w", node, err)
 	case result.Error != "":
-		return Result{}, retry.Permanent(fmt.Errorf("on %s: %.1000s", node, printable(result.Error)))
+		return Result{}, retry.Permanent(fmt.Errorf("on %s: %.1000s", node, logging.OneLine(result.Error)))
 	}
 	return result, nil
-}
-
-// printable keeps the name of a pod's file from steering a terminal.
-func printable(text string) string {
-	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 func exchange(conn net.Conn, job Job, repositories http.Handler) (result Result, err error) {
