@@ -1,2 +1,2 @@
-// Package manage has the commands for daily work: status, doctor, check, images and kubeconfig.
+// Package manage has the commands for daily work: status, doctor, check, flows, images and kubeconfig.
 package manage

@@ -20,10 +20,7 @@ import (
 	"knarr/pkg/daemons/config"
 )
 
-const (
-	maxCredentialBytes = 1 << 20
-	serviceKey         = vault.ServiceKey
-)
+const maxCredentialBytes = 1 << 20
 
 // authorities are the CAs, by their paths below tls/ without the extension.
 func authorities(control *config.Control) map[string]pki.Pair {
@@ -39,7 +36,7 @@ func authorities(control *config.Control) map[string]pki.Pair {
 
 // sharedFiles locates what the vault holds.
 func sharedFiles(control *config.Control) map[string]string {
-	paths := map[string]string{serviceKey: control.Runtime.ServiceKey}
+	paths := map[string]string{vault.ServiceKey: control.Runtime.ServiceKey}
 	for name, files := range authorities(control) {
 		paths[name+".crt"], paths[name+".key"] = files.Cert, files.Key
 	}

@@ -39,7 +39,7 @@ func blankServer(t *testing.T, secret string) *config.Control {
 func k3sBackup(t *testing.T, objects ...datastore.Record) (path string, ca []byte) {
 	k3s := blankServer(t, "")
 	own, filesErr := ensureCredentials(k3s)
-	files := map[string][]byte{"ServiceKey": own[serviceKey]}
+	files := map[string][]byte{"ServiceKey": own[vault.ServiceKey]}
 	for _, name := range []string{"ServerCA", "ClientCA", "RequestHeaderCA", "ETCDServerCA", "ETCDPeerCA"} {
 		files[name], files[name+"Key"] = own["server-ca.crt"], own["server-ca.key"]
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -36,19 +35,18 @@ const (
 	deleteTimeout = 30 * time.Minute
 )
 
-// Dialer connects to a service of a node.
-type Dialer func(node, service string) (net.Conn, error)
-
 type provisioner struct {
 	client  kubernetes.Interface
 	claims  listers.PersistentVolumeClaimLister
 	volumes listers.PersistentVolumeLister
 	events  record.EventRecorder
-	dial    Dialer
+	dial    volume.Dialer
 }
 
 // Run serves claims and reclaims volumes until ctx ends.
-func Run(ctx context.Context, client kubernetes.Interface, shared informers.SharedInformerFactory, dial Dialer) error {
+func Run(
+	ctx context.Context, client kubernetes.Interface, shared informers.SharedInformerFactory, dial volume.Dialer,
+) error {
 	claims, volumes := shared.Core().V1().PersistentVolumeClaims(), shared.Core().V1().PersistentVolumes()
 	p := &provisioner{
 		client: client, claims: claims.Lister(), volumes: volumes.Lister(),

@@ -20,10 +20,7 @@ import (
 	"knarr/internal/protocol/volume"
 )
 
-const (
-	nodeAnnotation = volume.NodeAnnotation
-	maxFileName    = 255
-)
+const maxFileName = 255
 
 func needsProvisioning(claim *corev1.PersistentVolumeClaim) bool {
 	// A claim with a source of another API group is for a volume populator.
@@ -121,7 +118,7 @@ func newVolume(
 	}
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{
-			storage.AnnDynamicallyProvisioned: provisionerName, nodeAnnotation: node.Name,
+			storage.AnnDynamicallyProvisioned: provisionerName, volume.NodeAnnotation: node.Name,
 		}},
 		Spec: corev1.PersistentVolumeSpec{
 			PersistentVolumeSource:        source,

@@ -145,7 +145,7 @@ func TestTheVolumeOfAClaim(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 		hosts := pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values
-		if !slices.Equal(hosts, []string{"host-one"}) || pv.Annotations[nodeAnnotation] != "one" ||
+		if !slices.Equal(hosts, []string{"host-one"}) || pv.Annotations[volume.NodeAnnotation] != "one" ||
 			pv.Spec.ClaimRef.UID != o.claim.UID {
 			t.Errorf("%s: the volume is not tied to its node and claim: %+v", c.name, pv)
 		}

@@ -53,7 +53,7 @@ func (p *provisioner) reclaim(ctx context.Context, name string) error {
 }
 
 func (p *provisioner) deleteData(ctx context.Context, pv *corev1.PersistentVolume) error {
-	node, path := pv.Annotations[nodeAnnotation], ""
+	node, path := pv.Annotations[volume.NodeAnnotation], ""
 	if pv.Spec.Local != nil {
 		path = pv.Spec.Local.Path
 	} else if pv.Spec.HostPath != nil {

@@ -22,7 +22,7 @@ func TestReclaim(t *testing.T) {
 		pv.Spec.HostPath, pv.Spec.Local = &corev1.HostPathVolumeSource{Path: pv.Spec.Local.Path}, nil
 	}
 	on := func(node string) func(*corev1.PersistentVolume) {
-		return func(pv *corev1.PersistentVolume) { pv.Annotations[nodeAnnotation] = node }
+		return func(pv *corev1.PersistentVolume) { pv.Annotations[volume.NodeAnnotation] = node }
 	}
 	failure, refusal := volume.Reply{Error: "busy"}, volume.Reply{Error: "not a volume", Refused: true}
 	for _, c := range []struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"time"
 
@@ -36,9 +37,7 @@ func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "the tunnel needs HTTP/1.1", http.StatusBadRequest)
 		return
 	}
-	_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\n"+
-		"Connection: Upgrade\r\nUpgrade: %s\r\n\r\n", tunnel.Protocol)
-	if errors.Join(err, conn.SetDeadline(time.Time{})) == nil {
+	if acceptUpgrade(conn, tunnel.Protocol) == nil {
 		if session, err := tunnel.NewSession(conn); err == nil {
 			r.router.Attach(request.Header.Get(join.NodeNameHeader), session)
 			defer context.AfterFunc(admitted, session.Close)()
@@ -47,4 +46,10 @@ func (r *Routes) connect(w http.ResponseWriter, request *http.Request) {
 		}
 	}
 	conn.Close()
+}
+
+// acceptUpgrade answers on a hijacked connection, and lifts the HTTP server's deadlines from it.
+func acceptUpgrade(conn net.Conn, protocol string) error {
+	_, err := fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", protocol)
+	return errors.Join(err, conn.SetDeadline(time.Time{}))
 }

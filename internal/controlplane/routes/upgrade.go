@@ -1,11 +1,8 @@
 package routes
 
 import (
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"time"
 
 	"knarr/internal/protocol/tunnel"
 	"knarr/internal/protocol/upgradejob"
@@ -31,9 +28,7 @@ func (r *Routes) relayUpgrade(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	defer conn.Close()
-	_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\n"+
-		"Connection: Upgrade\r\nUpgrade: %s\r\n\r\n", upgradejob.Protocol)
-	if errors.Join(err, conn.SetDeadline(time.Time{})) == nil {
+	if acceptUpgrade(conn, upgradejob.Protocol) == nil {
 		tunnel.Splice(conn, host)
 	}
 }
