@@ -12,4 +12,4 @@ spec:
   tolerations:
     - {key: edge, operator: Exists}
   registryRewrites:
-    - {from: docker.io, to: mirror.gcr.io}
+    - {from: docker.io, to: registry.example}

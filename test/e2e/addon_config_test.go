@@ -53,7 +53,7 @@ func (d deployer) waitFor(addons ...string) {
 }
 
 func testConfigExample(t *testing.T, d deployer) {
-	const image = "mirror.gcr.io/library/busybox:1.37"
+	const image = "registry.example/library/busybox:1.37"
 	d.WriteFile(lab.ImagesDir+"/mirrored.tar", lab.ImageArchive(t, image))
 	lab.AwaitOutput(t, d.Host, "knarr ctr images ls -q", image)
 	site := configExample(t, "site.yaml")
