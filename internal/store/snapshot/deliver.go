@@ -15,6 +15,7 @@ import (
 
 	"knarr/internal/base/atomicfile"
 	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
 )
 
 const firstUploadDelay = 2 * time.Second
@@ -55,10 +56,7 @@ type uploader struct {
 func (k Keeper) Deliver(ctx context.Context, saved <-chan struct{}) error {
 	u := &uploader{Keeper: k}
 	u.Uploads, _ = k.Uploads()
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return err
-	}
+	var watcher wakeup.DirWatcher
 	defer watcher.Close()
 	due := time.NewTimer(0)
 	defer due.Stop()
@@ -75,8 +73,7 @@ func (k Keeper) Deliver(ctx context.Context, saved <-chan struct{}) error {
 		case <-due.C:
 		}
 		due.Stop()
-		requests := k.progressPath(requestsDir)
-		watchErr := errors.Join(os.MkdirAll(requests, 0o700), watcher.Add(requests))
+		watchErr := watcher.Add(k.progressPath(requestsDir))
 		if failure := errors.Join(u.deliver(ctx), watchErr); failure == nil {
 			u.failingSince, u.reminder = time.Time{}, retry.Reminder{}
 		} else if ctx.Err() == nil {

@@ -1,18 +1,12 @@
 package localpods
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 
-	"github.com/fsnotify/fsnotify"
-	"golang.org/x/sys/unix"
-
 	"knarr/internal/base/retry"
+	"knarr/internal/base/wakeup"
 )
 
 // Watch calls changed, until ctx ends, when List may have another answer. It does not let events settle, since a
@@ -23,40 +17,26 @@ func Watch(ctx context.Context, log *slog.Logger, changed func()) {
 
 func watchDirs(ctx context.Context, log *slog.Logger, dirs []string, changed func()) {
 	for ctx.Err() == nil {
-		var watcher *fsnotify.Watcher
-		err := retry.Until(ctx, log, "a watch of the pods' network records", func() (err error) {
+		var watcher wakeup.DirWatcher
+		err := retry.Until(ctx, log, "a watch of the pods' network records", func() error {
 			// A record may have changed while nothing was watching.
 			defer changed()
-			watcher, err = openWatcher(dirs)
-			if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENOSPC) {
-				return fmt.Errorf("%w: raise the sysctls fs.inotify.max_user_instances and max_user_watches", err)
+			for _, dir := range dirs {
+				if err := watcher.Add(dir); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
-		if err != nil {
-			return // ctx has ended
+		if err == nil {
+			relayEvents(ctx, &watcher, dirs, changed)
 		}
-		relayEvents(ctx, watcher, dirs, changed)
 		watcher.Close()
 	}
 }
 
-func openWatcher(dirs []string) (*fsnotify.Watcher, error) {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return nil, err
-	}
-	for _, dir := range dirs {
-		if err := cmp.Or(os.MkdirAll(dir, 0o700), watcher.Add(dir)); err != nil {
-			watcher.Close()
-			return nil, fmt.Errorf("watch %s: %w", dir, err)
-		}
-	}
-	return watcher, nil
-}
-
 // relayEvents returns when ctx ends, or when one of the directories may have been removed.
-func relayEvents(ctx context.Context, watcher *fsnotify.Watcher, dirs []string, changed func()) {
+func relayEvents(ctx context.Context, watcher *wakeup.DirWatcher, dirs []string, changed func()) {
 	for {
 		select {
 		case <-ctx.Done():

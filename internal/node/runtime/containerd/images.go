@@ -48,17 +48,19 @@ func ImportImages(ctx context.Context, log *slog.Logger, node *config.Node, read
 	archivesDue, listsDue := wakeup.New(), wakeup.New()
 	running.Go(func() error { return s.watchRemovals(ctx, archivesDue, listsDue) })
 	running.Go(func() error {
-		return wakeup.WatchDir(ctx, node.Images, archivesDue, importRetryDelay, func() bool {
+		wakeup.WatchDir(ctx, node.Images, archivesDue, importRetryDelay, func() bool {
 			defer ready()
 			found, err := archives.archivesIn(node.Images)
 			return archives.sync(ctx, slices.Concat(builtIn, found), err)
 		})
+		return nil
 	})
 	running.Go(func() error {
-		return wakeup.WatchDir(ctx, node.Images, listsDue, importRetryDelay, func() bool {
+		wakeup.WatchDir(ctx, node.Images, listsDue, importRetryDelay, func() bool {
 			found, err := lists.listedIn(node.Images)
 			return lists.sync(ctx, found, err)
 		})
+		return nil
 	})
 	return running.Wait()
 }

@@ -61,7 +61,7 @@ func (d *Daemon) FollowRegistries(ctx context.Context) error {
 	path, running, reported := d.node.AgentConfig.PrivateRegistry, d.registries.LoginsByHost(), ""
 	// The watch would make it private, but a readable kubeconfig may be in it.
 	_ = os.MkdirAll(filepath.Dir(path), 0o755)
-	err := wakeup.WatchDir(ctx, filepath.Dir(path), nil, 5*time.Second, func() bool {
+	wakeup.WatchDir(ctx, filepath.Dir(path), nil, 5*time.Second, func() bool {
 		settings, err := registries.Read(path)
 		kept := "registry settings"
 		if err == nil && !reflect.DeepEqual(settings, d.registries) {
@@ -85,8 +85,5 @@ func (d *Daemon) FollowRegistries(ctx context.Context) error {
 		reported = problem
 		return err == nil
 	})
-	if err != nil {
-		return err
-	}
 	return context.Cause(ctx)
 }

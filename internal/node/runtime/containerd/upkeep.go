@@ -59,16 +59,13 @@ func (d *Daemon) keepFiles(ctx context.Context) error {
 	socket := d.node.Containerd.Address
 	sockets := slices.DeleteFunc([]string{socket + ".ttrpc"}, isMissing)
 	sockets = append(sockets, socket)
-	err := wakeup.WatchDir(ctx, filepath.Dir(socket), nil, time.Minute, func() bool {
+	wakeup.WatchDir(ctx, filepath.Dir(socket), nil, time.Minute, func() bool {
 		if i := slices.IndexFunc(sockets, isMissing); i >= 0 {
 			stop(Restart{"something deleted " + sockets[i]})
 		}
 		d.keepReserve()
 		return true
 	})
-	if err != nil {
-		return err
-	}
 	return context.Cause(ctx)
 }
 

@@ -104,16 +104,13 @@ func (k *Keeper) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = wakeup.WatchDir(ctx, k.root, k.changed, retryDelay, func() bool {
+	wakeup.WatchDir(ctx, k.root, k.changed, retryDelay, func() bool {
 		done, loss := k.inspect(ctx)
 		if loss != nil {
 			stop(fmt.Errorf("%w, which only a new start of the kubelet repairs", loss))
 		}
 		return done
 	})
-	if err != nil {
-		return err
-	}
 	return context.Cause(ctx)
 }
 
