@@ -3,13 +3,10 @@ package carotation
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/join"
@@ -55,9 +52,9 @@ func nodesToAsk(nodes []*corev1.Node, step vault.Step) (names []string) {
 }
 
 func (r Rotator) askNodes(ctx context.Context, nodes []*corev1.Node, step vault.Step) (problems error) {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, join.CAWantedAnnotation, annotationOf(step))
+	wanted := kubeclient.Annotations{join.CAWantedAnnotation: new(annotationOf(step))}
 	for _, name := range nodesToAsk(nodes, step) {
-		_, err := r.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		err := kubeclient.AnnotateNode(ctx, r.Client, name, wanted)
 		problems = errors.Join(problems, kubeclient.IgnoreNotFound(err))
 	}
 	return problems

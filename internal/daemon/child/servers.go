@@ -38,14 +38,11 @@ func (c *plane) startHighAvailability() (err error) {
 	return nil
 }
 
-func (c *plane) serverNames() (names []string) {
+func (c *plane) serverNames() []string {
 	if c.roster == nil {
 		return []string{c.name()}
 	}
-	for _, server := range c.roster.View().Servers {
-		names = append(names, server.Name)
-	}
-	return names
+	return servers.Names(c.roster.View().Servers)
 }
 
 func (c *plane) removeServer(ctx context.Context, server servers.Server) error {
