@@ -13,6 +13,7 @@ import (
 	"knarr/internal/addon/live"
 	"knarr/internal/addon/source"
 	"knarr/internal/base/atomicfile"
+	"knarr/internal/base/kubeclient"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 )
 
@@ -84,10 +85,9 @@ func (p *pass) findOldWriter(ctx context.Context, project projectData) (writer *
 	for _, pod := range pods.Items {
 		// The Addon takes over the workloads of a project that has kept its name.
 		isOwn := pod.Namespace == project.namespace && pod.Labels[compose.ProjectLabel] == project.name
-		hasEnded := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		written := compose.WrittenBy(pod.Namespace, pod.Spec)
 		i := slices.IndexFunc(written, func(one string) bool { return slices.Contains(project.written, one) })
-		if isOwn || hasEnded || i < 0 {
+		if isOwn || kubeclient.PodHasEnded(&pod) || i < 0 {
 			continue
 		}
 		orphaned, err := p.isOrphaned(ctx, &pod)

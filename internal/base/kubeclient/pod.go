@@ -10,6 +10,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// PodHasEnded reports whether the pod's containers have stopped for good, with success or without.
+func PodHasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 // PodAddresses are those in the pod's status.
 func PodAddresses(pod *corev1.Pod) (addresses []netip.Addr) {
 	for _, ip := range pod.Status.PodIPs {

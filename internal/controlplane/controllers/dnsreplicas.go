@@ -88,8 +88,7 @@ func wanted(spec corev1.PodSpec, nodes []*corev1.Node, pods []*corev1.Pod) int32
 		}
 	}
 	for _, pod := range pods {
-		ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !ended {
+		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !kubeclient.PodHasEnded(pod) {
 			names[pod.Spec.NodeName] = true
 		}
 	}

@@ -70,8 +70,7 @@ func (d drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 // and those that have come in spite of the cordon.
 func mustLeave(pod *corev1.Pod, since time.Time) bool {
 	owner := metav1.GetControllerOf(pod)
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" && !ended &&
+	return owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" && !kubeclient.PodHasEnded(pod) &&
 		!pod.CreationTimestamp.After(since)
 }
 

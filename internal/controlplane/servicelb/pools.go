@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/controlplane/addresspool"
 	"knarr/internal/protocol/balanced"
 	"knarr/internal/protocol/join"
@@ -91,7 +92,8 @@ func hostPortPods(pods []*corev1.Pod) map[string][]*corev1.Pod {
 	byNode := map[string][]*corev1.Pod{}
 	hasHostPort := func(port corev1.ContainerPort) bool { return port.HostPort != 0 }
 	for _, pod := range pods {
-		if !pod.Spec.HostNetwork && !hasEnded(pod) && slices.ContainsFunc(pod.Spec.Containers[0].Ports, hasHostPort) {
+		if !pod.Spec.HostNetwork && !kubeclient.PodHasEnded(pod) &&
+			slices.ContainsFunc(pod.Spec.Containers[0].Ports, hasHostPort) {
 			byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
 		}
 	}

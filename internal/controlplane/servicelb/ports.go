@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/balanced"
 	"knarr/internal/protocol/join"
 )
@@ -131,12 +132,8 @@ func othersAddresses(service *corev1.Service) []netip.Addr {
 	return addresses
 }
 
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 func (h portHolders) takeHostPorts(pod *corev1.Pod, addresses []netip.Addr) {
-	if hasEnded(pod) {
+	if kubeclient.PodHasEnded(pod) {
 		return
 	}
 	for _, port := range pod.Spec.Containers[0].Ports {

@@ -16,6 +16,8 @@ import (
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/metrics/pkg/apis/metrics"
+
+	"knarr/internal/base/kubeclient"
 )
 
 // podStorage serves PodMetrics.
@@ -74,7 +76,7 @@ func (s podStorage) measure(ctx context.Context, pods []*corev1.Pod) []metrics.P
 }
 
 func mayRun(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	return pod.Spec.NodeName != "" && !kubeclient.PodHasEnded(pod)
 }
 
 // podMetrics takes its time from the oldest sample, by which an autoscaler judges whether the pod was ready.

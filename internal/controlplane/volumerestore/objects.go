@@ -113,7 +113,7 @@ func (r Restorer) replaceStrandedPods(ctx context.Context, claim *corev1.Persist
 		return err
 	}
 	for _, pod := range all.Items {
-		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		ended := kubeclient.PodHasEnded(&pod)
 		if ended || pod.Spec.NodeName == "" || pod.Spec.NodeName == node || metav1.GetControllerOf(&pod) == nil ||
 			!slices.Contains(volumebackup.ClaimsOf(&pod), claim.Namespace+"/"+claim.Name) {
 			continue

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"knarr/internal/base/kubeclient"
 	"knarr/internal/protocol/volume"
 )
 
@@ -40,7 +41,7 @@ func groupsOf(volumes []*Volume, pods []corev1.Pod) (groups []*group) {
 		groups = append(groups, &group{volumes: []*Volume{v}})
 	}
 	for _, pod := range pods {
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if kubeclient.PodHasEnded(&pod) {
 			continue
 		}
 		claims, merged := ClaimsOf(&pod), &group{}

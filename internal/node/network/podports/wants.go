@@ -69,10 +69,6 @@ func isOptedIn(service *corev1.Service) bool {
 	}) && len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
 }
 
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // wantsOf lists the oldest pods first. A pod that is being deleted keeps its ports, so that it can finish its requests.
 func wantsOf(pods []*corev1.Pod, services []*corev1.Service) (wants []want, problems []problem) {
 	byNamespace := map[string][]*corev1.Service{}
@@ -84,7 +80,7 @@ func wantsOf(pods []*corev1.Pod, services []*corev1.Service) (wants []want, prob
 	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b *corev1.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	}) {
-		if hasEnded(pod) {
+		if kubeclient.PodHasEnded(pod) {
 			continue
 		}
 		own, skipped := wantsOfPod(pod, byNamespace[pod.Namespace])
@@ -161,7 +157,7 @@ func portsOfOthers(pods []*corev1.Pod, services []*corev1.Service) map[int]bool 
 	taken := map[int]bool{}
 	for _, pod := range pods {
 		for _, port := range kubeclient.ContainerPorts(pod) {
-			if !hasEnded(pod) {
+			if !kubeclient.PodHasEnded(pod) {
 				taken[int(port.HostPort)] = true
 			}
 		}
