@@ -37,8 +37,9 @@ func SnapshotCommand() *cli.Command {
 	saving := snapshotSubcommand("save", "Take a snapshot of the running cluster", "", saveSnapshot,
 		nameOption, "snapshot-volumes")
 	saving.Flags = append(saving.Flags, compressFlag())
-	restore := snapshotSubcommand("restore", "Give a stopped or blank server the cluster in a snapshot", "FILE|NAME",
-		restoreSnapshot, append([]string{"token", "token-file"}, datastoreOptions()...)...)
+	restore := snapshotSubcommand("restore",
+		"Restore a snapshot or a k3s backup on a stopped or blank server, or one volume with --claim",
+		"FILE|NAME", restoreSnapshot, append([]string{"token", "token-file"}, datastoreOptions()...)...)
 	restore.Flags = append(volumeRestoreFlags(), restore.Flags...)
 	password := snapshotSubcommand("password", "Print the password with which restic reads the backups of a claim",
 		"FILE|NAME", printPassword, "token", "token-file")
@@ -82,7 +83,7 @@ func snapshotSubcommand(name, usage, arguments string, run func(snapshotSession)
 	overrides := slices.Concat(more, locationOptions())
 	return &cli.Command{
 		Name: name, Usage: usage, ArgsUsage: arguments,
-		Flags: append(command.OverrideFlags(overrides...), command.DataDirFlags()...),
+		Flags: append(snapshotFlags(overrides), command.DataDirFlags()...),
 		Action: func(c *cli.Context) error {
 			h, err := command.Host(c)
 			switch _, running := options.Published(h.State); {
@@ -106,6 +107,20 @@ func snapshotSubcommand(name, usage, arguments string, run func(snapshotSession)
 			}})
 		},
 	}
+}
+
+// snapshotFlags rewords the server options whose help is about starting a server.
+func snapshotFlags(names []string) []cli.Flag {
+	flags := command.OverrideFlags(names...)
+	for _, flag := range flags {
+		switch flag.Names()[0] {
+		case "token":
+			flag.(*cli.StringFlag).Usage = "Token that opens the snapshot: the cluster's when it was taken"
+		case "cluster-init":
+			flag.(*cli.BoolFlag).Usage = "Restore into embedded etcd, so that more servers can join"
+		}
+	}
+	return flags
 }
 
 // locationOptions names the server options that say where snapshots are kept.
