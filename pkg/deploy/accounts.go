@@ -46,6 +46,20 @@ func (p *pass) heirsOf(key k3sv1.ObjectKey) []string {
 // hasOtherAccount reports whether an Addon is limited, and not as this one is. What it declares must
 // hold up nothing here, or a team could keep a RoleBinding that it is to lose, or block another's Namespace.
 func (p *pass) hasOtherAccount(addon string) bool {
-	other, _ := p.configs.For(adapt.NewSubject(addon, p.tracker.root, p.tracker.pathOf(addon)))
-	return other.Account.Name != "" && other.Account != p.account
+	other := p.tracker.settingsOf(addon, p.configs).Account
+	return other.Name != "" && other != p.account
+}
+
+// settingsOf returns what the AddonConfigs say about an Addon.
+func (t *tracker) settingsOf(addon string, configs adapt.Configs) adapt.Settings {
+	settings, _ := configs.For(adapt.NewSubject(addon, t.root, t.pathOf(addon)))
+	return settings
+}
+
+// unlimitedDeclaring returns the Addons that declare an object, but for those that are limited to an account.
+func (d *deployer) unlimitedDeclaring(key k3sv1.ObjectKey) []string {
+	configs := d.configWatch.all()
+	return slices.DeleteFunc(d.tracker.othersDeclaring(key, ""), func(addon string) bool {
+		return d.tracker.settingsOf(addon, configs).Account.Name != ""
+	})
 }

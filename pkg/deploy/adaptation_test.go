@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -16,9 +17,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/addon/adapt"
+	"knarr/internal/addon/gatewayapi"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
+	"knarr/pkg/daemons/config"
 )
 
 const (
@@ -224,6 +227,22 @@ func TestATeamCannotKeepANamespaceFromBeingCreated(t *testing.T) {
 		r.pass("app")
 		if slices.Contains(r.requests, "POST /api/v1/namespaces") != creates {
 			t.Errorf("while %s declares the Namespace, it sent %v", declarer, r.requests)
+		}
+	}
+}
+
+func TestATeamCannotHoldBackThePackagedCRDs(t *testing.T) {
+	for declarer, waits := range map[string]bool{"team/crds": false, "crds": true} {
+		r := newFixture(t)
+		r.limitTeam()
+		r.save(declarer, "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: "+
+			gatewayapi.GatewayCRD+"}}")
+		keeper := gatewayKeeper{d: r.deployer, control: &config.Control{DisableHelmController: true}}
+		// An ended context skips the pause.
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := keeper.awaitOwnCRDs(ctx); (err != nil) != waits {
+			t.Errorf("while %s declares the CRD: %v", declarer, err)
 		}
 	}
 }

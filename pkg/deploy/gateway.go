@@ -95,12 +95,13 @@ func (g *gatewayKeeper) syncCRDs(ctx context.Context, served, configured bool) e
 }
 
 // awaitOwnCRDs fails while the user's own CRDs may be on their way, in a manifest or a chart.
+// A team's file does not count, since its account may never be allowed to create them.
 func (g *gatewayKeeper) awaitOwnCRDs(ctx context.Context) error {
 	retry.Pause(ctx, ingressSettleTime)
 	crd := k3sv1.ObjectReference{
 		APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: gatewayapi.GatewayCRD,
 	}
-	if addons := g.d.tracker.othersDeclaring(crd.Key(), ""); len(addons) > 0 {
+	if addons := g.d.unlimitedDeclaring(crd.Key()); len(addons) > 0 {
 		return fmt.Errorf("its CRDs are to come from %s", g.d.tracker.pathOf(addons[0]))
 	}
 	if g.control.DisableHelmController {
