@@ -27,6 +27,7 @@ func testCompose(t *testing.T, d deployer) {
 		{"the example", testComposeExample},
 		{"a single pod", testComposeSinglePod},
 		{"a shared namespace", testComposeSharedNamespace},
+		{"a renamed folder", testComposeRenamedFolder},
 		{"faults and other people's namespaces", testComposeFaults},
 	}...)
 }
@@ -184,6 +185,33 @@ secrets: {token: {file: token.txt}}
 		d.Run("rm", "-r", manifestPath(folder))
 	}
 	assertEqual(t, "the namespace stays", d.namespaceStays("commons"), true)
+}
+
+func testComposeRenamedFolder(t *testing.T, d deployer) {
+	// No other project here may write to ./ledger, or it would wait for this one's orphan too.
+	d.WriteManifest("former/compose.yaml", toolboxProject(`services:
+  db:
+    TOOLBOX
+    volumes: [./ledger:/ledger]
+`))
+	d.awaitProject("former.compose", "former")
+	d.Kubectl("exec", "-n", "former", "deployment/db", "--", "sh", "-c", "echo carried-over >/ledger/note")
+
+	d.Run("mv", manifestPath("former"), manifestPath("latter"))
+	const cure = "knarr kubectl delete deployments,jobs -n former -l compose.knarr.io/project=former"
+	d.await("former.compose", k3sv1.StateOrphaned)
+	d.await("latter.compose", k3sv1.StateWaiting, "still writes to ./ledger", "`name: former`", cure)
+	assertEqual(t, "the new project has a namespace", d.namespaceStays("latter"), false)
+
+	d.Run(strings.Fields(cure)...)
+	d.awaitProject("latter.compose", "latter")
+	awaitCommand(t, d.Host, "knarr kubectl exec -n latter deployment/db -- cat /ledger/note", []string{"carried-over"})
+
+	d.removeProject("latter")
+	for _, name := range []string{"former.compose", "latter.compose"} {
+		assertSucceeded(t, d.addonCommand("prune", "--force", name))
+		d.awaitNoAddon(name)
+	}
 }
 
 func testComposeFaults(t *testing.T, d deployer) {
