@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -16,9 +17,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"knarr/internal/addon/adapt"
+	"knarr/internal/addon/gatewayapi"
 	"knarr/internal/addon/source"
 	k3sv1 "knarr/pkg/apis/k3s/v1"
 	knarrv1 "knarr/pkg/apis/knarr/v1"
+	"knarr/pkg/daemons/config"
 )
 
 const (
@@ -210,6 +213,51 @@ func TestATeamCannotKeepAnAdministratorsObjectFromBeingPruned(t *testing.T) {
 		r.tracker.stateOf("site").quiet.since = time.Now().Add(-pruneDelay)
 		if status, _ := r.pass("site"); r.sent("DELETE") != 1 {
 			t.Errorf("beside %q it keeps %v: %s", teams, status.Objects, status.Message)
+		}
+	}
+}
+
+func TestATeamCannotKeepANamespaceFromBeingCreated(t *testing.T) {
+	for declarer, creates := range map[string]bool{"team/wide": true, "namespaces": false} {
+		r := newFixture(t)
+		r.limitTeam()
+		r.configure("app", knarrv1.AddonConfigSpec{Namespace: "shop"})
+		r.save(declarer, "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
+		r.save("app", objectsYAML("v1", "ConfigMap", "default", 1))
+		r.pass("app")
+		if slices.Contains(r.requests, "POST /api/v1/namespaces") != creates {
+			t.Errorf("while %s declares the Namespace, it sent %v", declarer, r.requests)
+		}
+	}
+}
+
+func TestATeamCannotHoldBackThePackagedCRDs(t *testing.T) {
+	for declarer, waits := range map[string]bool{"team/crds": false, "crds": true} {
+		r := newFixture(t)
+		r.limitTeam()
+		r.save(declarer, "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: "+
+			gatewayapi.GatewayCRD+"}}")
+		keeper := gatewayKeeper{d: r.deployer, control: &config.Control{DisableHelmController: true}}
+		// An ended context skips the pause.
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := keeper.awaitOwnCRDs(ctx); (err != nil) != waits {
+			t.Errorf("while %s declares the CRD: %v", declarer, err)
+		}
+	}
+}
+
+func TestDependenciesMayBeVariables(t *testing.T) {
+	r := newFixture(t)
+	r.configure("default", knarrv1.AddonConfigSpec{Variables: map[string]string{"FIRST": "db.yaml", "LAST": "app"}})
+	r.save("app", dependent("a", "${knarr.FIRST}"))
+	r.save("db", dependent("b", "${knarr.LAST}"))
+	r.expectHeld("app", k3sv1.StateWaiting, "it depends on the Addon db, which is not Ready")
+	r.expectHeld("db", k3sv1.StateFailed, "cycle, db -> app -> db")
+	r.save("db", dependent("b", "${knarr.NONE:-}"))
+	for _, name := range []string{"db", "app"} {
+		if status, _ := r.pass(name); status.State != k3sv1.StateReady {
+			t.Errorf("%s is %s (%s)", name, status.State, status.Message)
 		}
 	}
 }
