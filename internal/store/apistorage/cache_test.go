@@ -193,12 +193,33 @@ func TestBurstEnded(t *testing.T) {
 		var held history
 		var ends []int
 		for period, bytes := range test.periods {
-			if held.burstEnded(bytes) {
+			if held.burstEnded(bytes, min(bytes, 1)) {
 				ends = append(ends, period)
 			}
 		}
 		if !slices.Equal(ends, test.ends) {
 			t.Errorf("%s: bursts end at %v, want %v", name, ends, test.ends)
+		}
+	}
+}
+
+func TestWhichHistoryIsWorthARenewal(t *testing.T) {
+	objects := func(count int64) storage.Stats {
+		return storage.Stats{ObjectCount: count, EstimatedAverageObjectSizeBytes: 500}
+	}
+	for name, test := range map[string]struct {
+		held history
+		live storage.Stats
+		want bool
+	}{
+		"small objects that came and went": {history{bytes: 40 * 500, versions: 40}, objects(3), true},
+		"small objects that stay":          {history{bytes: 40 * 500, versions: 40}, objects(40), false},
+		"a few changes":                    {history{bytes: 10 * 500, versions: 10}, objects(3), false},
+		"one large object":                 {history{bytes: minHistoryBytes, versions: 1}, objects(3), true},
+		"little beside the objects":        {history{bytes: minHistoryBytes, versions: 600}, objects(10_000), false},
+	} {
+		if got := test.held.outweighs(test.live); got != test.want {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }

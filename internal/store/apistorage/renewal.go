@@ -26,34 +26,47 @@ const (
 	// A renewal reads all objects once, so the history must be worth it, also as a share of them.
 	minHistoryBytes = 256 << 10
 	minHistoryShare = 4
+	// Small objects cost far more than their bytes, since each of their parts keeps a page of the heap in use.
+	minHistoryVersions = 32
 	// progressPeriod is how often a replaced generation learns the datastore's revision.
 	progressPeriod = 5 * time.Second
 )
 
-// meter counts the bytes of a resource's changes. Upstream's store decodes with its codec only for watches.
+// meter counts the versions of objects that a resource's changes bring, and their bytes.
+// Upstream's store decodes with its codec only for watches.
 type meter struct {
 	runtime.Codec
-	bytes atomic.Int64
+	bytes, versions atomic.Int64
 }
 
 func (m *meter) Decode(
 	data []byte, defaults *schema.GroupVersionKind, into runtime.Object,
 ) (runtime.Object, *schema.GroupVersionKind, error) {
 	m.bytes.Add(int64(len(data)))
+	m.versions.Add(1)
 	return m.Codec.Decode(data, defaults, into)
 }
 
-// history is what a generation has been sent, in bytes.
-type history struct{ total, peak int64 }
+// take returns the counts since its last call.
+func (m *meter) take() (bytes, versions int64) { return m.bytes.Swap(0), m.versions.Swap(0) }
 
-// burstEnded adds a period's bytes, and reports each end once.
-func (h *history) burstEnded(bytes int64) bool {
-	h.total, h.peak = h.total+bytes, max(h.peak, bytes)
-	if h.total < minHistoryBytes || bytes*calmShare >= h.peak {
+// history is what a generation has been sent. peak is the bytes of the busiest period.
+type history struct{ bytes, versions, peak int64 }
+
+// burstEnded adds a period, and reports each end once.
+func (h *history) burstEnded(bytes, versions int64) bool {
+	h.bytes, h.versions, h.peak = h.bytes+bytes, h.versions+versions, max(h.peak, bytes)
+	if !h.outweighs(storage.Stats{}) || bytes*calmShare >= h.peak {
 		return false
 	}
 	h.peak = 0
 	return true
+}
+
+// outweighs reports whether dropping the history is worth reading the live objects.
+func (h *history) outweighs(live storage.Stats) bool {
+	return h.bytes*minHistoryShare >= live.ObjectCount*live.EstimatedAverageObjectSizeBytes &&
+		(h.bytes >= minHistoryBytes || h.versions-live.ObjectCount >= minHistoryVersions)
 }
 
 func (c *cache) renewAfterBursts() {
@@ -62,15 +75,15 @@ func (c *cache) renewAfterBursts() {
 	}
 	// Only a first generation without a seed gets its objects from a watch.
 	if c.vacancy == nil {
-		c.watched.bytes.Store(0)
+		c.watched.take()
 	}
 	var held history
 	for retry.Pause(c.ctx, meterPeriod) {
 		// One renewal ends before the next begins.
-		if c.previous.Load() != nil || !held.burstEnded(c.watched.bytes.Swap(0)) {
+		if c.previous.Load() != nil || !held.burstEnded(c.watched.take()) {
 			continue
 		}
-		renewed, err := c.renew(held.total)
+		renewed, err := c.renew(held)
 		if err != nil {
 			klog.V(2).InfoS("The watch cache keeps its history", "resource", c.config.GroupResource, "err", err)
 		} else if renewed {
@@ -79,7 +92,7 @@ func (c *cache) renewAfterBursts() {
 	}
 }
 
-func (c *cache) renew(historyBytes int64) (renewed bool, err error) {
+func (c *cache) renew(held history) (renewed bool, err error) {
 	// Watches move on at a bookmark, which needs the datastore's reports of progress.
 	if !delegator.ConsistentReadSupported() {
 		return false, nil
@@ -88,7 +101,7 @@ func (c *cache) renew(historyBytes int64) (renewed bool, err error) {
 	defer cancel()
 	old := c.current.Load()
 	live, err := old.Stats(ctx)
-	if err != nil || historyBytes*minHistoryShare < live.ObjectCount*live.EstimatedAverageObjectSizeBytes {
+	if err != nil || !held.outweighs(live) {
 		return false, err
 	}
 	// Upstream checks a cache against the datastore after some minutes, which a generation may not last.
