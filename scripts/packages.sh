@@ -36,7 +36,7 @@ prepare_k3s_host() {
 }
 
 # unpack_from_conda_forge DIR PACKAGE is for a statically linked program that Debian lacks.
-# Debian lacks micromamba too. Without it, the test that needs the program skips itself, which fails CI.
+# Debian lacks micromamba too. Without it, a test that needs the program skips itself, which fails CI.
 unpack_from_conda_forge() {
 	if [[ -d $1 ]] || ! command -v micromamba >/dev/null; then return; fi
 	rm -rf "$1.new"

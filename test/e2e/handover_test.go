@@ -35,7 +35,7 @@ func configMapManifest(name string) string {
 
 // startK3sWithObjects returns a k3s that has finished with all that it was given.
 func startK3sWithObjects(t *testing.T, network *lab.Lab) *k3shost.Host {
-	host := k3shost.New(t, network, "server", traefikProgram())
+	host := k3shost.New(t, network, "server", traefikProgram(t))
 	manifests := host.DataDir + "/server/manifests/"
 	for name, text := range map[string]string{
 		"app.yaml":          helmManifest("HelmChart", "app", chartContent(t, "probe"), "timeout: 10m"),
