@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,9 +32,9 @@ func TestPlannedVolumesNeedTheirDirectoryUnderAnyPrefix(t *testing.T) {
 				yield(datastore.Record{Key: prefix + "persistentvolumes/" + name, Value: stored}, nil)
 			}
 			var got corev1.HostPathType
-			for record := range withoutEmptyVolumes(records, planned, prefix) {
+			for record, readErr := range withoutEmptyVolumes(records, planned, prefix) {
 				restored, err := runtime.Decode(codec, record.Value)
-				if err != nil {
+				if err := errors.Join(readErr, err); err != nil {
 					t.Fatal(err)
 				}
 				got = *restored.(*corev1.PersistentVolume).Spec.HostPath.Type

@@ -38,6 +38,7 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		c.fill(t)
 		c.upgrade(t)
 		c.restore(t)
+		c.rollBack(t)
 	})
 	t.Run("etcd", func(t *testing.T) {
 		c := &oldCluster{network: lab.New(t)}
@@ -154,4 +155,17 @@ func (c *oldCluster) restore(t *testing.T) {
 	if maps := a.Kubectl("get", "configmaps"); strings.Contains(maps, "later") {
 		t.Errorf("the restore kept what came after the snapshot:\n%s", maps)
 	}
+}
+
+// rollBack has a NetworkPolicy, for which this release writes rules that the last one would leave to go stale.
+func (c *oldCluster) rollBack(t *testing.T) {
+	a := c.servers[0]
+	a.WriteManifest("policy.yaml", `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: open},
+  spec: {podSelector: {}, ingress: [{}]}}`)
+	lab.AwaitOutput(t, a, "nft list tables", "bridge knarr-policy")
+	wantOutput(t, a.RunCommand(lab.Command{
+		Args: []string{"knarr", "upgrade", "--rollback"}, Timeout: 3 * lab.Patience,
+	}), 0, "+knarr1 is running")
+	a.Kubectl("delete", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns")
+	c.hasEverything(t)
 }

@@ -139,6 +139,9 @@ func (s Installation) goBack(ctx context.Context, rewind bool) error {
 		err = s.rewind(saved)
 	}
 	if err == nil {
+		err = s.system().removeRulesUnknownTo(ctx, saved.Version, s.Out)
+	}
+	if err == nil {
 		err = s.place(s.previousBinary(), saved.Version)
 	}
 	if err != nil {

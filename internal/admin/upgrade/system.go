@@ -1,7 +1,9 @@
 package upgrade
 
 import (
+	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -10,6 +12,7 @@ import (
 
 	"knarr/internal/admin/installed"
 	"knarr/internal/admin/service"
+	"knarr/internal/admin/teardown"
 	"knarr/internal/host/runstate"
 )
 
@@ -19,6 +22,7 @@ type system interface {
 	readState() runstate.State
 	recordVersion(version string) error
 	ignoreSignals()
+	removeRulesUnknownTo(ctx context.Context, version string, out io.Writer) error
 }
 
 type hostSystem struct{ service.Manager }
@@ -26,6 +30,10 @@ type hostSystem struct{ service.Manager }
 func (hostSystem) readState() runstate.State { return runstate.Read() }
 
 func (hostSystem) ignoreSignals() { Uninterrupted() }
+
+func (hostSystem) removeRulesUnknownTo(ctx context.Context, version string, out io.Writer) error {
+	return (&teardown.Teardown{Out: out}).RemoveRulesUnknownTo(ctx, version)
+}
 
 func (hostSystem) recordVersion(version string) error {
 	record, err := installed.Read()

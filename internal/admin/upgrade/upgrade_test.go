@@ -56,6 +56,8 @@ func (f *fakeSystem) recordVersion(version string) error {
 
 func (f *fakeSystem) readState() runstate.State  { return f.state }
 func (*fakeSystem) ignoreSignals()               {}
+
+func (*fakeSystem) removeRulesUnknownTo(context.Context, string, io.Writer) error { return nil }
 func (*fakeSystem) Crashed(context.Context) bool { return false }
 func (*fakeSystem) Log(context.Context, time.Time) []string {
 	return []string{"waiting for the API", "some other line"}
