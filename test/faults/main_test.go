@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// lean leaves out pods that would only take processor time.
+	// lean leaves out add-ons that would only take processor time.
 	lean = "--disable=coredns,metrics-server"
 	etcd = "--cluster-init"
 )

@@ -83,7 +83,8 @@ func TestLifeOfAHost(t *testing.T) {
 	machine.Reboot()
 	lab.AwaitOutput(t, machine, works, "polite\n", "10.43.0.1\n", "alive")
 	lab.AwaitOutput(t, machine, "kubectl exec stubborn -- cat /data/note; kubectl top node", "kept\n", "CPU(cores)")
-	lab.AwaitOutput(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 4 pods")
+	// CoreDNS is the third.
+	lab.AwaitOutput(t, machine, "journalctl -b -1 -u knarr-pods", "stopped 3 pods")
 	t.Log(machine.Run("journalctl", "-b", "-1", "-u", "knarr-pods", "-u", "knarr", "-n", "12"))
 	if complaints := machine.TryRun("sh", "-c",
 		"journalctl -b -1 -t systemd | grep -E 'timed out|Killing'").Stdout; complaints != "" ||
