@@ -43,7 +43,7 @@ knarr=(qemu-aarch64 ./knarr-arm64)
 expect 'knarr version v' "${knarr[@]}" --version
 expect 'linux/arm64' "${knarr[@]}" kubectl version --client -o yaml
 expect 'is valid' "${knarr[@]}" config check --config /dev/null --flannel-backend=host-gw
-expect 'coredns' "${knarr[@]}" addon check ../manifests/system/rbac.yaml ../manifests/coredns.yaml
+expect 'coredns.yaml: ok' "${knarr[@]}" addon check ../manifests/system/rbac.yaml ../manifests/coredns.yaml
 programs=../build/arm64/programs
 expect 'libseccomp' qemu-aarch64 $programs/runc --version
 expect 'CNI bridge plugin' qemu-aarch64 $programs/bridge
