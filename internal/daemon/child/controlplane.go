@@ -3,6 +3,7 @@ package child
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -82,6 +83,10 @@ func (p *process) controlPlane(ctx context.Context) error {
 }
 
 func (c *plane) name() string { return c.Node.AgentConfig.NodeName }
+
+func (c *plane) advertisedAddress() string {
+	return netip.AddrPortFrom(c.Control.AdvertiseIP, uint16(c.Control.AdvertisePort)).String()
+}
 
 func (c *plane) connect() (err error) {
 	c.api, err = kubeclient.Config(c.Control.Runtime.KubeConfigSupervisor)

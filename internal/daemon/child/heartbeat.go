@@ -29,9 +29,9 @@ type check func(context.Context) error
 type heartbeat struct{ current atomic.Pointer[check] }
 
 // watch makes further beats depend on c. Until then they show only that the process runs.
-func (p *heartbeat) watch(c check) { p.current.Store(&c) }
+func (h *heartbeat) watch(c check) { h.current.Store(&c) }
 
-func (p *heartbeat) run(ctx context.Context, reporter supervisor.Reporter) {
+func (h *heartbeat) run(ctx context.Context, reporter supervisor.Reporter) {
 	beats := time.NewTicker(supervisor.BeatInterval)
 	defer beats.Stop()
 	for {
@@ -41,7 +41,7 @@ func (p *heartbeat) run(ctx context.Context, reporter supervisor.Reporter) {
 		case <-beats.C:
 		}
 		var err error
-		if c := p.current.Load(); c != nil {
+		if c := h.current.Load(); c != nil {
 			err = (*c)(ctx)
 		}
 		// If the supervisor has gone, this process is about to be killed.

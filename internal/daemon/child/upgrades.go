@@ -3,7 +3,6 @@ package child
 import (
 	"context"
 	"net"
-	"net/netip"
 	"runtime"
 
 	"k8s.io/client-go/informers"
@@ -44,10 +43,6 @@ func (c *plane) dialUpgrade(host string) (net.Conn, error) {
 		go c.upgradeHost().Serve(c.components.ctx, far)
 	}
 	return near, err
-}
-
-func (c *plane) advertisedAddress() string {
-	return netip.AddrPortFrom(c.Control.AdvertiseIP, uint16(c.Control.AdvertisePort)).String()
 }
 
 func (c *plane) rollOut(ctx context.Context, shared informers.SharedInformerFactory) error {

@@ -96,6 +96,8 @@ func (p Ports) ForwardServices(
 		wanted := map[port.Spec]bool{}
 		for _, number := range podNetwork {
 			wanted[p.spec("udp", number, node)] = true
+		}
+		if len(podNetwork) > 0 {
 			// Monitoring reaches other nodes' kubelets the same way.
 			wanted[p.spec("tcp", kubeletPort, node)] = true
 			for _, number := range sharing {
