@@ -3,7 +3,9 @@ package releases
 
 import (
 	"bytes"
+	"errors"
 	"os"
+	"os/exec"
 	"regexp"
 
 	"knarr/test/lab"
@@ -33,22 +35,19 @@ func Previous(t lab.T) (binary []byte, version string) {
 
 func renumbered(t lab.T, step rune) (binary []byte, version string) {
 	t.Helper()
-	binary, err := os.ReadFile(os.Getenv("KNARR_TEST_BINARY"))
-	if err != nil {
+	path := os.Getenv("KNARR_TEST_BINARY")
+	binary, readErr := os.ReadFile(path)
+	said, err := exec.Command(path, "--version").Output()
+	if err := errors.Join(readErr, err); err != nil {
 		t.Fatalf("read the binary under test: %v", err)
 	}
-	const suffix = "+knarr"
-	for rest := binary; ; {
-		i := bytes.Index(rest, []byte(suffix))
-		if i < 0 {
-			t.Fatalf("the binary holds no version from knarr1 to knarr7: the tests change its one digit, and keep 9 for a broken release")
-		}
-		if own := regexp.MustCompile(`v\d+\.\d+\.\d+\+knarr[1-7]`).Find(rest[max(i-12, 0) : i+len(suffix)+1]); own != nil {
-			version = string(own[:len(own)-1]) + string(rune(own[len(own)-1])+step)
-			return bytes.ReplaceAll(binary, own, []byte(version)), version
-		}
-		rest = rest[i+1:]
+	// The new number must be as long as the old one, and the tests keep 9 for a broken release.
+	own := regexp.MustCompile(`v[\d.]+\+knarr[1-7]\b`).Find(said)
+	if own == nil {
+		t.Fatalf("the release number is not from 1 to 7: %s", said)
 	}
+	version = string(own[:len(own)-1]) + string(rune(own[len(own)-1])+step)
+	return bytes.ReplaceAll(binary, own, []byte(version)), version
 }
 
 // Broken is a program that passes for this version of knarr until it is to serve,

@@ -18,7 +18,6 @@ import (
 	"knarr/internal/node/network/flannel"
 	"knarr/internal/node/network/multicast"
 	"knarr/internal/node/network/resolver"
-	"knarr/internal/release/version"
 )
 
 func runQuietly(ctx context.Context, program string, arguments ...string) error {
@@ -80,7 +79,7 @@ func (t *Teardown) removeNetwork(ctx context.Context, pods podTraces) {
 // RemoveRulesUnknownTo readies the host for an earlier version. It would never update these
 // rules, so they would cut new pods off, and send connections to pods that have gone.
 func (t *Teardown) RemoveRulesUnknownTo(ctx context.Context, earlier string) error {
-	if version.Compare(earlier, "v1.37.2+knarr2") < 0 {
+	if earlier == "v1.37.2+knarr1" {
 		t.removeRules(ctx, "", []string{"bridge knarr-policy", "inet knarr-balancers"}, `KNARR-BALANCERS-\S+`)
 	}
 	return errors.Join(t.errs...)
