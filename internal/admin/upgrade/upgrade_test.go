@@ -54,11 +54,11 @@ func (f *fakeSystem) recordVersion(version string) error {
 	return nil
 }
 
-func (f *fakeSystem) readState() runstate.State  { return f.state }
-func (*fakeSystem) ignoreSignals()               {}
+func (f *fakeSystem) readState() runstate.State { return f.state }
+func (*fakeSystem) ignoreSignals()              {}
 
 func (*fakeSystem) removeRulesUnknownTo(context.Context, string, io.Writer) error { return nil }
-func (*fakeSystem) Crashed(context.Context) bool { return false }
+func (*fakeSystem) Crashed(context.Context) bool                                  { return false }
 func (*fakeSystem) Log(context.Context, time.Time) []string {
 	return []string{"waiting for the API", "some other line"}
 }
