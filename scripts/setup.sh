@@ -6,9 +6,9 @@ PATH=$PATH:/usr/sbin:/sbin
 # Each entry is PACKAGE:PROOF, where the proof is a command, a file or a static library.
 build=(gcc:gcc libc6-dev:libc.a libseccomp-dev:libseccomp.a pkg-config:pkg-config util-linux:flock zstd:zstd)
 run=(nftables:nft iproute2:ip mount:mount)
-tests=(iptables:iptables busybox:busybox strace:strace tcpdump:tcpdump bzip2:bzip2 wget:wget e2fsprogs:mkfs.ext4 procps:ps)
+tests=(iptables:iptables busybox:busybox strace:strace tcpdump:tcpdump bzip2:bzip2 e2fsprogs:mkfs.ext4 procps:ps)
 sign=(minisign:minisign openssl:openssl)
-unit=(curl:curl restic:restic "${sign[@]}")
+unit=(curl:curl wget:wget restic:restic "${sign[@]}")
 vm=(qemu-system-x86:qemu-system-x86_64 qemu-utils:qemu-img mmdebstrap:mmdebstrap e2fsprogs:mkfs.ext4 busybox:busybox
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg)
 case ${1:-} in
