@@ -35,6 +35,10 @@ const application = `{apiVersion: v1, kind: Namespace, metadata: {name: %[1]s}}
   volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}}}]}}
 `
 
+// firstHostPort makes a node's table for host ports, which a round makes only where its pod lands.
+const firstHostPort = `{"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 1,
+  "containers": [{"name": "port", "image": %q, "ports": [{"containerPort": 8080, "hostPort": 9000}]}]}}`
+
 // gauge is a shell command that prints a number, which may end at share times what it was plus slack.
 type gauge struct {
 	name, command string
@@ -80,6 +84,11 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 	c.server.Run("knarr", "addon", "wait")
 
 	// Much is set up at its first use, and stays.
+	for _, node := range []*lab.Host{c.server, c.agent} {
+		c.server.Kubectl("run", "port", "--image="+lab.ToolboxImage, "--overrides", fmt.Sprintf(firstHostPort, node.Name, lab.ToolboxImage))
+		c.server.Kubectl("wait", "pod/port", "--for=condition=Ready", "--timeout=2m")
+		c.server.Kubectl("delete", "pod/port")
+	}
 	c.round(0)
 	before := c.settled()
 	writes, rounds := ledger.New(), 0
