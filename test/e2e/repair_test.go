@@ -59,6 +59,7 @@ func TestANodeRepairsItself(t *testing.T) {
 	runAll(t, func(t *testing.T) repairing {
 		return repairing{host.For(t), process.For(t), pod.For(t)}
 	}, []subtest[repairing]{
+		{"a pod that is deleted between two runs", testPodDeletedMeanwhile},
 		{"a volume that is unmounted between two runs", testUnmountedVolume},
 		{"after k3s's uninstall script", testClearedKubeletDirectory},
 		{"a pod's network device", testDeletedPodDevice},
@@ -93,6 +94,17 @@ func (r repairing) webServers() (pids []int) {
 
 func (r repairing) killContainerd() {
 	r.host.Signal(r.host.FindProcesses("knarr child containerd")[0].PID, syscall.SIGKILL)
+}
+
+// The kubelet removes such a pod's volumes before its container has ended, which is no damage.
+func testPodDeletedMeanwhile(t *testing.T, r repairing) {
+	pod := r.host.RunPod("meanwhile", lab.PodCommand("sleep", "1000"))
+	uid := r.host.Kubectl("get", "pod", "meanwhile", "-o", "jsonpath={.metadata.uid}")
+	r.host.Signal(childOf(t, r.host, "node").PID, syscall.SIGSTOP)
+	pod.Delete()
+	killChild(t, r.host, "node")
+	awaitCommand(t, r.host, "ls /var/lib/kubelet/pods; knarr crictl pods", []string{"db"}, uid, "meanwhile")
+	assertLacks(t, r.process.Log(), "only a new start of the kubelet repairs")
 }
 
 func testUnmountedVolume(t *testing.T, r repairing) {

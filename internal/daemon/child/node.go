@@ -71,7 +71,7 @@ func (p *process) startNode(components *group, pods *podrepair.Keeper) error {
 	if err := p.findImagePeers(components); err != nil {
 		return err
 	}
-	if err := p.startKubelet(components, pods); err != nil {
+	if err := p.startKubelet(components, pods, own); err != nil {
 		return err
 	}
 
@@ -126,7 +126,7 @@ func (p *process) chooseResolver(components *group) error {
 	return err
 }
 
-func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error {
+func (p *process) startKubelet(components *group, pods *podrepair.Keeper, own *ownNode) error {
 	logs := logsapi.LoggingConfiguration{
 		Format: upstream.KubeletLogFormat, Verbosity: logsapi.VerbosityLevel(p.Log.Verbosity),
 	}
@@ -152,7 +152,9 @@ func (p *process) startKubelet(components *group, pods *podrepair.Keeper) error 
 		err = p.watchKubelet(components)
 	}
 	if err == nil {
-		components.start("pods", pods.Run)
+		components.start("pods", func(ctx context.Context) error {
+			return pods.Run(ctx, podrepair.Node{Name: own.name, Client: own.client})
+		})
 		components.start("kubelet", run)
 	}
 	return err

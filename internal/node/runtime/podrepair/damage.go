@@ -17,8 +17,8 @@ import (
 
 // damage is why a running pod has to start again.
 type damage struct {
-	pod   string
-	cause error
+	sandbox *runtimev1.PodSandbox
+	cause   error
 	// inFiles says that the kubelet has to set the pod's volumes up again too.
 	inFiles bool
 }
@@ -58,13 +58,12 @@ func (k *Keeper) findDamageOnce(ctx context.Context) (map[string]damage, error) 
 	found := map[string]damage{}
 	for _, sandbox := range sandboxes.Items {
 		pod := sandbox.GetMetadata()
-		name := pod.GetNamespace() + "/" + pod.GetName()
 		if err := k.files.check(pod.GetUid(), inSandbox[sandbox.Id]); err != nil {
-			found[sandbox.Id] = damage{name, err, true}
+			found[sandbox.Id] = damage{sandbox, err, true}
 		} else if network, known := k.networkOf(ctx, sandbox.Id); known {
 			networks[sandbox.Id] = network
 			if lacksDevice(network.PID) && !network.hasHostEnd(deviceExists) {
-				found[sandbox.Id] = damage{name, errors.New("something deleted its network device"), false}
+				found[sandbox.Id] = damage{sandbox, errors.New("something deleted its network device"), false}
 			}
 		}
 	}

@@ -96,7 +96,7 @@ func (k *Keeper) Prepare(ctx context.Context, runtimeSocket string) error {
 }
 
 // Run repairs pods until ctx ends. It returns an error when only a new kubelet can.
-func (k *Keeper) Run(ctx context.Context) error {
+func (k *Keeper) Run(ctx context.Context, node Node) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	err := errors.Join(watchMounts(ctx, k.changed.Raise),
@@ -105,7 +105,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 		return err
 	}
 	wakeup.WatchDir(ctx, k.root, k.changed, retryDelay, func() bool {
-		done, loss := k.inspect(ctx)
+		done, loss := k.inspect(ctx, node)
 		if loss != nil {
 			stop(fmt.Errorf("%w, which only a new start of the kubelet repairs", loss))
 		}
@@ -114,7 +114,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (k *Keeper) inspect(ctx context.Context) (done bool, loss error) {
+func (k *Keeper) inspect(ctx context.Context, node Node) (done bool, loss error) {
 	if refused := k.refused.Load(); refused != nil {
 		return true, *refused
 	}
@@ -130,7 +130,11 @@ func (k *Keeper) inspect(ctx context.Context) (done bool, loss error) {
 		return false, nil
 	}
 	for id, found := range damaged {
-		if found.inFiles && !k.inherited[id].inFiles {
+		switch {
+		case !found.inFiles || k.inherited[id].inFiles:
+		case node.hasLost(ctx, found.sandbox):
+			delete(damaged, id)
+		default:
 			return true, found.cause
 		}
 	}
@@ -140,7 +144,8 @@ func (k *Keeper) inspect(ctx context.Context) (done bool, loss error) {
 
 func (k *Keeper) stop(ctx context.Context, damaged map[string]damage) {
 	for _, found := range damaged {
-		k.log.Warn(fmt.Sprintf("restarting the pod %s: %v", found.pod, found.cause))
+		pod := found.sandbox.GetMetadata()
+		k.log.Warn(fmt.Sprintf("restarting the pod %s/%s: %v", pod.GetNamespace(), pod.GetName(), found.cause))
 	}
 	if err := cri.StopPods(ctx, k.runtime, slices.Collect(maps.Keys(damaged))); err != nil && ctx.Err() == nil {
 		k.log.Warn("cannot stop a damaged pod for now: " + err.Error())

@@ -80,7 +80,7 @@ func TestAContainerIsCreatedOnlyOnItsRealVolumes(t *testing.T) {
 			if err == nil {
 				return
 			}
-			if _, loss := keeper.inspect(t.Context()); loss == nil {
+			if _, loss := keeper.inspect(t.Context(), Node{}); loss == nil {
 				t.Error("the refusal leads to no repair")
 			}
 		})
