@@ -22,7 +22,8 @@ const (
 func installUnpacked(t *testing.T, host *lab.Host, name string) {
 	t.Helper()
 	pack := exec.Command("sh", "-c",
-		`find usr ! -type d ! -path 'usr/share/doc/*' ! -path 'usr/share/locale/*' ! -path '*/bitcode/*' | tar -c -T -`)
+		`find . ! -type d \( -path './usr/*' -o -path './lib/*.so*' \) ! -path './usr/share/doc/*' `+
+			`! -path './usr/share/locale/*' ! -path '*/bitcode/*' | tar -c -T -`)
 	pack.Dir = filepath.Join(os.Getenv("KNARR_TEST_SERVICES"), name)
 	archive, err := pack.Output()
 	if err != nil {
