@@ -46,7 +46,7 @@ e2e)
 	export KNARR_TEST_REGISTRY=$PWD/build/registry
 	unpack_packages "$KNARR_TEST_REGISTRY" docker-registry
 	prepare_services
-	in_lab e2e -parallel 3 -timeout 60m
+	in_lab e2e -parallel 2 -timeout 60m
 	;;
 sample | conformance)
 	format=standard-verbose
