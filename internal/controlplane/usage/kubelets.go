@@ -88,10 +88,13 @@ func (k *kubelets) read(ctx context.Context, names []string) map[string]result {
 // check rules out a node that is known to be gone.
 func (k *kubelets) check(name string) error {
 	node, err := k.nodes.Get(name)
-	if err == nil && kubeclient.NodeReadiness(node) == corev1.ConditionUnknown {
+	if err != nil {
+		return err
+	}
+	if ready, found := kubeclient.NodeCondition(node, corev1.NodeReady); found && ready.Status == corev1.ConditionUnknown {
 		return errSilent
 	}
-	return err
+	return nil
 }
 
 // await goes on for as long as answers keep coming, since a large cluster takes a while.

@@ -43,9 +43,8 @@ func newCluster(t *testing.T) *cluster {
 	var nodes []*corev1.Node
 	for _, name := range []string{"good", "other", "slow", "hung", "refusing", "garbled", "silent"} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}}
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		if name == "silent" {
-			node.Status.Conditions[0].Status = corev1.ConditionUnknown
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 		}
 		nodes = append(nodes, node)
 	}
