@@ -7,14 +7,17 @@ const (
 	startBytes = 640 << 20
 	// A heap that has had this much room is worth two collections to shrink.
 	roomyGCPercent = 75
+	// So is one that has lost this share of its objects, as when caches expire after a burst.
+	lostShare = 16
 )
 
 // heap chooses how much room the heap gets.
 type heap struct {
 	keeps, code int64
 	started     bool
-	// percent is GOGC, and highest its peak since the heap was last shrunk.
+	// percent is GOGC. highest is its peak, and mostLive that of the live bytes, since the heap was last shrunk.
 	percent, highest int
+	mostLive         int64
 }
 
 func (h *heap) isFilling(now usage) bool { return !h.started && now.live < h.keeps }
@@ -22,7 +25,8 @@ func (h *heap) isFilling(now usage) bool { return !h.started && now.live < h.kee
 // choose sets percent, and reports whether to give memory back now. It looks at
 // the host's memory only after a collection, or before it gives more room.
 func (h *heap) choose(load load, now usage, collected bool, look func() host.Memory) (shrink bool) {
-	shrink = load.resting && (!h.started || h.highest >= roomyGCPercent)
+	h.mostLive = max(h.mostLive, now.live)
+	shrink = load.resting && (!h.started || h.highest >= roomyGCPercent || h.mostLive-now.live > max(now.live/lostShare, 4<<20))
 	h.started = h.started || load.resting || now.allocated > startBytes
 	wanted := load.gcPercent()
 	if !h.started {
@@ -35,7 +39,7 @@ func (h *heap) choose(load load, now usage, collected bool, look func() host.Mem
 	}
 	h.percent, h.highest = wanted, max(h.highest, wanted)
 	if shrink {
-		h.highest = 0
+		h.highest, h.mostLive = 0, 0
 	}
 	return shrink
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheHeapFromItsStartToAShortage(t *testing.T) {
-	h, busy, resting := heap{keeps: 50 * mib, code: host.CodeMemory}, load{rate: 52}, load{resting: true}
+	h, busy, resting := heap{keeps: 50 * mib, code: host.CodeMemory}, load{rate: 86}, load{resting: true}
 	for _, s := range []struct {
 		name            string
 		load            load
@@ -23,6 +23,9 @@ func TestTheHeapFromItsStartToAShortage(t *testing.T) {
 		{"the rest after it", resting, 60, 8000, tightGCPercent, true},
 		{"a flood with little free", busy, 100, 2*host.CodeMemory/mib + 100, 50, false},
 		{"the rest after that", resting, 100, 8000, tightGCPercent, false},
+		{"a few objects go", resting, 97, 8000, tightGCPercent, false},
+		{"a cache expires", resting, 90, 8000, tightGCPercent, true},
+		{"the rest after that too", resting, 88, 8000, tightGCPercent, false},
 	} {
 		free := func() host.Memory { return host.Memory{Available: s.available * mib} }
 		shrink := h.choose(s.load, usage{live: s.live * mib}, true, free)

@@ -77,10 +77,12 @@ func (l load) after(last, now usage) load {
 	return l
 }
 
-// gcPercent grows with the square root of the rate. Collecting costs rate/percent, and memory grows
-// with percent, so that is where their sum is least. At 13 MiB a second it is Go's default.
-// It rises faster from idle, since a light load does little other work beside which to collect.
-func (l load) gcPercent() int { return inSteps(max(28*math.Sqrt(l.rate), min(45*l.rate, 50))) }
+// gcPercent stays low under an everyday load, because the room that a heap gets is soon sprinkled with objects
+// that last, and then never comes back. Only past floodRate would collecting take too much of a core.
+func (l load) gcPercent() int {
+	const everydayGCPercent, floodRate = 35, 20
+	return inSteps(min(45*l.rate, everydayGCPercent) + 2.5*max(l.rate-floodRate, 0))
+}
 
 func inSteps(percent float64) int {
 	return int(min(max(percent, tightGCPercent), maxGCPercent)) / gcPercentStep * gcPercentStep
