@@ -103,7 +103,7 @@ func testPodDeletedMeanwhile(t *testing.T, r repairing) {
 	r.host.Signal(childOf(t, r.host, "node").PID, syscall.SIGSTOP)
 	pod.Delete()
 	killChild(t, r.host, "node")
-	awaitCommand(t, r.host, "ls /var/lib/kubelet/pods; knarr crictl pods", []string{"db"}, uid, "meanwhile")
+	awaitCommand(t, r.host, "ls /var/lib/kubelet/pods; knarr crictl pods --state=ready", []string{"db"}, uid, "meanwhile")
 	assertLacks(t, r.process.Log(), "only a new start of the kubelet repairs")
 }
 
