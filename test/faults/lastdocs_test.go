@@ -11,9 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
-
 	"knarr/test/lab"
 )
 
@@ -150,15 +147,8 @@ func (d oldDocs) applySamples(manifests []string) {
 	}
 
 	// A static chart stands in for the repository in the sample.
-	chart, err := loader.Load(filepath.Join("..", "e2e", "testdata", "charts", "probe"))
-	must(d.t, err)
-	chart.Metadata.Name = d.find("helm", `(?m)^  chart: (.*)`)[0]
-	chart.Metadata.Version = d.find("helm", `(?m)^  version: (.*)`)[0]
-	path, err := chartutil.Save(chart, d.t.TempDir())
-	must(d.t, err)
-	archive, err := os.ReadFile(path)
-	must(d.t, err)
-	d.host.WriteFile(lab.DataDir+"/server/static/charts/"+filepath.Base(path), string(archive))
+	name, version := d.find("helm", `(?m)^  chart: (.*)`)[0], d.find("helm", `(?m)^  version: (.*)`)[0]
+	d.host.WriteFile(lab.DataDir+"/server/static/charts/"+name+"-"+version+".tgz", string(packProbeChart(d.t, name, version)))
 	d.host.WriteFile("/root/app.yaml", strings.Join(d.blocks("helm", "yaml"), "---\n"))
 }
 

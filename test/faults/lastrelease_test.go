@@ -74,14 +74,15 @@ func (c *oldCluster) install(t *testing.T, name string, arguments ...string) *la
 	return host
 }
 
-func packProbeChart(t *testing.T) string {
+func packProbeChart(t *testing.T, name, version string) []byte {
 	chart, err := loader.Load(filepath.Join("..", "e2e", "testdata", "charts", "probe"))
 	must(t, err)
+	chart.Metadata.Name, chart.Metadata.Version = name, version
 	path, err := chartutil.Save(chart, t.TempDir())
 	must(t, err)
 	archive, err := os.ReadFile(path)
 	must(t, err)
-	return base64.StdEncoding.EncodeToString(archive)
+	return archive
 }
 
 func (c *oldCluster) fill(t *testing.T) {
@@ -92,7 +93,7 @@ metadata: {name: app, namespace: default}
 spec: {chartContent: %s, valuesContent: "{image: %s, claim: true}"}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: declared}, stringData: {word: declared}}
-`, packProbeChart(t), lab.ToolboxImage)
+`, base64.StdEncoding.EncodeToString(packProbeChart(t, "probe", "1.0.0")), lab.ToolboxImage)
 	for _, server := range c.servers {
 		server.WriteManifest("app.yaml", manifest)
 	}
