@@ -80,7 +80,7 @@ func (l load) after(last, now usage) load {
 // gcPercent stays low under an everyday load, because the room that a heap gets is soon sprinkled with objects
 // that last, and then never comes back. Only past floodRate would collecting take too much of a core.
 func (l load) gcPercent() int {
-	const everydayGCPercent, floodRate = 35, 20
+	const everydayGCPercent, floodRate = 25, 16
 	return inSteps(min(45*l.rate, everydayGCPercent) + 2.5*max(l.rate-floodRate, 0))
 }
 

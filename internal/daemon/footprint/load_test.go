@@ -18,13 +18,13 @@ func TestLoad(t *testing.T) {
 		resting   bool
 		percent   int
 	}{
-		{"the start", 4, 0, 0, false, 35},
+		{"the start", 4, 0, 0, false, 25},
 		{"idle", 200, 0.3, 0.02, true, 15},
 		{"a collection", 1, 0.3, 0.5, true, 15},
-		{"a light load", 200, 1.8, 0.05, true, 35},
-		{"a burst is seen at once", 1, 60, 1, false, 35},
-		{"the light load again", 200, 1.8, 0.05, false, 35},
-		{"a steady load", 200, 18, 0.2, false, 35},
+		{"a light load", 200, 1.8, 0.05, true, 25},
+		{"a burst is seen at once", 1, 60, 1, false, 25},
+		{"the light load again", 200, 1.8, 0.05, false, 25},
+		{"a steady load", 200, 16, 0.2, false, 25},
 		{"a heavy load", 200, 47, 0.6, false, 100},
 		{"a flood", 200, 500, 4, false, 300},
 		{"a pause", 8, 0, 0, false, 300},
