@@ -50,6 +50,9 @@ func startUpErrors() []string {
 		"Image garbage collection failed once",
 		"invalid capacity 0 on image filesystem",
 		"failed to get summary stats",
+		// The kubelet has not registered its Node yet.
+		`error updating CSINode annotation: timed out waiting for the condition; caused by: nodes "`,
+		"No need to create a mirror pod, since failed to get node info",
 		"Error getting the current node from lister",
 		"Failed to get node when trying to set owner ref",
 	}

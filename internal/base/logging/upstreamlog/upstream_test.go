@@ -15,6 +15,7 @@ import (
 func TestWhichErrorsShow(t *testing.T) {
 	upstream := New(t.Context(), logging.New(io.Discard, false), "node", false)
 	upstream.Ready()
+	const noCSINode = "Failed to initialize CSINode: error updating CSINode annotation: timed out waiting for the condition; caused by: "
 	for _, step := range []struct {
 		after   time.Duration
 		message string
@@ -24,6 +25,9 @@ func TestWhichErrorsShow(t *testing.T) {
 		{time.Second, "disk on fire", false},
 		{time.Second, "network: cni plugin not initialized", false},
 		{minSettleTime, "network: cni plugin not initialized", true},
+		{time.Second, noCSINode + `nodes "a" not found`, false},
+		{time.Second, noCSINode + "csinodes.storage.k8s.io is forbidden", true},
+		{minSettleTime, noCSINode + `nodes "a" not found`, true},
 		{logging.RepeatInterval, "disk on fire", true},
 		{0, "failed to stop container 3fa9c1 after 2.5s", true},
 		{0, "failed to stop container 77be02 after 10s", false},
